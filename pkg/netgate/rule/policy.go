@@ -1,0 +1,194 @@
+package rule
+
+import (
+	"iter"
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// Policy decides by a list of allow rules and a list of deny rules; deny wins.
+// The cost of a decision does not grow with the lists. A Policy never changes,
+// and the zero Policy refuses everything.
+type Policy struct {
+	allow, deny index
+	listed      map[hosts][]Rule // the allow rules for names, whatever their ports
+}
+
+// Decision is a Policy's answer. The zero Decision refuses.
+type Decision struct {
+	Allowed bool
+	// Rule is the rule that decided. It is zero for a refusal that one more
+	// allow rule would lift.
+	Rule Rule
+	// Exact is set when Rule spells out the name, not a wildcard above it.
+	Exact bool
+	// Reason explains a refusal.
+	Reason string
+	// Missing is the allow rule that would lift a refusal, or zero.
+	Missing Rule
+}
+
+// NewPolicy indexes the rules.
+func NewPolicy(allow, deny []Rule) *Policy {
+	p := &Policy{listed: make(map[hosts][]Rule)}
+	for _, r := range allow {
+		p.allow.add(r)
+		if r.name != "" {
+			p.listed[r.hosts] = append(p.listed[r.hosts], r)
+		}
+	}
+	p.deny.bareIsAny = true
+	for _, r := range deny {
+		p.deny.add(r)
+	}
+	return p
+}
+
+// Lookup decides whether a canonical name may be looked up, which it may if a
+// connection to some port of it is allowed.
+func (p *Policy) Lookup(name string) Decision {
+	if r, ok := p.deny.find(covering(name), 0); ok {
+		return denied(r)
+	}
+	d := unlisted(Target{Name: name})
+	for h := range covering(name) {
+		for _, r := range p.listed[h] {
+			ports := []uint16{r.port} // 0 stands for a port that no rule gives
+			if r.port == 0 && !r.anyPort {
+				ports = []uint16{80, 443}
+			}
+			for _, port := range ports {
+				if d = p.name(Target{Name: name, Port: port}); d.Allowed {
+					return d
+				}
+			}
+		}
+	}
+	return d
+}
+
+// Connect decides on a connection to t. host lists the host's own addresses.
+// The addresses of an allowed name must still pass [Policy.Resolved].
+func (p *Policy) Connect(t Target, host []netip.Addr) Decision {
+	if t.Name != "" {
+		return p.name(t)
+	}
+	t.Addr = plain(t.Addr)
+	if r, ok := p.deniedAddr(t.Addr, t.Port); ok {
+		return denied(r)
+	}
+	c, bits := classify(t.Addr, host)
+	if r, ok := p.allow.find(p.allow.holding(t.Addr, bits), t.Port); ok {
+		return Decision{Allowed: true, Rule: r}
+	}
+	d := unlisted(t)
+	if c.guarded() {
+		d.Reason = t.Addr.String() + " is " + string(c)
+	}
+	return d
+}
+
+// Resolved decides on a connection to t.Name that would go to t.Addr.
+func (p *Policy) Resolved(t Target, host []netip.Addr) Decision {
+	byName := p.name(t)
+	if !byName.Allowed {
+		return byName
+	}
+	addr := plain(t.Addr)
+	byAddr := p.Connect(Target{Addr: addr, Port: t.Port}, host)
+	switch c, _ := classify(addr, host); {
+	case byAddr.Allowed:
+		return byName
+	case byAddr.Rule != Rule{}, c.guarded():
+		return byAddr
+	case c == private && !byName.Exact:
+		return Decision{Reason: addr.String() + " is a private address, which a wildcard does not open", Missing: t.Rule()}
+	}
+	return byName
+}
+
+func (p *Policy) name(t Target) Decision {
+	if r, ok := p.deny.find(covering(t.Name), t.Port); ok {
+		return denied(r)
+	}
+	if r, ok := p.allow.find(covering(t.Name), t.Port); ok {
+		return Decision{Allowed: true, Rule: r, Exact: r.name == t.Name}
+	}
+	return unlisted(t)
+}
+
+func (p *Policy) deniedAddr(a netip.Addr, port uint16) (Rule, bool) {
+	r, found := p.deny.find(p.deny.holding(a, 0), port)
+	if inner, ok := embedded(a); ok && !found {
+		return p.deniedAddr(inner, port)
+	}
+	return r, found
+}
+
+func denied(r Rule) Decision { return Decision{Rule: r, Reason: "denied by a rule"} }
+
+func unlisted(t Target) Decision {
+	d := Decision{Reason: "no rule allows it"}
+	if !isLocalhost(t.Name) {
+		d.Missing = t.Rule()
+	}
+	return d
+}
+
+// index is a set of rules. Few rules can match a given target, so a search
+// spells out each of those and asks whether it is present.
+type index struct {
+	rules     map[Rule]bool
+	lengths   []int // of the prefixes, ascending
+	bareIsAny bool  // a rule without a port covers every port
+}
+
+func (x *index) add(r Rule) {
+	if x.rules == nil {
+		x.rules = make(map[Rule]bool)
+	}
+	x.rules[r] = true
+	if i, found := slices.BinarySearch(x.lengths, r.prefix.Bits()); r.prefix.IsValid() && !found {
+		x.lengths = slices.Insert(x.lengths, i, r.prefix.Bits())
+	}
+}
+
+// find returns the rule for the first of candidates that has one covering port.
+func (x *index) find(candidates iter.Seq[hosts], port uint16) (Rule, bool) {
+	for h := range candidates {
+		if r := (Rule{hosts: h, port: port}); port != 0 && x.rules[r] {
+			return r, true
+		}
+		if r := (Rule{hosts: h}); (x.bareIsAny || isWeb(port)) && x.rules[r] {
+			return r, true
+		}
+		if r := (Rule{hosts: h, anyPort: true}); x.rules[r] {
+			return r, true
+		}
+	}
+	return Rule{}, false
+}
+
+// holding yields the prefixes of at least minBits that hold a, narrowest first.
+func (x *index) holding(a netip.Addr, minBits int) iter.Seq[hosts] {
+	return func(yield func(hosts) bool) {
+		for _, bits := range slices.Backward(x.lengths) {
+			p, err := a.Prefix(bits)
+			if err == nil && p.IsValid() && bits >= minBits && !yield(hosts{prefix: p}) {
+				return
+			}
+		}
+	}
+}
+
+// covering yields the patterns that match name, narrowest first.
+func covering(name string) iter.Seq[hosts] {
+	return func(yield func(hosts) bool) {
+		more := yield(hosts{name: name, apex: true}) && yield(hosts{name: name, apex: true, below: true})
+		for parent := name; more; {
+			_, parent, more = strings.Cut(parent, ".")
+			more = more && yield(hosts{name: parent, below: true}) && yield(hosts{name: parent, apex: true, below: true})
+		}
+	}
+}
