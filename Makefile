@@ -1,0 +1,67 @@
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+
+# sudo's PATH seldom has go.
+GO ?= $(firstword $(shell command -v go) $(wildcard /usr/local/go/bin/go /snap/bin/go))
+TAGS := seccomp,runc_nocriu,netgo,osusergo
+# Every go command gets the same flags, so that they share one build cache.
+GOBUILD := -trimpath -tags $(TAGS)
+SLOW := -trimpath -tags $(TAGS),slow
+
+DEV_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/aisb-dev
+LINTER_VERSION := v2.15.0
+LINTER := $(DEV_CACHE)/golangci-lint-$(LINTER_VERSION)/golangci-lint
+SCRIPTS = .ci/run $(shell grep -rIl '^\#!.*sh$$' hack)
+
+# For example: make test PKGS=./integration TESTFLAGS='-v -run TestNames'
+PKGS ?= ./...
+TESTFLAGS ?=
+
+# Each test binary runs as root on a throwaway host of its own. That host has no
+# route out, so a go command run there has to make do with the module cache.
+TESTHOST = PATH="$$($(GO) env GOROOT)/bin:$$PATH" GOMODCACHE="$$($(GO) env GOMODCACHE)" \
+	$(GO) test -count=1 -exec '"$(CURDIR)/hack/testhost"'
+
+.PHONY: build install test test-slow lint linter bench clean have-go test-deps
+
+build: have-go
+	@hack/deps build
+	CGO_ENABLED=1 $(GO) build $(GOBUILD) -ldflags '-s -w -linkmode external -extldflags -static' \
+		-o bin/aisb-runtime ./cmd/aisb-runtime
+
+install: build
+	@hack/install bin/aisb-runtime "$(DESTDIR)$(BINDIR)"
+
+test: test-deps
+	$(TESTHOST) $(GOBUILD) -timeout 15m $(TESTFLAGS) $(PKGS)
+
+test-slow: test-deps
+	@hack/deps vm
+	@hack/vm build
+	$(TESTHOST) $(SLOW) -timeout 60m $(TESTFLAGS) ./integration/guest
+
+lint: linter
+	@hack/deps build lint
+	$(GO) vet $(SLOW) ./...
+	GOFLAGS="$$($(GO) env GOFLAGS) -trimpath" $(LINTER) run --allow-parallel-runners
+	shellcheck $(SCRIPTS)
+	CGO_ENABLED=0 $(GO) build -trimpath ./pkg/...
+	@! $(GO) list -deps -test ./pkg/... | grep -E "^$$($(GO) list -m)/(internal|cmd)" || \
+		{ echo 'pkg/ must not import the packages above' >&2; exit 1; }
+
+linter: $(LINTER)
+
+$(LINTER): | have-go
+	GOBIN="$(@D)" $(GO) install -trimpath github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
+
+clean:
+	rm -rf bin
+
+test-deps: build
+	@hack/deps test
+	@$(GO) mod download
+	@hack/testhost true # asks for sudo's password once, before tests run side by side
+
+have-go:
+	@test -n "$(GO)" || { echo 'go is not on PATH' >&2; \
+		echo 'hint: run make without sudo (it asks when it must), or pass GO=/path/to/go' >&2; exit 1; }
