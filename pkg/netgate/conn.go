@@ -1,0 +1,100 @@
+package netgate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/dns"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/relay"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
+)
+
+// handle sees a connection for dst through to its end.
+func (g *Gate) handle(conn *net.TCPConn, dst netip.AddrPort) {
+	client := relay.NewConn(conn)
+	addr := dst.Addr().Unmap().WithZone("")
+	t := rule.Target{Addr: addr, Port: dst.Port()}
+	if name, ok := g.synthetic.Name(addr); ok {
+		t = rule.Target{Name: name, Port: dst.Port()}
+	}
+
+	defer g.connections.Add(-1)
+	if g.connections.Add(1) > maxConnections {
+		reason := fmt.Sprintf("%d connections are open already", maxConnections)
+		g.record(newEntry(gatelog.Connect, t, rule.Decision{Reason: reason}))
+		client.Reset()
+		return
+	}
+
+	switch r := g.admit(t); {
+	case isResolver(t), !r.entry.Allowed() && t.Port == dns.Port && g.resolver.Expecting():
+		g.dns.ServeTCP(conn, addr)
+	case !r.entry.Allowed():
+		g.record(r.entry)
+		client.Reset()
+	case r.entry.Kind == gatelog.HostPort:
+		g.connect(client, r, func(server *relay.Conn) error { return client.CopyTo(server, relay.All) })
+	default:
+		g.connectWatched(client, r, addr)
+	}
+}
+
+// connectWatched is connect for a client whose bytes are judged. The server
+// hears nothing of a client that opens with a false name.
+func (g *Gate) connectWatched(client *relay.Conn, r *route, dialled netip.Addr) {
+	w := g.newWatch(client, r.target, dialled)
+	defer w.account(0)
+	var first []byte
+	if wait := firstBytesWait(r.target.Port); wait > 0 {
+		var err error
+		if first, err = w.next(time.Now().Add(wait)); err != nil && !errors.Is(err, io.EOF) {
+			client.Reset()
+			return
+		}
+	}
+	g.connect(client, r, func(server *relay.Conn) error {
+		err := server.Send(first)
+		first = nil // not to be kept for the life of the connection
+		if err != nil {
+			return err
+		}
+		return w.forward(server)
+	})
+}
+
+// firstBytesWait is how long a silent client delays the dial. It may be
+// waiting for the server to speak.
+func firstBytesWait(port uint16) time.Duration {
+	switch port {
+	case 80, 443:
+		return time.Second
+	case 21, 22, 23, 25, 110, 119, 143, 587, 3306, 4222, 5900:
+		return 0
+	}
+	return 200 * time.Millisecond
+}
+
+// connect resolves and dials an admitted route, logs the outcome, and relays.
+func (g *Gate) connect(client *relay.Conn, r *route, forward func(server *relay.Conn) error) {
+	var a attempt
+	if g.resolve(context.Background(), r); len(r.addrs) > 0 {
+		a = g.dial(r.addrs, r.target.Port)
+		r.entry.Address = a.addr
+		if a.err != nil {
+			r.entry.Error = a.err.Error()
+		}
+	}
+	g.record(r.entry)
+	if a.conn == nil {
+		client.Reset()
+		return
+	}
+	server := relay.NewConn(a.conn)
+	relay.Join(client, server, func() error { return forward(server) })
+}

@@ -1,0 +1,153 @@
+package netgate
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/dns"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/fence"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
+)
+
+// route is the decision on one destination, as far as it has been made.
+type route struct {
+	target rule.Target
+	entry  gatelog.Entry
+	exact  bool         // a rule spells out the name
+	addrs  []netip.Addr // the checked addresses; none until a name is resolved
+}
+
+// admitLookup judges a query from the sandbox.
+func (g *Gate) admitLookup(query string) (netip.Addr, bool) {
+	name, err := rule.CanonicalName(query)
+	if err != nil {
+		e := gatelog.New(gatelog.DNS, query, 0)
+		e.Reason = "not a valid host name"
+		g.record(e)
+		return netip.Addr{}, false
+	}
+	d := g.policy.Lookup(name)
+	g.record(newEntry(gatelog.DNS, rule.Target{Name: name}, d))
+	if !d.Allowed {
+		return netip.Addr{}, false
+	}
+	return g.synthetic.Bind(name), true
+}
+
+// admit decides all that can be decided without sending a packet.
+func (g *Gate) admit(t rule.Target) *route {
+	if t.IsLoopback() {
+		return g.admitHostPort(t)
+	}
+	if isResolver(t) {
+		return &route{target: t, entry: newEntry(gatelog.DNS, t, rule.Decision{Allowed: true})}
+	}
+	d := g.judge(t)
+	if t.Name != "" {
+		return &route{target: t, entry: newEntry(gatelog.Connect, t, d), exact: d.Exact}
+	}
+	if !d.Allowed && g.shared {
+		t, d = g.byHostsFile(t, d)
+	}
+	r := &route{target: t, entry: newEntry(gatelog.Connect, t, d), addrs: []netip.Addr{t.Addr}}
+	r.entry.Address = t.Addr
+	return r
+}
+
+func isResolver(t rule.Target) bool { return t.Addr == fence.Resolver && t.Port == dns.Port }
+
+// byHostsFile gives a refused address a second hearing under its names in the
+// engine's hosts file. The container reads that file too, so it dials such a
+// name without ever asking us for a synthetic address.
+func (g *Gate) byHostsFile(t rule.Target, refusal rule.Decision) (rule.Target, rule.Decision) {
+	for _, name := range g.resolver.Names(t.Addr) {
+		named := rule.Target{Name: name, Addr: t.Addr, Port: t.Port}
+		if d := g.judge(named); d.Allowed {
+			return named, d
+		}
+	}
+	return t, refusal
+}
+
+// admitHostPort judges a connection to the sandbox's own loopback, which
+// reaches the gate only where the fence listens for a host port.
+func (g *Gate) admitHostPort(t rule.Target) *route {
+	loopback := []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
+	r := &route{target: t, entry: gatelog.New(gatelog.HostPort, t.Host(), t.Port)}
+	switch {
+	case t.Addr.IsLoopback() && !slices.Contains(loopback, t.Addr):
+		r.entry.Reason = "this is the sandbox's own loopback; a host port is on 127.0.0.1 and ::1"
+	case slices.Contains(g.hostPorts, t.Port):
+		r.entry.Verdict, r.addrs = gatelog.Allow, loopback
+	default:
+		r.entry.Reason = "this is the sandbox's own loopback, not the host's"
+		r.entry.Fix = "--host-port " + strconv.Itoa(int(t.Port))
+	}
+	return r
+}
+
+// resolve gives an admitted name the addresses that may be dialled. If it
+// leaves none, the route's entry says why.
+func (g *Gate) resolve(ctx context.Context, r *route) {
+	if r.target.Name == "" || len(r.addrs) > 0 {
+		return
+	}
+	// Under a wildcard the search list would reach names that no rule covers.
+	addrs, err := g.resolver.Lookup(ctx, r.target.Name, r.exact)
+	if err != nil {
+		r.entry.Error = err.Error()
+		return
+	}
+	var refusals []gatelog.Entry
+	for _, addr := range addrs {
+		t := rule.Target{Name: r.target.Name, Addr: addr, Port: r.target.Port}
+		if d := g.judge(t); d.Allowed {
+			r.addrs = append(r.addrs, addr)
+		} else {
+			e := newEntry(gatelog.Connect, t, d)
+			e.Address = addr
+			refusals = append(refusals, e)
+		}
+	}
+	if len(r.addrs) == 0 {
+		r.entry = refusals[0]
+		return
+	}
+	r.entry.Address = r.addrs[0]
+}
+
+// judge applies the policy to a name, an address, or a name at an address.
+func (g *Gate) judge(t rule.Target) rule.Decision {
+	if !t.Addr.IsValid() {
+		return g.policy.Connect(t, nil)
+	}
+	host, err := g.hostAddrs.get()
+	switch {
+	case err != nil:
+		return rule.Decision{Reason: err.Error()}
+	case t.Name != "":
+		return g.policy.Resolved(t, host)
+	}
+	d := g.policy.Connect(t, host)
+	if fence.Synthetic.Contains(t.Addr) {
+		d.Missing = rule.Rule{} // it once stood for a name; allowing it would not help
+	}
+	return d
+}
+
+func newEntry(kind gatelog.Kind, t rule.Target, d rule.Decision) gatelog.Entry {
+	e := gatelog.New(kind, t.Host(), t.Port)
+	e.Rule, e.Reason = d.Rule.String(), d.Reason
+	if d.Allowed {
+		e.Verdict = gatelog.Allow
+	} else if missing := d.Missing.String(); strings.HasPrefix(missing, "[") {
+		e.Fix = "--allow '" + missing + "'" // a shell would take the brackets for a pattern
+	} else if missing != "" {
+		e.Fix = "--allow " + missing
+	}
+	return e
+}

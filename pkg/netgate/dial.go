@@ -1,0 +1,84 @@
+package netgate
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"net/netip"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	dialTimeout = 30 * time.Second
+	// dialStagger is how long an address may hang before the next is tried too (RFC 8305).
+	dialStagger = 250 * time.Millisecond
+)
+
+func newDialer(mark uint32) *net.Dialer {
+	d := &net.Dialer{Timeout: dialTimeout}
+	if mark != 0 {
+		d.Control = func(_, _ string, c syscall.RawConn) error {
+			var err error
+			controlErr := c.Control(func(fd uintptr) {
+				err = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_MARK, int(mark))
+			})
+			return cmp.Or(controlErr, os.NewSyscallError("set SO_MARK", err))
+		}
+	}
+	return d
+}
+
+// attempt is the outcome of dialling one address.
+type attempt struct {
+	addr netip.Addr
+	conn *net.TCPConn
+	err  error
+}
+
+// dial returns the first attempt to succeed, or else the first to fail.
+// net.Dialer does as much, but only for a name that it resolves itself.
+func (g *Gate) dial(addrs []netip.Addr, port uint16) attempt {
+	try := func(ctx context.Context, addr netip.Addr) attempt {
+		conn, err := g.dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, netip.AddrPortFrom(addr, port))
+		return attempt{addr, conn, err}
+	}
+	if len(addrs) == 1 {
+		return try(context.Background(), addrs[0])
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	results := make(chan attempt)
+	var failures []attempt
+	for started := 0; len(failures) < len(addrs); {
+		var stagger <-chan time.Time
+		if started < len(addrs) {
+			go func(addr netip.Addr) { try(ctx, addr).deliver(ctx, results) }(addrs[started])
+			started++
+			stagger = time.After(dialStagger)
+		}
+		select {
+		case a := <-results:
+			if a.err == nil {
+				return a
+			}
+			failures = append(failures, a)
+		case <-stagger:
+		}
+	}
+	return failures[0]
+}
+
+// deliver hands over a, or closes it if another attempt has won.
+func (a attempt) deliver(ctx context.Context, results chan<- attempt) {
+	select {
+	case results <- a:
+	case <-ctx.Done():
+		if a.err == nil {
+			_ = a.conn.Close()
+		}
+	}
+}

@@ -1,0 +1,121 @@
+package dns
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/miekg/dns"
+	"golang.org/x/net/ipv4"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// Port is the port of name servers.
+	Port = 53
+
+	syntheticTTL = 60   // seconds
+	udpSize      = 1232 // fits any path unfragmented
+	maxQuery     = 4096
+	tcpIdle      = 10 * time.Second
+)
+
+// Server answers the sandbox's queries.
+type Server struct {
+	// Admit judges a name, as it came but in presentation form. It returns the
+	// name's synthetic address, or false to deny that the name exists.
+	Admit func(name string) (netip.Addr, bool)
+	// Upstream is asked only to recognize and finish its own lookups.
+	Upstream *Resolver
+}
+
+// ServeUDP answers the queries on an IPv4 socket that has IP_PKTINFO set, each
+// from the address that it was sent to, until the socket fails or is closed.
+func (s *Server) ServeUDP(conn *net.UDPConn) error {
+	buf, oob := make([]byte, maxQuery), ipv4.NewControlMessage(ipv4.FlagDst)
+	for {
+		n, oobLen, _, client, err := conn.ReadMsgUDPAddrPort(buf, oob)
+		if errors.Is(err, unix.ENOMEM) || errors.Is(err, unix.ENOBUFS) {
+			continue
+		} else if err != nil {
+			return fmt.Errorf("read a DNS query: %w", err)
+		}
+		var control ipv4.ControlMessage
+		query := new(dns.Msg)
+		if control.Parse(oob[:oobLen]) != nil || query.Unpack(buf[:n]) != nil || query.Response {
+			continue
+		}
+		send := func(reply *dns.Msg) {
+			size := dns.MinMsgSize
+			if opt := query.IsEdns0(); opt != nil {
+				size = int(opt.UDPSize())
+			}
+			reply.Truncate(size)
+			if packet, err := reply.Pack(); err == nil {
+				from := ipv4.ControlMessage{Src: control.Dst}
+				_, _, _ = conn.WriteMsgUDPAddrPort(packet, from.Marshal(), client) // if lost, the client asks again
+			}
+		}
+		if server, ok := netip.AddrFromSlice(control.Dst); ok && s.Upstream.claim(query) {
+			go func() { send(s.Upstream.forward(query, "udp", server.Unmap())) }()
+		} else {
+			send(s.answer(query))
+		}
+	}
+}
+
+// ServeTCP answers the queries on a connection that was meant for server, and
+// closes it when it falls idle.
+func (s *Server) ServeTCP(conn net.Conn, server netip.Addr) {
+	defer conn.Close()
+	framed := dns.Conn{Conn: conn}
+	buf := make([]byte, maxQuery)
+	for conn.SetDeadline(time.Now().Add(tcpIdle)) == nil {
+		query := new(dns.Msg)
+		n, err := framed.Read(buf)
+		if err != nil || query.Unpack(buf[:n]) != nil || query.Response {
+			return
+		}
+		var reply *dns.Msg
+		if s.Upstream.claim(query) {
+			reply = s.Upstream.forward(query, "tcp", server)
+		} else {
+			reply = s.answer(query)
+		}
+		if framed.WriteMsg(reply) != nil {
+			return
+		}
+	}
+}
+
+func (s *Server) answer(query *dns.Msg) *dns.Msg {
+	if query.Opcode != dns.OpcodeQuery {
+		return newReply(query, dns.RcodeNotImplemented)
+	}
+	if len(query.Question) != 1 {
+		return newReply(query, dns.RcodeFormatError)
+	}
+	q := query.Question[0]
+	addr, ok := s.Admit(q.Name)
+	if !ok {
+		return newReply(query, dns.RcodeNameError)
+	}
+	reply := newReply(query, dns.RcodeSuccess)
+	if q.Qtype == dns.TypeA && q.Qclass == dns.ClassINET {
+		header := dns.RR_Header{Name: q.Name, Rrtype: dns.TypeA, Class: dns.ClassINET, Ttl: syntheticTTL}
+		reply.Answer = []dns.RR{&dns.A{Hdr: header, A: addr.AsSlice()}}
+	}
+	return reply
+}
+
+func newReply(query *dns.Msg, rcode int) *dns.Msg {
+	reply := new(dns.Msg).SetRcode(query, rcode)
+	// Without this, stub resolvers take an empty answer for a lame referral.
+	reply.RecursionAvailable = true
+	if query.IsEdns0() != nil {
+		reply.SetEdns0(udpSize, false)
+	}
+	return reply
+}

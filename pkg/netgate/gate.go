@@ -1,0 +1,135 @@
+// Package netgate is the gate: the only way out of a fenced network namespace.
+//
+// It answers lookups of listed names with synthetic addresses, accepts every
+// TCP connection that the fence diverts to it, judges the destination and the
+// host names in the client's bytes, and dials from the network that it runs in.
+// It opens no file and runs no program, so it can work in an empty root.
+package netgate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/dns"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/fence"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	maxConnections = 8192
+	acceptPause    = 20 * time.Millisecond
+)
+
+// Config is a gate's policy and surroundings. The zero Config refuses everything.
+type Config struct {
+	Allow, Deny []rule.Rule
+	// HostPorts are the ports of the gate's loopback that the sandbox may reach.
+	HostPorts []uint16
+	// HostAddrs are the host's addresses. The gate adds those of its own namespace.
+	HostAddrs []netip.Addr
+	// ResolvConf and Hosts are the uplink's files, or nil. They are read again
+	// when they change. They say where an allowed name leads, so the sandbox
+	// must not be able to write them.
+	ResolvConf, Hosts *os.File
+	// Mark is the SO_MARK of every socket that the gate dials with. A mark other
+	// than 0 means that the gate shares an engine's namespace with the container.
+	Mark uint32
+	// Log receives the decisions. It is opened with O_APPEND, or nil.
+	Log *os.File
+}
+
+// Gate judges and relays the traffic of one network namespace.
+type Gate struct {
+	policy    *rule.Policy
+	hostPorts []uint16
+	hostAddrs hostAddrs
+	shared    bool
+
+	dialer    *net.Dialer
+	resolver  *dns.Resolver
+	synthetic *dns.Table
+	dns       dns.Server
+	log       *gatelog.Writer
+
+	connections atomic.Int32
+	held        atomic.Int64 // bytes that await judgement, over all connections
+}
+
+// New returns a gate. The files in c stay the caller's to close.
+func New(c Config) *Gate {
+	g := &Gate{
+		policy:    rule.NewPolicy(c.Allow, c.Deny),
+		hostPorts: c.HostPorts,
+		hostAddrs: hostAddrs{fixed: c.HostAddrs},
+		shared:    c.Mark != 0,
+		dialer:    newDialer(c.Mark),
+		synthetic: dns.NewTable(fence.Synthetic),
+		log:       gatelog.NewWriter(c.Log),
+	}
+	g.resolver = dns.NewResolver(dns.Uplink{
+		ResolvConf: c.ResolvConf, Hosts: c.Hosts, Dial: g.dialer.DialContext, Shared: g.shared,
+	})
+	g.dns = dns.Server{Admit: g.admitLookup, Upstream: g.resolver}
+	return g
+}
+
+// Serve serves s until one of its sockets fails or is closed, then closes the
+// rest and returns that error. Connections in progress are left to finish.
+func (g *Gate) Serve(s *fence.Sockets) error {
+	defer s.Close()
+	if g.shared && len(g.hostPorts) > 0 {
+		return errors.New("a gate in an engine's network namespace cannot reach the host's loopback\nhint: remove host-port")
+	}
+	listeners := slices.Concat(s.TCP, s.HostPorts)
+	failed := make(chan error, len(listeners)+1)
+	for _, l := range listeners {
+		go func() { failed <- g.accept(l) }()
+	}
+	go func() { failed <- g.dns.ServeUDP(s.DNS) }()
+	return <-failed
+}
+
+func (g *Gate) accept(l *net.TCPListener) error {
+	for {
+		conn, err := l.AcceptTCP()
+		switch {
+		case err == nil:
+			go g.handle(conn, conn.LocalAddr().(*net.TCPAddr).AddrPort())
+		case isShortage(err):
+			time.Sleep(acceptPause) // the client waits in the backlog
+		default:
+			return fmt.Errorf("accept a connection: %w", err)
+		}
+	}
+}
+
+func isShortage(err error) bool {
+	var errno unix.Errno
+	return errors.As(err, &errno) && slices.Contains([]unix.Errno{unix.EMFILE, unix.ENFILE, unix.ENOBUFS, unix.ENOMEM}, errno)
+}
+
+// Check returns the decision that a connection to t would meet. It looks up an
+// allowed name, but dials nothing else and logs nothing.
+func (g *Gate) Check(ctx context.Context, t rule.Target) gatelog.Entry {
+	r := g.admit(t)
+	if r.entry.Allowed() {
+		g.resolve(ctx, r)
+	}
+	return r.entry
+}
+
+// record logs a decision. One that cannot be logged is enforced all the same:
+// a full disk neither opens the network nor takes it away.
+func (g *Gate) record(e gatelog.Entry) {
+	e.Time = time.Now().UTC()
+	_ = g.log.Write(e)
+}

@@ -1,0 +1,73 @@
+package gatelog
+
+import (
+	"encoding/json"
+	"hash/maphash"
+	"os"
+	"sync"
+	"time"
+)
+
+// The sandbox decides how many lines there are, so the log is bounded. Past
+// the first bound repeats are dropped: a flood of one thing cannot hide another.
+const (
+	everyLineBytes = 16 << 20
+	firstSeenBytes = 20 << 20
+)
+
+// Writer appends entries to a log of bounded size. It is safe for concurrent use.
+type Writer struct {
+	file *os.File
+	seed maphash.Seed
+
+	mu   sync.Mutex
+	size int64
+	seen map[uint64]bool // decisions written since everyLineBytes
+}
+
+// NewWriter returns a Writer for a file opened with O_APPEND. What the file
+// already holds counts towards the bound. With a nil file nothing is written.
+func NewWriter(file *os.File) *Writer {
+	w := &Writer{file: file, seed: maphash.MakeSeed(), seen: make(map[uint64]bool)}
+	if info, err := file.Stat(); err == nil {
+		w.size = info.Size()
+	}
+	return w
+}
+
+// Write appends e in a single write, unbuffered, unless a bound drops it.
+func (w *Writer) Write(e Entry) error {
+	if w.file == nil {
+		return nil
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.size >= firstSeenBytes || w.size >= everyLineBytes && w.repeats(e) {
+		return nil
+	}
+	if err := w.append(e); err != nil || w.size < firstSeenBytes {
+		return err
+	}
+	last := New(Full, "", 0)
+	last.Reason = "the log is full; later decisions are enforced but not recorded"
+	return w.append(last)
+}
+
+func (w *Writer) repeats(e Entry) bool {
+	e.Time, e.Error = time.Time{}, ""
+	key := maphash.Comparable(w.seed, e)
+	seen := w.seen[key]
+	w.seen[key] = true
+	return seen
+}
+
+func (w *Writer) append(e Entry) error {
+	line, err := json.Marshal(e)
+	if err != nil {
+		return err
+	}
+	// Counted even if the write fails, which keeps seen bounded on a full disk.
+	w.size += int64(len(line)) + 1
+	_, err = w.file.Write(append(line, '\n'))
+	return err
+}

@@ -1,0 +1,168 @@
+package netgate
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"os"
+	"time"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/relay"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/sniff"
+)
+
+const (
+	// undecidedWait is how long an unfinished first line is held. It may be
+	// the whole message of a protocol that has no lines.
+	undecidedWait = 100 * time.Millisecond
+	// lingerAfter403 lets a client read the refusal before the reset.
+	lingerAfter403 = time.Second
+
+	// While all connections together hold maxHeld bytes, each may hold only fairShare.
+	maxHeld   = 32 << 20
+	fairShare = 4 << 10
+)
+
+// watch judges the host names in what one client sends.
+type watch struct {
+	gate    *Gate
+	client  *relay.Conn
+	target  rule.Target
+	dialled netip.Addr // as the client knows the target
+	scanner *sniff.Scanner
+	held    int         // this connection's part of gate.held
+	logged  rule.Target // the last allowed name in the log
+}
+
+// refusal is the error that ends a connection on the gate's decision.
+type refusal struct{ gatelog.Entry }
+
+func (r refusal) Error() string { return r.String() }
+
+func (g *Gate) newWatch(client *relay.Conn, t rule.Target, dialled netip.Addr) *watch {
+	w := &watch{gate: g, client: client, target: t, dialled: dialled}
+	w.scanner = sniff.New(w.judge)
+	return w
+}
+
+// forward passes the client's bytes to server until one fails, ends or is refused.
+func (w *watch) forward(server *relay.Conn) error {
+	for {
+		if err := w.client.CopyTo(server, w.scanner.Unchecked()); err != nil {
+			return err
+		}
+		passed, err := w.next(time.Time{})
+		if err != nil {
+			return err
+		}
+		if err := server.Send(passed); err != nil {
+			return err
+		}
+	}
+}
+
+// next returns the next bytes that may be forwarded, or none if the client is
+// still silent at the deadline. Once a handshake or a request has begun, it
+// waits for as long as that takes.
+func (w *watch) next(deadline time.Time) (passed []byte, err error) {
+	defer func() { _ = w.client.SetReadDeadline(time.Time{}) }()
+	releaseAt := time.Time{}
+	for len(passed) == 0 && err == nil {
+		if w.scanner.Undecided() {
+			releaseAt = cmp.Or(releaseAt, time.Now().Add(undecidedWait))
+			deadline = releaseAt
+		} else if w.scanner.Held() > 0 {
+			deadline = time.Time{}
+		}
+		_ = w.client.SetReadDeadline(deadline) // if this fails, so does Receive
+		err = w.client.Receive(func(data []byte) (err error) {
+			passed, err = w.scan(data)
+			return err
+		})
+	}
+	var refused refusal
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, io.EOF) && w.scanner.Undecided():
+		return w.scanner.Release(), nil
+	case errors.As(err, &refused):
+		w.gate.record(refused.Entry)
+		if w.scanner.FirstRequest() {
+			w.forbid(refused.Entry)
+		}
+	}
+	return passed, err
+}
+
+func (w *watch) scan(data []byte) ([]byte, error) {
+	passed, err := w.scanner.Scan(data)
+	var malformed sniff.Malformed
+	if errors.As(err, &malformed) {
+		return nil, w.refuse(w.target, rule.Decision{Reason: malformed.Error()})
+	}
+	if total := w.account(w.scanner.Held()); err == nil && total > maxHeld && w.held > fairShare {
+		return nil, w.refuse(w.target, rule.Decision{Reason: "too many long handshakes and headers are unfinished"})
+	}
+	return passed, err
+}
+
+// account notes that this connection holds n bytes, and returns what all do.
+func (w *watch) account(n int) int64 {
+	change := n - w.held
+	w.held = n
+	return w.gate.held.Add(int64(change))
+}
+
+// judge allows a host that the client names if a connection to it would be
+// allowed, on this connection's port or on the one that the client states.
+func (w *watch) judge(stated rule.Target) error {
+	if stated.Name == w.target.Name && stated.Name != "" || stated.Addr == w.dialled {
+		return nil
+	}
+	t := stated
+	t.Port = w.target.Port
+	d := w.gate.judge(t)
+	if !d.Allowed && stated.Port != 0 {
+		t, d = stated, w.gate.judge(stated)
+	}
+	if !d.Allowed {
+		d.Reason += ", on a connection to " + w.target.String()
+		return w.refuse(t, d)
+	}
+	if t != w.logged {
+		w.logged = t
+		w.gate.record(newEntry(w.kind(), t, d))
+	}
+	return nil
+}
+
+func (w *watch) refuse(t rule.Target, d rule.Decision) error {
+	return refusal{newEntry(w.kind(), t, d)}
+}
+
+func (w *watch) kind() gatelog.Kind {
+	switch w.scanner.Protocol() {
+	case sniff.TLS:
+		return gatelog.SNI
+	case sniff.HTTP1, sniff.HTTP2:
+		return gatelog.Host
+	}
+	return gatelog.Connect
+}
+
+// forbid answers a refused request, then waits for the client to hang up.
+func (w *watch) forbid(e gatelog.Entry) {
+	const head = "HTTP/1.1 403 Forbidden\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n"
+	body := "The sandbox's network gate refused this request.\n" + e.String() + "\n"
+	err := cmp.Or(
+		w.client.Send(fmt.Appendf(nil, head+"%s", len(body), body)),
+		w.client.CloseWrite(),
+		w.client.SetReadDeadline(time.Now().Add(lingerAfter403)),
+	)
+	for err == nil {
+		err = w.client.Receive(func([]byte) error { return nil })
+	}
+}
