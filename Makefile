@@ -3,6 +3,7 @@ BINDIR ?= $(PREFIX)/bin
 
 # sudo's PATH seldom has go.
 GO ?= $(firstword $(shell command -v go) $(wildcard /usr/local/go/bin/go /snap/bin/go))
+STATIC := -ldflags '-s -w -linkmode external -extldflags -static'
 TAGS := seccomp,runc_nocriu,netgo,osusergo
 # Every go command gets the same flags, so that they share one build cache.
 GOBUILD := -trimpath -tags $(TAGS)
@@ -26,8 +27,7 @@ TESTHOST = PATH="$$($(GO) env GOROOT)/bin:$$PATH" GOMODCACHE="$$($(GO) env GOMOD
 
 build: have-go
 	@hack/deps build
-	CGO_ENABLED=1 $(GO) build $(GOBUILD) -ldflags '-s -w -linkmode external -extldflags -static' \
-		-o bin/aisb-runtime ./cmd/aisb-runtime
+	CGO_ENABLED=1 $(GO) build $(GOBUILD) $(STATIC) -o bin/aisb-runtime ./cmd/aisb-runtime
 
 install: build
 	@hack/install bin/aisb-runtime "$(DESTDIR)$(BINDIR)"
@@ -38,7 +38,13 @@ test: test-deps
 test-slow: test-deps
 	@hack/deps vm
 	@hack/vm build
-	$(TESTHOST) $(SLOW) -timeout 60m $(TESTFLAGS) ./integration/guest
+	$(TESTHOST) $(SLOW) -timeout 60m -run TestGuest $(TESTFLAGS) ./integration
+
+# The runc to beat has our version of libcontainer, and is built as we are.
+bench: test-deps
+	GOBIN="$(DEV_CACHE)/bench" CGO_ENABLED=1 $(GO) install $(GOBUILD) $(STATIC) \
+		"$$($(GO) list -m -f '{{.Path}}@{{.Version}}' github.com/opencontainers/runc)"
+	LAB_RUNC="$(DEV_CACHE)/bench/runc" $(TESTHOST) $(GOBUILD) -run '^$$' -bench . -benchtime 31x $(TESTFLAGS) ./integration
 
 lint: linter
 	@hack/deps build lint

@@ -39,7 +39,12 @@ func trustCA() (err error) {
 	if ca.cert, err = x509.ParseCertificate(der); err != nil {
 		return err
 	}
-	return appendTo(CABundle, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})))
+	return appendTo(CABundle, CA())
+}
+
+// CA returns the lab's root certificate in PEM.
+func CA() string {
+	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: ca.cert.Raw}))
 }
 
 func (a authority) issue(name string) (*tls.Certificate, error) {

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"runtime"
+	"testing"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
@@ -88,6 +90,19 @@ func connect() error {
 		replace("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n"),
 		replace("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"),
 	)
+}
+
+// DisableIPv6 turns IPv6 off on the test host until the test ends.
+func DisableIPv6(t testing.TB) {
+	t.Helper()
+	set := func(value string) {
+		Check(t, os.WriteFile("/proc/sys/net/ipv6/conf/all/disable_ipv6", []byte(value), 0))
+	}
+	set("1")
+	t.Cleanup(func() {
+		set("0")
+		Check(t, errors.Join(bringUp(hostLink, hostAddr6+"/64"), routeVia(routerAddr6)))
+	})
 }
 
 func bringUp(name string, prefixes ...string) error {

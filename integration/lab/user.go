@@ -24,8 +24,8 @@ const SystemPath = Dir + "/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 var userRuntimeDir = "/run/user/" + strconv.Itoa(UserID)
 
-// hasSystemd is true in the guest, and false under hack/testhost.
-func hasSystemd() bool { return exists("/run/systemd/system") }
+// HasSystemd is true in the guest, and false under hack/testhost.
+func HasSystemd() bool { return exists("/run/systemd/system") }
 
 func addAccounts() error {
 	err := errors.Join(
@@ -36,7 +36,7 @@ func addAccounts() error {
 		return err
 	}
 	id := strconv.Itoa(UserID)
-	if hasSystemd() {
+	if HasSystemd() {
 		// What logging in would start: the user's manager, and with it the user's bus.
 		return errors.Join(appendTo("/etc/shadow", UserName+":*:::::::\n"), run("systemctl", "start", "user@"+id))
 	}

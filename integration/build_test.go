@@ -1,0 +1,85 @@
+package integration
+
+import (
+	"debug/elf"
+	"os"
+	"os/exec"
+	"os/user"
+	"strconv"
+	"syscall"
+	"testing"
+
+	"github.com/aisb-runtime/aisb-runtime/integration/lab"
+)
+
+// build runs a command in the source tree, as the person who started the tests,
+// so that no file of root's lands there or in that person's Go cache. $OUT, which
+// it returns, is an empty directory.
+func build(t *testing.T, script string) string {
+	t.Helper()
+	checkout, err := lab.Checkout()
+	lab.Check(t, err)
+	out, err := os.MkdirTemp(lab.Dir, "build")
+	lab.Check(t, err)
+	lab.Check(t, os.Chmod(out, 0o755))
+
+	cmd := exec.Command("sh", "-c", script)
+	cmd.Dir = checkout
+	cmd.Env = append(os.Environ(), "OUT="+out, "GOPROXY=off", "MAKEFLAGS=")
+	if id := os.Getenv("SUDO_UID"); id != "" {
+		caller, err := user.LookupId(id)
+		lab.Check(t, err)
+		uid, err := strconv.Atoi(caller.Uid)
+		lab.Check(t, err)
+		gid, err := strconv.Atoi(caller.Gid)
+		lab.Check(t, err)
+		lab.Check(t, os.Chown(out, uid, gid))
+		cmd.Env = append(cmd.Env, "HOME="+caller.HomeDir)
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}}
+	}
+	// Not lab.Start: a compiler may take longer than its patience.
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", script, err, output)
+	}
+	return out
+}
+
+func TestMakeInstall(t *testing.T) {
+	out := build(t, `make install PREFIX="$OUT/prefix" && make install DESTDIR="$OUT/stage" PREFIX=/usr && cmp bin/aisb-runtime "$OUT/stage/usr/bin/aisb-runtime"`)
+	installed := out + "/prefix/bin/aisb-runtime"
+	if !isStatic(t, installed) || isStatic(t, "/usr/bin/curl") {
+		t.Errorf("want %s static, unlike curl", installed)
+	}
+	lab.AsUser(t).Sh(installed + " sandbox --allow a.test -- curl -fsS a.test").OK().Prints(lab.Hello("a.test"))
+}
+
+func isStatic(t *testing.T, path string) bool {
+	t.Helper()
+	file, err := elf.Open(path)
+	lab.Check(t, err)
+	defer file.Close()
+	return file.Section(".interp") == nil
+}
+
+func TestBuildWithoutSeccompRefuses(t *testing.T) {
+	binary := build(t, `go build -trimpath -tags runc_nocriu,netgo,osusergo -ldflags '-s -w' -o "$OUT" ./cmd/aisb-runtime`) + "/aisb-runtime"
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		oneError(t, u.Sh(binary+" sandbox -- echo ran").Exits(ownError).Says("seccomp", "make "))
+		oneError(t, u.Sh(binary+" run "+u.Bundle("echo ran")).Fails().Says("seccomp", "make "))
+		u.Sandbox("echo ran").OK().Prints("ran\n")
+	})
+}
+
+func TestMissingPackagesAreNamed(t *testing.T) {
+	u := lab.AsUser(t)
+	checkout, err := lab.Checkout()
+	lab.Check(t, err)
+	u.Write("deps", u.Read(checkout+"/hack/deps"))
+	u.Sh("./deps build").OK().Prints("")
+
+	// A package database that lacks one package, and a sudo that says no.
+	u.Write("bin/dpkg-query", "#!/bin/sh\ncase $* in *libseccomp-dev) exit 1;; *) printf installed;; esac")
+	u.Write("bin/sudo", "#!/bin/sh\nexit 1")
+	u.With("PATH=" + u.Path("bin") + ":" + lab.SystemPath).Sh("./deps build").
+		Fails().Says("apt-get install --no-install-recommends libseccomp-dev\n")
+}

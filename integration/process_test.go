@@ -1,0 +1,140 @@
+package integration
+
+import (
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/aisb-runtime/aisb-runtime/integration/lab"
+)
+
+func TestExitStatus(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u.Write("text", "not a program")
+		u.Sandbox("echo out; echo err >&2; exit 42").Exits(42).Prints("out\n").Says("err\n")
+		u.Sandbox("kill -TERM $$").Exits(128 + int(syscall.SIGTERM))
+		oneError(t, u.Run("sandbox", "--", "./text").Exits(126).Says("text"))
+		oneError(t, u.Run("sandbox", "--", "no-such-program").Exits(127).Says("no-such-program"))
+		u.Run("sandbox", "printf", "%s|", "--allow", "", "a b").OK().Prints("--allow||a b|")
+	})
+}
+
+func TestStandardStreams(t *testing.T) {
+	lab.Each(t, func(_ *testing.T, u *lab.User) {
+		u.Sh(`head -c 3000000 /dev/urandom >data && cat data | aisb-runtime sandbox -- cat | cmp - data`).OK()
+		u.Sh(`echo 'echo from a shell' | aisb-runtime sandbox`).OK().Prints("from a shell\n")
+		u.Sh(`aisb-runtime sandbox -- yes | head -n1`).OK().Prints("y\n")
+		// A file behind a stream is the caller's, and must stay so.
+		u.Sh(`aisb-runtime sandbox -- cat <data >../copy && cmp data ../copy && test -O data && test -O ../copy`).OK()
+	})
+}
+
+func TestInitReapsAndEndsStragglers(t *testing.T) {
+	lab.Each(t, func(_ *testing.T, u *lab.User) {
+		u.Sandbox(`test $$ != 1 || exit 1
+			orphan=$(sh -c 'sleep 0.1 >/dev/null & echo $!')
+			while [ -e /proc/$orphan ]; do sleep 0.05; done
+			setsid sleep 600 &`).OK()
+	})
+}
+
+func TestSignalsAreForwarded(t *testing.T) {
+	lab.Each(t, func(_ *testing.T, u *lab.User) {
+		const script = `trap 'echo got USR1' USR1; trap 'echo got INT' INT; trap 'exit 9' TERM
+			echo ready; while :; do sleep 0.05; done`
+		for _, args := range [][]string{lab.SandboxArgs(script), {"run", u.Bundle(script)}} {
+			p := u.Start(args...)
+			p.Await("ready")
+			p.Signal(syscall.SIGUSR1)
+			p.Await("got USR1")
+			p.Signal(syscall.SIGINT)
+			p.Await("got INT")
+			p.Signal(syscall.SIGTERM)
+			p.Wait().Exits(9)
+		}
+	})
+}
+
+func TestKilledRuntimeLeavesNothing(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		const script = "trap '' HUP TERM; setsid sleep 600 & echo ready; wait"
+		u.Write("file", "")
+		for _, args := range [][]string{
+			lab.SandboxArgs(script, "--name", "box", "--allow", "a.test"),
+			{"run", "--bundle", u.Bundle(script, lab.Annotate("aisb.allow", "a.test")), "box"},
+		} {
+			p := u.Start(args...)
+			p.Await("ready")
+			u.Sh("ls -A").Prints("file\n")
+			p.Signal(syscall.SIGKILL)
+			p.Wait()
+			idIsFreeAgain(t, u, "box")
+		}
+		u.Sh("ls -A").Prints("file\n")
+	})
+}
+
+// idIsFreeAgain waits until nothing of a sandbox runs, and then reuses its id.
+func idIsFreeAgain(t *testing.T, u *lab.User, id string) {
+	t.Helper()
+	lab.Eventually(t, "the sandbox and its helpers to end", func() bool {
+		return len(lab.Running(t, "aisb-runtime"))+len(lab.Running(t, "sleep 600")) == 0
+	})
+	u.Sandbox("echo again", "--name", id).OK().Prints("again\n")
+}
+
+func TestDeleteFinishesAfterEverythingIsKilled(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		p := u.Start(lab.SandboxArgs(idle, "--name", "box", "--allow", "a.test")...)
+		p.Await("ready")
+		ours := lab.Running(t, "aisb-runtime")
+		// Stopped first, so that none can clean up after another.
+		for _, sig := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
+			for _, pid := range ours {
+				_ = syscall.Kill(pid, sig) // it may have died with its parent
+			}
+		}
+		p.Exited()
+		u.Run("delete", "--force", "box").OK()
+	})
+}
+
+func TestIDIsExclusive(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		background(t, u, "box")
+		oneError(t, u.Sandbox("echo ran", "--name", "box").Exits(ownError).Says("box"))
+		u.Run("exec", "box", "echo", "alive").OK().Prints("alive\n")
+	})
+}
+
+func TestManyAtOnce(t *testing.T) {
+	lab.Each(t, func(_ *testing.T, u *lab.User) {
+		var started []*lab.Process
+		for range 8 {
+			started = append(started, u.Start(lab.SandboxArgs("curl -fsS a.test", "--allow", "a.test")...))
+		}
+		for _, p := range started {
+			p.Wait().OK().Prints(lab.Hello("a.test"))
+		}
+	})
+}
+
+func TestNeedsNoOtherProgram(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		bundle := u.Bundle("wget -qO- a.test", lab.Annotate("aisb.allow", "a.test"))
+		// An empty PATH would not stop a program that is run by its full name.
+		for _, name := range strings.Fields("runc crun docker ip nft iptables unshare nsenter newuidmap mount") {
+			for _, dir := range []string{"/usr/bin/", "/usr/sbin/"} {
+				if info, err := os.Lstat(dir + name); err == nil && info.Mode().IsRegular() {
+					lab.Check(t, syscall.Mount("/dev/null", dir+name, "", syscall.MS_BIND, ""))
+					t.Cleanup(func() { lab.Check(t, syscall.Unmount(dir+name, 0)) })
+				}
+			}
+		}
+		u.Sh("ip link").Fails()
+		u = u.With("PATH=/nowhere")
+		u.Run("sandbox", "--allow", "a.test", "--", "/usr/bin/curl", "-fsS", "a.test").OK().Prints(lab.Hello("a.test"))
+		u.Run("run", bundle).OK().Prints(lab.Hello("a.test"))
+	})
+}
