@@ -3,7 +3,6 @@ package install
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 )
@@ -42,8 +41,8 @@ func editContainerd(text string, o Options) (string, error) {
 		return "", errors.New("disabled_plugins turns off CRI, through which Kubernetes names runtimes\n" +
 			"hint: take it off that list; for Docker's own containerd, use \"install docker\"")
 	case !known:
-		return "", fmt.Errorf("it has version %d of containerd's format, not 2, 3 or 4\n"+
-			"hint: \"containerd config dump\" prints it in the current one", max(version, 1))
+		return "", errors.New("it lacks a line \"version = 2\" (or 3, or 4)\n" +
+			"hint: \"containerd config dump\" prints an older file in the current format")
 	default:
 		addToContainerd(d, runtimes, cmp.Or(defaultRuntime, "runc"), o.Binary)
 	}
