@@ -39,12 +39,15 @@ test-slow: test-deps
 	@hack/deps vm
 	@hack/vm build
 	$(TESTHOST) $(SLOW) -timeout 60m -run TestGuest $(TESTFLAGS) ./integration
+	@hack/engine-deps slow
+	$(TESTHOST) $(SLOW) -timeout 30m -run TestCurrent $(TESTFLAGS) ./integration/engines
 
 # The runc to beat has our version of libcontainer, and is built as we are.
 bench: test-deps
 	GOBIN="$(DEV_CACHE)/bench" CGO_ENABLED=1 $(GO) install $(GOBUILD) $(STATIC) \
 		"$$($(GO) list -m -f '{{.Path}}@{{.Version}}' github.com/opencontainers/runc)"
 	LAB_RUNC="$(DEV_CACHE)/bench/runc" $(TESTHOST) $(GOBUILD) -run '^$$' -bench . -benchtime 31x $(TESTFLAGS) ./integration
+	$(TESTHOST) $(GOBUILD) -run '^$$' -bench . -benchtime 31x $(TESTFLAGS) ./integration/engines
 
 lint: linter
 	@hack/deps build lint
@@ -65,6 +68,7 @@ clean:
 
 test-deps: build
 	@hack/deps test
+	@hack/engine-deps
 	@$(GO) mod download
 	@hack/testhost true # asks for sudo's password once, before tests run side by side
 
