@@ -33,6 +33,7 @@ install: build
 	@hack/install bin/aisb-runtime "$(DESTDIR)$(BINDIR)"
 
 test: test-deps
+	@hack/engine-deps
 	$(TESTHOST) $(GOBUILD) -timeout 15m $(TESTFLAGS) $(PKGS)
 
 test-slow: test-deps
@@ -47,6 +48,7 @@ bench: test-deps
 	GOBIN="$(DEV_CACHE)/bench" CGO_ENABLED=1 $(GO) install $(GOBUILD) $(STATIC) \
 		"$$($(GO) list -m -f '{{.Path}}@{{.Version}}' github.com/opencontainers/runc)"
 	LAB_RUNC="$(DEV_CACHE)/bench/runc" $(TESTHOST) $(GOBUILD) -run '^$$' -bench . -benchtime 31x $(TESTFLAGS) ./integration
+	@hack/engine-deps bench
 	$(TESTHOST) $(GOBUILD) -run '^$$' -bench . -benchtime 31x $(TESTFLAGS) ./integration/engines
 
 lint: linter
@@ -68,7 +70,6 @@ clean:
 
 test-deps: build
 	@hack/deps test
-	@hack/engine-deps
 	@$(GO) mod download
 	@hack/testhost true # asks for sudo's password once, before tests run side by side
 

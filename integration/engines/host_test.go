@@ -69,7 +69,7 @@ func prepareHost(t testing.TB, sets ...string) *lab.User {
 	path := ""
 	for _, set := range append(sets, "debian") {
 		if _, err := os.Stat(cache + "/" + set + ".done"); err != nil {
-			t.Fatalf("%s has not been fetched\nhint: run hack/engine-deps (with \"slow\" for the slow tests)", set)
+			t.Fatalf("%s has not been fetched\nhint: run hack/engine-deps slow", set)
 		}
 		path += tools + "/" + set + "/bin:"
 	}
