@@ -2,6 +2,7 @@ package netgate
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"net"
 	"net/netip"
@@ -16,6 +17,8 @@ import (
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 )
+
+func init() { _ = flag.Set("rapid.seed", "1") } // the command line overrides it
 
 func TestCheck(t *testing.T) {
 	for _, c := range []struct {

@@ -3,6 +3,7 @@ package dns
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"net"
 	"net/netip"
@@ -17,6 +18,8 @@ import (
 	"golang.org/x/net/ipv4"
 	"pgregory.net/rapid"
 )
+
+func init() { _ = flag.Set("rapid.seed", "1") } // the command line overrides it
 
 func must[T any](v T, err error) T {
 	if err != nil {

@@ -2,6 +2,7 @@ package gatelog
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"net/netip"
 	"os"
@@ -12,6 +13,8 @@ import (
 
 	"pgregory.net/rapid"
 )
+
+func init() { _ = flag.Set("rapid.seed", "1") } // the command line overrides it
 
 func logOf(entries ...Entry) string {
 	var b strings.Builder

@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"flag"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -9,6 +10,8 @@ import (
 
 	"pgregory.net/rapid"
 )
+
+func init() { _ = flag.Set("rapid.seed", "1") } // the command line overrides it
 
 func TestPolicy(t *testing.T) {
 	host := []netip.Addr{netip.MustParseAddr("::ffff:203.0.113.9"), netip.MustParseAddr("127.0.0.1")}

@@ -22,7 +22,7 @@ func CheckTenant(r Rule, ceiling []Rule, host []netip.Addr) error {
 	const hint = "\nhint: the host's administrator can add it to ceiling in the host's configuration"
 	c, bits := r.names(host)
 	for _, limit := range ceiling {
-		if limit.hosts.cover(r.hosts) && limit.coversPorts(r) && (!c.guarded() || limit.prefix.Bits() >= bits) {
+		if limit.coversHosts(r.hosts) && limit.coversPorts(r) && (!c.guarded() || limit.prefix.Bits() >= bits) {
 			return nil
 		}
 	}
@@ -53,7 +53,7 @@ func (r Rule) names(host []netip.Addr) (class, int) {
 	return public, 0
 }
 
-func (h hosts) cover(o hosts) bool {
+func (h hosts) coversHosts(o hosts) bool {
 	switch {
 	case o.prefix.IsValid():
 		return h.prefix.Contains(o.prefix.Addr()) && h.prefix.Bits() <= o.prefix.Bits()
