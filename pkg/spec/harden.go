@@ -1,0 +1,149 @@
+package spec
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+)
+
+// Plan is a container as it will run.
+type Plan struct {
+	Door    Door        `json:"door"`
+	Policy  Policy      `json:"policy"`
+	Spec    *specs.Spec `json:"spec"`
+	Network Network     `json:"network"`
+	Limits  Limits      `json:"limits"`
+	// Warnings announce escape hatches and limits that are not enforced.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Harden applies p to the spec of container id. What an engine does by default
+// is tightened silently; what a user asked for and would break a promise is
+// refused by name. The spec that is passed in is not changed.
+func Harden(door Door, id string, in *specs.Spec, p Policy, h Host) (*Plan, error) {
+	for _, check := range checks {
+		if err := check(in, p, h); err != nil {
+			return nil, err
+		}
+	}
+	plan := &Plan{Door: door, Policy: p, Spec: clone(in)}
+	for _, step := range []func(Host) error{
+		plan.dropPrivileges, plan.mapUser, plan.planNetwork, plan.guardKernelFiles, plan.limit,
+	} {
+		if err := step(h); err != nil {
+			return nil, err
+		}
+	}
+	if !isPause(id, in) {
+		plan.Limits.Timeout = p.Limits.Timeout
+	}
+	plan.announce()
+	return plan, nil
+}
+
+// clone copies the parts of a spec that hardening changes.
+func clone(in *specs.Spec) *specs.Spec {
+	s, linux := *in, *in.Linux
+	s.Linux, s.Mounts, linux.Namespaces = &linux, slices.Clone(in.Mounts), slices.Clone(linux.Namespaces)
+	for i := range s.Mounts {
+		s.Mounts[i].Options = slices.Clone(s.Mounts[i].Options)
+	}
+	return &s
+}
+
+func (plan *Plan) warn(format string, args ...any) {
+	plan.Warnings = append(plan.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (plan *Plan) dropPrivileges(Host) (err error) {
+	s := plan.Spec
+	if s.Process, err = HardenProcess(s.Process, plan.Policy); err != nil {
+		return err
+	}
+	s.Linux.Seccomp, err = reduceSeccomp(s.Linux.Seccomp)
+	return err
+}
+
+// mapUser lets an ordinary user run a bundle that was written for root.
+func (plan *Plan) mapUser(h Host) error {
+	s := plan.Spec
+	if _, ok := Namespace(s, specs.UserNamespace); ok || h.User.UID == 0 {
+		return nil
+	}
+	if user := s.Process.User; user.UID != 0 || user.GID != 0 {
+		return fmt.Errorf("the bundle runs as %d:%d, but an ordinary user can only be mapped to 0:0\n"+
+			"hint: set process.user to 0:0, or give the bundle a user namespace with mappings of its own", user.UID, user.GID)
+	}
+	mapRoot(s, h.User)
+	for i, m := range s.Mounts {
+		if m.Type == "devpts" { // the tty group is not mapped
+			s.Mounts[i].Options = slices.DeleteFunc(m.Options, func(o string) bool { return strings.HasPrefix(o, "gid=") })
+		}
+	}
+	return nil
+}
+
+// Even without capabilities, uid 0 owns these files and could write them.
+var (
+	readonlyPaths = []string{"/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"}
+	maskedPaths   = []string{
+		"/proc/acpi", "/proc/asound", "/proc/kcore", "/proc/keys", "/proc/latency_stats", "/proc/sched_debug",
+		"/proc/scsi", "/proc/timer_list", "/proc/timer_stats", "/sys/devices/virtual/powercap", "/sys/firmware",
+	}
+)
+
+func (plan *Plan) guardKernelFiles(Host) error {
+	s := plan.Spec
+	s.Linux.ReadonlyPaths = unique(slices.Concat(s.Linux.ReadonlyPaths, readonlyPaths))
+	s.Linux.MaskedPaths = unique(slices.Concat(s.Linux.MaskedPaths, maskedPaths))
+	for i, m := range s.Mounts {
+		switch {
+		case IsBind(m):
+		case m.Type == "proc" && !isAt(m, "/proc"):
+			return errors.New("proc is mounted at " + m.Destination + ", where its kernel settings would be writable\nhint: mount it at /proc alone")
+		case m.Type == "sysfs", m.Type == "cgroup", m.Type == "cgroup2":
+			// A writable cgroup would let the container lift its own limits.
+			options := slices.DeleteFunc(m.Options, func(o string) bool { return o == "rw" || o == "rrw" || o == "ro" })
+			s.Mounts[i].Options = append(options, "ro")
+		}
+	}
+	return nil
+}
+
+// isPause recognises the container that holds a pod's namespaces. A tenant can
+// write annotations, but cannot know the id that the engine will choose.
+func isPause(id string, s *specs.Spec) bool {
+	a := s.Annotations
+	if a["io.kubernetes.cri.container-type"] == "sandbox" {
+		return a["io.kubernetes.cri.sandbox-id"] == id
+	}
+	return a["io.kubernetes.cri-o.ContainerType"] == "sandbox" && slices.Equal(s.Process.Args, []string{"/catatonit", "-P"})
+}
+
+// announce names each escape hatch that is open.
+func (plan *Plan) announce() {
+	p := plan.Policy
+	if p.Net == NetFull {
+		plan.warn("net is full: there is no fence, and nothing is logged")
+	}
+	if p.KeepRoot {
+		plan.warn("insecure-keep-root: the command keeps uid 0 and its file and uid capabilities")
+	}
+	if p.AllowUnenforced {
+		plan.warn("allow-unenforced: a resource limit that cannot be enforced does not stop the start")
+	}
+	for _, m := range p.Mounts {
+		plan.warn("mount: the host's %s is %s at %s", m.Source, Access(m.Writable), m.Destination)
+	}
+}
+
+// Access words whether something is writable.
+func Access(writable bool) string {
+	if writable {
+		return "writable"
+	}
+	return "read-only"
+}

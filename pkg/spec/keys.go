@@ -1,0 +1,200 @@
+package spec
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
+)
+
+// Key is one row of the policy table. Its name is the flag and the TOML key,
+// and gives the variable and the annotation.
+type Key struct {
+	Name string
+	// Arg names the value in help. A key without one is a switch.
+	Arg     string
+	Help    string
+	Default string
+	// List keys add up across sources; for the others the last source wins.
+	List bool
+	// SandboxOnly keys shape what a bundle brings with it.
+	SandboxOnly bool
+	// Tenant says what an annotation may do with the key. Empty is nothing.
+	Tenant string
+
+	// set stores a trusted value.
+	set func(p *Policy, v value) error
+	// admit folds into p what an annotation set in asked, or refuses it.
+	admit func(p *Policy, asked Policy, h Host) error
+}
+
+// Variable returns the key's name in the caller's environment.
+func (k Key) Variable() string {
+	return variablePrefix + strings.ToUpper(strings.ReplaceAll(k.Name, "-", "_"))
+}
+
+// Annotation returns the key's name in an OCI spec.
+func (k Key) Annotation() string { return annotationPrefix + k.Name }
+
+const (
+	variablePrefix   = "AISB_"
+	annotationPrefix = "aisb."
+	toLower          = "to lower it"
+)
+
+// Keys returns the policy table.
+func Keys() []Key { return slices.Clone(keys) }
+
+var keys = []Key{{
+	Name: "net", Arg: "MODE", Default: "allow with a rule, else deny",
+	Help:   "deny (refuse and report everything), allow (what the rules admit), none (loopback only) or full (no fence)",
+	set:    one(func(p *Policy) *NetMode { return &p.Net }, parseNet),
+	Tenant: "to tighten it", admit: admitNet,
+}, {
+	Name: "allow", Arg: "RULE", List: true,
+	Help:   "a host or address that may be reached, such as example.com, *.example.com:22 or 192.0.2.0/24:443",
+	set:    many(func(p *Policy) *[]rule.Rule { return &p.Allow }, rule.Parse),
+	Tenant: "within the ceiling", admit: admitAllow,
+}, {
+	Name: "deny", Arg: "RULE", List: true,
+	Help:   "a host or address that may not be reached, whatever allows it",
+	set:    many(func(p *Policy) *[]rule.Rule { return &p.Deny }, rule.Parse),
+	Tenant: "yes", admit: admitDeny,
+}, {
+	Name: "host-port", Arg: "PORT", List: true,
+	Help: "a port of the host's loopback, made reachable as localhost:PORT",
+	set:  many(func(p *Policy) *[]uint16 { return &p.HostPorts }, parsePort),
+}, {
+	Name: "memory", Arg: "SIZE", Default: "half the RAM",
+	Help:   "the memory limit; swap adds nothing to it",
+	set:    one(func(p *Policy) *Size { return &p.Limits.Memory }, func(s string) (Size, error) { return parseSizeFrom(s, 8*MiB) }),
+	Tenant: toLower, admit: lower(func(l *Limits) *Size { return &l.Memory }),
+}, {
+	Name: "cpus", Arg: "N", Default: "all",
+	Help:   "how many CPUs' worth of time may be used",
+	set:    one(func(p *Policy) *float64 { return &p.Limits.CPUs }, parseCPUs),
+	Tenant: toLower, admit: lower(func(l *Limits) *float64 { return &l.CPUs }),
+}, {
+	Name: "pids", Arg: "N", Default: "4096",
+	Help:   "how many processes and threads may exist",
+	set:    one(func(p *Policy) *int64 { return &p.Limits.Pids }, parsePids),
+	Tenant: toLower, admit: lower(func(l *Limits) *int64 { return &l.Pids }),
+}, {
+	Name: "tmp-size", Arg: "SIZE", Default: "1g",
+	Help:   "the size of each temporary file system, such as /tmp",
+	set:    one(func(p *Policy) *Size { return &p.Limits.TmpSize }, func(s string) (Size, error) { return parseSizeFrom(s, 64*KiB) }),
+	Tenant: toLower, admit: lower(func(l *Limits) *Size { return &l.TmpSize }),
+}, {
+	Name: "timeout", Arg: "TIME", Default: "none",
+	Help:   "wall-clock time until TERM, which KILL follows; a bare number is seconds",
+	set:    one(func(p *Policy) *Duration { return &p.Limits.Timeout }, parseDuration),
+	Tenant: "to set or lower it", admit: lower(func(l *Limits) *Duration { return &l.Timeout }),
+}, {
+	Name: "env", Arg: "NAME", List: true, SandboxOnly: true,
+	Help: "a variable whose value is passed from the caller's environment",
+	set:  many(func(p *Policy) *[]string { return &p.Env }, parseEnvName),
+}, {
+	Name: "tool", Arg: "DIR", List: true, SandboxOnly: true,
+	Help: "a toolchain directory, shown read-only at its host path",
+	set: func(p *Policy, v value) error {
+		p.Tools = append(p.Tools, v.abs(v.text))
+		return nil
+	},
+}, {
+	Name: "no-tools", SandboxOnly: true,
+	Help: "do not show the version managers on PATH or the command's own installation",
+	set:  one(func(p *Policy) *bool { return &p.NoTools }, parseBool),
+}, {
+	Name: "profile", Arg: "NAME",
+	Help:   "a [profile.NAME] table of the host's configuration",
+	set:    one(func(p *Policy) *string { return &p.Profile }, func(s string) (string, error) { return s, nil }),
+	Tenant: "if the profile says selectable = true", admit: admitProfile,
+}, {
+	Name: "ceiling", Arg: "RULE", List: true,
+	Help: "a rule that the allow rules of annotations must stay within",
+	set:  many(func(p *Policy) *[]rule.Rule { return &p.Ceiling }, rule.Parse),
+}, {
+	Name: "uplink", Arg: "FROM", Default: "engine",
+	Help: "where the gate dials from when create makes a new network namespace: engine (that namespace) or host",
+	set:  one(func(p *Policy) *bool { return &p.HostUplink }, parseUplink),
+}, {
+	Name: "mount", Arg: "SRC[:DST][:rw]", List: true, SandboxOnly: true,
+	Help: "escape hatch: show a host path, read-only unless it says rw",
+	set: func(p *Policy, v value) error {
+		m, err := parseMount(v.text, v.abs)
+		p.Mounts = append(p.Mounts, m)
+		return err
+	},
+}, {
+	Name: "allow-unenforced",
+	Help: "escape hatch: warn about a resource limit that cannot be enforced, and run anyway",
+	set:  one(func(p *Policy) *bool { return &p.AllowUnenforced }, parseBool),
+}, {
+	Name: "insecure-keep-root",
+	Help: "escape hatch: keep uid 0 with its file and uid capabilities, as a package manager needs",
+	set:  one(func(p *Policy) *bool { return &p.KeepRoot }, parseBool),
+}}
+
+// reserved names belong to the interface but do nothing in this version.
+var reserved = []string{
+	"publish", "secret", "upstream-proxy", "ca", "no-gate", "extra-args",
+	"temp", "from", "review", "disk", "image", "read-only", "mask", "record",
+	"home-volume", "ephemeral-home", "agents-dir", "no-agents", "agent", "thinking", "no-pi-config", "pi-dir",
+}
+
+// errUnrelated marks an unknown name that resembles no key.
+var errUnrelated = errors.New("unknown key")
+
+// LookupKey finds a key by name, in any case and with _ for -. Its error
+// offers the nearest key, written by spell.
+func LookupKey(name string, spell func(Key) string) (Key, error) {
+	name = canonical(name)
+	names := make([]string, len(keys))
+	for i, k := range keys {
+		if names[i] = k.Name; k.Name == name {
+			return k, nil
+		}
+	}
+	switch {
+	case slices.Contains(reserved, name):
+		return Key{}, fmt.Errorf("%s is not supported by this version\nhint: remove it; a key that would do nothing is refused", name)
+	case name == selectableKey:
+		return Key{}, errors.New("selectable belongs in a [profile.NAME] table of the host's configuration")
+	}
+	near, likely := Nearest(name, names)
+	hint := spell(keys[slices.Index(names, near)])
+	if !likely {
+		return Key{}, fmt.Errorf("%w\nhint: the nearest is %s", errUnrelated, hint)
+	}
+	return Key{}, fmt.Errorf("unknown key\nhint: did you mean %s?", hint)
+}
+
+func canonical(name string) string {
+	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "_", "-")
+}
+
+func one[T any](field func(*Policy) *T, parse func(string) (T, error)) func(*Policy, value) error {
+	return func(p *Policy, v value) (err error) {
+		*field(p), err = parse(v.text)
+		return err
+	}
+}
+
+func many[T any](field func(*Policy) *[]T, parse func(string) (T, error)) func(*Policy, value) error {
+	return func(p *Policy, v value) error {
+		item, err := parse(v.text)
+		*field(p) = append(*field(p), item)
+		return err
+	}
+}
+
+func parseNet(s string) (NetMode, error) {
+	return parseChoice(s, NetDeny, NetAllow, NetNone, NetFull)
+}
+
+func parseUplink(s string) (host bool, err error) {
+	from, err := parseChoice(s, "engine", "host")
+	return from == "host", err
+}

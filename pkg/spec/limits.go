@@ -1,0 +1,172 @@
+package spec
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+)
+
+const cpuPeriod = 100_000 // microseconds, the kernel's default
+
+func (plan *Plan) limit(h Host) (err error) {
+	linux := plan.Spec.Linux
+	if linux.Resources, err = plan.bound(linux.Resources, h); err != nil {
+		return err
+	}
+	linux.Resources.Devices = slices.Concat([]specs.LinuxDeviceCgroup{{Allow: false, Access: "rwm"}}, linux.Resources.Devices)
+	plan.sizeTmpfs(h)
+	return nil
+}
+
+// Update returns the plan with its resources replaced by r. Unlike at the
+// start, where the lower of two limits wins, asking for more than the policy
+// grants is refused: the caller would take the update as done.
+func (plan Plan) Update(r *specs.LinuxResources, h Host) (*Plan, error) {
+	asked, most := limitsOf(r), plan.Policy.Limits
+	if err := cmp.Or(
+		within("memory", asked.Memory, most.Memory),
+		within("cpus", asked.CPUs, most.CPUs),
+		within("pids", asked.Pids, most.Pids),
+	); err != nil {
+		return nil, err
+	}
+	plan.Spec, plan.Warnings = clone(plan.Spec), nil
+	var err error
+	plan.Spec.Linux.Resources, err = plan.bound(r, h)
+	return &plan, err
+}
+
+func within[T ~int64 | ~float64](key string, asked, most T) error {
+	if most != 0 && asked > most {
+		return fmt.Errorf("%s %v is above the policy's limit of %v\nhint: start a new container under a policy that grants more", key, asked, most)
+	}
+	return nil
+}
+
+// limitsOf reads the limits that r states. "Unlimited" states none.
+func limitsOf(r *specs.LinuxResources) (l Limits) {
+	if r.Memory != nil && r.Memory.Limit != nil {
+		l.Memory = Size(max(*r.Memory.Limit, 0))
+	}
+	if r.CPU != nil && r.CPU.Quota != nil {
+		l.CPUs = float64(max(*r.CPU.Quota, 0)) / float64(periodOf(r.CPU))
+	}
+	if r.Pids != nil && r.Pids.Limit != nil {
+		l.Pids = max(*r.Pids.Limit, 0)
+	}
+	return l
+}
+
+func periodOf(cpu *specs.LinuxCPU) uint64 {
+	return cmp.Or(copyOf(cpu.Period), cpuPeriod)
+}
+
+// copyOf returns what p points to, or the zero value.
+func copyOf[T any](p *T) (v T) {
+	if p != nil {
+		v = *p
+	}
+	return v
+}
+
+// least returns the lower of two limits, where zero is no limit.
+func least[T ~int64 | ~float64](a, b T) T {
+	return cmp.Or(min(a, b), a, b)
+}
+
+// bound returns a copy of in with the limits that will hold, and records them.
+func (plan *Plan) bound(in *specs.LinuxResources, h Host) (*specs.LinuxResources, error) {
+	r := copyOf(in)
+	stated, asked, defaults := limitsOf(&r), plan.Policy.Limits, h.defaults()
+	var err error
+	if r.Unified, err = boundUnified(r.Unified); err != nil {
+		return nil, err
+	}
+	l := &plan.Limits
+	l.Memory, l.CPUs, l.Pids = least(stated.Memory, asked.Memory), least(stated.CPUs, asked.CPUs), least(stated.Pids, asked.Pids)
+
+	var refused, lost []string
+	lack := func(key string, usable, wanted bool) {
+		if !usable {
+			lost = append(lost, key)
+		}
+		if !usable && wanted {
+			refused = append(refused, key)
+		}
+	}
+	lack("memory", h.Cgroup.Memory, l.Memory != 0)
+	lack("swap", !h.Cgroup.Memory || h.Cgroup.Swap || !h.Cgroup.HasSwap, l.Memory != 0)
+	lack("cpus", h.Cgroup.CPU || l.CPUs == 0, true) // all CPUs need no controller
+	lack("pids", h.Cgroup.Pids, l.Pids != 0)
+	if len(refused) > 0 && !plan.Policy.AllowUnenforced {
+		return nil, fmt.Errorf("this host cannot enforce the limit on %s\nhint: %s\nhint: or run without the limit: --allow-unenforced",
+			strings.Join(refused, " and "), h.Cgroup.Advice)
+	}
+	if len(lost) > 0 {
+		plan.warn("the limit on %s is not enforced: %s", strings.Join(lost, " and "), h.Cgroup.Advice)
+	}
+
+	memory, cpu := copyOf(r.Memory), copyOf(r.CPU)
+	memory.Limit, memory.Swap, cpu.Quota, r.Pids = nil, nil, nil, nil
+	r.Memory, r.CPU = &memory, &cpu
+	if l.Memory = cmp.Or(l.Memory, defaults.Memory); !h.Cgroup.Memory {
+		l.Memory = 0
+	} else if memory.Limit = new(int64(l.Memory)); h.Cgroup.Swap {
+		memory.Swap = memory.Limit // the spec's "swap" is memory plus swap
+	}
+	if !h.Cgroup.CPU {
+		l.CPUs, cpu.Period = 0, nil
+	} else if l.CPUs != 0 {
+		cpu.Period = new(periodOf(&cpu))
+		cpu.Quota = new(int64(math.Round(l.CPUs * float64(*cpu.Period))))
+	}
+	if l.Pids = cmp.Or(l.Pids, defaults.Pids); !h.Cgroup.Pids {
+		l.Pids = 0
+	} else {
+		r.Pids = &specs.LinuxPids{Limit: new(l.Pids)}
+	}
+	return &r, nil
+}
+
+// boundUnified keeps raw cgroup v2 settings, which are written last, from
+// undoing the limits.
+func boundUnified(in map[string]string) (map[string]string, error) {
+	for _, file := range []string{"memory.max", "cpu.max", "pids.max"} {
+		if _, ok := in[file]; ok {
+			return nil, fmt.Errorf("setting %s through linux.resources.unified is refused\nhint: use the ordinary memory, cpu and pids limits", file)
+		}
+	}
+	out := maps.Clone(in)
+	delete(out, "memory.swap.max")
+	return out, nil
+}
+
+// sizeTmpfs gives a size to each tmpfs without one, and lowers the others to
+// a size that the policy asks for.
+func (plan *Plan) sizeTmpfs(h Host) {
+	asked := plan.Policy.Limits.TmpSize
+	plan.Limits.TmpSize = cmp.Or(asked, h.defaults().TmpSize)
+	for i, m := range plan.Spec.Mounts {
+		if m.Type != "tmpfs" || IsBind(m) {
+			continue
+		}
+		var stated Size
+		options := slices.DeleteFunc(m.Options, func(option string) bool {
+			text, isSize := strings.CutPrefix(option, "size=")
+			if percent, relative := strings.CutSuffix(text, "%"); isSize && relative {
+				n, _ := strconv.Atoi(percent)
+				stated = h.Memory / 100 * Size(max(n, 0))
+			} else if isSize {
+				stated, _ = ParseSize(text) // 0 is the kernel's "unlimited"
+			}
+			return isSize || strings.HasPrefix(option, "nr_blocks=")
+		})
+		plan.Spec.Mounts[i].Options = append(options, "size="+cmp.Or(least(stated, asked), plan.Limits.TmpSize).String())
+	}
+}

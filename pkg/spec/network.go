@@ -1,0 +1,101 @@
+package spec
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
+)
+
+// Network is the fence that a container's network namespace gets.
+type Network struct {
+	Mode      NetMode     `json:"mode"`
+	Allow     []rule.Rule `json:"allow,omitempty"`
+	Deny      []rule.Rule `json:"deny,omitempty"`
+	HostPorts []uint16    `json:"hostPorts,omitempty"`
+	// Shared says that the namespace is an engine's. The gate then dials from
+	// that namespace, so it reaches no more than the container could have.
+	Shared bool `json:"shared,omitempty"`
+	// ResolvConf and Hosts are the files of the network that the gate dials from.
+	ResolvConf string `json:"resolvConf,omitempty"`
+	Hosts      string `json:"hosts,omitempty"`
+}
+
+// String describes the policy, equally for any two that admit the same rules.
+func (n Network) String() string {
+	text := "net " + string(n.Mode)
+	for i, rules := range [][]rule.Rule{n.Allow, n.Deny} {
+		names := make([]string, len(rules))
+		for j, r := range rules {
+			names[j] = r.String()
+		}
+		if slices.Sort(names); len(names) > 0 {
+			text += fmt.Sprintf(", %s %s", []string{"allow", "deny"}[i], strings.Join(names, " "))
+		}
+	}
+	return text
+}
+
+// Network returns the policy's fence for a container with the host as its uplink.
+func (p Policy) Network() Network {
+	return Network{
+		Mode: p.Mode(), Allow: p.Allow, Deny: p.Deny, HostPorts: p.HostPorts,
+		ResolvConf: resolvConf, Hosts: hosts,
+	}
+}
+
+const resolvConf, hosts = "/etc/resolv.conf", "/etc/hosts"
+
+func (plan *Plan) planNetwork(h Host) error {
+	s, n := plan.Spec, plan.Policy.Network()
+	ns, own := Namespace(s, specs.NetworkNamespace)
+	if own && (ns.Path != "" || plan.Door == DoorEngine && !plan.Policy.HostUplink) {
+		n.Shared, n.ResolvConf, n.Hosts = true, boundAt(s, resolvConf), boundAt(s, hosts)
+	}
+	plan.Network = n
+
+	switch {
+	case n.Shared && len(n.HostPorts) > 0:
+		return errors.New("host-port is refused in an engine's network, which does not include the host's loopback\nhint: serve on an address that the container's network reaches, and allow that")
+	case n.Mode.Gated():
+		bindFile(s, h.ResolvConf, resolvConf)
+	case n.Mode == NetFull && !n.Shared:
+		joinHostNetwork(s)
+	}
+	if i := slices.IndexFunc(n.Allow, isLoopback); i >= 0 && len(n.HostPorts) == 0 {
+		plan.warn("allow %s only lets an allowed name resolve there; for the host's own localhost:PORT, use --host-port PORT", n.Allow[i])
+	}
+	return nil
+}
+
+func isLoopback(r rule.Rule) bool {
+	prefix, ok := r.Prefix()
+	return ok && prefix.Addr().IsLoopback()
+}
+
+func bindFile(s *specs.Spec, source, destination string) {
+	s.Mounts = slices.DeleteFunc(s.Mounts, func(m specs.Mount) bool { return isAt(m, destination) })
+	s.Mounts = append(s.Mounts, Bind{Source: source, Destination: destination}.mount())
+}
+
+func joinHostNetwork(s *specs.Spec) {
+	s.Linux.Namespaces = slices.DeleteFunc(s.Linux.Namespaces, func(ns specs.LinuxNamespace) bool {
+		return ns.Type == specs.NetworkNamespace
+	})
+	if boundAt(s, resolvConf) == "" {
+		bindFile(s, resolvConf, resolvConf)
+	}
+	if _, mapped := Namespace(s, specs.UserNamespace); !mapped {
+		return
+	}
+	// Only the owner of a network namespace may mount a sysfs for it.
+	for i, m := range s.Mounts {
+		if m.Type == "sysfs" {
+			s.Mounts[i] = Bind{Source: "/sys", Destination: m.Destination}.mount()
+		}
+	}
+}

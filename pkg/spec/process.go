@@ -1,0 +1,57 @@
+package spec
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+)
+
+var (
+	// rootCapabilities are what insecure-keep-root keeps.
+	rootCapabilities = []string{
+		"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID", "CAP_KILL", "CAP_SETGID", "CAP_SETUID",
+	}
+	// otherDefaults are the rest of what engines grant unasked. Anything
+	// beyond the two lists was added by a user, who must be told.
+	otherDefaults = []string{
+		"CAP_AUDIT_WRITE", "CAP_MKNOD", "CAP_NET_BIND_SERVICE", "CAP_NET_RAW", "CAP_SETFCAP", "CAP_SETPCAP", "CAP_SYS_CHROOT",
+	}
+)
+
+// HardenProcess returns a copy of a process with no capabilities and no way to
+// gain any. libcontainer does not bound an exec by its container, so each one
+// must pass through here too.
+func HardenProcess(in *specs.Process, p Policy) (*specs.Process, error) {
+	switch {
+	case len(in.Args) == 0 || in.Args[0] == "":
+		return nil, errors.New("process.args is empty\nhint: name the command to run")
+	case !path.IsAbs(in.Cwd):
+		return nil, fmt.Errorf("process.cwd %q is not an absolute path", in.Cwd)
+	}
+	// An absent list would keep every capability.
+	asked := specs.LinuxCapabilities{Bounding: rootCapabilities, Effective: rootCapabilities, Permitted: rootCapabilities}
+	if in.Capabilities != nil {
+		asked = *in.Capabilities
+	}
+	added := unique(slices.Concat(asked.Bounding, asked.Effective, asked.Permitted, asked.Inheritable, asked.Ambient))
+	added = slices.DeleteFunc(added, func(c string) bool {
+		return slices.Contains(rootCapabilities, c) || slices.Contains(otherDefaults, c)
+	})
+	if len(added) > 0 {
+		return nil, fmt.Errorf("an added capability is refused: %s\nhint: drop --cap-add or --privileged; the host can grant file and uid capabilities with insecure-keep-root",
+			strings.Join(added, ", "))
+	}
+
+	out := *in
+	out.NoNewPrivileges = true
+	out.Capabilities = &specs.LinuxCapabilities{}
+	if p.KeepRoot && in.User.UID == 0 {
+		kept := slices.DeleteFunc(slices.Clone(rootCapabilities), func(c string) bool { return !slices.Contains(asked.Bounding, c) })
+		out.Capabilities = &specs.LinuxCapabilities{Bounding: kept, Effective: kept, Permitted: kept}
+	}
+	return &out, nil
+}

@@ -1,0 +1,169 @@
+package spec
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Sources holds everything that can say something about policy, weakest
+// first. All but the annotations are trusted.
+type Sources struct {
+	// Config is the host's configuration: the system's file, then the user's.
+	Config []*File
+	// Policy is the file that the caller named, if any.
+	Policy *File
+	// Environ is the caller's environment, never the container's.
+	Environ []string
+	Flags   []Flag
+	// Dir is what relative paths in Environ and Flags are relative to.
+	Dir string
+	// Annotations are a tenant's: they can only ask for what the rest permits.
+	Annotations map[string]string
+}
+
+// Resolve folds the sources into one policy, and returns warnings to print.
+func Resolve(door Door, src Sources, h Host) (Policy, []string, error) {
+	layers, warnings, err := src.trusted(door)
+	if err != nil {
+		return Policy{}, nil, err
+	}
+	tenant, err := fromAnnotations(src.Annotations)
+	if err != nil {
+		return Policy{}, nil, err
+	}
+	name, chosen, err := src.chooseProfile(layers, tenant)
+	if err != nil {
+		return Policy{}, nil, err
+	}
+	layers = slices.Insert(layers, len(src.Config), chosen)
+
+	var p Policy
+	for _, layer := range layers {
+		if err := p.fold(door, layer, h); err != nil {
+			return Policy{}, nil, err
+		}
+	}
+	p.Profile = name
+	if err := p.admit(tenant, h); err != nil {
+		return Policy{}, nil, err
+	}
+	p.Allow, p.Deny, p.HostPorts = unique(p.Allow), unique(p.Deny), unique(p.HostPorts)
+	p.Env, p.Tools, p.Mounts = unique(p.Env), unique(p.Tools), unique(p.Mounts)
+	return p, warnings, p.checkNet()
+}
+
+// trusted returns the settings of each trusted source, weakest first.
+func (src Sources) trusted(door Door) (layers [][]setting, warnings []string, err error) {
+	environ, warnings, err := fromEnviron(src.Environ, src.Dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	flags, err := fromFlags(src.Flags, src.Dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	var named []setting
+	if src.Policy != nil {
+		named = src.Policy.settings
+	}
+	// The configuration and the environment serve every door, but what was
+	// given for this one call must apply to it.
+	for _, s := range slices.Concat(named, flags) {
+		if s.key.SandboxOnly && door != DoorSandbox {
+			return nil, nil, s.wrap(errors.New("only the sandbox command takes this key\nhint: a bundle or an engine names its own mounts and variables"))
+		}
+	}
+	for _, f := range src.Config {
+		layers = append(layers, f.settings)
+	}
+	return append(layers, named, environ, flags), warnings, nil
+}
+
+// chooseProfile returns the profile in force. An annotation may replace the
+// configuration's default, but not one that the caller asked for.
+func (src Sources) chooseProfile(layers [][]setting, tenant []setting) (name string, settings []setting, err error) {
+	var choice setting
+	var byCaller, byTenant bool
+	for i, layer := range append(slices.Clip(layers), tenant) {
+		for _, s := range layer {
+			if s.key.Name != "profile" || s.items[0] == name {
+				continue
+			}
+			if byTenant = i == len(layers); byTenant && byCaller {
+				return "", nil, s.wrap(fmt.Errorf("the host has fixed the profile as %q", name))
+			}
+			choice, name, byCaller = s, s.items[0], i >= len(src.Config)
+		}
+	}
+	if name == "" {
+		return "", nil, nil
+	}
+
+	known := map[string]profile{}
+	for _, f := range append(slices.Clip(src.Config), src.Policy) {
+		if f != nil {
+			maps.Copy(known, f.profiles)
+		}
+	}
+	if byTenant {
+		maps.DeleteFunc(known, func(_ string, p profile) bool { return !p.selectable })
+	}
+	if p, ok := known[name]; ok {
+		return name, p.settings, nil
+	}
+	hint := "define it as [profile." + name + "] in /etc/aisb/config.toml"
+	if len(known) > 0 {
+		hint = "the choices are " + strings.Join(slices.Sorted(maps.Keys(known)), ", ")
+	}
+	if byTenant {
+		return "", nil, choice.wrap(fmt.Errorf("no profile %q says selectable = true\nhint: %s", name, hint))
+	}
+	return "", nil, choice.wrap(fmt.Errorf("there is no profile %q\nhint: %s", name, hint))
+}
+
+// fold applies one trusted source.
+func (p *Policy) fold(door Door, layer []setting, h Host) error {
+	// A source that turns the rules off beats the rules of weaker ones.
+	for _, s := range layer {
+		if s.key.Name == "net" && !strings.EqualFold(s.items[0], string(NetAllow)) {
+			p.Allow, p.HostPorts = nil, nil
+		}
+	}
+	for _, s := range layer {
+		if s.key.SandboxOnly && door != DoorSandbox {
+			continue
+		}
+		if err := s.apply(p, h); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkNet refuses a mode that would leave rules without effect, or the reverse.
+func (p Policy) checkNet() error {
+	mode := p.Mode()
+	switch {
+	case mode == NetAllow && len(p.Allow)+len(p.HostPorts) == 0:
+		return errors.New("net is allow, but the list of allowed hosts is empty\nhint: add --allow HOST, or use --net deny to refuse everything")
+	case mode != NetAllow && len(p.Allow) > 0:
+		return fmt.Errorf("net is %s, so the rule allow %s would do nothing\nhint: drop the rule, or use --net allow", mode, p.Allow[0])
+	case !mode.Gated() && len(p.HostPorts) > 0:
+		return fmt.Errorf("net is %s, and host-port needs the gate\nhint: drop host-port, or use --net allow", mode)
+	case mode == NetFull && len(p.Deny) > 0:
+		return fmt.Errorf("net is full, so nothing would enforce the rule deny %s\nhint: drop the rule, or use --net allow", p.Deny[0])
+	}
+	return nil
+}
+
+func unique[T comparable](list []T) []T {
+	seen := make(map[T]bool, len(list))
+	return slices.DeleteFunc(list, func(item T) bool {
+		repeated := seen[item]
+		seen[item] = true
+		return repeated
+	})
+}

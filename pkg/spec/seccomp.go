@@ -1,0 +1,185 @@
+package spec
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/moby/profiles/seccomp"
+	"github.com/opencontainers/runtime-spec/specs-go"
+)
+
+// socketFamilies are those that the fence governs or that stay inside the
+// network namespace: AF_UNIX, AF_INET, AF_INET6 and AF_NETLINK.
+var socketFamilies = []uint64{1, 2, 10, 16}
+
+// ownSeccomp is Docker's profile for a process without capabilities, less the
+// other socket families. It is for the native architecture alone: compiling
+// three takes as long as the rest of a start, and on 32-bit x86 socketcall
+// hides the family from the filter.
+func ownSeccomp() (*specs.LinuxSeccomp, error) {
+	profile, err := seccomp.GetDefaultProfile(&specs.Spec{Process: &specs.Process{Capabilities: &specs.LinuxCapabilities{}}})
+	if err != nil {
+		return nil, fmt.Errorf("build the seccomp profile: %w", err)
+	}
+	profile.Architectures = profile.Architectures[:min(1, len(profile.Architectures))]
+	profile.Syscalls = slices.DeleteFunc(profile.Syscalls, func(call specs.LinuxSyscall) bool {
+		return slices.Contains(call.Names, "socket")
+	})
+	for _, family := range socketFamilies {
+		profile.Syscalls = append(profile.Syscalls, specs.LinuxSyscall{
+			Names: []string{"socket"}, Action: specs.ActAllow,
+			Args: []specs.LinuxSeccompArg{{Index: 0, Op: specs.OpEqualTo, Value: family}},
+		})
+	}
+	return profile, nil
+}
+
+// reduceSeccomp returns a profile that allows only what both theirs and ours do.
+func reduceSeccomp(theirs *specs.LinuxSeccomp) (*specs.LinuxSeccomp, error) {
+	ours, err := ownSeccomp()
+	if err != nil || theirs == nil || theirs.DefaultAction == "" && len(theirs.Syscalls) == 0 {
+		return ours, err
+	}
+	byName := map[string][]specs.LinuxSyscall{}
+	for _, call := range theirs.Syscalls {
+		for _, name := range call.Names {
+			byName[name] = append(byName[name], alternatives(call)...)
+		}
+	}
+
+	out := *theirs
+	out.Architectures, out.Syscalls = ours.Architectures, nil
+	if permits(theirs.DefaultAction) {
+		out.DefaultAction, out.DefaultErrnoRet = ours.DefaultAction, ours.DefaultErrnoRet
+	}
+	var plain []string // most calls, which one rule can hold
+	for _, our := range ours.Syscalls {
+		if our.Action != specs.ActAllow {
+			out.Syscalls = append(out.Syscalls, our)
+			continue
+		}
+		for _, name := range our.Names {
+			rules, err := withDefault(name, byName[name], theirs.DefaultAction)
+			if err != nil {
+				return nil, err
+			}
+			for _, their := range rules {
+				args, possible := conjoin(our.Args, their.Args)
+				switch {
+				case !possible:
+				case len(args) == 0 && their.Action == specs.ActAllow:
+					plain = append(plain, name)
+				default:
+					their.Names, their.Args = []string{name}, args
+					out.Syscalls = append(out.Syscalls, their)
+				}
+			}
+		}
+	}
+	if len(plain) > 0 {
+		out.Syscalls = append(out.Syscalls, specs.LinuxSyscall{Names: unique(plain), Action: specs.ActAllow})
+	}
+	return &out, nil
+}
+
+// permits reports whether a call may go ahead under an action: a tracer or a
+// listener can let it.
+func permits(action specs.LinuxSeccompAction) bool {
+	return action == specs.ActAllow || action == specs.ActLog || action == specs.ActTrace || action == specs.ActNotify
+}
+
+// alternatives splits a rule that tests one argument twice, whose conditions
+// libcontainer reads as "or".
+func alternatives(call specs.LinuxSyscall) []specs.LinuxSyscall {
+	indexes := map[uint]bool{}
+	for _, arg := range call.Args {
+		indexes[arg.Index] = true
+	}
+	if len(indexes) == len(call.Args) {
+		return []specs.LinuxSyscall{call}
+	}
+	calls := make([]specs.LinuxSyscall, len(call.Args))
+	for i := range calls {
+		calls[i] = call
+		calls[i].Args = call.Args[i : i+1]
+	}
+	return calls
+}
+
+// withDefault spells out what a permissive default action leaves to a call,
+// since the reduced profile denies by default.
+func withDefault(name string, rules []specs.LinuxSyscall, action specs.LinuxSeccompAction) ([]specs.LinuxSyscall, error) {
+	if !permits(action) {
+		return rules, nil
+	}
+	rules = slices.DeleteFunc(slices.Clone(rules), func(r specs.LinuxSyscall) bool { return r.Action == action })
+	if len(rules) == 0 {
+		return []specs.LinuxSyscall{{Action: action}}, nil
+	}
+	if slices.ContainsFunc(rules, func(r specs.LinuxSyscall) bool { return len(r.Args) == 0 }) {
+		return rules, nil
+	}
+	rest := rules[0].Args[0]
+	if rest.Op = opposite(rest.Op); len(rules) > 1 || len(rules[0].Args) > 1 || rest.Op == "" {
+		return nil, fmt.Errorf("the seccomp profile's conditions on %s cannot be combined with this runtime's profile\n"+
+			"hint: write the profile as a list of what is allowed, with defaultAction SCMP_ACT_ERRNO", name)
+	}
+	return append(rules, specs.LinuxSyscall{Action: action, Args: []specs.LinuxSeccompArg{rest}}), nil
+}
+
+func opposite(op specs.LinuxSeccompOperator) specs.LinuxSeccompOperator {
+	pairs := []specs.LinuxSeccompOperator{
+		specs.OpEqualTo, specs.OpNotEqual, specs.OpLessThan, specs.OpGreaterEqual, specs.OpGreaterThan, specs.OpLessEqual,
+	}
+	if i := slices.Index(pairs, op); i >= 0 {
+		return pairs[i^1]
+	}
+	return ""
+}
+
+// conjoin returns conditions that hold only where both lists do. A rule can
+// test each argument once, so where two tests cannot be merged it gives up,
+// which denies the call.
+func conjoin(ours, theirs []specs.LinuxSeccompArg) ([]specs.LinuxSeccompArg, bool) {
+	both := slices.Clone(ours)
+	for _, their := range theirs {
+		i := slices.IndexFunc(both, func(a specs.LinuxSeccompArg) bool { return a.Index == their.Index })
+		if i < 0 {
+			both = append(both, their)
+			continue
+		}
+		switch our := &both[i]; {
+		case our.Op == specs.OpEqualTo && holds(their, our.Value):
+		case their.Op == specs.OpEqualTo && holds(*our, their.Value):
+			*our = their
+		case our.Op == specs.OpMaskedEqual && their.Op == specs.OpMaskedEqual &&
+			(our.ValueTwo^their.ValueTwo)&our.Value&their.Value == 0:
+			our.ValueTwo = our.ValueTwo&our.Value | their.ValueTwo&their.Value
+			our.Value |= their.Value
+		default:
+			return nil, false
+		}
+	}
+	return both, true
+}
+
+func holds(arg specs.LinuxSeccompArg, value uint64) bool {
+	switch order := cmp.Compare(value, arg.Value); arg.Op {
+	case specs.OpEqualTo:
+		return order == 0
+	case specs.OpNotEqual:
+		return order != 0
+	case specs.OpLessThan:
+		return order < 0
+	case specs.OpLessEqual:
+		return order <= 0
+	case specs.OpGreaterThan:
+		return order > 0
+	case specs.OpGreaterEqual:
+		return order >= 0
+	case specs.OpMaskedEqual:
+		return value&arg.Value == arg.ValueTwo&arg.Value
+	}
+	return false
+}

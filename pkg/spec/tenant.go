@@ -1,0 +1,83 @@
+package spec
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
+)
+
+const askTheHost = "only the host can, in /etc/aisb/config.toml, a profile or a --policy file"
+
+// admit folds in a tenant's annotations, each as far as its key permits.
+func (p *Policy) admit(tenant []setting, h Host) error {
+	// The mode goes first, since it decides whether a rule may follow.
+	for _, modePass := range []bool{true, false} {
+		for _, s := range tenant {
+			if (s.key.Name == "net") != modePass {
+				continue
+			}
+			var asked Policy
+			if err := s.apply(&asked, h); err != nil {
+				return err
+			}
+			if err := s.key.admit(p, asked, h); err != nil {
+				return s.wrap(err)
+			}
+		}
+	}
+	return nil
+}
+
+func admitNet(p *Policy, asked Policy, _ Host) error {
+	switch {
+	case asked.Net == NetFull:
+		return errors.New("an annotation may not open the network fully\nhint: " + askTheHost)
+	case p.Net == NetNone && asked.Net != NetNone, p.Net == NetDeny && asked.Net == NetAllow:
+		return fmt.Errorf("the host has set net to %s, and an annotation may only tighten it", p.Net)
+	case asked.Net != NetAllow:
+		p.Allow, p.HostPorts = nil, nil
+	}
+	p.Net = asked.Net
+	return nil
+}
+
+func admitAllow(p *Policy, asked Policy, h Host) error {
+	for _, r := range asked.Allow {
+		if p.Ceiling != nil && len(p.Ceiling) == 0 {
+			return fmt.Errorf("%s is beyond the host's ceiling, which is empty", r)
+		}
+		if err := rule.CheckTenant(r, p.Ceiling, h.Addrs); err != nil {
+			return err
+		}
+		if p.Net == NetFull {
+			p.Net = NetAllow
+		}
+	}
+	p.Allow = append(p.Allow, asked.Allow...)
+	return nil
+}
+
+func admitDeny(p *Policy, asked Policy, _ Host) error {
+	p.Deny = append(p.Deny, asked.Deny...)
+	return nil
+}
+
+// admitProfile has nothing to add: the profile was chosen before any source
+// was folded, because the others build on it.
+func admitProfile(*Policy, Policy, Host) error { return nil }
+
+// lower admits a limit that is no higher than the host's, or than the default.
+func lower[T cmp.Ordered](field func(*Limits) *T) func(*Policy, Policy, Host) error {
+	return func(p *Policy, asked Policy, h Host) error {
+		var none T
+		defaults := h.defaults()
+		want, most := *field(&asked.Limits), cmp.Or(*field(&p.Limits), *field(&defaults))
+		if most != none && want > most {
+			return fmt.Errorf("%v is above the host's limit of %v, and an annotation may only lower it\nhint: to raise it, %s", want, most, askTheHost)
+		}
+		*field(&p.Limits) = want
+		return nil
+	}
+}
