@@ -158,7 +158,7 @@ func LookupKey(name string, spell func(Key) string) (Key, error) {
 		}
 	}
 	switch {
-	case slices.Contains(reserved, name):
+	case IsReserved(name):
 		return Key{}, fmt.Errorf("%s is not supported by this version\nhint: remove it; a key that would do nothing is refused", name)
 	case name == selectableKey:
 		return Key{}, errors.New("selectable belongs in a [profile.NAME] table of the host's configuration")
@@ -198,3 +198,6 @@ func parseUplink(s string) (host bool, err error) {
 	from, err := parseChoice(s, "engine", "host")
 	return from == "host", err
 }
+
+// IsReserved reports whether name is a key that this version does not support.
+func IsReserved(name string) bool { return slices.Contains(reserved, canonical(name)) }

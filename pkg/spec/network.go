@@ -63,6 +63,10 @@ func (plan *Plan) planNetwork(h Host) error {
 		return errors.New("host-port is refused in an engine's network, which does not include the host's loopback\nhint: serve on an address that the container's network reaches, and allow that")
 	case n.Mode.Gated():
 		bindFile(s, h.ResolvConf, resolvConf)
+		if n.Shared && n.Hosts != "" {
+			// The gate reads it too: a writer could give an allowed name any address.
+			bindFile(s, n.Hosts, hosts)
+		}
 	case n.Mode == NetFull && !n.Shared:
 		joinHostNetwork(s)
 	}

@@ -55,3 +55,12 @@ func HardenProcess(in *specs.Process, p Policy) (*specs.Process, error) {
 	}
 	return &out, nil
 }
+
+// SetEnv returns env with a NAME=value entry in place of any other for NAME.
+func SetEnv(env []string, entry string) []string {
+	name, _, _ := strings.Cut(entry, "=")
+	return append(slices.DeleteFunc(slices.Clone(env), func(e string) bool { return strings.HasPrefix(e, name+"=") }), entry)
+}
+
+// Capabilities returns those that a spec may list without being refused.
+func Capabilities() []string { return slices.Concat(rootCapabilities, otherDefaults) }

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/container"
+	"github.com/aisb-runtime/aisb-runtime/internal/files"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+const (
+	configName = "config.json"
+	// maxDocument bounds a config.json, a process or a set of resources.
+	maxDocument = 16 * spec.MiB
+)
+
+// processFlags say how a process is connected, for create, run and exec.
+type processFlags struct {
+	io       container.IO
+	preserve uint
+}
+
+func (f *processFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.io.ConsoleSocket, "console-socket", "", "send the terminal to the Unix socket at `PATH`")
+	flags.StringVar(&f.io.PidfdSocket, "pidfd-socket", "", "send the process's pidfd to the Unix socket at `PATH`")
+	flags.StringVar(&f.io.PidFile, "pid-file", "", "write the process's pid to `FILE`")
+	flags.UintVar(&f.preserve, "preserve-fds", 0, "pass on `N` descriptors, from 3 up")
+}
+
+func (f *processFlags) resolve() (container.IO, error) {
+	io := f.io
+	for fd := 3; fd < 3+int(f.preserve); fd++ {
+		// An inherited descriptor is not close-on-exec; Go's own all are.
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err != nil || flags&unix.FD_CLOEXEC != 0 {
+			return io, fmt.Errorf("--preserve-fds %d: descriptor %d was not passed to the runtime", f.preserve, fd)
+		}
+		io.Files = append(io.Files, os.NewFile(uintptr(fd), "preserved"))
+	}
+	err := absolute(&io.ConsoleSocket, &io.PidfdSocket, &io.PidFile)
+	return io, err
+}
+
+// bundleFlags are what create and run share.
+type bundleFlags struct {
+	processFlags
+	policy                *policyFlags
+	bundle                string
+	noPivot, noNewKeyring bool
+}
+
+func addBundleFlags(cmd *cobra.Command, door spec.Door) *bundleFlags {
+	f := &bundleFlags{}
+	cmd.Flags().StringVarP(&f.bundle, "bundle", "b", "", "the `DIR` that holds config.json (default: this one)")
+	f.register(cmd)
+	cmd.Flags().BoolVar(&f.noPivot, "no-pivot", false, "do not use pivot_root, as on a ramdisk")
+	cmd.Flags().BoolVar(&f.noNewKeyring, "no-new-keyring", false, "do not make a session keyring")
+	f.policy = addPolicyFlags(cmd, door)
+	return f
+}
+
+func (g *globals) bundleRequest(door spec.Door, id string, f *bundleFlags) (r container.Request, err error) {
+	bundle, err := filepath.Abs(cmp.Or(f.bundle, "."))
+	if err != nil {
+		return r, err
+	}
+	var s specs.Spec
+	if err := readDocument(filepath.Join(bundle, configName), &s); errors.Is(err, os.ErrNotExist) {
+		return r, fmt.Errorf("%w\nhint: name the bundle's directory with --bundle; aisb-runtime spec writes a %s", err, configName)
+	} else if err != nil {
+		return r, err
+	}
+	r, err = g.request(door, f.policy, s.Annotations)
+	r.ID, r.Spec, r.Bundle, r.NoPivot, r.NoNewKeyring = id, &s, bundle, f.noPivot, f.noNewKeyring
+	return r, err
+}
+
+// readDocument decodes a JSON file over v. Its errors give the line, but never
+// the text there, which may be a variable's value.
+func readDocument[T any](path string, v *T) error {
+	data, err := files.ReadAtMost(path, int64(maxDocument))
+	if err != nil {
+		return err
+	}
+	return decodeDocument(path, data, v)
+}
+
+func decodeDocument[T any](name string, data []byte, v *T) error {
+	if spec.Size(len(data)) > maxDocument {
+		return fmt.Errorf("%s is larger than the limit of %s", name, maxDocument)
+	}
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	if bytes.IndexByte(data, 0) >= 0 {
+		return fmt.Errorf("%s is not UTF-8 text\nhint: save it as UTF-8", name)
+	}
+	line := func(offset int64) int { return 1 + bytes.Count(data[:min(offset, int64(len(data)))], []byte("\n")) }
+	err := json.Unmarshal(data, v)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Errorf("%s:%d: not valid JSON: %w", name, line(syntax.Offset), err)
+	}
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%s:%d: %s must be of type %s", name, line(mismatch.Offset), cmp.Or(mismatch.Field, "the document"), mismatch.Type)
+	}
+	return err
+}

@@ -1,0 +1,17 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+)
+
+func deleteCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "delete [flags] ID",
+		Short:   "Remove a container and all that it left",
+		Example: "  aisb-runtime delete --force task1",
+		Args:    arguments(1, 1),
+	}
+	force := cmd.Flags().BoolP("force", "f", false, "kill it if it runs, and succeed if it does not exist")
+	cmd.RunE = func(_ *cobra.Command, args []string) error { return g.store().Delete(args[0], *force) }
+	return cmd
+}

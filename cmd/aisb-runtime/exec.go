@@ -1,0 +1,144 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/opencontainers/runc/libcontainer"
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"github.com/spf13/cobra"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/container"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+type execFlags struct {
+	processFlags
+	file, cwd, user, label, apparmor string
+	env, caps, cgroups               []string
+	groups                           []uint
+	tty, ignorePaused                bool
+}
+
+func execCommand(g *globals) *cobra.Command {
+	f := &execFlags{}
+	cmd := &cobra.Command{
+		Use:     "exec [flags] ID COMMAND...",
+		Short:   "Run a further command in a container, under the same policy",
+		Example: "  aisb-runtime exec --tty task1 sh",
+		Args:    arguments(1, -1),
+		RunE:    g.onContainer(f.run),
+	}
+	flags := cmd.Flags()
+	flags.SetInterspersed(false)
+	f.register(cmd)
+	flags.BoolVarP(&f.io.Detach, "detach", "d", false, "return once the command has started")
+	flags.BoolVarP(&f.tty, "tty", "t", false, "give the command a terminal")
+	flags.StringVarP(&f.file, "process", "p", "", "read the whole process from a JSON `FILE`")
+	flags.StringVar(&f.cwd, "cwd", "", "the working `DIR` inside")
+	flags.StringArrayVarP(&f.env, "env", "e", nil, "set `NAME=VALUE`, or pass the caller's NAME")
+	flags.StringVarP(&f.user, "user", "u", "", "run as `UID[:GID]`")
+	flags.UintSliceVarP(&f.groups, "additional-gids", "g", nil, "add a group, by `GID`")
+	flags.StringArrayVarP(&f.caps, "cap", "c", nil, "refused: no `CAPABILITY` can be added")
+	flags.Bool("no-new-privs", true, "always on")
+	flags.StringVar(&f.label, "process-label", "", "the SELinux `LABEL`")
+	flags.StringVar(&f.apparmor, "apparmor", "", "the AppArmor `PROFILE`")
+	flags.StringArrayVar(&f.cgroups, "cgroup", nil, "run in an existing sub-cgroup, `[CONTROLLER,...:]PATH`")
+	flags.BoolVar(&f.ignorePaused, "ignore-paused", false, "allow it in a paused container")
+	return cmd
+}
+
+func (f *execFlags) run(c *container.Container, command []string) error {
+	switch status, err := c.Inner().Status(); {
+	case err != nil:
+		return err
+	case status == libcontainer.Stopped:
+		return errors.New("cannot exec in a stopped container")
+	case status == libcontainer.Paused && !f.ignorePaused:
+		return errors.New("cannot exec in a paused container\nhint: resume it, or use --ignore-paused")
+	}
+	io, err := f.resolve()
+	if err != nil {
+		return err
+	}
+	asked, err := f.process(*c.Plan().Spec.Process, command)
+	if err != nil {
+		return err
+	}
+	process, err := c.Exec(asked, io, f.subCgroups())
+	if err != nil || io.Detach {
+		return err
+	}
+	status, err := process.Wait()
+	if err != nil {
+		return err
+	}
+	return exitStatus(status)
+}
+
+// process returns what was asked for: a file, or the flags over the container's own.
+func (f *execFlags) process(p specs.Process, command []string) (*specs.Process, error) {
+	if len(f.caps) > 0 {
+		return nil, fmt.Errorf("an added capability is refused: %s\nhint: drop --cap", strings.Join(f.caps, ", "))
+	}
+	if f.file != "" {
+		var read specs.Process
+		err := readDocument(f.file, &read)
+		if read.Capabilities == nil {
+			read.Capabilities = p.Capabilities
+		}
+		return &read, err
+	}
+	if len(command) > 0 && command[0] == "--" {
+		command = command[1:]
+	}
+	if len(command) == 0 {
+		return nil, errors.New("exec needs a command\nhint: aisb-runtime exec ID COMMAND...")
+	}
+	p.Args, p.Terminal, p.Cwd = command, f.tty, cmp.Or(f.cwd, p.Cwd)
+	p.SelinuxLabel, p.ApparmorProfile = cmp.Or(f.label, p.SelinuxLabel), cmp.Or(f.apparmor, p.ApparmorProfile)
+	for _, entry := range f.env {
+		if !strings.Contains(entry, "=") {
+			value, set := os.LookupEnv(entry)
+			if !set {
+				return nil, fmt.Errorf("--env %s: that variable is not set here", entry)
+			}
+			entry += "=" + value
+		}
+		p.Env = spec.SetEnv(p.Env, entry)
+	}
+	for _, gid := range f.groups {
+		p.User.AdditionalGids = append(slices.Clip(p.User.AdditionalGids), uint32(gid))
+	}
+	if f.user == "" {
+		return &p, nil
+	}
+	ids := []*uint32{&p.User.UID, &p.User.GID}
+	for i, text := range strings.SplitN(f.user, ":", len(ids)) {
+		id, err := strconv.ParseUint(text, 10, 32)
+		if err != nil {
+			return nil, fmt.Errorf("--user %q is not UID or UID:GID, in numbers", f.user)
+		}
+		*ids[i] = uint32(id)
+	}
+	return &p, nil
+}
+
+func (f *execFlags) subCgroups() map[string]string {
+	paths := map[string]string{}
+	for _, entry := range f.cgroups {
+		controllers, path, named := strings.Cut(entry, ":")
+		if !named {
+			controllers, path = "", entry
+		}
+		for controller := range strings.SplitSeq(controllers, ",") {
+			paths[controller] = path
+		}
+	}
+	return paths
+}

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/container"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
+)
+
+const statusTimedOut = 124
+
+// runToEnd creates and starts a container. Unless it is detached, it then waits
+// for it, says what it ran into, and deletes it.
+func (g *globals) runToEnd(r container.Request, io container.IO, keep bool) error {
+	c, process, err := g.store().Create(r, io)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	if err := c.Start(); err != nil {
+		return errors.Join(err, c.Destroy())
+	}
+	if io.Detach {
+		return nil
+	}
+	status, err := process.Wait()
+	if err != nil {
+		return errors.Join(err, c.Destroy())
+	}
+
+	finish := c.Destroy
+	if keep {
+		finish = c.Keep
+	}
+	// The command has run, so from here on its status is what the caller gets.
+	finishErr := finish()
+	status, err = reportLimits(c, status)
+	if err = errors.Join(finishErr, reportRefusals(c), err); err != nil {
+		logrus.Warn(err)
+	}
+	return exitStatus(status)
+}
+
+func reportRefusals(c *container.Container) error {
+	log, err := os.Open(c.Run().GateLog())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	refusals, err := gatelog.Refusals(log)
+	if len(refusals) > 0 {
+		logrus.Infof("the gate refused (see aisb-runtime gate logs %s):", c.ID)
+	}
+	for _, refusal := range refusals {
+		logrus.Info("  " + refusal)
+	}
+	return err
+}
+
+// reportLimits names each limit that the container met, and returns the run's status.
+func reportLimits(c *container.Container, status int) (int, error) {
+	outcome, err := c.Run().Outcome()
+	limits := c.Plan().Limits
+	if outcome.OutOfMemory > 0 {
+		what := "killed a process"
+		if status == 128+9 && !outcome.TimedOut {
+			what = "ended the run"
+		}
+		logrus.Infof("the memory limit of %s %s\nhint: raise it with --memory; files in /tmp and the home count too", limits.Memory, what)
+	}
+	if outcome.ForksRefused > 0 {
+		logrus.Infof("the process limit of %d was reached\nhint: raise it with --pids; threads count too", limits.Pids)
+	}
+	if outcome.TimedOut {
+		logrus.Infof("the timeout of %s ended the run\nhint: raise it with --timeout", limits.Timeout)
+		status = statusTimedOut
+	}
+	return status, err
+}

@@ -1,0 +1,145 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/gateproc"
+	"github.com/aisb-runtime/aisb-runtime/internal/history"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+func gateCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "gate",
+		Short:   "Read the gate's log, or ask what it would decide",
+		Example: "  aisb-runtime gate logs",
+		Args:    arguments(0, 0),
+		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(gateLogsCommand(), gateCheckCommand(g), &cobra.Command{
+		Use: "serve ID", Hidden: true,
+		RunE: func(*cobra.Command, []string) error { return gateproc.Serve() },
+	})
+	return cmd
+}
+
+func gateLogsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "logs [flags] [ID]",
+		Short:   "Print the gate's decisions for a container, or for this directory's latest sandbox",
+		Example: "  aisb-runtime gate logs\n  aisb-runtime gate logs --json 4f1c",
+		Args:    arguments(0, 1),
+	}
+	asJSON := cmd.Flags().Bool("json", false, "print JSON lines")
+	follow := cmd.Flags().BoolP("follow", "f", false, "go on until the container is deleted")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		run, err := findRun(args)
+		if err != nil {
+			return err
+		}
+		file, err := os.Open(run.GateLog())
+		if errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("container %s has no gate log\nhint: with net none or full there is no gate", run.ID)
+		}
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		var log io.Reader = file
+		if *follow {
+			log = follower{file, run}
+		}
+		for entry, err := range gatelog.Read(log) {
+			if err == nil {
+				err = printEntry(entry, *asJSON)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return cmd
+}
+
+// follower reads a log that grows for as long as its container exists.
+type follower struct {
+	file *os.File
+	run  history.Run
+}
+
+func (f follower) Read(p []byte) (int, error) {
+	for {
+		growing := f.run.Exists()
+		if n, err := f.file.Read(p); !errors.Is(err, io.EOF) || !growing {
+			return n, err
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+}
+
+func printEntry(entry gatelog.Entry, asJSON bool) error {
+	if asJSON {
+		return printJSONLine(entry)
+	}
+	_, err := fmt.Println(entry)
+	return err
+}
+
+func gateCheckCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check [flags] HOST[:PORT]",
+		Short: "Say whether a policy lets a connection through, and why",
+		Long: "Judge a connection (to port 443 by default) as a sandbox with these flags would, without making it.\n" +
+			"The exit status is 0 if it is allowed, 1 if it is refused and 2 on an error.",
+		Example: "  aisb-runtime gate check --allow '*.example.com' git.example.com:22",
+		Args:    arguments(1, 1),
+	}
+	flags := addPolicyFlags(cmd, spec.DoorSandbox)
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		target, err := rule.ParseTarget(args[0])
+		if err != nil {
+			return err
+		}
+		r, err := g.request(spec.DoorSandbox, flags, nil)
+		if err != nil {
+			return err
+		}
+		entry, err := check(cmd.Context(), r.Policy.Network(), r.Host, target)
+		if err == nil {
+			err = printEntry(entry, *asJSON)
+		}
+		if err == nil && !entry.Allowed() {
+			return exitStatus(1)
+		}
+		return err
+	}
+	return cmd
+}
+
+func check(ctx context.Context, n spec.Network, h spec.Host, target rule.Target) (gatelog.Entry, error) {
+	config, err := gateproc.Configure(n, h.Addrs)
+	if err != nil {
+		return gatelog.Entry{}, err
+	}
+	entry := netgate.New(config).Check(ctx, target)
+	if !n.Mode.Gated() {
+		entry.Rule, entry.Reason, entry.Fix = "", "net is "+string(n.Mode), ""
+	}
+	if n.Mode == spec.NetFull {
+		entry.Verdict, entry.Rule, entry.Reason = gatelog.Allow, entry.Reason, ""
+	}
+	return entry, nil
+}

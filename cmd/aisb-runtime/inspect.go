@@ -1,0 +1,193 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/container"
+	"github.com/aisb-runtime/aisb-runtime/internal/files"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// report is what inspect shows. It has the names of variables, never a value.
+type report struct {
+	ID        string        `json:"id,omitempty"`
+	Status    string        `json:"status,omitempty"`
+	Door      spec.Door     `json:"door"`
+	Profile   string        `json:"profile,omitempty"`
+	UID       uint32        `json:"uid"`
+	Net       spec.NetMode  `json:"net"`
+	Allow     []rule.Rule   `json:"allow"`
+	Deny      []rule.Rule   `json:"deny"`
+	HostPorts []uint16      `json:"hostPorts"`
+	Limits    spec.Limits   `json:"limits"`
+	Env       []string      `json:"env"`
+	Mounts    []mountReport `json:"mounts"`
+	Hidden    []string      `json:"hidden"`
+	Warnings  []string      `json:"warnings"`
+}
+
+type mountReport struct {
+	Destination string `json:"destination"`
+	Type        string `json:"type"`
+	Source      string `json:"source,omitempty"`
+	Writable    bool   `json:"writable"`
+}
+
+func inspectCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "inspect [flags] [ID | DIR | -- COMMAND...]",
+		Short: "Show the mounts, rules, limits and variable names of a sandbox, and start nothing",
+		Long: "Show what a container has, what the bundle in DIR would have, or what a sandbox with these flags would.\n" +
+			"With no argument and no policy flag, it shows this directory's latest sandbox if that still runs.",
+		Example: "  aisb-runtime inspect --allow example.com --env TOKEN\n  aisb-runtime inspect --json 4f1c",
+	}
+	flags := addPolicyFlags(cmd, spec.DoorSandbox)
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		var command []string
+		if dash := cmd.ArgsLenAtDash(); dash >= 0 {
+			args, command = args[:dash], args[dash:]
+		}
+		if err := arguments(0, 1)(cmd, args); err != nil {
+			return err
+		}
+		r, err := g.inspect(flags, args, command)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(r)
+		}
+		return r.print()
+	}
+	return cmd
+}
+
+func (g *globals) inspect(flags *policyFlags, args, command []string) (report, error) {
+	supposed := len(flags.given)+len(command) > 0 || g.policy != "" || g.profile != ""
+	switch {
+	case len(args) == 0:
+		if run, err := findRun(nil); err == nil && run.Exists() && !supposed {
+			return inspectContainer(container.Store{Root: run.Root}, run.ID)
+		}
+		return g.inspectRequest(g.sandboxRequest("ID", flags, command))
+	case strings.Contains(args[0], "/") || files.Exists(args[0]+"/"+configName):
+		return g.inspectRequest(g.bundleRequest(spec.DoorRun, "ID", &bundleFlags{bundle: args[0], policy: flags}))
+	case len(flags.given)+len(command) > 0:
+		return report{}, errors.New("a container's policy is fixed, so flags cannot go with an id\nhint: give one or the other")
+	}
+	if r, err := inspectContainer(g.store(), args[0]); !errors.Is(err, container.ErrNotExist) {
+		return r, err
+	}
+	run, err := findRun(args)
+	if err != nil {
+		return report{}, err
+	}
+	if !run.Exists() {
+		return report{}, fmt.Errorf("container %s has ended and was deleted\nhint: its log is still there: aisb-runtime gate logs %[1]s", run.ID)
+	}
+	return inspectContainer(container.Store{Root: run.Root}, run.ID)
+}
+
+func (g *globals) inspectRequest(r container.Request, err error) (report, error) {
+	if err != nil {
+		return report{}, err
+	}
+	plan, err := g.store().Plan(r)
+	if err != nil {
+		return report{}, err
+	}
+	return newReport(plan), nil
+}
+
+func inspectContainer(store container.Store, id string) (report, error) {
+	c, err := store.Load(id)
+	if err != nil {
+		return report{}, err
+	}
+	defer c.Close()
+	status, err := c.Inner().Status()
+	r := newReport(c.Plan())
+	r.ID, r.Status = id, status.String()
+	return r, err
+}
+
+func newReport(plan *spec.Plan) report {
+	s, n := plan.Spec, plan.Network
+	r := report{
+		Door: plan.Door, Profile: plan.Policy.Profile, UID: s.Process.User.UID, Net: n.Mode, Limits: plan.Limits,
+		Allow: list(n.Allow), Deny: list(n.Deny), HostPorts: list(n.HostPorts),
+		Env: []string{}, Hidden: list(s.Linux.MaskedPaths), Warnings: list(plan.Warnings),
+		Mounts: []mountReport{{Destination: "/", Type: "root", Source: s.Root.Path, Writable: !s.Root.Readonly}},
+	}
+	for _, entry := range s.Process.Env {
+		name, _, _ := strings.Cut(entry, "=")
+		r.Env = append(r.Env, name)
+	}
+	for _, m := range s.Mounts {
+		shown := mountReport{Destination: m.Destination, Type: m.Type, Writable: spec.IsWritable(m)}
+		if spec.IsBind(m) {
+			shown.Type, shown.Source = "bind", m.Source
+		}
+		r.Mounts = append(r.Mounts, shown)
+	}
+	return r
+}
+
+// list makes an empty list [] in JSON, not null.
+func list[T any](items []T) []T { return append([]T{}, items...) }
+
+func (r report) print() error {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	row := func(label string, value any) { fmt.Fprintln(table, printable(fmt.Sprintf("%s\t%v", label, value))) }
+	if r.ID != "" {
+		row("container", r.ID+" ("+r.Status+")")
+	}
+	if r.Profile != "" {
+		row("profile", r.Profile)
+	}
+	row("uid", r.UID)
+	row("net", r.Net)
+	rows(row, "allow", r.Allow)
+	rows(row, "deny", r.Deny)
+	rows(row, "host-port", r.HostPorts)
+	row("memory", orElse(r.Limits.Memory, "not enforced"))
+	row("cpus", orElse(r.Limits.CPUs, "all"))
+	row("pids", orElse(r.Limits.Pids, "not enforced"))
+	row("tmp-size", r.Limits.TmpSize)
+	row("timeout", orElse(r.Limits.Timeout, "none"))
+	row("env", strings.Join(r.Env, " "))
+	for _, m := range r.Mounts {
+		from := m.Type
+		if m.Source == m.Destination {
+			from = "the host's"
+		} else if m.Source != "" {
+			from = m.Source
+		}
+		row("mount", m.Destination+"\t"+spec.Access(m.Writable)+"\t"+from)
+	}
+	rows(row, "hidden", r.Hidden)
+	rows(row, "warning", r.Warnings)
+	return table.Flush()
+}
+
+func rows[T any](row func(string, any), label string, items []T) {
+	for _, item := range items {
+		row(label, item)
+	}
+}
+
+func orElse[T comparable](limit T, unset string) string {
+	var zero T
+	if limit == zero {
+		return unset
+	}
+	return fmt.Sprint(limit)
+}

@@ -1,0 +1,120 @@
+// Command aisb-runtime is an OCI runtime for AI agents and other code that you
+// do not trust with your account.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/opencontainers/runc/libcontainer"
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"github.com/sirupsen/logrus"
+	"github.com/spf13/cobra"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/initproc"
+)
+
+const version = "0.1.0"
+
+// Keeping main on the first thread lets it drop privileges and exec there, and
+// keeps goroutines that enter namespaces off the thread that /proc shows.
+func init() { runtime.LockOSThread() }
+
+// exitStatus ends the program with a status, and without a message.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// failureStatus has the verbs for which 1 means something other than our failure.
+var failureStatus = map[string]int{"sandbox": initproc.StatusFailed, "exec": 255, "check": 2}
+
+func main() {
+	logrus.SetFormatter(plainFormat{})
+	status, err := dispatch(os.Args[1:])
+	if quiet, ok := errors.AsType[exitStatus](err); ok {
+		status = int(quiet)
+	} else if err != nil {
+		logrus.Error(err)
+	}
+	os.Exit(status)
+}
+
+func dispatch(args []string) (status int, err error) {
+	// These run inside a container, and need none of the command line.
+	switch {
+	case len(args) == 1 && args[0] == "init":
+		libcontainer.Init()
+	case len(args) == 2 && args[0] == initproc.VerbInit:
+		return initproc.Init(args[1])
+	case len(args) == 2 && args[0] == initproc.VerbEnter:
+		return initproc.Enter(args[1])
+	}
+	cmd, err := rootCommand().ExecuteC()
+	if err != nil {
+		status = max(1, failureStatus[cmd.Name()])
+	}
+	return status, err
+}
+
+func rootCommand() *cobra.Command {
+	g := &globals{}
+	root := &cobra.Command{
+		Use:   "aisb-runtime",
+		Short: "Run a command without handing it your machine",
+		Long: "aisb-runtime runs a command, an OCI bundle or an engine's container with no privileges,\n" +
+			"bounded resources, and a network that reaches only the hosts you list.",
+		Example:           "  aisb-runtime sandbox --allow example.com -- make test",
+		Version:           versionText(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: func(*cobra.Command, []string) error { return g.setUp() },
+	}
+	root.SetVersionTemplate("aisb-runtime version {{.Version}}\n")
+	root.SetFlagErrorFunc(explainFlag)
+	g.register(root.PersistentFlags())
+
+	group := func(id, title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: id, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = id
+			root.AddCommand(cmd)
+		}
+	}
+	group("own", "Commands:",
+		sandboxCommand(g), inspectCommand(g), gateCommand(g), installCommand(g),
+	)
+	group("oci", "OCI commands, as in runc:",
+		runCommand(g), createCommand(g), startCommand(g), stateCommand(g), killCommand(g), deleteCommand(g),
+		execCommand(g), psCommand(g), pauseCommand(g), resumeCommand(g), updateCommand(g), eventsCommand(g),
+		listCommand(g), specCommand(), featuresCommand(),
+	)
+	root.AddCommand(monitorCommand(), refusedCommand("checkpoint"), refusedCommand("restore"))
+	return root
+}
+
+func versionText() string {
+	return fmt.Sprintf("%s\nspec: %s\nlibcontainer: %s\ngo: %s", version, specs.Version, libcontainerVersion(), runtime.Version())
+}
+
+func libcontainerVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range info.Deps {
+			if module.Path == "github.com/opencontainers/runc" {
+				return module.Version
+			}
+		}
+	}
+	return "unknown"
+}
+
+func refusedCommand(verb string) *cobra.Command {
+	return &cobra.Command{
+		Use: verb, Hidden: true, DisableFlagParsing: true,
+		RunE: func(*cobra.Command, []string) error {
+			return fmt.Errorf("%s is not supported: a restored container would bring its own network and privileges", verb)
+		},
+	}
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode"
+
+	"github.com/sirupsen/logrus"
+)
+
+// Our messages and libcontainer's both go through logrus, to standard error.
+
+// plainFormat writes messages for a person.
+type plainFormat struct{}
+
+func (plainFormat) Format(e *logrus.Entry) (out []byte, _ error) {
+	message := e.Message
+	if err, ok := e.Data[logrus.ErrorKey]; ok {
+		message = fmt.Sprintf("%s: %v", message, err)
+	}
+	if e.Level == logrus.WarnLevel {
+		message = "warning: " + message
+	}
+	for line := range strings.Lines(message) {
+		if line = strings.TrimSuffix(line, "\n"); line != "" {
+			out = fmt.Appendf(out, "aisb-runtime: %s\n", printable(line))
+		}
+	}
+	return out, nil
+}
+
+// printable escapes what could drive a terminal. Paths and annotations in our
+// messages may be a sandbox's or a tenant's work.
+func printable(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if r == '\t' || unicode.IsGraphic(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(fmt.Sprintf("%+q", r), "'"))
+		}
+	}
+	return b.String()
+}
+
+// stderrHook shows errors to whoever called us while the log goes to a file.
+// The rest stays out: an engine's standard error is also its container's.
+type stderrHook struct{}
+
+func (stderrHook) Levels() []logrus.Level { return logrus.AllLevels[:logrus.ErrorLevel+1] }
+
+func (stderrHook) Fire(e *logrus.Entry) error {
+	text, _ := plainFormat{}.Format(e) // it cannot fail
+	_, err := os.Stderr.Write(text)
+	return err
+}
+
+func setUpLog(path, format string, debug bool) error {
+	if debug {
+		logrus.SetLevel(logrus.DebugLevel)
+	}
+	switch format {
+	case "json":
+		logrus.SetFormatter(&logrus.JSONFormatter{})
+	case "text", "":
+	default:
+		return fmt.Errorf("--log-format %q is neither text nor json", format)
+	}
+	if path == "" {
+		return nil
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return fmt.Errorf("open the log: %w", err)
+	}
+	logrus.SetOutput(f)
+	logrus.AddHook(stderrHook{})
+	return nil
+}
+
+func printJSON(v any) error { return writeJSON(os.Stdout, v, "  ") }
+
+// printJSONLine prints v on one line.
+func printJSONLine(v any) error { return writeJSON(os.Stdout, v, "") }
+
+func writeJSON(w io.Writer, v any, indent string) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", indent)
+	return encoder.Encode(v)
+}

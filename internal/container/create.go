@@ -1,0 +1,234 @@
+package container
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/opencontainers/runc/libcontainer"
+	"github.com/opencontainers/runc/libcontainer/configs"
+	"github.com/opencontainers/runc/libcontainer/seccomp"
+	"github.com/opencontainers/runc/libcontainer/specconv"
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"github.com/sirupsen/logrus"
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/gateproc"
+	"github.com/aisb-runtime/aisb-runtime/internal/history"
+	"github.com/aisb-runtime/aisb-runtime/internal/initproc"
+	"github.com/aisb-runtime/aisb-runtime/internal/monitor"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/fence"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// Create is the one path from a request to a container that is fenced, watched
+// and ready to start. If a step fails, nothing is left.
+func (s Store) Create(r Request, io IO) (_ *Container, _ *Process, err error) {
+	if !seccomp.Enabled {
+		return nil, nil, errors.New("this binary was built without seccomp, and will not start a container without it\n" +
+			"hint: build it with make install, or with go build -tags seccomp,runc_nocriu and libseccomp-dev")
+	}
+	st, err := s.plan(r)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := io.check(st.Plan.Spec.Process); err != nil {
+		return nil, nil, err
+	}
+	c, err := s.claim(r.ID, !io.Detach)
+	if err != nil {
+		return nil, nil, err
+	}
+	c.state = st
+	var first *Process
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, c.abandon(first))
+			return
+		}
+		c.unlock()
+	}()
+
+	if err := c.furnish(r); err != nil {
+		return nil, nil, err
+	}
+	if first, err = c.launch(r, io); err != nil {
+		return nil, nil, explainLaunch(err)
+	}
+	lease, err := c.fence(r, first.Pid)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer lease.Close()
+	if err := c.watch(first.Pid, lease); err != nil {
+		return nil, nil, err
+	}
+	for _, warning := range st.Plan.Warnings {
+		logrus.Warn(warning)
+	}
+	return c, first, io.writePid(first.Pid)
+}
+
+// furnish writes what must exist before the container does.
+func (c *Container) furnish(r Request) error {
+	project := ""
+	if r.Door != spec.DoorEngine {
+		project, _ = unix.Getwd() // without one, the run is found by its id alone
+	}
+	run, err := history.Add(c.ID, c.store.Root, project, r.Door == spec.DoorEngine)
+	if err != nil {
+		return err
+	}
+	c.state.RunDir = run.Dir
+	if err := c.save(); err != nil {
+		return err
+	}
+	if err := files.Replace(c.path(resolvName), []byte("nameserver "+fence.Resolver.String()+"\n"), 0o644); err != nil {
+		return err
+	}
+	if r.Furnish != nil {
+		return r.Furnish()
+	}
+	return nil
+}
+
+// launch has libcontainer make the container, whose first process then waits.
+func (c *Container) launch(r Request, io IO) (*Process, error) {
+	config, err := c.configure(r)
+	if err != nil {
+		return nil, err
+	}
+	if c.inner, err = libcontainer.Create(c.path(innerName), c.ID, config); err != nil {
+		return nil, err
+	}
+	return c.spawn(c.Plan().Spec.Process, io, nil, true)
+}
+
+func (c *Container) configure(r Request) (*configs.Config, error) {
+	s, linux := *c.Plan().Spec, *c.Plan().Spec.Linux
+	if s.Linux = &linux; r.Door == spec.DoorSandbox {
+		linux.Seccomp = initproc.Loosen(linux.Seccomp)
+	}
+	// specconv takes the bundle to be the working directory.
+	if err := os.Chdir(r.Bundle); err != nil {
+		return nil, err
+	}
+	chosen := c.state.Cgroup
+	config, err := specconv.CreateLibcontainerConfig(&specconv.CreateOpts{
+		Spec: &s, CgroupName: chosen.Name, UseSystemdCgroup: chosen.Systemd,
+		RootlessEUID: os.Geteuid() != 0, RootlessCgroups: chosen.Rootless,
+		NoPivotRoot: r.NoPivot, NoNewKeyring: r.NoNewKeyring,
+	})
+	if err != nil {
+		return nil, err
+	}
+	config.Cgroups.ScopePrefix, config.Rootfs = chosen.ScopePrefix, files.Real(config.Rootfs)
+	return config, nil
+}
+
+// explainLaunch names the usual reasons why an ordinary user gets no container.
+func explainLaunch(err error) error {
+	sysctl := func(name string) string {
+		data, _ := os.ReadFile("/proc/sys/" + name) // absent is unrestricted
+		return strings.TrimSpace(string(data))
+	}
+	switch {
+	case strings.Contains(err.Error(), "MOUNT_ATTR_IDMAP"):
+		return fmt.Errorf("%w\nhint: root's sandbox needs a file system with idmapped mounts, such as ext4, xfs or btrfs; elsewhere, run as an ordinary user", err)
+	case os.Geteuid() == 0:
+	case sysctl("kernel/apparmor_restrict_unprivileged_userns") == "1":
+		self, _ := os.Executable()
+		return fmt.Errorf("%w\nhint: AppArmor restricts user namespaces here; put this line in /etc/apparmor.d/aisb-runtime and run sudo systemctl reload apparmor:\n"+
+			"hint: abi <abi/4.0>, profile aisb-runtime %s flags=(unconfined) { userns, }", err, self)
+	case sysctl("kernel/unprivileged_userns_clone") == "0":
+		return fmt.Errorf("%w\nhint: user namespaces are off; turn them on: sudo sysctl kernel.unprivileged_userns_clone=1", err)
+	case sysctl("user/max_user_namespaces") == "0":
+		return fmt.Errorf("%w\nhint: user namespaces are off; turn them on: sudo sysctl user.max_user_namespaces=10000", err)
+	}
+	return err
+}
+
+// fence closes the container's network, and returns its lease on the gate.
+func (c *Container) fence(r Request, pid int) (_ *os.File, err error) {
+	plan := c.Plan()
+	leases := c.dir.Name()
+	if plan.Network.Shared {
+		lock, err := c.store.lockLeases()
+		if err != nil {
+			return nil, err
+		}
+		defer lock.Close()
+		leases = lock.Name()
+	}
+	if c.state.Lease, err = gateproc.LeasePath(leases, gateproc.NetnsOf(pid)); err != nil {
+		return nil, err
+	}
+	if err := c.save(); err != nil {
+		return nil, err
+	}
+	admission, err := gateproc.Admit(gateproc.Member{
+		ID: c.ID, Pid: pid, Lease: c.state.Lease, Network: plan.Network,
+		Inherit:   plan.Policy.Net == "" && len(plan.Policy.Allow)+len(plan.Policy.Deny) == 0,
+		Joined:    plan.Network.Shared && c.netnsPath() != "",
+		HostAddrs: r.Host.Addrs, Log: c.Run().GateLog(),
+	})
+	if err != nil {
+		return nil, err
+	}
+	if c.gate = admission.Gate; admission.Network.String() != plan.Network.String() {
+		plan.Network = admission.Network
+		if err := c.save(); err != nil {
+			admission.Lease.Close()
+			return nil, err
+		}
+	}
+	return admission.Lease, nil
+}
+
+// netnsPath returns the path of the network namespace that the container joined.
+func (c *Container) netnsPath() string {
+	ns, _ := spec.Namespace(c.Plan().Spec, specs.NetworkNamespace)
+	return ns.Path
+}
+
+func (s Store) lockLeases() (*os.File, error) {
+	if err := os.MkdirAll(s.dir(leasesName), 0o700); err != nil {
+		return nil, err
+	}
+	return files.Lock(s.dir(leasesName), unix.LOCK_EX)
+}
+
+func (c *Container) watch(pid int, lease *os.File) error {
+	config := monitor.Config{
+		ID: c.ID, Root: c.store.Root, RunDir: c.state.RunDir,
+		Timeout: time.Duration(c.Plan().Limits.Timeout), Cgroups: c.state.CgroupPaths,
+	}
+	if c.owner != nil {
+		config.Owner = c.owner.Name()
+	}
+	cmd, err := monitor.Start(config, c.dir.Name(), pid, lease)
+	if err != nil {
+		return err
+	}
+	c.monitorExited = make(chan struct{})
+	go func() {
+		_ = cmd.Wait() // however it ends, the container is no longer watched
+		close(c.monitorExited)
+	}()
+	return nil
+}
+
+// abandon undoes a Create that failed.
+func (c *Container) abandon(first *Process) error {
+	defer c.Close()
+	if first != nil {
+		first.abort()
+	}
+	if c.state.RunDir != "" && c.Plan().Door != spec.DoorEngine {
+		defer os.RemoveAll(c.state.RunDir)
+	}
+	return c.destroy()
+}

@@ -1,0 +1,153 @@
+package container
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/opencontainers/cgroups"
+	"github.com/opencontainers/cgroups/manager"
+	"github.com/opencontainers/runc/libcontainer"
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/gateproc"
+	"github.com/aisb-runtime/aisb-runtime/internal/monitor"
+)
+
+// Delete removes a container in whatever state a crash left it. Without force
+// it refuses one that runs.
+func (s Store) Delete(id string, force bool) error {
+	c, err := s.open(id)
+	if err == nil {
+		defer c.Close()
+		err = c.locked(func() error { return c.delete(force) })
+	}
+	if force && errors.Is(err, ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// Destroy ends the container and removes it. It can be repeated.
+func (c *Container) Destroy() error {
+	if err := c.locked(func() error { return c.delete(true) }); !errors.Is(err, ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// Keep leaves a foreground container for a later delete.
+func (c *Container) Keep() error { return os.Remove(c.path(ownerName)) }
+
+func (c *Container) delete(force bool) error {
+	if c.inner == nil {
+		// Engines give all their runtimes one directory.
+		if files.Exists(c.path("state.json")) {
+			return fmt.Errorf("%w: %s belongs to another runtime", ErrNotExist, c.ID)
+		}
+		if err := c.load(); err != nil && !errors.Is(err, ErrNotExist) && (!force || c.state.Version > stateVersion) {
+			return err
+		}
+	}
+	if c.inner != nil && !force {
+		if status, err := c.inner.Status(); err != nil {
+			return err
+		} else if status != libcontainer.Stopped && status != libcontainer.Created {
+			return fmt.Errorf("cannot delete container %s that is not stopped: %s\nhint: end it first, or use --force", c.ID, status)
+		}
+	}
+	return c.destroy()
+}
+
+// destroy undoes each step of Create that was taken. The directory goes last,
+// so that a call that fails or is killed can be made again.
+func (c *Container) destroy() error {
+	if err := c.kill(); err != nil {
+		return err
+	}
+	monitor.Wait(c.dir.Name())
+	if err := c.releaseNetwork(); err != nil {
+		return err
+	}
+	var hookErr error
+	if c.inner != nil {
+		// Once libcontainer's state is gone, only a poststop hook can have failed.
+		if hookErr = c.inner.Destroy(); hookErr != nil && files.Exists(c.path(innerName+"/"+c.ID)) {
+			return hookErr
+		}
+	} else if err := c.destroyCgroup(); err != nil {
+		return err
+	}
+	if err := os.RemoveAll(c.store.Rootfs(c.ID)); err != nil {
+		return err
+	}
+	return errors.Join(hookErr, os.RemoveAll(c.dir.Name()))
+}
+
+// kill ends the container's processes, and waits until they are gone.
+func (c *Container) kill() error {
+	if c.inner == nil {
+		return nil
+	}
+	return retry("the container's processes do not end", func() (bool, error) {
+		status, err := c.inner.Status()
+		if err != nil || status == libcontainer.Stopped {
+			return true, err
+		}
+		// A paused container whose first process is dead has nothing to signal.
+		return errors.Is(c.inner.Signal(unix.SIGKILL), libcontainer.ErrNotRunning), nil
+	})
+}
+
+// destroyCgroup covers a runtime that died before libcontainer saved its state.
+func (c *Container) destroyCgroup() error {
+	if c.state.Cgroup == nil {
+		return nil
+	}
+	c.state.Cgroup.Resources = &cgroups.Resources{}
+	m, err := manager.NewWithPaths(c.state.Cgroup, c.state.CgroupPaths)
+	if err != nil {
+		return err
+	}
+	// Our process there exits by itself, its parent being gone. Any other is
+	// not ours to kill: the spec may have named a cgroup that is in use.
+	if retry("", func() (bool, error) {
+		pids, _ := m.GetAllPids() // no cgroup has none
+		return len(pids) == 0, nil
+	}) != nil {
+		return nil
+	}
+	return m.Destroy()
+}
+
+func (c *Container) releaseNetwork() error {
+	if c.state.Lease == "" {
+		return nil
+	}
+	if c.Plan().Network.Shared {
+		lock, err := c.store.lockLeases()
+		if err != nil {
+			return err
+		}
+		defer lock.Close()
+	}
+	last, err := gateproc.Release(c.state.Lease, c.netnsPath())
+	if last && c.gate != nil {
+		_ = c.gate.Wait() // only to reap it
+	}
+	return err
+}
+
+// retry calls done until it says so, for some ten seconds.
+func retry(failure string, done func() (bool, error)) error {
+	deadline := time.Now().Add(10 * time.Second)
+	for pause := 200 * time.Microsecond; time.Now().Before(deadline); pause = min(2*pause, 50*time.Millisecond) {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		time.Sleep(pause)
+	}
+	return errors.New(failure)
+}

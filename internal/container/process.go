@@ -1,0 +1,119 @@
+package container
+
+import (
+	"errors"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/opencontainers/runc/libcontainer"
+	"github.com/opencontainers/runc/libcontainer/utils"
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/initproc"
+	"github.com/aisb-runtime/aisb-runtime/internal/monitor"
+	"github.com/aisb-runtime/aisb-runtime/internal/stdio"
+)
+
+// Process is a process that was started in a container.
+type Process struct {
+	// Pid is its pid on the host.
+	Pid   int
+	inner *libcontainer.Process
+	// container is set for a container's first process.
+	container *Container
+
+	// These are set in the foreground.
+	streams *stdio.Streams
+	signals chan os.Signal
+	// init is a socket to a sandbox's PID 1.
+	init *os.File
+}
+
+// Wait relays a foreground process's streams and signals until it ends, and
+// returns its status as a shell would.
+func (p *Process) Wait() (status int, err error) {
+	if err := p.streams.Attach(); err != nil {
+		p.abort()
+		return 0, err
+	}
+	defer p.streams.Close()
+
+	exited := make(chan *os.ProcessState, 1)
+	go func() {
+		state, _ := p.inner.Wait() // a failing status is no error of ours
+		exited <- state
+	}()
+	// PID 1 drops the signals that come before it is ready for them.
+	signals, reports := p.signals, p.reports()
+	if reports != nil {
+		signals = nil
+	}
+	var monitorExited <-chan struct{}
+	if p.container != nil {
+		monitorExited = p.container.monitorExited
+	}
+	var kill <-chan time.Time
+	hungUp := p.streams.HungUp
+	for {
+		select {
+		case state := <-exited:
+			if state == nil {
+				return 0, errors.New("lost track of the container's process")
+			}
+			if monitorExited != nil {
+				<-monitorExited // it records the outcome first
+			}
+			return utils.ExitStatus(unix.WaitStatus(state.Sys().(syscall.WaitStatus))), nil
+		case report := <-reports:
+			if signals = p.signals; report == initproc.Suspended {
+				p.streams.Suspend()
+				p.signal(unix.SIGCONT)
+			}
+		case sig := <-signals:
+			if sig == unix.SIGWINCH || sig == unix.SIGCONT {
+				if p.streams.Resume(); p.streams.HasTerminal() {
+					continue // resizing the terminal signals the process
+				}
+			}
+			if p.signal(sig); sig == unix.SIGHUP && kill == nil {
+				kill = time.After(monitor.Grace)
+			}
+		case <-hungUp:
+			hungUp, kill = nil, time.After(monitor.Grace)
+			p.signal(unix.SIGHUP)
+		case <-kill:
+			p.signal(unix.SIGKILL)
+		case <-monitorExited:
+			// Either the container has ended, or nothing enforces its timeout.
+			monitorExited = nil
+			p.signal(unix.SIGKILL)
+		}
+	}
+}
+
+// reports returns what a sandbox's PID 1 says, or nil if there is none.
+func (p *Process) reports() <-chan byte {
+	if p.init == nil {
+		return nil
+	}
+	reports := make(chan byte)
+	go func() {
+		var report [1]byte
+		for n, _ := p.init.Read(report[:]); n > 0; n, _ = p.init.Read(report[:]) {
+			reports <- report[0]
+		}
+	}()
+	return reports
+}
+
+func (p *Process) signal(sig os.Signal) { _ = p.inner.Signal(sig) } // it may have just exited
+
+// abort ends a process that will not be waited for.
+func (p *Process) abort() {
+	p.signal(unix.SIGKILL)
+	_, _ = p.inner.Wait() // only to reap it
+	if p.streams != nil {
+		p.streams.Close()
+	}
+}

@@ -1,0 +1,195 @@
+package container
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"slices"
+	"strconv"
+
+	"github.com/opencontainers/runc/libcontainer/utils"
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/initproc"
+	"github.com/aisb-runtime/aisb-runtime/internal/monitor"
+	"github.com/aisb-runtime/aisb-runtime/internal/stdio"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// IO says how a process is connected to its caller.
+type IO struct {
+	// Detach hands the process our own stdio and does not wait for it.
+	Detach bool
+	// ConsoleSocket and PidfdSocket are sent the process's terminal and pidfd.
+	ConsoleSocket, PidfdSocket string
+	PidFile                    string
+	// Files become descriptors 3 and up.
+	Files []*os.File
+}
+
+func (io IO) check(p *specs.Process) error {
+	switch wanted := io.Detach && p.Terminal; {
+	case wanted && io.ConsoleSocket == "":
+		return errors.New("cannot allocate a terminal for a detached process without --console-socket\nhint: give that flag, or set process.terminal to false")
+	case !wanted && io.ConsoleSocket != "":
+		return errors.New("--console-socket needs a process that is detached and has a terminal")
+	}
+	return nil
+}
+
+func (io IO) writePid(pid int) error {
+	if io.PidFile == "" {
+		return nil
+	}
+	return files.Replace(io.PidFile, []byte(strconv.Itoa(pid)), 0o644)
+}
+
+// Exec starts a further process in the container, under the same policy.
+// cgroups names sub-cgroups for it, by controller.
+func (c *Container) Exec(asked *specs.Process, io IO, cgroups map[string]string) (*Process, error) {
+	plan := c.Plan()
+	if user := plan.Spec.Process.User; plan.Door == spec.DoorSandbox &&
+		(asked.User.UID != user.UID || asked.User.GID != user.GID || len(asked.User.AdditionalGids) > 0) {
+		return nil, fmt.Errorf("a sandbox has one user, %d:%d\nhint: drop --user and --additional-gids", user.UID, user.GID)
+	}
+	hardened, err := spec.HardenProcess(asked, plan.Policy)
+	if err != nil {
+		return nil, err
+	}
+	if err := io.check(hardened); err != nil {
+		return nil, err
+	}
+	// Before the monitor is there, neither is the fence.
+	if !monitor.WasStarted(c.dir.Name()) {
+		return nil, errors.New("cannot exec in a container that is not fully created")
+	}
+	p, err := c.spawn(hardened, io, cgroups, false)
+	if err != nil {
+		return nil, err
+	}
+	if err := io.writePid(p.Pid); err != nil {
+		p.abort()
+		return nil, err
+	}
+	return p, nil
+}
+
+// spawn has libcontainer start a hardened process: the first, or an exec.
+func (c *Container) spawn(process *specs.Process, io IO, cgroups map[string]string, first bool) (_ *Process, err error) {
+	p := &Process{}
+	if first {
+		p.container = c
+	}
+	if !io.Detach {
+		// Signals that come from here on are kept for the process.
+		p.signals = make(chan os.Signal, 32)
+		signal.Notify(p.signals, slices.DeleteFunc(slices.Clone(initproc.Forwarded), isNohup)...)
+		signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
+		if p.streams, err = c.streams(process); err != nil {
+			return nil, err
+		}
+		defer func() {
+			if err != nil {
+				p.streams.Close()
+			}
+		}()
+	}
+	extra := io.Files
+	if c.Plan().Door == spec.DoorSandbox {
+		if process, extra, err = c.throughInit(p, process, extra, first); err != nil {
+			return nil, err
+		}
+	}
+	if p.inner, err = convert(process); err != nil {
+		return nil, err
+	}
+	p.inner.Init, p.inner.ExtraFiles, p.inner.SubCgroupPaths = first, extra, cgroups
+	if err := p.connect(io); err != nil {
+		return nil, err
+	}
+	err = c.inner.Start(p.inner)
+	for _, f := range append(extra, p.inner.ConsoleSocket, p.inner.PidfdSocket) {
+		f.Close()
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.Pid, err = p.inner.Pid()
+	return p, err
+}
+
+func isNohup(sig os.Signal) bool { return sig == unix.SIGHUP && signal.Ignored(sig) }
+
+func (c *Container) streams(p *specs.Process) (*stdio.Streams, error) {
+	sandbox, config := c.Plan().Door == spec.DoorSandbox, c.inner.Config()
+	uid := int(p.User.UID)
+	if sandbox {
+		uid = 0 // outside the nested namespace
+	}
+	uid, err := config.HostUID(uid)
+	if err != nil {
+		return nil, err
+	}
+	if p.Terminal {
+		return stdio.Terminal(uid, sandbox)
+	}
+	return stdio.Pipes(uid)
+}
+
+// throughInit routes a sandbox's process through our own steps inside it.
+func (c *Container) throughInit(p *Process, process *specs.Process, extra []*os.File, first bool) (*specs.Process, []*os.File, error) {
+	launch := initproc.Launch{Process: process, Files: extra}
+	if process.Terminal && p.streams != nil {
+		launch.Stderr = p.streams.Stderr
+	}
+	if !first {
+		pid, err := c.pid()
+		if err != nil {
+			return nil, nil, err
+		}
+		return launch.Exec(pid)
+	}
+	ours, theirs, err := utils.NewSockPair("init")
+	if err != nil {
+		return nil, nil, err
+	}
+	p.init = ours
+	return launch.Init(theirs)
+}
+
+func (p *Process) connect(io IO) (err error) {
+	inner := p.inner
+	if inner.PidfdSocket, err = dial(io.PidfdSocket); err != nil {
+		return err
+	}
+	switch s := p.streams; {
+	case s != nil && s.Console != nil:
+		inner.ConsoleSocket = s.Console
+		if size := stdio.Size(); size != nil {
+			inner.ConsoleHeight, inner.ConsoleWidth = uint16(size.Height), uint16(size.Width)
+		}
+	case s != nil:
+		inner.Stdin, inner.Stdout, inner.Stderr = s.Stdin, s.Stdout, s.Stderr
+	case io.ConsoleSocket != "":
+		inner.ConsoleSocket, err = dial(io.ConsoleSocket)
+	default:
+		inner.Stdin, inner.Stdout, inner.Stderr = os.Stdin, os.Stdout, os.Stderr
+	}
+	return err
+}
+
+func dial(path string) (*os.File, error) {
+	if path == "" {
+		return nil, nil
+	}
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: path})
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	return conn.File()
+}

@@ -1,0 +1,215 @@
+// Package container takes a hardened plan through libcontainer, and keeps the
+// state that later calls need. Start at [Store.Create].
+//
+// A container's directory holds:
+//
+//	aisb.json      the plan, and what is needed to clean up half-way through
+//	libcontainer/  libcontainer's own state
+//	monitor        a FIFO to the monitor
+//	owner          locked by a foreground caller for as long as it lives
+//	resolv.conf    names the gate's resolver
+//
+// A lock on the directory orders the calls that change the container.
+package container
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/sirupsen/logrus"
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
+)
+
+const (
+	stateName  = "aisb.json"
+	innerName  = "libcontainer"
+	ownerName  = "owner"
+	resolvName = "resolv.conf"
+	// leasesName holds the leases of namespaces that containers may share.
+	leasesName = ".net"
+)
+
+// ErrNotExist is worded as runc words it, because engines match on the text.
+var ErrNotExist = errors.New("container does not exist")
+
+// Store is a state directory, which other runtimes may use too.
+type Store struct{ Root string }
+
+func checkID(id string) error {
+	odd := func(r rune) bool {
+		return (r < '0' || r > '9') && (r|0x20 < 'a' || r|0x20 > 'z') && !strings.ContainsRune("_+-.", r)
+	}
+	if id == "" || id[0] == '.' || len(id) > 200 || strings.ContainsFunc(id, odd) {
+		return fmt.Errorf("%q is not a valid container id\nhint: use up to 200 letters, digits and _+-. and do not start with a dot", id)
+	}
+	return nil
+}
+
+func (s Store) dir(id string) string { return filepath.Join(s.Root, id) }
+
+// uniqueName differs between containers that have one id in two stores.
+func (s Store) uniqueName(id string) string {
+	sum := sha256.Sum256([]byte(s.Root))
+	return fmt.Sprintf("%s-%x", id, sum[:4])
+}
+
+// Rootfs returns where a sandbox's generated root goes. Root's sandboxes run as
+// another user, who could not reach it in a store that is private.
+func (s Store) Rootfs(id string) string {
+	if host.Privileged() {
+		return filepath.Join(files.Real(host.SystemRunDir), ".rootfs-"+s.uniqueName(id))
+	}
+	return filepath.Join(files.Real(s.Root), id, "rootfs")
+}
+
+// claim makes the directory of a new container, and returns it locked.
+func (s Store) claim(id string, foreground bool) (*Container, error) {
+	if err := s.prepare(); err != nil {
+		return nil, fmt.Errorf("prepare the state directory: %w\nhint: name one of your own with --root", err)
+	}
+	// Under this lock no sweep sees a directory before its owner has it.
+	store, err := files.Lock(s.Root, unix.LOCK_EX)
+	if err != nil {
+		return nil, err
+	}
+	defer store.Close()
+	if err := s.sweep(); err != nil {
+		return nil, err
+	}
+	if err := os.Mkdir(s.dir(id), 0o700); errors.Is(err, fs.ErrExist) {
+		return nil, fmt.Errorf("container with given ID already exists: %s\nhint: choose another, or end that one: aisb-runtime delete --force %[1]s", id)
+	} else if err != nil {
+		return nil, err
+	}
+	c := &Container{ID: id, store: s}
+	c.dir, err = files.Lock(s.dir(id), unix.LOCK_EX)
+	if err == nil && foreground {
+		if c.owner, err = os.OpenFile(c.path(ownerName), os.O_CREATE, 0o600); err == nil {
+			err = files.Flock(c.owner, unix.LOCK_EX)
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, os.RemoveAll(s.dir(id)))
+	}
+	return c, nil
+}
+
+// prepare makes the store, and refuses one that another user made for us in /tmp.
+func (s Store) prepare() error {
+	if err := os.MkdirAll(s.Root, 0o700); err != nil {
+		return err
+	}
+	for _, stat := range []func(string) (fs.FileInfo, error){os.Lstat, os.Stat} {
+		info, err := stat(s.Root)
+		if err != nil {
+			return err
+		}
+		if uid := int(info.Sys().(*syscall.Stat_t).Uid); uid != os.Geteuid() && uid != 0 {
+			return fmt.Errorf("%s belongs to another user (uid %d)", s.Root, uid)
+		}
+	}
+	return nil
+}
+
+// Sweep deletes the foreground containers whose callers have died.
+func (s Store) Sweep() error {
+	store, err := files.Lock(s.Root, unix.LOCK_EX)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	return s.sweep()
+}
+
+func (s Store) sweep() error {
+	ids, err := s.ids()
+	for _, id := range ids {
+		c, openErr := s.open(id)
+		if openErr != nil {
+			continue // deleted meanwhile
+		}
+		if owner, locked := files.Lock(c.path(ownerName), unix.LOCK_SH|unix.LOCK_NB); locked == nil {
+			owner.Close()
+			if destroyErr := c.Destroy(); destroyErr != nil {
+				logrus.Warnf("clean up after %s, whose caller died: %v", id, destroyErr)
+			}
+		}
+		c.Close()
+	}
+	return err
+}
+
+func (s Store) ids() (ids []string, err error) {
+	entries, err := os.ReadDir(s.Root)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, entry := range entries {
+		if entry.IsDir() && checkID(entry.Name()) == nil {
+			ids = append(ids, entry.Name())
+		}
+	}
+	return ids, err
+}
+
+// open returns a container's directory, whatever state it is in.
+func (s Store) open(id string) (*Container, error) {
+	if err := checkID(id); err != nil {
+		return nil, err
+	}
+	dir, err := os.Open(s.dir(id))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w: %s", ErrNotExist, id)
+	}
+	return &Container{ID: id, store: s, dir: dir}, err
+}
+
+// Load returns a container that was created, waiting for one that is being.
+func (s Store) Load(id string) (*Container, error) {
+	c, err := s.open(id)
+	if err != nil {
+		return nil, err
+	}
+	// A hook that asks about its container must not wait for the lock that its
+	// own caller holds.
+	if err = c.load(); errors.Is(err, ErrNotExist) {
+		err = c.locked(c.load)
+	}
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// List returns the store's containers.
+func (s Store) List() (containers []*Container, err error) {
+	ids, err := s.ids()
+	for _, id := range ids {
+		if c, err := s.open(id); err == nil {
+			if c.load() == nil { // the rest are half made, or another runtime's
+				containers = append(containers, c)
+			}
+			c.Close()
+		}
+	}
+	return containers, err
+}
+
+// Owner returns the uid of whoever created the container, or -1.
+func (c *Container) Owner() int {
+	var st unix.Stat_t
+	if unix.Stat(c.store.dir(c.ID), &st) != nil {
+		return -1
+	}
+	return int(st.Uid)
+}

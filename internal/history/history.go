@@ -1,0 +1,147 @@
+// Package history keeps what outlives a container: where it ran, the gate's
+// log and why it ended. It is also how a container is found by someone who does
+// not know its engine's state directory.
+package history
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
+)
+
+const (
+	version = 1
+	// keep is how many runs are remembered, besides those that still exist.
+	keep = 500
+)
+
+// Run is the entry of one container.
+type Run struct {
+	Version int       `json:"version"`
+	ID      string    `json:"id"`
+	Created time.Time `json:"created"`
+	// Root is the state directory that holds the container.
+	Root string `json:"root"`
+	// Project is the directory that it was started from.
+	Project string `json:"project,omitempty"`
+	// Dir holds the entry's files.
+	Dir string `json:"-"`
+}
+
+// Outcome says which limits a container ran into.
+type Outcome struct {
+	TimedOut bool `json:"timedOut,omitempty"`
+	// OutOfMemory counts the processes killed for it.
+	OutOfMemory uint64 `json:"outOfMemory,omitempty"`
+	// ForksRefused counts the processes and threads that could not start.
+	ForksRefused uint64 `json:"forksRefused,omitempty"`
+}
+
+// Add makes the entry for a container. An engine restarts a container under
+// its old id, and asks to resume so that the log goes on.
+func Add(id, root, project string, resume bool) (Run, error) {
+	run := Run{version, id, time.Now().UTC(), root, project, filepath.Join(host.DataDir(), "runs", id)}
+	stale := run.Dir
+	if resume {
+		stale = run.outcomePath()
+	}
+	err := os.RemoveAll(stale)
+	if err == nil {
+		err = os.MkdirAll(run.Dir, 0o700)
+	}
+	if err == nil {
+		err = files.WriteJSON(filepath.Join(run.Dir, "run.json"), run)
+	}
+	if err != nil {
+		return run, fmt.Errorf("make a place for the gate's log: %w\nhint: set XDG_DATA_HOME to a writable directory with free space", err)
+	}
+	return run, nil
+}
+
+// GateLog returns the path of the gate's log.
+func (r Run) GateLog() string { return filepath.Join(r.Dir, "gate.jsonl") }
+
+func (r Run) outcomePath() string { return filepath.Join(r.Dir, "outcome.json") }
+
+// SetOutcome records why the container ended.
+func (r Run) SetOutcome(o Outcome) error { return files.WriteJSON(r.outcomePath(), o) }
+
+// Outcome returns what SetOutcome recorded.
+func (r Run) Outcome() (Outcome, error) {
+	o, err := files.ReadJSON[Outcome](r.outcomePath())
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil // it met no limit
+	}
+	return o, err
+}
+
+// Exists reports whether the container has not been deleted yet.
+func (r Run) Exists() bool { return files.Exists(filepath.Join(r.Root, r.ID)) }
+
+// list returns the entries whose id has a prefix, newest first.
+func list(prefix string, dataDirs ...string) (runs []Run) {
+	for _, data := range dataDirs {
+		entries, _ := os.ReadDir(filepath.Join(data, "runs")) // none yet is no error
+		for _, entry := range entries {
+			if !strings.HasPrefix(entry.Name(), prefix) {
+				continue
+			}
+			dir := filepath.Join(data, "runs", entry.Name())
+			if run, err := files.ReadJSON[Run](filepath.Join(dir, "run.json")); err == nil && run.Version <= version {
+				run.Dir = dir
+				runs = append(runs, run)
+			}
+		}
+	}
+	slices.SortFunc(runs, func(a, b Run) int { return b.Created.Compare(a.Created) })
+	return runs
+}
+
+// Find returns the run with an id, or the only one whose id starts with it.
+func Find(id string) (Run, error) {
+	runs := list(id, host.DataDirs()...)
+	if i := slices.IndexFunc(runs, func(r Run) bool { return r.ID == id }); i >= 0 {
+		return runs[i], nil
+	}
+	if len(runs) == 0 || id == "" {
+		return Run{}, fmt.Errorf("no container %q is known\nhint: give its id or the start of it, as the user that ran it (root, for Docker and Kubernetes)", id)
+	}
+	if i := slices.IndexFunc(runs, func(r Run) bool { return r.ID != runs[0].ID }); i >= 0 {
+		return Run{}, fmt.Errorf("%q is the start of both %s and %s\nhint: give more of the id", id, runs[0].ID, runs[i].ID)
+	}
+	return runs[0], nil
+}
+
+// Latest returns the newest run that was started from a directory.
+func Latest(project string) (Run, error) {
+	for _, run := range list("", host.DataDirs()...) {
+		if run.Project == project {
+			return run, nil
+		}
+	}
+	return Run{}, fmt.Errorf("no sandbox has run in %s\nhint: give the id of a container", project)
+}
+
+// Prune forgets the oldest deleted containers beside r, once there are a tenth
+// too many, so that most calls only count.
+func (r Run) Prune() error {
+	entries, err := os.ReadDir(filepath.Dir(r.Dir))
+	if err != nil || len(entries) <= keep+keep/10 {
+		return err
+	}
+	runs := list("", filepath.Dir(filepath.Dir(r.Dir)))
+	for _, old := range runs[min(keep, len(runs)):] {
+		if !old.Exists() {
+			err = errors.Join(err, os.RemoveAll(old.Dir))
+		}
+	}
+	return err
+}

@@ -1,0 +1,104 @@
+package host
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/moby/sys/userns"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/files"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// SystemRunDir is root's state directory.
+const SystemRunDir = "/run/aisb"
+
+// Privileged reports whether we are the machine's root, and not just the root
+// of a user namespace, as under rootless podman.
+func Privileged() bool { return os.Geteuid() == 0 && !userns.RunningInUserNS() }
+
+// Home returns the caller's home. A daemon may have no HOME.
+func Home() string {
+	if home := os.Getenv("HOME"); filepath.IsAbs(home) {
+		return filepath.Clean(home)
+	}
+	return AccountHome()
+}
+
+// AccountHome returns the home that the user database gives.
+func AccountHome() string {
+	if u, err := user.LookupId(strconv.Itoa(os.Geteuid())); err == nil && filepath.IsAbs(u.HomeDir) {
+		return filepath.Clean(u.HomeDir)
+	}
+	return "/nonexistent"
+}
+
+// xdg returns our directory under an XDG variable, which counts only if absolute.
+func xdg(variable string) string {
+	if dir := os.Getenv(variable); filepath.IsAbs(dir) {
+		return filepath.Join(dir, "aisb")
+	}
+	return ""
+}
+
+// RunDir returns the default directory for the state of containers.
+func RunDir() string {
+	if Privileged() {
+		return SystemRunDir
+	}
+	return cmp.Or(xdg("XDG_RUNTIME_DIR"), "/tmp/aisb-"+strconv.Itoa(os.Geteuid()))
+}
+
+// DataDir returns the directory for what outlives a container.
+func DataDir() string { return cmp.Or(xdg("XDG_DATA_HOME"), dataDirOf(Home())) }
+
+// DataDirs adds to DataDir where an engine, whose environment is not the
+// caller's, would have had us keep the same user's data.
+func DataDirs() []string {
+	return slices.Compact([]string{DataDir(), dataDirOf(Home()), dataDirOf(AccountHome())})
+}
+
+func dataDirOf(home string) string { return filepath.Join(home, ".local/share/aisb") }
+
+// ConfigFiles returns the paths of the host's configuration, weakest first.
+func ConfigFiles() []string {
+	own := cmp.Or(xdg("XDG_CONFIG_HOME"), filepath.Join(Home(), ".config/aisb"))
+	return []string{"/etc/aisb/config.toml", filepath.Join(own, "config.toml")}
+}
+
+// ReadConfig parses those of ConfigFiles that exist.
+func ReadConfig() ([]*spec.File, error) {
+	var config []*spec.File
+	for _, path := range ConfigFiles() {
+		// A dangling link is a file that the user believes to be in force.
+		if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		f, err := ReadPolicy(path)
+		if err != nil {
+			return nil, err
+		}
+		config = append(config, f)
+	}
+	return config, nil
+}
+
+// ReadPolicy parses one policy file.
+func ReadPolicy(path string) (*spec.File, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	data, err := files.ReadAtMost(path, int64(spec.MaxFileSize))
+	if err != nil {
+		return nil, fmt.Errorf("read the policy: %w\nhint: nothing runs without it; check the path and its permissions", err)
+	}
+	return spec.ParseFile(path, data)
+}

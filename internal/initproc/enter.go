@@ -1,0 +1,78 @@
+package initproc
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/moby/sys/capability"
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/confine"
+)
+
+// Enter gives up what the nested user namespace granted, and becomes the
+// command. It returns only on failure, and must run on a locked thread.
+func Enter(configFD string) (status int, err error) {
+	// Commands that already run here must not attach to us.
+	if err := confine.Thread.Prctl(unix.PR_SET_DUMPABLE, 0); err != nil {
+		return StatusFailed, err
+	}
+	if err := confine.Filter(closingFilter()); err != nil {
+		return StatusFailed, err
+	}
+	c, err := readCommand(configFD)
+	if err != nil {
+		return StatusFailed, err
+	}
+	if err := c.redirectStderr(); err != nil {
+		return StatusFailed, err
+	}
+	var keep confine.Capabilities
+	for _, known := range capability.ListKnown() {
+		if slices.Contains(c.Process.Capabilities.Bounding, "CAP_"+strings.ToUpper(known.String())) {
+			keep |= 1 << known
+		}
+	}
+	if err := errors.Join(confine.Thread.Bound(keep), confine.Thread.Keep(keep)); err != nil {
+		return StatusFailed, err
+	}
+	return execute(c.Process.Args, c.Process.Env)
+}
+
+func (c command) redirectStderr() error {
+	if c.Stderr == 0 {
+		return nil
+	}
+	return errors.Join(unix.Dup3(c.Stderr, unix.Stderr, 0), unix.Close(c.Stderr))
+}
+
+func execute(args, env []string) (status int, err error) {
+	for _, entry := range env {
+		if path, ok := strings.CutPrefix(entry, "PATH="); ok {
+			os.Setenv("PATH", path)
+		}
+	}
+	path, err := exec.LookPath(args[0])
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return statusNotFound, fmt.Errorf("%s: command not found in the sandbox\nhint: if it is installed outside /usr, show its directory with --tool DIR", args[0])
+	}
+	if err == nil || errors.Is(err, exec.ErrDot) {
+		err = syscall.Exec(path, args, env)
+	}
+	switch {
+	case errors.Is(err, unix.ENOEXEC): // a script without #!, which shells run too
+		err = syscall.Exec("/bin/sh", append([]string{"sh", path}, args[1:]...), env)
+	case errors.Is(err, unix.ENOENT):
+		return statusNotFound, fmt.Errorf("%s: its interpreter was not found in the sandbox\nhint: show the interpreter's directory with --tool DIR", args[0])
+	}
+	if lookup, ok := errors.AsType[*exec.Error](err); ok {
+		err = lookup.Err
+	}
+	return statusNotExecutable, fmt.Errorf("%s: not executable: %w", args[0], err)
+}

@@ -1,0 +1,49 @@
+package initproc
+
+import (
+	"slices"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+)
+
+// Loosen returns profile with the two calls that lead into the nested user
+// namespace allowed. Both steps load closingFilter before a command runs.
+func Loosen(profile *specs.LinuxSeccomp) *specs.LinuxSeccomp {
+	const otherNamespaces = unix.CLONE_NEWNS | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC |
+		unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWCGROUP
+	loose := *profile
+	loose.Syscalls = append(slices.Clip(loose.Syscalls),
+		specs.LinuxSyscall{Names: []string{"setns"}, Action: specs.ActAllow},
+		specs.LinuxSyscall{Names: []string{"clone"}, Action: specs.ActAllow, Args: []specs.LinuxSeccompArg{
+			{Index: 0, Op: specs.OpMaskedEqual, Value: otherNamespaces | unix.CLONE_NEWUSER, ValueTwo: unix.CLONE_NEWUSER},
+		}},
+	)
+	return &loose
+}
+
+// closingFilter undoes Loosen. It also keeps the set-user-id bit off files: the
+// project is the caller's, so such a file would lend the caller's uid to anyone
+// on the host who runs it.
+func closingFilter() *specs.LinuxSeccomp {
+	has := func(index uint, bits uint64) specs.LinuxSeccompArg {
+		return specs.LinuxSeccompArg{Index: index, Op: specs.OpMaskedEqual, Value: bits, ValueTwo: bits}
+	}
+	deny := func(names []string, args ...specs.LinuxSeccompArg) specs.LinuxSyscall {
+		return specs.LinuxSyscall{Names: names, Action: specs.ActErrno, Args: args}
+	}
+	calls := []specs.LinuxSyscall{
+		deny([]string{"setns"}),
+		deny([]string{"clone"}, has(0, unix.CLONE_NEWUSER)),
+		deny([]string{"chmod", "fchmod", "creat", "mknod"}, has(1, unix.S_ISUID)),
+		deny([]string{"fchmodat", "fchmodat2", "mknodat"}, has(2, unix.S_ISUID)),
+		// Its mode is behind a pointer. Callers fall back to openat.
+		{Names: []string{"openat2"}, Action: specs.ActErrno, ErrnoRet: new(uint(unix.ENOSYS))},
+	}
+	for _, creates := range []uint64{unix.O_CREAT, unix.O_TMPFILE} {
+		calls = append(calls,
+			deny([]string{"open"}, has(1, creates), has(2, unix.S_ISUID)),
+			deny([]string{"openat"}, has(2, creates), has(3, unix.S_ISUID)))
+	}
+	return &specs.LinuxSeccomp{DefaultAction: specs.ActAllow, Syscalls: calls}
+}

@@ -1,0 +1,165 @@
+// Package stdio connects a foreground container to its caller's streams.
+//
+// The container gets pipes or a terminal of its own, never the caller's
+// descriptors: through /proc/self/fd it could reopen a file for writing, and
+// through a terminal it could outlast the run.
+package stdio
+
+import (
+	"errors"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+)
+
+// Streams relays one process's input and output.
+type Streams struct {
+	// Stdin, Stdout and Stderr are the process's ends of its pipes. With a
+	// terminal only Stderr can be set.
+	Stdin, Stdout, Stderr *os.File
+	// Console is the socket over which the process sends its terminal.
+	Console *os.File
+	// HungUp is closed when the caller's terminal goes away.
+	HungUp chan struct{}
+
+	input    *os.File
+	console  *os.File
+	terminal *os.File
+	saved    *term.State
+	outputs  []*os.File
+	copying  sync.WaitGroup
+}
+
+// Interactive reports whether the caller sits at a terminal.
+func Interactive() bool {
+	return term.IsTerminal(unix.Stdin) && term.IsTerminal(unix.Stdout) && !inBackground()
+}
+
+// inBackground reports whether reading standard input would stop us.
+func inBackground() bool {
+	foreground, err := unix.IoctlGetInt(unix.Stdin, unix.TIOCGPGRP)
+	return err == nil && foreground != unix.Getpgrp()
+}
+
+// Pipes returns streams for a process that runs on the host as uid.
+func Pipes(uid int) (_ *Streams, err error) {
+	s := &Streams{}
+	if s.Stdin, s.input, err = pipe(uid); err != nil {
+		return nil, err
+	}
+	if s.Stdout, err = s.output(os.Stdout, uid); err != nil {
+		return nil, err
+	}
+	// One pipe keeps the order of two streams that go to one place.
+	if s.Stderr = s.Stdout; !sameFile(os.Stdout, os.Stderr) {
+		s.Stderr, err = s.output(os.Stderr, uid)
+	}
+	return s, err
+}
+
+// pipe makes a pipe that uid owns, or /dev/stdout would not open for it.
+func pipe(uid int) (r, w *os.File, err error) {
+	if r, w, err = os.Pipe(); err == nil && os.Geteuid() == 0 {
+		err = r.Chown(uid, -1)
+	}
+	return r, w, err
+}
+
+func sameFile(a, b *os.File) bool {
+	infoA, errA := a.Stat()
+	infoB, errB := b.Stat()
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// output returns the writing end of a pipe that is copied to dst.
+func (s *Streams) output(dst *os.File, uid int) (*os.File, error) {
+	r, w, err := pipe(uid)
+	if err == nil {
+		s.copyOut(dst, r)
+	}
+	return w, err
+}
+
+func (s *Streams) copyOut(dst, src *os.File) {
+	s.outputs = append(s.outputs, src)
+	s.copying.Go(func() {
+		// Closing passes a broken pipe on to the process.
+		defer src.Close()
+		if _, err := io.Copy(dst, struct{ io.Reader }{src}); errors.Is(err, os.ErrDeadlineExceeded) {
+			drain(dst, src)
+		}
+	})
+}
+
+// drain copies what src holds now. A process that stays behind may keep it
+// open, and may keep writing, so this neither waits nor goes on for ever.
+func drain(dst, src *os.File) {
+	raw, err := src.SyscallConn()
+	if err != nil {
+		return
+	}
+	_ = raw.Control(func(fd uintptr) { // fails only once src is closed
+		buf := make([]byte, 64<<10)
+		for left := 1 << 20; left > 0; { // the largest pipe that a process can ask for
+			n, _ := unix.Read(int(fd), buf)
+			if n <= 0 {
+				return
+			}
+			if _, err := dst.Write(buf[:n]); err != nil {
+				return
+			}
+			left -= n
+		}
+	})
+}
+
+// Attach begins to relay, once the process has its ends.
+func (s *Streams) Attach() error {
+	s.closeTheirs()
+	if s.console != nil {
+		return s.attachTerminal()
+	}
+	go func() {
+		defer s.input.Close()
+		_, _ = io.Copy(s.input, patientStdin{}) // a process need not read its input
+	}()
+	return nil
+}
+
+func (s *Streams) closeTheirs() {
+	for _, f := range []*os.File{s.Stdin, s.Stdout, s.Stderr, s.Console} {
+		f.Close()
+	}
+}
+
+// Close copies the last output of a process that has ended, and restores the
+// caller's terminal.
+func (s *Streams) Close() {
+	s.closeTheirs()
+	for _, f := range s.outputs {
+		_ = f.SetReadDeadline(time.Now()) // it may be closed already
+	}
+	s.copying.Wait()
+	s.restore()
+}
+
+// patientStdin reads standard input, but not a terminal from the background,
+// which would stop the job for input that its command may never want.
+type patientStdin struct{}
+
+func (patientStdin) Read(p []byte) (int, error) {
+	for {
+		_, err := unix.Poll([]unix.PollFd{{Fd: int32(unix.Stdin), Events: unix.POLLIN}}, -1)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		}
+		if !inBackground() {
+			return os.Stdin.Read(p)
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+}

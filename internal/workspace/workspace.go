@@ -1,0 +1,169 @@
+// Package workspace decides what a sandbox sees of the host: the project, the
+// system, toolchains, and nothing else.
+package workspace
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/initproc"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// sandboxID is the host's uid and gid of a sandbox that root starts. As host
+// uid 0 it would own /proc/sys and the device nodes. The id lies in a range
+// that neither distributions nor systemd hand out.
+const sandboxID = 2_000_000_000
+
+// Request describes a sandbox to lay out.
+type Request struct {
+	Policy spec.Policy
+	Host   spec.Host
+	// Command is what to run; empty is a shell.
+	Command []string
+	// Rootfs is where the generated root will go, and StateRoot holds the
+	// state of all containers.
+	Rootfs, StateRoot string
+	// PolicyFile is the file that the caller named, if any.
+	PolicyFile string
+}
+
+// Workspace is a planned sandbox. Nothing of it exists until Furnish.
+type Workspace struct {
+	Layout   spec.Layout
+	Warnings []string
+
+	Request
+	self string
+	// tools are the host's directories and files that are shown as toolchains.
+	tools []string
+	// links are made in the generated root: path to target.
+	links map[string]string
+}
+
+// Plan lays out a sandbox for the project in the working directory.
+func Plan(r Request) (*Workspace, error) {
+	project, err := unix.Getwd() // unlike $PWD, it has no links
+	if err != nil {
+		return nil, fmt.Errorf("find the project directory: %w", err)
+	}
+	w := &Workspace{Request: r, links: map[string]string{}}
+	w.Layout = spec.Layout{Root: r.Rootfs, User: r.Host.User, Dir: project, Args: slices.Clone(r.Command)}
+	if host.Privileged() {
+		w.Layout.User = spec.User{UID: sandboxID, GID: sandboxID}
+	}
+	if w.self, err = os.Executable(); err != nil {
+		return nil, err
+	}
+	if len(r.Command) == 0 {
+		w.Layout.Args = []string{shell()}
+	}
+	for _, step := range []func() error{w.checkProject, w.showSystem, w.showTools, w.showProject, w.protect, w.checkMountPoints} {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	w.setEnvironment()
+	return w, nil
+}
+
+// shell returns the caller's shell if the sandbox will have it.
+func shell() string {
+	for _, path := range []string{os.Getenv("SHELL"), "/bin/bash"} {
+		if filepath.IsAbs(path) && files.Exists(path) && isSystem(files.Real(path)) {
+			return path
+		}
+	}
+	return "/bin/sh"
+}
+
+func (w *Workspace) checkProject() error {
+	const hint = "\nhint: change to the project's own directory first"
+	project := w.Layout.Dir
+	for _, home := range []string{w.Host.Home, host.AccountHome()} {
+		if files.Within(files.Real(home), project) {
+			return fmt.Errorf("the project %s is refused: it is or holds your home directory"+hint, project)
+		}
+	}
+	if err := checkDestination(project); err != nil {
+		return fmt.Errorf("the project %s is refused: %w"+hint, project, err)
+	}
+	for _, dir := range w.private() {
+		if files.Within(dir, project) || files.Within(project, dir) {
+			return fmt.Errorf("the project %s is refused: it overlaps this runtime's own data in %s"+hint, project, dir)
+		}
+	}
+	return nil
+}
+
+// checkDestination refuses a path inside that would cover the sandbox's own.
+func checkDestination(path string) error {
+	for _, own := range []string{"/usr", "/etc", "/dev", spec.SandboxHome, initproc.Path} {
+		if files.Within(own, path) {
+			return fmt.Errorf("it would cover the sandbox's %s", own)
+		}
+	}
+	for _, own := range []string{"/proc", "/sys", filepath.Dir(initproc.Path)} {
+		if files.Within(path, own) {
+			return fmt.Errorf("it lies in the sandbox's %s", own)
+		}
+	}
+	return nil
+}
+
+func (w *Workspace) showProject() error {
+	if err := w.bind(w.Layout.Dir, w.Layout.Dir, true); err != nil {
+		return err
+	}
+	for _, m := range w.Policy.Mounts {
+		err := checkDestination(m.Destination)
+		if err == nil {
+			err = w.bind(m.Source, m.Destination, m.Writable)
+		}
+		if err != nil {
+			return fmt.Errorf("mount %s at %s: %w\nhint: write --mount SRC[:DST][:rw], with a source that exists", m.Source, m.Destination, err)
+		}
+	}
+	return nil
+}
+
+// bind shows a path of the caller's. Root's sandbox runs as another user, so
+// there the mount presents the path's owner as that user.
+func (w *Workspace) bind(source, destination string, writable bool) error {
+	b := spec.Bind{Source: files.Real(source), Destination: destination, Writable: writable}
+	info, err := os.Stat(b.Source)
+	if err != nil {
+		return err
+	}
+	if host.Privileged() && (writable || mapsOwners(b.Source)) {
+		stat := info.Sys().(*syscall.Stat_t)
+		b.Owner = &spec.User{UID: stat.Uid, GID: stat.Gid}
+	}
+	w.Layout.Binds = append(w.Layout.Binds, b)
+	return nil
+}
+
+// bindPublic is bind for what anyone may read, which needs no mapping.
+func (w *Workspace) bindPublic(source, destination string) error {
+	if info, err := os.Stat(source); err != nil || info.Mode()&0o005 != 0o005 {
+		return w.bind(source, destination, false)
+	}
+	w.Layout.Binds = append(w.Layout.Binds, spec.Bind{Source: files.Real(source), Destination: destination})
+	return nil
+}
+
+// mapsOwners reports whether path is on a file system known to have idmapped
+// mounts. Elsewhere, a read-only mount shows what is readable by all.
+func mapsOwners(path string) bool {
+	var fs unix.Statfs_t
+	return unix.Statfs(path, &fs) == nil && slices.Contains([]uint32{
+		unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC,
+	}, uint32(fs.Type))
+}
