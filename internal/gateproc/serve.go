@@ -154,7 +154,7 @@ func gateFilter() *specs.LinuxSeccomp {
 		Names: []string{
 			"accept4", "bind", "connect", "getpeername", "getsockname", "getsockopt", "setsockopt", "shutdown",
 			"recvfrom", "recvmsg", "sendmsg", "sendto",
-			"close", "fcntl", "fstat", "lseek", "pipe2", "pread64", "read", "splice", "write", "writev",
+			"close", "dup3", "fcntl", "fstat", "lseek", "pipe2", "pread64", "read", "splice", "write", "writev",
 			"epoll_create1", "epoll_ctl", "epoll_pwait", "epoll_wait", "eventfd2", "poll", "ppoll",
 			"brk", "madvise", "mmap", "mprotect", "munmap",
 			"clock_gettime", "clock_nanosleep", "exit", "exit_group", "futex", "getpid", "getrandom", "gettid",
