@@ -48,6 +48,8 @@ func Sandbox(l Layout, p Policy) *specs.Spec {
 		s.Process.User = specs.User{UID: SandboxUID, GID: SandboxUID}
 	}
 	s.Linux.MaskedPaths = l.Hidden
+	// On cgroup v1 this is a tmpfs that "ro" does not reach, and the sandbox's user owns it.
+	s.Linux.ReadonlyPaths = []string{"/sys/fs/cgroup"}
 
 	s.Mounts = append(s.Mounts, tmpfs("/var/tmp", "mode=1777"), tmpfs(SandboxHome, "mode=700"))
 	for _, b := range l.Binds {
