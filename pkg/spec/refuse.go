@@ -57,7 +57,8 @@ func checkPrivileged(s *specs.Spec, _ Policy, _ Host) error {
 
 func checkNamespaces(s *specs.Spec, p Policy, h Host) error {
 	for _, kind := range []specs.LinuxNamespaceType{
-		specs.MountNamespace, specs.PIDNamespace, specs.IPCNamespace, specs.UTSNamespace, specs.NetworkNamespace,
+		// A pod's hostNetwork shares the UTS namespace too, so the network is named first.
+		specs.MountNamespace, specs.NetworkNamespace, specs.PIDNamespace, specs.IPCNamespace, specs.UTSNamespace,
 	} {
 		if _, own := Namespace(s, kind); own && !slices.Contains(h.Joined, kind) {
 			continue
