@@ -95,6 +95,7 @@ func (c *Container) load() (err error) {
 		return fmt.Errorf("container %s has state version %d, and this release reads %d\nhint: use the release that created it", c.ID, c.state.Version, stateVersion)
 	}
 	if err == nil {
+		c.state.Cgroup.Resources = &cgroups.Resources{} // JSON drops an empty one, and managers need it
 		c.inner, err = libcontainer.Load(c.path(innerName), c.ID)
 	}
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, libcontainer.ErrNotExist) {

@@ -6,7 +6,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/opencontainers/cgroups"
 	"github.com/opencontainers/cgroups/manager"
 	"github.com/opencontainers/runc/libcontainer"
 	"golang.org/x/sys/unix"
@@ -106,7 +105,6 @@ func (c *Container) destroyCgroup() error {
 	if c.state.Cgroup == nil {
 		return nil
 	}
-	c.state.Cgroup.Resources = &cgroups.Resources{}
 	m, err := manager.NewWithPaths(c.state.Cgroup, c.state.CgroupPaths)
 	if err != nil {
 		return err
