@@ -41,15 +41,16 @@ type Result struct {
 
 type engine struct {
 	config    func() (string, error)
-	reload    string
+	reload    string // after installing
+	restart   string // after uninstalling: a reload does not notice a key that is gone
 	takesArgs bool
 	edit      func(text string, o Options) (string, error)
 }
 
 var engines = map[string]engine{
-	"docker":     {fixed("/etc/docker/daemon.json"), "systemctl reload docker", true, editDocker},
-	"podman":     {podmanConfig, "", false, editPodman},
-	"containerd": {fixed("/etc/containerd/config.toml"), "systemctl restart containerd", false, editContainerd},
+	"docker":     {fixed("/etc/docker/daemon.json"), "systemctl reload docker", "systemctl restart docker", true, editDocker},
+	"podman":     {podmanConfig, "", "", false, editPodman},
+	"containerd": {fixed("/etc/containerd/config.toml"), "systemctl restart containerd", "systemctl restart containerd", false, editContainerd},
 }
 
 func fixed(path string) func() (string, error) {
@@ -104,6 +105,9 @@ func (e engine) apply(o Options) (Result, error) {
 		return r, nil
 	}
 	r.Diff, r.Reload = string(diff.Diff(o.Config, text, o.Config, []byte(edited))), e.reload
+	if o.Uninstall {
+		r.Reload = e.restart
+	}
 	if !o.DryRun {
 		bom := f.data[:len(f.data)-len(text)]
 		r.Backup, err = f.replace(append(bytes.Clone(bom), edited...))
