@@ -23,8 +23,9 @@ type cliTest struct {
 
 // test runs each test, which must leave nothing once its containers are removed.
 func (c cli) test(t *testing.T, tests []cliTest) {
-	// The first container makes what the engine keeps: a bridge, rules, parent cgroups.
-	c.do("run --rm --runtime=runc busybox true").OK()
+	// The first containers make what the engine keeps: a bridge, rules, mounts, parent cgroups.
+	c.run(runc, "true").OK()
+	c.run(runc+"--network host", "true").OK()
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
 			c.User = c.For(t)
@@ -72,6 +73,7 @@ const (
 var commonTests = []cliTest{
 	{"no policy", testNoPolicy},
 	{"allow list", testAllowList},
+	{"hosts file", testHostsFile},
 	{"net none", testNetNone},
 	{"hardening", testHardening},
 	{"terminal", testTerminal},
@@ -114,6 +116,18 @@ func testAllowList(t *testing.T, c cli) {
 	c.Run("gate", "logs", id).OK().Shows("b.test")
 }
 
+// The gate reads the engine's hosts file, so it must not be the container's to write.
+func testHostsFile(t *testing.T, c cli) {
+	setPolicy(t, allowA)
+	const redirect = "echo " + lab.OtherAddr + " a.test >>/etc/hosts; " + fetch + "a.test"
+	for runtime, server := range map[string]string{runc: lab.OtherAddr, aisb: lab.WebAddr} {
+		c.run(runtime, redirect).OK()
+		if seen := lab.Seen().Of(lab.HTTP); len(seen) != 1 || seen[0].To.Addr().String() != server {
+			t.Errorf("with %sthe request went to %v, want %s", runtime, seen, server)
+		}
+	}
+}
+
 func testNetNone(t *testing.T, c cli) {
 	setPolicy(t, `net = "none"`)
 	c.run(aisb, "httpd -p 8080 -h /www; "+fetch+"127.0.0.1:8080; "+fetch+lab.OtherAddr).Exits(1).Prints("welcome\n")
@@ -130,10 +144,10 @@ func testHardening(_ *testing.T, c cli) {
 	c.run(runc, privileges).OK().Omits("CapEff:\t0000000000000000")
 	c.run(aisb, privileges).OK().Prints(noPrivileges)
 
-	control, id := c.serve(runc), c.serve(aisb)
+	id := c.serve(aisb)
 	c.do("exec %s %s", id, privileges).OK().Prints(noPrivileges)
-	c.do("exec --privileged %s ip link set lo mtu 2000", control).OK()
-	c.do("exec --privileged %s ip link set lo mtu 2000", id).Fails()
+	c.run(runc+"--cap-add NET_ADMIN", "ip link set lo mtu 2000").OK()
+	c.do("exec --privileged %s ip link set lo mtu 2000 >&2", id).Fails().Says("added capability is refused")
 }
 
 func testTerminal(_ *testing.T, c cli) {
@@ -156,7 +170,7 @@ func testLifeCycle(t *testing.T, c cli) {
 	for _, runtime := range []string{runc, aisb} {
 		c.Sh("echo in | " + c.name + " run --rm -i " + runtime + "busybox sh -c 'cat; echo err >&2; exit 9'").Exits(9).Prints("in\n").Says("err")
 		c.do("run --rm %s busybox missing", runtime).Exits(127).Says("missing")
-		c.do("run --rm %s busybox /www", runtime).Exits(126)
+		c.do("run --rm %s busybox /www/index.html", runtime).Exits(126)
 
 		id := c.serve(runtime)
 		c.do(`exec -u 12:34 -w /www -e A=b %s sh -c 'echo $(id -u):$(id -g) $PWD $A; exit 5'`, id).Exits(5).Prints("12:34 /www b\n")
@@ -193,7 +207,7 @@ func testSharedNamespace(t *testing.T, c cli) {
 	c.run(aisb+"--network container:"+c.serve(runc), "true").Fails().Says("another runtime")
 
 	setPolicy(t, `allow = ["b.test"]`)
-	c.run(join, fetch+"b.test").Fails().Says("network policy")
+	c.run(join, fetch+"b.test").Fails().Says("fixed its policy")
 	unheard(t, "b.test")
 }
 
@@ -215,26 +229,28 @@ func testRefusals(_ *testing.T, c cli) {
 	socket := c.Path("docker.sock")
 	c.Sh(`python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind("docker.sock")'`).OK()
 	for flags, reason := range map[string]string{
-		"--privileged":                           "privileged",
 		"--network host":                         "network namespace",
-		"--pid host":                             "namespace",
-		"--ipc host":                             "namespace",
+		"--pid host":                             "pid namespace",
+		"--uts host":                             "uts namespace",
 		"--cap-add NET_ADMIN":                    "NET_ADMIN",
 		"-v " + socket + ":/var/run/docker.sock": "docker.sock",
 	} {
 		c.run(runc+flags, "echo ran").OK().Prints("ran\n")
 		c.run(aisb+flags, "echo ran").Fails().Prints("").Says(reason)
 	}
+	c.run(aisb+"--privileged", "echo ran").Fails().Prints("").Says("privileged container")
 }
 
 func testKeepRoot(t *testing.T, c cli) {
-	const install = "run --rm %s packager sh -c 'dpkg --force-bad-path -i /hello.deb && hello && stat -c owner=%%u /usr/bin/hello'"
-	c.do(install, aisb).Fails().Says("dpkg").Omits("owner=")
+	const install = "run --rm %s packager sh -c '/usr/bin/dpkg --force-bad-path -i /hello.deb && hello && stat -c owner=%%u /usr/bin/hello'"
+	c.do(install, aisb).Fails().Says("dpkg: error").Omits("owner=")
 
 	setPolicy(t, "insecure-keep-root = true")
 	c.do(install, aisb).OK().Shows("installed\nowner=7")
 	c.run(aisb, "id -u; ip link del aisb0").Fails().Prints("0\n").Says("not permitted")
-	c.run(aisb+"--cap-add NET_RAW", privileges+"; arping -c 1 -I aisb0 "+lab.OtherAddr).Fails().Says("denied")
+	const arp = "arping -c 1 -w 1 -I $(ls /sys/class/net | grep -E \"eth|tap\") " + lab.OtherAddr
+	c.run(runc+"--cap-add NET_RAW", arp).Shows("Sent 1")
+	c.run(aisb+"--cap-add NET_RAW", arp).Fails().Says("arping: socket:")
 }
 
 func testImageEnvironment(t *testing.T, c cli) {

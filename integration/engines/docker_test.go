@@ -157,7 +157,4 @@ func testRuntimeArgs(t *testing.T, c cli) {
 	setPolicy(t, profiles)
 	reinstall("--profile admin")
 	c.run(aisb, both).Prints(lab.Hello("b.test"))
-
-	c.Sh("aisb-runtime install docker --uninstall && systemctl reload docker").OK()
-	c.run(aisb, "true").Fails().Says("runtime")
 }

@@ -207,6 +207,7 @@ func testPodRefusals(_ *testing.T, k cluster) {
 	pods := overreaching(beyondAnyTenant)
 	pods[pod{name: "host-network", spec: "hostNetwork: true"}] = "network namespace"
 	pods[pod{name: "capable", spec: "restartPolicy: Never", app: "securityContext: {capabilities: {add: [NET_ADMIN]}}"}] = "NET_ADMIN"
+	pods[pod{name: "privileged", spec: "restartPolicy: Never", app: "securityContext: {privileged: true}"}] = "privileged container"
 	k.refuses(pods)
 }
 
