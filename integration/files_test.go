@@ -17,7 +17,7 @@ func TestOnlyTheProjectIsWritable(t *testing.T) {
 		u.Sh("cat old dir/file; stat -c %u:%g old dir dir/file | uniq").OK().
 			Prints(fmt.Sprintf("from the host\nmore\nnew\n%d:%[1]d\n", u.UID))
 
-		u.Sandbox(`for dir in . ~ /tmp / /usr /usr/bin /etc /etc/ssl/certs ..; do
+		u.Sandbox(`for dir in . ~ /tmp / /usr /usr/bin /etc /etc/ssl/certs /sys/fs/cgroup ..; do
 				touch $dir/.probe 2>/dev/null && rm $dir/.probe && echo $dir
 			done; cat ../sibling/file; ls /etc/shadow /run/testhost`).
 			Prints(".\n/home/sandbox\n/tmp\n")
