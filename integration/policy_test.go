@@ -115,8 +115,12 @@ func TestInspect(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		u = u.With("TOKEN=hush")
 		data := u.Mkdir("~/data")
-		flags := []string{"--allow", "a.test", "--deny", "b.test", "--env", "TOKEN", "--mount", data, "--pids", "77", "--allow-unenforced"}
-		want := []string{"a.test", "b.test", "TOKEN", data, u.Project, "/usr", "77"}
+		flags := []string{"--allow", "a.test", "--deny", "b.test", "--env", "TOKEN", "--mount", data, "--pids", "7777", "--allow-unenforced"}
+		limit := "7777"
+		if u.Rootless() {
+			limit = "not enforced"
+		}
+		want := []string{"a.test", "b.test", "TOKEN", data, u.Project, "/usr", limit}
 
 		leaks := lab.Snapshot(t, u.StateRoot, u.Home+"/.local/share/aisb/runs")
 		u.Run(append([]string{"inspect"}, flags...)...).OK().Shows(want...).Omits("hush")
