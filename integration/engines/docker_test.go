@@ -36,6 +36,7 @@ func startDocker(t testing.TB, root *lab.User) cli {
 }
 
 var dockerTests = []cliTest{
+	{"everyday flags", testEverydayFlags},
 	{"pause", testPause},
 	{"update", testUpdate},
 	{"top", testTop},
@@ -44,6 +45,16 @@ var dockerTests = []cliTest{
 	{"internal network", testInternalNetwork},
 	{"network connect", testNetworkConnect},
 	{"runtimeArgs", testRuntimeArgs},
+}
+
+func testEverydayFlags(t *testing.T, c cli) {
+	setPolicy(t, `allow = ["a.test", "added"]`)
+	c.Write("volume/file", "mounted\n")
+	flags := "--init --read-only --tmpfs /scratch -m 64m --cpus 0.5 -u 1000 --hostname box --add-host added:" + lab.WebAddr +
+		" --dns " + lab.DNSAddr + " -v " + c.Path("volume") + ":/volume:ro"
+	const script = "set -e; hostname; cat /volume/file; touch /scratch/file; httpd -h /www; " +
+		fetch + "localhost; " + fetch + "a.test; " + fetch + "added"
+	c.run(aisb+flags, script).OK().Prints(c.run(runc+flags, script).OK().Stdout)
 }
 
 func testPause(_ *testing.T, c cli) {

@@ -62,6 +62,7 @@ func startPodman(t *testing.T, set string, rootless bool) cli {
 
 var podmanTests = slices.Concat(commonTests, annotationTests, []cliTest{
 	{"pod", testPod},
+	{"service names", testServiceNames},
 	{"uidmap", testUIDMap},
 })
 
@@ -71,6 +72,17 @@ func testPod(t *testing.T, c cli) {
 	defer c.do("pod rm -f -t 0 team")
 	c.serve(aisb + "--pod team")
 	c.run(aisb+"--pod team", fetch+"127.0.0.1:8080; "+fetch+"a.test; "+fetch+"b.test").Exits(1).Prints("welcome\n" + lab.Hello("a.test"))
+	unheard(t, "b.test")
+}
+
+func testServiceNames(t *testing.T, c cli) {
+	const network, all = "--network team ", fetch + "web:8080; " + fetch + "a.test; " + fetch + "b.test"
+	c.do("network create team").OK()
+	c.serve(aisb + network + "--name web")
+	c.run(runc+network, all).OK()
+	lab.Seen()
+	setPolicy(t, `allow = ["web:8080", "a.test"]`)
+	c.run(aisb+network, all).Exits(1).Prints("welcome\n" + lab.Hello("a.test"))
 	unheard(t, "b.test")
 }
 
