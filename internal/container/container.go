@@ -51,6 +51,7 @@ type Container struct {
 	// These are set only in the process that created the container.
 	owner         *os.File
 	monitorExited chan struct{}
+	monitorErr    error
 	gate          *exec.Cmd
 }
 

@@ -215,7 +215,7 @@ func (c *Container) watch(pid int, lease *os.File) error {
 	}
 	c.monitorExited = make(chan struct{})
 	go func() {
-		_ = cmd.Wait() // however it ends, the container is no longer watched
+		c.monitorErr = cmd.Wait()
 		close(c.monitorExited)
 	}()
 	return nil

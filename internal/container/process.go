@@ -8,6 +8,7 @@ import (
 
 	"github.com/opencontainers/runc/libcontainer"
 	"github.com/opencontainers/runc/libcontainer/utils"
+	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/initproc"
@@ -87,6 +88,9 @@ func (p *Process) Wait() (status int, err error) {
 		case <-monitorExited:
 			// Either the container has ended, or nothing enforces its timeout.
 			monitorExited = nil
+			if p.container.monitorErr != nil {
+				logrus.Warnf("the monitor failed (%v), so the container was ended", p.container.monitorErr)
+			}
 			p.signal(unix.SIGKILL)
 		}
 	}

@@ -72,7 +72,7 @@ func (m Member) startGate() (*exec.Cmd, error) {
 	if m.Network.Shared {
 		enter(netns)
 	}
-	cmd.Env = []string{confine.Joining(join...)}
+	cmd.Env = []string{confine.Joining(join...), confine.Forgoing}
 
 	report, err := cmd.StderrPipe()
 	if err != nil {

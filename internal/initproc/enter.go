@@ -20,10 +20,10 @@ import (
 // command. It returns only on failure, and must run on a locked thread.
 func Enter(configFD string) (status int, err error) {
 	// Commands that already run here must not attach to us.
-	if err := confine.Thread.Prctl(unix.PR_SET_DUMPABLE, 0); err != nil {
+	if err := confine.Hide(); err != nil {
 		return StatusFailed, err
 	}
-	if err := confine.Filter(closingFilter()); err != nil {
+	if err := closingFilter().Load(); err != nil {
 		return StatusFailed, err
 	}
 	c, err := readCommand(configFD)
@@ -39,7 +39,7 @@ func Enter(configFD string) (status int, err error) {
 			keep |= 1 << known
 		}
 	}
-	if err := errors.Join(confine.Thread.Bound(keep), confine.Thread.Keep(keep)); err != nil {
+	if err := errors.Join(confine.Bound(keep), confine.Keep(keep)); err != nil {
 		return StatusFailed, err
 	}
 	return execute(c.Process.Args, c.Process.Env)

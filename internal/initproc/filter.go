@@ -2,9 +2,12 @@ package initproc
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/confine"
 )
 
 // Loosen returns profile with the two calls that lead into the nested user
@@ -25,25 +28,23 @@ func Loosen(profile *specs.LinuxSeccomp) *specs.LinuxSeccomp {
 // closingFilter undoes Loosen. It also keeps the set-user-id bit off files: the
 // project is the caller's, so such a file would lend the caller's uid to anyone
 // on the host who runs it.
-func closingFilter() *specs.LinuxSeccomp {
-	has := func(index uint, bits uint64) specs.LinuxSeccompArg {
-		return specs.LinuxSeccompArg{Index: index, Op: specs.OpMaskedEqual, Value: bits, ValueTwo: bits}
+func closingFilter() confine.Filter {
+	has := func(index uint, bits uint64) confine.Arg { return confine.Arg{Index: index, Mask: bits, Value: bits} }
+	deny := func(calls string, args ...confine.Arg) confine.Rule {
+		return confine.Rule{Calls: strings.Fields(calls), Errno: unix.EPERM, Args: args}
 	}
-	deny := func(names []string, args ...specs.LinuxSeccompArg) specs.LinuxSyscall {
-		return specs.LinuxSyscall{Names: names, Action: specs.ActErrno, Args: args}
-	}
-	calls := []specs.LinuxSyscall{
-		deny([]string{"setns"}),
-		deny([]string{"clone"}, has(0, unix.CLONE_NEWUSER)),
-		deny([]string{"chmod", "fchmod", "creat", "mknod"}, has(1, unix.S_ISUID)),
-		deny([]string{"fchmodat", "fchmodat2", "mknodat"}, has(2, unix.S_ISUID)),
+	rules := []confine.Rule{
+		deny("setns"),
+		deny("clone", has(0, unix.CLONE_NEWUSER)),
+		deny("chmod fchmod creat mknod", has(1, unix.S_ISUID)),
+		deny("fchmodat fchmodat2 mknodat", has(2, unix.S_ISUID)),
 		// Its mode is behind a pointer. Callers fall back to openat.
-		{Names: []string{"openat2"}, Action: specs.ActErrno, ErrnoRet: new(uint(unix.ENOSYS))},
+		{Calls: []string{"openat2"}, Errno: unix.ENOSYS},
 	}
 	for _, creates := range []uint64{unix.O_CREAT, unix.O_TMPFILE} {
-		calls = append(calls,
-			deny([]string{"open"}, has(1, creates), has(2, unix.S_ISUID)),
-			deny([]string{"openat"}, has(2, creates), has(3, unix.S_ISUID)))
+		rules = append(rules,
+			deny("open", has(1, creates), has(2, unix.S_ISUID)),
+			deny("openat", has(2, creates), has(3, unix.S_ISUID)))
 	}
-	return &specs.LinuxSeccomp{DefaultAction: specs.ActAllow, Syscalls: calls}
+	return confine.Filter{Rules: rules}
 }

@@ -48,6 +48,9 @@ const (
 	statusNotFound      = 127
 )
 
+// oneCPU keeps our threads few, since they count against the process limit.
+const oneCPU = "GOMAXPROCS=1"
+
 // usernsFD is where PID 1 holds the nested namespace for an exec to find.
 const usernsFD = 63
 
@@ -77,6 +80,7 @@ func (l Launch) Init(caller *os.File) (*specs.Process, []*os.File, error) {
 		// SETFCAP to map uid 0 into the nested namespace; SETPCAP to drop both.
 		caps := []string{"CAP_SETFCAP", "CAP_SETPCAP"}
 		p.Capabilities = &specs.LinuxCapabilities{Bounding: caps, Effective: caps, Permitted: caps}
+		p.Env = append(p.Env, confine.Forgoing)
 	}
 	return p, extra, err
 }
@@ -109,7 +113,7 @@ func (l Launch) wrap(verb string, caller *os.File) (*specs.Process, []*os.File, 
 		return nil, nil, err
 	}
 	p := *l.Process
-	p.Args, p.Env = []string{Path, verb, strconv.Itoa(pass(config))}, []string{"GOMAXPROCS=1", "HOME=/"}
+	p.Args, p.Env = []string{Path, verb, strconv.Itoa(pass(config))}, []string{oneCPU, "HOME=/"}
 	p.User, p.Capabilities = specs.User{Umask: p.User.Umask}, &specs.LinuxCapabilities{}
 	return &p, extra, nil
 }

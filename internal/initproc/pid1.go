@@ -80,7 +80,7 @@ func start(c command) (pid int, err error) {
 	defer ourEnd.Close()
 	user := c.Process.User
 	pid, err = syscall.ForkExec(Path, []string{Path, VerbEnter, strconv.Itoa(helper.FirstFile)}, &syscall.ProcAttr{
-		Env:   os.Environ(),
+		Env:   []string{oneCPU},
 		Files: []uintptr{0, 1, 2, childEnd.Fd()},
 		Sys: &syscall.SysProcAttr{
 			Cloneflags:  unix.CLONE_NEWUSER,
@@ -96,13 +96,7 @@ func start(c command) (pid int, err error) {
 		return 0, fmt.Errorf("start the command in a nested user namespace: %w\nhint: the sysctl user.max_user_namespaces must allow two for each sandbox", err)
 	}
 	spareThreads()
-	if err := errors.Join(
-		holdUserns(pid),
-		confine.Thread.Prctl(unix.PR_SET_DUMPABLE, 0),
-		confine.Process.Bound(0),
-		confine.Process.Keep(0),
-		confine.Filter(closingFilter()),
-	); err != nil {
+	if err := errors.Join(holdUserns(pid), confine.Hide(), confine.Keep(0), closingFilter().Load()); err != nil {
 		return 0, err
 	}
 	return pid, json.NewEncoder(ourEnd).Encode(c)

@@ -3,6 +3,7 @@ package fence
 import (
 	"errors"
 	"net/netip"
+	"time"
 
 	"github.com/google/nftables"
 	"golang.org/x/sys/unix"
@@ -102,8 +103,9 @@ func setFirewall(chains []chain) error {
 	if err != nil {
 		return explain("open nftables", err, "CONFIG_NF_TABLES")
 	}
-	// Closing waits for an RCU grace period, several times as long as Raise takes.
-	defer func() { go conn.CloseLasting() }() //nolint:errcheck // the transaction has its own result
+	// Closing at once would wait for an RCU grace period, several times as long as
+	// Raise takes, and hold up a caller that changes the credentials of all threads.
+	defer time.AfterFunc(100*time.Millisecond, func() { _ = conn.CloseLasting() })
 
 	table := &nftables.Table{Name: "aisb", Family: nftables.TableFamilyINet}
 	conn.DelTable(conn.AddTable(table)) // deleting a missing table is an error

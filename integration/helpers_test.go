@@ -1,0 +1,74 @@
+package integration
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	specs "github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/aisb-runtime/aisb-runtime/integration/lab"
+)
+
+// helperOf returns the pid of one of the runtime's own processes.
+func helperOf(t *testing.T, verb, id string) int {
+	t.Helper()
+	pids := lab.Running(t, "aisb-runtime "+verb+" "+id)
+	if len(pids) != 1 {
+		t.Fatalf("%s of %s is %v", verb, id, pids)
+	}
+	return pids[0]
+}
+
+func TestGateIsConfined(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		background(t, u, "box", "--allow", "a.test")
+		u.Run("exec", "box", "curl", "-sS", "http://a.test").OK().Prints(lab.Hello("a.test"))
+
+		// The monitor is the control: it keeps what the gate gives up.
+		for verb, want := range map[string]bool{"gate serve": true, "monitor": false} {
+			threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*", helperOf(t, verb, "box")))
+			lab.Check(t, err)
+			for _, thread := range threads {
+				status, err := os.ReadFile(thread + "/status")
+				lab.Check(t, err)
+				has := func(line string) bool { return strings.Contains(string(status), "\n"+line) }
+				root, _ := os.ReadDir(thread + "/root") // a removed directory may not even list
+				confined := len(root) == 0 && has("CapPrm:\t0000000000000000") && has("CapBnd:\t0000000000000000") &&
+					has("NoNewPrivs:\t1") && has("Seccomp:\t2") && !has("Uid:\t0\t") && !has("Groups:\t0 ")
+				if confined != want {
+					t.Errorf("%s: confined is %v, with %d files and the status\n%s", verb, confined, len(root), status)
+				}
+			}
+		}
+	})
+}
+
+func TestNothingRunsUnwatched(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		sandbox := u.Start(lab.SandboxArgs(idle, "--name", "foreground")...)
+		sandbox.Await("ready")
+		lab.Check(t, syscall.Kill(helperOf(t, "monitor", "foreground"), syscall.SIGKILL))
+		sandbox.Wait().Exits(killed).Says("monitor")
+
+		create(t, u, "created", u.Bundle("echo ran"))
+		lab.Check(t, syscall.Kill(helperOf(t, "monitor", "created"), syscall.SIGKILL))
+		lab.Eventually(t, "the gate to follow the monitor", func() bool { return len(lab.Running(t, "gate serve created")) == 0 })
+		oneError(t, u.Run("start", "created").Fails().Says("monitor"))
+		if status := stateOf(u, "created").Status; status != specs.StateCreated {
+			t.Errorf("the container is %s", status)
+		}
+	})
+}
+
+// On the host, such a file would run as the project's owner.
+func TestSetuidBitStaysOffTheProject(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		const script = `touch a; chmod 4755 a; python3 -c 'import os; os.open("b", os.O_CREAT, 0o4755)'; find . -perm -4000 | sort`
+		u.Sandbox(script).OK().Prints("").Says("not permitted")
+		u.Sh(script).OK().Prints("./a\n./b\n")
+	})
+}

@@ -1,0 +1,67 @@
+package confine
+
+/*
+#define _GNU_SOURCE
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+static void fail(const char *step)
+{
+	perror(step);
+	_exit(125);
+}
+
+// The kernel lets only a process with one thread enter a user namespace.
+static void join_namespaces(void)
+{
+	char *list = getenv("_AISB_JOIN"), *end;
+
+	for (; list != NULL && *list != '\0'; list = end) {
+		int fd = strtol(list, &end, 10);
+
+		if (end == list || setns(fd, 0) < 0)
+			fail("join a namespace of the container");
+		close(fd);
+	}
+}
+
+// These are set for one thread at a time and inherited by new ones. Later, each
+// of some forty calls would have to interrupt every thread.
+static void forgo_privileges(void)
+{
+	if (getenv("_AISB_FORGO") == NULL)
+		return;
+	for (int cap = 0, held; (held = prctl(PR_CAPBSET_READ, cap, 0, 0, 0)) >= 0; cap++)
+		if (held && prctl(PR_CAPBSET_DROP, cap, 0, 0, 0) < 0)
+			fail("empty the bounding set");
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_KEEPCAPS, 1, 0, 0, 0) < 0)
+		fail("set no-new-privileges");
+}
+
+// Go has several threads before main, so this runs before the Go runtime does.
+__attribute__((constructor)) static void before_threads(void)
+{
+	join_namespaces();
+	forgo_privileges();
+}
+*/
+import "C"
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Forgoing is the variable that makes a new process of this binary start with an
+// empty bounding set and no-new-privileges. It holds on to the capabilities
+// that it has, also across a change of uid, until it calls [Keep].
+const Forgoing = "_AISB_FORGO=1"
+
+// Joining returns the variable that makes a new process of this binary enter
+// the namespaces that it inherits as fds, in order.
+func Joining(fds ...int) string {
+	return "_AISB_JOIN=" + strings.Trim(fmt.Sprint(fds), "[]")
+}
