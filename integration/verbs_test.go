@@ -219,3 +219,15 @@ func TestAnotherRuntimesStateIsLeftAlone(t *testing.T) {
 		t.Error("it was deleted")
 	}
 }
+
+// A harness may share one root file system between users who cannot write it.
+func TestNamesResolveWithOrWithoutAResolvConf(t *testing.T) {
+	u := lab.AsUser(t)
+	bundle := u.Bundle("wget -qO- b.test; wget -qO- a.test", lab.Annotate("aisb.allow", "a.test"))
+	lab.Check(t, os.Chown(bundle+"/rootfs/etc", 0, 0))
+	u.Run("run", bundle).OK().Prints(lab.Hello("a.test")).Says("--allow b.test")
+
+	lab.Check(t, os.WriteFile(bundle+"/rootfs/etc/resolv.conf", []byte("nameserver 192.0.2.53\n"), 0o644))
+	u.Run("run", bundle).OK().Prints(lab.Hello("a.test")).Says("--allow b.test")
+	unseen(t, lab.Seen().Naming("b.test"))
+}

@@ -48,6 +48,7 @@ func (s Store) plan(r Request) (st state, err error) {
 	r.Host.Joined = host.JoinedNamespaces(r.Spec)
 	r.Host.EngineSockets = host.EngineSockets(r.Spec, r.Bundle)
 	r.Host.ResolvConf = filepath.Join(s.dir(r.ID), resolvName)
+	r.Host.NoResolvConf = r.Door != spec.DoorSandbox && host.LacksResolvConf(r.Spec, r.Bundle)
 	st.Plan, err = spec.Harden(r.Door, r.ID, r.Spec, r.Policy, r.Host)
 	return st, err
 }

@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"slices"
 
+	securejoin "github.com/cyphar/filepath-securejoin"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
@@ -84,11 +85,7 @@ func EngineSockets(s *specs.Spec, bundle string) (shown []string) {
 		if !spec.IsBind(m) {
 			continue
 		}
-		source := m.Source
-		if !filepath.IsAbs(source) {
-			source = filepath.Join(bundle, source)
-		}
-		source = files.Real(source)
+		source := files.Real(inBundle(bundle, m.Source))
 		if slices.ContainsFunc(engineSockets, func(name string) bool { return filepath.Base(name) == filepath.Base(source) }) {
 			shown = append(shown, source)
 		}
@@ -99,4 +96,20 @@ func EngineSockets(s *specs.Spec, bundle string) (shown []string) {
 		}
 	}
 	return shown
+}
+
+// LacksResolvConf reports whether the root file system of s has no /etc/resolv.conf.
+func LacksResolvConf(s *specs.Spec, bundle string) bool {
+	if s.Root == nil {
+		return false
+	}
+	path, err := securejoin.SecureJoin(inBundle(bundle, s.Root.Path), "/etc/resolv.conf")
+	return err == nil && !files.Exists(path)
+}
+
+func inBundle(bundle, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(bundle, path)
 }

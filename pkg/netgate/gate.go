@@ -90,11 +90,13 @@ func (g *Gate) Serve(s *fence.Sockets) error {
 		return errors.New("a gate in an engine's network namespace cannot reach the host's loopback\nhint: remove host-port")
 	}
 	listeners := slices.Concat(s.TCP, s.HostPorts)
-	failed := make(chan error, len(listeners)+1)
+	failed := make(chan error, len(listeners)+len(s.Resolvers()))
 	for _, l := range listeners {
 		go func() { failed <- g.accept(l) }()
 	}
-	go func() { failed <- g.dns.ServeUDP(s.DNS) }()
+	for _, c := range s.Resolvers() {
+		go func() { failed <- g.dns.ServeUDP(c) }()
+	}
 	return <-failed
 }
 

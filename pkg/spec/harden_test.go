@@ -87,15 +87,19 @@ func TestRefusals(t *testing.T) {
 			s.Linux.Resources.Devices = []specs.LinuxDeviceCgroup{{Allow: true, Access: "rwm"}}
 		},
 		"/run/docker.sock": func(_ *specs.Spec, h *spec.Host) { h.EngineSockets = []string{"/run/docker.sock"} },
-		"MemoryMax":        func(s *specs.Spec, _ *spec.Host) { s.Annotations = map[string]string{"org.systemd.property.MemoryMax": "1"} },
-		"pids.max":         func(s *specs.Spec, _ *spec.Host) { s.Linux.Resources.Unified = map[string]string{"pids.max": "max"} },
-		"netDevices":       func(s *specs.Spec, _ *spec.Host) { s.Linux.NetDevices = map[string]specs.LinuxNetDevice{"eth1": {}} },
-		"/second":          func(s *specs.Spec, _ *spec.Host) { s.Mounts = append(s.Mounts, specs.Mount{Type: "proc", Destination: "/second"}) },
-		"process.args":     func(s *specs.Spec, _ *spec.Host) { s.Process.Args = nil },
-		"no process":       func(s *specs.Spec, _ *spec.Host) { s.Process = nil },
-		"no linux":         func(s *specs.Spec, _ *spec.Host) { s.Linux = nil },
-		"ociVersion":       func(s *specs.Spec, _ *spec.Host) { s.Version = "2.0.0" },
-		"only be mapped":   func(s *specs.Spec, h *spec.Host) { s.Process.User.UID, h.User.UID = 5, 1000 },
+		"MemoryMax": func(s *specs.Spec, _ *spec.Host) {
+			s.Annotations = map[string]string{"org.systemd.property.MemoryMax": "1"}
+		},
+		"pids.max":   func(s *specs.Spec, _ *spec.Host) { s.Linux.Resources.Unified = map[string]string{"pids.max": "max"} },
+		"netDevices": func(s *specs.Spec, _ *spec.Host) { s.Linux.NetDevices = map[string]specs.LinuxNetDevice{"eth1": {}} },
+		"/second": func(s *specs.Spec, _ *spec.Host) {
+			s.Mounts = append(s.Mounts, specs.Mount{Type: "proc", Destination: "/second"})
+		},
+		"process.args":   func(s *specs.Spec, _ *spec.Host) { s.Process.Args = nil },
+		"no process":     func(s *specs.Spec, _ *spec.Host) { s.Process = nil },
+		"no linux":       func(s *specs.Spec, _ *spec.Host) { s.Linux = nil },
+		"ociVersion":     func(s *specs.Spec, _ *spec.Host) { s.Version = "2.0.0" },
+		"only be mapped": func(s *specs.Spec, h *spec.Host) { s.Process.User.UID, h.User.UID = 5, 1000 },
 	} {
 		s, h := engineSpec(), testHost
 		edit(s, &h)

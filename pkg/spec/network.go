@@ -20,6 +20,8 @@ type Network struct {
 	// Shared says that the namespace is an engine's. The gate then dials from
 	// that namespace, so it reaches no more than the container could have.
 	Shared bool `json:"shared,omitempty"`
+	// LoopbackDNS says that the container has no resolv.conf, and so asks 127.0.0.1.
+	LoopbackDNS bool `json:"loopbackDNS,omitempty"`
 	// ResolvConf and Hosts are the files of the network that the gate dials from.
 	ResolvConf string `json:"resolvConf,omitempty"`
 	Hosts      string `json:"hosts,omitempty"`
@@ -62,7 +64,13 @@ func (plan *Plan) planNetwork(h Host) error {
 	case n.Shared && len(n.HostPorts) > 0:
 		return errors.New("host-port is refused in an engine's network, which does not include the host's loopback\nhint: serve on an address that the container's network reaches, and allow that")
 	case n.Mode.Gated():
-		bindFile(s, h.ResolvConf, resolvConf)
+		// A root that is not the container's to write has no room for a new mount point.
+		plan.Network.LoopbackDNS = h.NoResolvConf && !slices.ContainsFunc(s.Mounts, func(m specs.Mount) bool {
+			return isAt(m, resolvConf) || isAt(m, "/etc")
+		})
+		if !plan.Network.LoopbackDNS {
+			bindFile(s, h.ResolvConf, resolvConf)
+		}
 		if n.Shared && n.Hosts != "" {
 			// The gate reads it too: a writer could give an allowed name any address.
 			bindFile(s, n.Hosts, hosts)

@@ -102,6 +102,8 @@ type Host struct {
 	EngineSockets []string
 	// ResolvConf is the path of a file that names the gate's resolver.
 	ResolvConf string
+	// NoResolvConf says that the root file system has none to mount it over.
+	NoResolvConf bool
 }
 
 // User is a uid and a gid.

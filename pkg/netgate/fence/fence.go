@@ -40,6 +40,8 @@ type Options struct {
 	Shared bool
 	// HostPorts are listened on at the namespace's 127.0.0.1 and ::1.
 	HostPorts []uint16
+	// LoopbackDNS is for programs with no resolv.conf, which ask 127.0.0.1.
+	LoopbackDNS bool
 }
 
 // Raise fences netns, replacing any earlier fence. If it fails, the firewall
@@ -86,6 +88,11 @@ func raise(netns *os.File, o Options, s *Sockets) error {
 	}
 	if err := routeFenced(families, o.Shared); err != nil {
 		return err
+	}
+	if o.LoopbackDNS {
+		if s.LoopbackDNS, err = listenDNS("127.0.0.1"); err != nil {
+			return err
+		}
 	}
 	return s.listenLoopback(o.HostPorts)
 }

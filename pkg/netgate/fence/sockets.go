@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -25,6 +26,8 @@ type Sockets struct {
 	// DNS receives IPv4 datagrams for port 53. Each comes with IP_PKTINFO, and
 	// its reply must be sent from the destination given there.
 	DNS *net.UDPConn
+	// LoopbackDNS is the like on 127.0.0.1, if Options asked for it.
+	LoopbackDNS *net.UDPConn
 	// HostPorts are the listeners that Options.HostPorts asked for.
 	HostPorts []*net.TCPListener
 }
@@ -38,12 +41,17 @@ func (s *Sockets) Close() {
 	for _, l := range s.HostPorts {
 		_ = l.Close()
 	}
-	if s.DNS != nil {
-		_ = s.DNS.Close()
+	for _, c := range s.Resolvers() {
+		_ = c.Close()
 	}
 }
 
-func (s *Sockets) listenEgress(families []family) error {
+// Resolvers returns the sockets that receive DNS queries.
+func (s *Sockets) Resolvers() []*net.UDPConn {
+	return slices.DeleteFunc([]*net.UDPConn{s.DNS, s.LoopbackDNS}, func(c *net.UDPConn) bool { return c == nil })
+}
+
+func (s *Sockets) listenEgress(families []family) (err error) {
 	for _, f := range families {
 		l, err := listenConfig(f.level, f.transparent).Listen(context.Background(), f.network, fmt.Sprint(":", relayPort))
 		if err != nil {
@@ -51,13 +59,17 @@ func (s *Sockets) listenEgress(families []family) error {
 		}
 		s.TCP = append(s.TCP, l.(*net.TCPListener))
 	}
+	s.DNS, err = listenDNS("")
+	return err
+}
+
+func listenDNS(addr string) (*net.UDPConn, error) {
 	c, err := listenConfig(unix.SOL_IP, unix.IP_TRANSPARENT, unix.IP_PKTINFO).
-		ListenPacket(context.Background(), "udp4", fmt.Sprint(":", dnsPort))
+		ListenPacket(context.Background(), "udp4", fmt.Sprint(addr, ":", dnsPort))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	s.DNS = c.(*net.UDPConn)
-	return nil
+	return c.(*net.UDPConn), nil
 }
 
 func (s *Sockets) listenLoopback(ports []uint16) error {
