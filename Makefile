@@ -10,6 +10,7 @@ GOBUILD := -trimpath -tags $(TAGS)
 SLOW := -trimpath -tags $(TAGS),slow
 
 DEV_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/aisb-dev
+RUNC := $(DEV_CACHE)/bench/runc
 LINTER_VERSION := v2.15.0
 LINTER := $(DEV_CACHE)/golangci-lint-$(LINTER_VERSION)/golangci-lint
 SCRIPTS = .ci/run $(shell grep -rIl '^\#!.*sh$$' hack)
@@ -23,7 +24,7 @@ TESTFLAGS ?=
 TESTHOST = PATH="$$($(GO) env GOROOT)/bin:$$PATH" GOMODCACHE="$$($(GO) env GOMODCACHE)" \
 	$(GO) test -count=1 -exec '"$(CURDIR)/hack/testhost"'
 
-.PHONY: build install test test-slow lint linter bench clean have-go test-deps
+.PHONY: build install test test-slow lint linter runc bench clean have-go test-deps
 
 build: have-go
 	@hack/deps build
@@ -36,18 +37,23 @@ test: test-deps
 	@hack/engine-deps
 	$(TESTHOST) $(GOBUILD) -timeout 15m $(TESTFLAGS) $(PKGS)
 
-test-slow: test-deps
+test-slow: test-deps runc
 	@hack/deps vm
 	@hack/vm build
 	$(TESTHOST) $(SLOW) -timeout 60m -run TestGuest $(TESTFLAGS) ./integration
+	@hack/oci-deps
+	LAB_RUNC="$(RUNC)" LAB_RUNTIME_TOOLS="$(DEV_CACHE)/runtime-tools" \
+		$(TESTHOST) $(SLOW) -timeout 30m -run TestValidation $(TESTFLAGS) ./integration
 	@hack/engine-deps slow
 	$(TESTHOST) $(SLOW) -timeout 30m -run TestCurrent $(TESTFLAGS) ./integration/engines
 
-# The runc to beat has our version of libcontainer, and is built as we are.
-bench: test-deps
-	GOBIN="$(DEV_CACHE)/bench" CGO_ENABLED=1 $(GO) install $(GOBUILD) $(STATIC) \
+# The runc to compare with has our version of libcontainer, and is built as we are.
+runc: have-go
+	GOBIN="$(dir $(RUNC))" CGO_ENABLED=1 $(GO) install $(GOBUILD) $(STATIC) \
 		"$$($(GO) list -m -f '{{.Path}}@{{.Version}}' github.com/opencontainers/runc)"
-	LAB_RUNC="$(DEV_CACHE)/bench/runc" $(TESTHOST) $(GOBUILD) -run '^$$' -bench . -benchtime 31x $(TESTFLAGS) ./integration
+
+bench: test-deps runc
+	LAB_RUNC="$(RUNC)" $(TESTHOST) $(GOBUILD) -run '^$$' -bench . -benchtime 31x $(TESTFLAGS) ./integration
 	@hack/engine-deps bench
 	$(TESTHOST) $(GOBUILD) -run '^$$' -bench . -benchtime 31x $(TESTFLAGS) ./integration/engines
 
