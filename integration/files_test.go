@@ -135,3 +135,22 @@ with multiprocessing.Pool(2) as pool:
 		}
 	})
 }
+
+// On the host, such a file would run as the project's owner.
+func TestSetuidBitStaysOffTheProject(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		const script = `touch a; chmod 4755 a; python3 -c 'import os; os.open("b", os.O_CREAT, 0o4755)'; find . -perm -4000 | sort`
+		u.Sandbox(script).OK().Prints("").Says("not permitted")
+		u.Sh(script).OK().Prints("./a\n./b\n")
+	})
+}
+
+func TestPlantedLinkChoosesNoMount(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u.Mkdir("../private")
+		u.Write("../private/key", "secret\n")
+		u.Sandbox("ln -s ../private data").OK()
+		oneError(t, u.Sandbox("cat /data/key", "--mount", "data:/data").Exits(ownError).Says("link"))
+		u.Sandbox("cat /data/key", "--mount", "../private:/data").OK().Prints("secret\n")
+	})
+}

@@ -42,6 +42,9 @@ func realPaths(paths []string) []string {
 func (w *Workspace) protect() error {
 	named := w.trusted()
 	trusted, private := realPaths(slices.Clone(named)), w.private()
+	for _, m := range w.Policy.Mounts {
+		named = append(named, m.Source)
+	}
 	hidden := slices.Concat(private, w.credentials())
 	for _, b := range slices.Clone(w.Layout.Binds) {
 		if i := slices.IndexFunc(private, func(dir string) bool { return files.Within(b.Source, dir) }); i >= 0 {
@@ -72,13 +75,13 @@ func inside(b spec.Bind, path string) string {
 	return filepath.Join(b.Destination, relative)
 }
 
-// checkLinks refuses a trusted path that is reached by a link in the writable
-// b: no mount can stop the sandbox from pointing the link elsewhere.
+// checkLinks refuses a path of the caller's that is reached by a link in the
+// writable b: no mount can stop a sandbox from pointing the link elsewhere.
 func checkLinks(b spec.Bind, paths []string) error {
 	for _, path := range paths {
 		for part := path; part != "/"; part = filepath.Dir(part) {
 			if _, err := os.Readlink(part); err == nil && files.Within(files.Real(filepath.Dir(part)), b.Source) {
-				return fmt.Errorf("%s must stay read-only, but the sandbox could redirect the link %s\nhint: use %s itself, or move the link out of %s",
+				return fmt.Errorf("%s is refused: a sandbox could have planted, or could redirect, the link %s\nhint: if you mean %s, name it; or move the link out of %s",
 					path, part, files.Real(path), b.Source)
 			}
 		}
