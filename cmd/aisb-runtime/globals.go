@@ -30,7 +30,7 @@ func (g *globals) register(flags *pflag.FlagSet) {
 	flags.StringVar(&g.policy, "policy", "", "read policy from a TOML `FILE`")
 	flags.StringVar(&g.profile, "profile", "", "use the [profile.`NAME`] table of the host's configuration")
 	flags.StringVar(&g.root, "root", host.RunDir(), "`DIR` for the state of containers")
-	flags.StringVar(&g.log, "log", "", "also write messages to `FILE`")
+	flags.StringVar(&g.log, "log", "", "write messages to `FILE`; errors still reach standard error")
 	flags.StringVar(&g.logFormat, "log-format", "text", "`FORMAT` of that file: text or json")
 	flags.BoolVar(&g.debug, "debug", false, "log more")
 	flags.BoolVar(&g.systemdCgroup, "systemd-cgroup", false, "the same as --cgroup-manager systemd")

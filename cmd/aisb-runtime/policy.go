@@ -38,11 +38,12 @@ func (f policyFlag) Type() string {
 	return f.key.Arg
 }
 
+// addPolicyFlags adds the keys that apply to a door, but for profile, which is global.
 func addPolicyFlags(cmd *cobra.Command, door spec.Door) *policyFlags {
 	p := &policyFlags{}
 	cmd.Flags().SortFlags = false
 	for _, key := range spec.Keys() {
-		if key.Name == "profile" || key.SandboxOnly && door != spec.DoorSandbox { // profile is a global flag
+		if key.Name == "profile" || key.SandboxOnly && door != spec.DoorSandbox || key.BundleOnly && door == spec.DoorSandbox {
 			continue
 		}
 		help := key.Help

@@ -45,7 +45,7 @@ func ParseFile(path string, data []byte) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if version, ok := top["version"]; ok && version != int64(fileVersion) {
+	if version, ok := top["version"]; ok && fmt.Sprint(version) != fmt.Sprint(fileVersion) {
 		return nil, fmt.Errorf("%s: version %v is not one that this release reads\nhint: write version = %d, or upgrade aisb-runtime", path, version, fileVersion)
 	}
 	delete(top, "version")

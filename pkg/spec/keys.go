@@ -21,6 +21,8 @@ type Key struct {
 	List bool
 	// SandboxOnly keys shape what a bundle brings with it.
 	SandboxOnly bool
+	// BundleOnly keys concern annotations or engines, which a sandbox has none of.
+	BundleOnly bool
 	// Tenant says what an annotation may do with the key. Empty is nothing.
 	Tenant string
 
@@ -112,11 +114,11 @@ var keys = []Key{{
 	set:    one(func(p *Policy) *string { return &p.Profile }, func(s string) (string, error) { return s, nil }),
 	Tenant: "if the profile says selectable = true", admit: admitProfile,
 }, {
-	Name: "ceiling", Arg: "RULE", List: true,
+	Name: "ceiling", Arg: "RULE", List: true, BundleOnly: true,
 	Help: "a rule that the allow rules of annotations must stay within",
 	set:  many(func(p *Policy) *[]rule.Rule { return &p.Ceiling }, rule.Parse),
 }, {
-	Name: "uplink", Arg: "FROM", Default: "engine",
+	Name: "uplink", Arg: "FROM", Default: "engine", BundleOnly: true,
 	Help: "where the gate dials from when create makes a new network namespace: engine (that namespace) or host",
 	set:  one(func(p *Policy) *bool { return &p.HostUplink }, parseUplink),
 }, {
