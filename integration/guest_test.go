@@ -3,7 +3,7 @@
 package integration
 
 import (
-	"bytes"
+	"io"
 	"os"
 	"os/exec"
 	"regexp"
@@ -45,11 +45,12 @@ func boot(t *testing.T, kernelParameters, script string) {
 	vm := exec.Command(checkout+"/hack/vm", "run", share, "sh", "-c",
 		"cp * /root && cd /root && export LAB_RUNTIME=/root/aisb-runtime && "+script)
 	vm.Env = append(os.Environ(), "VM_APPEND="+kernelParameters, "VM_TIMEOUT=1800")
-	output, err := vm.CombinedOutput()
-	t.Logf("%s", output)
-	lab.Check(t, err)
+	var output strings.Builder
+	vm.Stdout = io.MultiWriter(&output, t.Output())
+	vm.Stderr = vm.Stdout
+	lab.Check(t, vm.Run())
 	for _, name := range regexp.MustCompile(`Test\w+`).FindAllString(script, -1) {
-		if !bytes.Contains(output, []byte("--- PASS: "+name+" ")) {
+		if !strings.Contains(output.String(), "--- PASS: "+name+" ") {
 			t.Errorf("%s did not run", name)
 		}
 	}

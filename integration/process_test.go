@@ -2,6 +2,7 @@ package integration
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -75,11 +76,23 @@ func TestKilledRuntimeLeavesNothing(t *testing.T) {
 	})
 }
 
+// runtimeProcesses returns the runtime and its helpers. It goes by the program,
+// as the arguments of the tests' own ancestors may hold that name too.
+func runtimeProcesses(t *testing.T) []int {
+	var pids []int
+	for _, p := range lab.Processes(t) {
+		if filepath.Base(p.Args[0]) == filepath.Base(lab.Runtime) {
+			pids = append(pids, p.Pid)
+		}
+	}
+	return pids
+}
+
 // idIsFreeAgain waits until nothing of a sandbox runs, and then reuses its id.
 func idIsFreeAgain(t *testing.T, u *lab.User, id string) {
 	t.Helper()
 	lab.Eventually(t, "the sandbox and its helpers to end", func() bool {
-		return len(lab.Running(t, "aisb-runtime"))+len(lab.Running(t, "sleep 600")) == 0
+		return len(runtimeProcesses(t))+len(lab.Running(t, "sleep 600")) == 0
 	})
 	u.Sandbox("echo again", "--name", id).OK().Prints("again\n")
 }
@@ -88,7 +101,10 @@ func TestDeleteFinishesAfterEverythingIsKilled(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		p := u.Start(lab.SandboxArgs(idle, "--name", "box", "--allow", "a.test")...)
 		p.Await("ready")
-		ours := lab.Running(t, "aisb-runtime")
+		ours := runtimeProcesses(t)
+		if len(ours) < 3 {
+			t.Fatalf("want the caller, a monitor and a gate among %v", lab.Processes(t))
+		}
 		// Stopped first, so that none can clean up after another.
 		for _, sig := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
 			for _, pid := range ours {
