@@ -30,7 +30,7 @@ func (g *globals) register(flags *pflag.FlagSet) {
 	flags.StringVar(&g.policy, "policy", "", "read policy from a TOML `FILE`")
 	flags.StringVar(&g.profile, "profile", "", "use the [profile.`NAME`] table of the host's configuration")
 	flags.StringVar(&g.root, "root", host.RunDir(), "`DIR` for the state of containers")
-	flags.StringVar(&g.log, "log", "", "write messages to `FILE`; errors still reach standard error")
+	flags.StringVar(&g.log, "log", "", "also write messages to `FILE`")
 	flags.StringVar(&g.logFormat, "log-format", "text", "`FORMAT` of that file: text or json")
 	flags.BoolVar(&g.debug, "debug", false, "log more")
 	flags.BoolVar(&g.systemdCgroup, "systemd-cgroup", false, "the same as --cgroup-manager systemd")
@@ -38,8 +38,8 @@ func (g *globals) register(flags *pflag.FlagSet) {
 	flags.StringVar(&g.rootless, "rootless", "auto", "`WHETHER` cgroups may be out of reach: true, false or auto")
 }
 
-func (g *globals) setUp() (err error) {
-	if err := setUpLog(g.log, g.logFormat, g.debug); err != nil {
+func (g *globals) setUp(cmd *cobra.Command, _ []string) error {
+	if err := setUpLog(cmd.Name(), g.log, g.logFormat, g.debug); err != nil {
 		return err
 	}
 	// An unset variable in --policy "$FILE" must not mean "no policy".

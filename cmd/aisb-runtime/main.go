@@ -70,7 +70,7 @@ func rootCommand() *cobra.Command {
 		Version:           versionText(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
-		PersistentPreRunE: func(*cobra.Command, []string) error { return g.setUp() },
+		PersistentPreRunE: g.setUp,
 	}
 	root.SetVersionTemplate("aisb-runtime version {{.Version}}\n")
 	root.SetFlagErrorFunc(explainFlag)

@@ -46,11 +46,10 @@ func printable(text string) string {
 	return b.String()
 }
 
-// stderrHook shows errors to whoever called us while the log goes to a file.
-// The rest stays out: an engine's standard error is also its container's.
-type stderrHook struct{}
+// stderrHook shows messages up to a level while the log goes to a file.
+type stderrHook struct{ level logrus.Level }
 
-func (stderrHook) Levels() []logrus.Level { return logrus.AllLevels[:logrus.ErrorLevel+1] }
+func (h stderrHook) Levels() []logrus.Level { return logrus.AllLevels[:h.level+1] }
 
 func (stderrHook) Fire(e *logrus.Entry) error {
 	text, _ := plainFormat{}.Format(e) // it cannot fail
@@ -58,7 +57,7 @@ func (stderrHook) Fire(e *logrus.Entry) error {
 	return err
 }
 
-func setUpLog(path, format string, debug bool) error {
+func setUpLog(verb, path, format string, debug bool) error {
 	if debug {
 		logrus.SetLevel(logrus.DebugLevel)
 	}
@@ -77,7 +76,11 @@ func setUpLog(path, format string, debug bool) error {
 		return fmt.Errorf("open the log: %w", err)
 	}
 	logrus.SetOutput(f)
-	logrus.AddHook(stderrHook{})
+	shown := logrus.InfoLevel
+	if verb == "create" || verb == "exec" {
+		shown = logrus.ErrorLevel // an engine gives us its container's standard error
+	}
+	logrus.AddHook(stderrHook{shown})
 	return nil
 }
 
