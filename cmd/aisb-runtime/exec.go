@@ -98,7 +98,7 @@ func (f *execFlags) process(p specs.Process, command []string) (*specs.Process, 
 		command = command[1:]
 	}
 	if len(command) == 0 {
-		return nil, errors.New("exec needs a command\nhint: aisb-runtime exec ID COMMAND...")
+		return nil, errors.New("exec needs a command\nhint: aisb-runtime exec ID COMMAND [ARG...]")
 	}
 	p.Args, p.Terminal, p.Cwd = command, f.tty, cmp.Or(f.cwd, p.Cwd)
 	p.SelinuxLabel, p.ApparmorProfile = cmp.Or(f.label, p.SelinuxLabel), cmp.Or(f.apparmor, p.ApparmorProfile)
