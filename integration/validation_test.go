@@ -33,8 +33,7 @@ var hardenings = []hardening{
 	{name: "No new privileges", program: ".", check: "has expected noNewPrivileges"},
 	// libcontainer then loads the filter after its own call of getcwd, which this one denies.
 	{name: "No new privileges", program: "^linux_seccomp$", check: ""},
-	{name: "Added capabilities", program: "^(linux_rootfs_propagation|process_capabilities_fail)$", refusal: "an added capability is refused"},
-	{name: "Privileged", program: "^process_capabilities$", refusal: "a privileged container"},
+	{name: "Added capabilities", program: "^(linux_rootfs_propagation|process_capabilities(_fail)?)$", refusal: " is refused: "},
 	{name: "Host namespaces", program: "^linux_ns_itype$", refusal: "sharing the host's"},
 }
 

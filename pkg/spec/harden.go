@@ -3,6 +3,7 @@ package spec
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -60,11 +61,30 @@ func (plan *Plan) warn(format string, args ...any) {
 
 func (plan *Plan) dropPrivileges(Host) (err error) {
 	s := plan.Spec
+	if plan.Policy.Net != NetFull { // which may mean the host's namespace
+		keepLowPorts(s)
+	}
 	if s.Process, err = HardenProcess(s.Process, plan.Policy); err != nil {
 		return err
 	}
 	s.Linux.Seccomp, err = reduceSeccomp(s.Linux.Seccomp)
 	return err
+}
+
+// keepLowPorts lets a server that is about to lose CAP_NET_BIND_SERVICE go on
+// listening on port 80, in the way that Docker does for every container.
+func keepLowPorts(s *specs.Spec) {
+	const key = "net.ipv4.ip_unprivileged_port_start"
+	net, own := Namespace(s, specs.NetworkNamespace)
+	_, mapped := Namespace(s, specs.UserNamespace)
+	// A user namespace has no say over a network namespace that is older than it.
+	if !own || net.Path != "" && mapped || s.Linux.Sysctl[key] != "" ||
+		!slices.Contains(copyOf(s.Process.Capabilities).Effective, "CAP_NET_BIND_SERVICE") {
+		return
+	}
+	sysctl := map[string]string{key: "0"}
+	maps.Copy(sysctl, s.Linux.Sysctl)
+	s.Linux.Sysctl = sysctl
 }
 
 // mapUser lets an ordinary user run a bundle that was written for root.

@@ -52,6 +52,7 @@ func TestDefaultsAreTightenedSilently(t *testing.T) {
 	wantEqual(t, "limits", plan.Limits, spec.Limits{Memory: 4 * spec.GiB, Pids: 4096, TmpSize: spec.GiB})
 	wantEqual(t, "memory plus swap", *plan.Spec.Linux.Resources.Memory.Swap, 4<<30)
 	wantEqual(t, "/proc/sys", slices.Contains(plan.Spec.Linux.ReadonlyPaths, "/proc/sys"), true)
+	wantEqual(t, "low ports", plan.Spec.Linux.Sysctl["net.ipv4.ip_unprivileged_port_start"], "0")
 	wantEqual(t, "cgroup", spec.IsWritable(mountAt(plan, "/cg")), false)
 	wantEqual(t, "hosts", spec.IsWritable(mountAt(plan, "/etc/hosts")), false)
 	wantEqual(t, "resolv.conf", mountAt(plan, "/etc/resolv.conf").Source, testHost.ResolvConf)
