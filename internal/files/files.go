@@ -113,13 +113,34 @@ func Within(path, dir string) bool {
 	return path == dir || dir == "/" || strings.HasPrefix(path, dir+"/")
 }
 
-// Real resolves the links in an absolute path, as far as the path exists.
+// Real resolves the links in an absolute path, also those that dangle.
 func Real(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
+	target, _ := Follow(path)
+	return target
+}
+
+// Follow is Real, and also returns what decided the way: each link, and each
+// directory that was left again by "..". Whoever can replace one of them chooses
+// the target.
+func Follow(path string) (target string, turns []string) {
+	const maxTurns = 255 // a loop of links leads nowhere in any case
+	target = "/"
+	for rest := path; rest != ""; {
+		var name string
+		name, rest, _ = strings.Cut(rest, "/")
+		if name == ".." {
+			turns = append(turns, target)
+		}
+		next := filepath.Join(target, name)
+		link, err := os.Readlink(next)
+		if err != nil || len(turns) > maxTurns {
+			target = next
+			continue
+		}
+		turns, rest = append(turns, next), link+"/"+rest
+		if filepath.IsAbs(link) {
+			target = "/"
+		}
 	}
-	if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(Real(parent), filepath.Base(path))
-	}
-	return path
+	return target, turns
 }

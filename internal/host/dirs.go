@@ -29,12 +29,12 @@ func Home() string {
 	if home := os.Getenv("HOME"); filepath.IsAbs(home) {
 		return filepath.Clean(home)
 	}
-	return AccountHome()
+	return HomeOf(os.Geteuid())
 }
 
-// AccountHome returns the home that the user database gives.
-func AccountHome() string {
-	if u, err := user.LookupId(strconv.Itoa(os.Geteuid())); err == nil && filepath.IsAbs(u.HomeDir) {
+// HomeOf returns the home that the user database gives a uid.
+func HomeOf(uid int) string {
+	if u, err := user.LookupId(strconv.Itoa(uid)); err == nil && filepath.IsAbs(u.HomeDir) {
 		return filepath.Clean(u.HomeDir)
 	}
 	return "/nonexistent"
@@ -62,7 +62,7 @@ func DataDir() string { return cmp.Or(xdg("XDG_DATA_HOME"), dataDirOf(Home())) }
 // DataDirs adds to DataDir where an engine, whose environment is not the
 // caller's, would have had us keep the same user's data.
 func DataDirs() []string {
-	return slices.Compact([]string{DataDir(), dataDirOf(Home()), dataDirOf(AccountHome())})
+	return slices.Compact([]string{DataDir(), dataDirOf(Home()), dataDirOf(HomeOf(os.Geteuid()))})
 }
 
 func dataDirOf(home string) string { return filepath.Join(home, ".local/share/aisb") }

@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -19,7 +18,12 @@ func (w *Workspace) private() []string {
 // trusted returns the paths that a later run, or the user's own agent, relies
 // on. A sandbox that could write them would be choosing its next policy.
 func (w *Workspace) trusted() []string {
-	paths := []string{w.self, filepath.Join(w.Host.Home, ".agents"), filepath.Join(w.Host.Home, ".pi/agent")}
+	paths := []string{w.self}
+	for _, home := range w.homes() {
+		for _, dir := range []string{".agents", ".pi/agent", ".config/aisb"} {
+			paths = append(paths, filepath.Join(home, dir))
+		}
+	}
 	for _, config := range host.ConfigFiles() {
 		paths = append(paths, filepath.Dir(config), config)
 	}
@@ -79,10 +83,11 @@ func inside(b spec.Bind, path string) string {
 // writable b: no mount can stop a sandbox from pointing the link elsewhere.
 func checkLinks(b spec.Bind, paths []string) error {
 	for _, path := range paths {
-		for part := path; part != "/"; part = filepath.Dir(part) {
-			if _, err := os.Readlink(part); err == nil && files.Within(files.Real(filepath.Dir(part)), b.Source) {
-				return fmt.Errorf("%s is refused: a sandbox could have planted, or could redirect, the link %s\nhint: if you mean %s, name it; or move the link out of %s",
-					path, part, files.Real(path), b.Source)
+		target, turns := files.Follow(path)
+		for _, turn := range turns {
+			if files.Within(filepath.Dir(turn), b.Source) {
+				return fmt.Errorf("%s is refused: it leads by way of a link at %s, which a sandbox could have planted or could redirect\nhint: if you mean %s, name it; or move the link out of %s",
+					path, turn, target, b.Source)
 			}
 		}
 	}

@@ -26,6 +26,8 @@ type manager struct {
 	with *manager
 	// inHome says that they look for dir under HOME, so it is shown there too.
 	inHome bool
+	// linked says that projects link into dir, which need not be on PATH.
+	linked bool
 }
 
 var managers = []manager{
@@ -38,6 +40,7 @@ var managers = []manager{
 	{dir: ".asdf", variable: "ASDF_DATA_DIR", inHome: true},
 	{dir: ".local/share/mise", variable: "MISE_DATA_DIR", inHome: true},
 	{dir: ".local/share/fnm", variable: "FNM_DIR"},
+	{dir: ".local/share/uv/python", variable: "UV_PYTHON_INSTALL_DIR", linked: true},
 	{dir: ".sdkman", variable: "SDKMAN_DIR", only: "candidates"},
 	{dir: ".cargo", variable: "CARGO_HOME", only: "bin", with: &manager{dir: ".rustup", variable: "RUSTUP_HOME", inHome: true}},
 	{dir: "go", only: "bin"},
@@ -94,7 +97,7 @@ func (w *Workspace) showTools() error {
 	}
 	for _, m := range managers {
 		dir := m.path(w.Host.Home)
-		if !slices.ContainsFunc(path, func(entry string) bool { return files.Within(entry, dir) }) {
+		if !m.linked && !slices.ContainsFunc(path, func(entry string) bool { return files.Within(entry, dir) }) {
 			continue
 		}
 		for m := &m; m != nil; m = m.with {
@@ -167,7 +170,7 @@ func (w *Workspace) showCommand() error {
 	program := files.Real(found)
 	if !w.shows(program) {
 		installation := installationOf(program)
-		if w.checkTool(installation) != nil {
+		if w.checkTool(installation) != nil || files.Within(w.Layout.Dir, installation) {
 			installation = program
 		}
 		if err := w.showTool(installation); err != nil {

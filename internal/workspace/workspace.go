@@ -3,10 +3,12 @@
 package workspace
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -84,12 +86,24 @@ func shell() string {
 	return "/bin/sh"
 }
 
+// homes returns the caller's home, whatever HOME says. Under sudo, that of the
+// person who owns the project counts too.
+func (w *Workspace) homes() []string {
+	const firstPerson = 1000 // a service's home may well be its project
+	homes := []string{w.Host.Home, host.HomeOf(os.Geteuid())}
+	var project unix.Stat_t
+	if unix.Stat(w.Layout.Dir, &project) == nil && project.Uid >= firstPerson {
+		homes = append(homes, host.HomeOf(int(project.Uid)))
+	}
+	return slices.Compact(homes)
+}
+
 func (w *Workspace) checkProject() error {
 	const hint = "\nhint: change to the project's own directory first"
 	project := w.Layout.Dir
-	for _, home := range []string{w.Host.Home, host.AccountHome()} {
+	for _, home := range w.homes() {
 		if files.Within(files.Real(home), project) {
-			return fmt.Errorf("the project %s is refused: it is or holds your home directory"+hint, project)
+			return fmt.Errorf("the project %s is refused: it is or holds the home directory %s"+hint, project, home)
 		}
 	}
 	if err := checkDestination(project); err != nil {
@@ -97,7 +111,7 @@ func (w *Workspace) checkProject() error {
 	}
 	for _, dir := range w.private() {
 		if files.Within(dir, project) || files.Within(project, dir) {
-			return fmt.Errorf("the project %s is refused: it overlaps this runtime's own data in %s"+hint, project, dir)
+			return fmt.Errorf("the project %s is refused: it overlaps this runtime's own data in %s"+hint+"; or move the data with --root or XDG_DATA_HOME", project, dir)
 		}
 	}
 	return nil
@@ -105,7 +119,7 @@ func (w *Workspace) checkProject() error {
 
 // checkDestination refuses a path inside that would cover the sandbox's own.
 func checkDestination(path string) error {
-	for _, own := range []string{"/usr", "/etc", "/dev", spec.SandboxHome, initproc.Path} {
+	for _, own := range []string{"/usr", "/etc/resolv.conf", "/dev", spec.SandboxHome, initproc.Path} {
 		if files.Within(own, path) {
 			return fmt.Errorf("it would cover the sandbox's %s", own)
 		}
@@ -141,6 +155,15 @@ func (w *Workspace) bind(source, destination string, writable bool) error {
 	info, err := os.Stat(b.Source)
 	if err != nil {
 		return err
+	}
+	if info.Mode()&os.ModeDevice != 0 {
+		return errors.New("it is a device, which no sandbox can open")
+	}
+	// /bin and the like are links inside.
+	for link, target := range w.links {
+		if files.Within(destination, link) {
+			b.Destination = target + strings.TrimPrefix(destination, link)
+		}
 	}
 	if host.Privileged() && (writable || mapsOwners(b.Source)) {
 		stat := info.Sys().(*syscall.Stat_t)
