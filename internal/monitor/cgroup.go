@@ -1,12 +1,14 @@
 package monitor
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/opencontainers/cgroups"
 	"golang.org/x/sys/unix"
@@ -78,5 +80,24 @@ func (c *counter) follow() {
 func thaw(paths map[string]string) {
 	if dir := paths["freezer"]; dir != "" {
 		_ = cgroups.WriteFile(dir, "freezer.state", string(cgroups.Thawed)) // it may be gone already
+	}
+}
+
+// killAll ends what the first process left behind, as it can in a PID namespace
+// that it only joined.
+func killAll(paths map[string]string) {
+	dir := cmp.Or(paths["pids"], paths[""])
+	if dir == "" {
+		return
+	}
+	for range 100 { // they may be forking
+		pids, _ := cgroups.GetAllPids(dir) // no cgroup has none
+		if len(pids) == 0 {
+			return
+		}
+		for _, pid := range pids {
+			_ = unix.Kill(pid, unix.SIGKILL) // it may have just exited
+		}
+		time.Sleep(10 * time.Millisecond)
 	}
 }

@@ -142,13 +142,17 @@ func Watch(c Config) (orphaned bool, err error) {
 			if outcome != (history.Outcome{}) {
 				err = run.SetOutcome(outcome)
 			}
-			return orphaned || isOrphan(c.Owner), err
+			if outcome.TimedOut {
+				killAll(c.Cgroups)
+			}
+			// A sandbox's PID 1 may have seen its caller die before we did.
+			return orphaned || IsOrphan(c.Owner), err
 		}
 	}
 }
 
-// isOrphan covers the sandbox whose PID 1 saw its caller die before we did.
-func isOrphan(owner string) bool {
+// IsOrphan reports whether owner is there, and the caller that locked it is not.
+func IsOrphan(owner string) bool {
 	f, err := files.Lock(owner, unix.LOCK_SH|unix.LOCK_NB)
 	if err == nil {
 		f.Close()

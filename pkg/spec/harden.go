@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -38,7 +39,7 @@ func Harden(door Door, id string, in *specs.Spec, p Policy, h Host) (*Plan, erro
 			return nil, err
 		}
 	}
-	if !isPause(id, in) {
+	if door != DoorEngine || !isPause(id, in) {
 		plan.Limits.Timeout = p.Limits.Timeout
 	}
 	plan.announce()
@@ -121,6 +122,11 @@ func (plan *Plan) guardKernelFiles(Host) error {
 	s.Linux.MaskedPaths = unique(slices.Concat(s.Linux.MaskedPaths, maskedPaths))
 	for i, m := range s.Mounts {
 		switch {
+		case IsBind(m) && showsKernelSettings(m.Source):
+			if IsWritable(m) {
+				return fmt.Errorf("a writable mount of the host's %s is refused: the container could lift its own limits\nhint: mount it read-only", m.Source)
+			}
+			s.Mounts[i].Options = append(m.Options, "rro") // "ro" leaves what is mounted below writable
 		case IsBind(m):
 		case m.Type == "proc" && !isAt(m, "/proc"):
 			return errors.New("proc is mounted at " + m.Destination + ", where its kernel settings would be writable\nhint: mount it at /proc alone")
@@ -133,8 +139,14 @@ func (plan *Plan) guardKernelFiles(Host) error {
 	return nil
 }
 
+func showsKernelSettings(source string) bool {
+	source = path.Clean(source) + "/"
+	return source == "/proc/" || strings.HasPrefix(source, "/proc/sys/") || strings.HasPrefix(source, "/sys/")
+}
+
 // isPause recognises the container that holds a pod's namespaces. A tenant can
-// write annotations, but cannot know the id that the engine will choose.
+// write annotations, but cannot know the id that containerd will choose. Podman
+// gives no such proof.
 func isPause(id string, s *specs.Spec) bool {
 	a := s.Annotations
 	if a["io.kubernetes.cri.container-type"] == "sandbox" {

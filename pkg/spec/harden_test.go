@@ -96,6 +96,9 @@ func TestRefusals(t *testing.T) {
 		"/second": func(s *specs.Spec, _ *spec.Host) {
 			s.Mounts = append(s.Mounts, specs.Mount{Type: "proc", Destination: "/second"})
 		},
+		"read-only": func(s *specs.Spec, _ *spec.Host) {
+			s.Mounts = append(s.Mounts, specs.Mount{Type: "bind", Source: "/sys/fs/cgroup/pids", Destination: "/cg"})
+		},
 		"process.args":   func(s *specs.Spec, _ *spec.Host) { s.Process.Args = nil },
 		"no process":     func(s *specs.Spec, _ *spec.Host) { s.Process = nil },
 		"no linux":       func(s *specs.Spec, _ *spec.Host) { s.Linux = nil },
@@ -165,5 +168,6 @@ func TestOnlyThePauseContainerHasNoTimeout(t *testing.T) {
 		s := engineSpec()
 		s.Annotations = map[string]string{"io.kubernetes.cri.container-type": "sandbox", "io.kubernetes.cri.sandbox-id": claimed}
 		wantEqual(t, claimed, harden(t, spec.DoorEngine, s, "timeout=5", testHost).Limits.Timeout != 0, timed)
+		wantEqual(t, "a bundle", harden(t, spec.DoorRun, s, "timeout=5", testHost).Limits.Timeout != 0, true)
 	}
 }

@@ -37,9 +37,16 @@ func (plan Plan) Update(r *specs.LinuxResources, h Host) (*Plan, error) {
 		return nil, err
 	}
 	plan.Spec, plan.Warnings = clone(plan.Spec), nil
-	var err error
-	plan.Spec.Linux.Resources, err = plan.bound(r, h)
-	return &plan, err
+	hadQuota := plan.Limits.CPUs != 0
+	r, err := plan.bound(r, h)
+	if err != nil {
+		return nil, err
+	}
+	if hadQuota && r.CPU.Quota == nil {
+		r.CPU.Quota = new(int64(-1)) // an absent one would leave the old in place
+	}
+	plan.Spec.Linux.Resources = r
+	return &plan, nil
 }
 
 func within[T ~int64 | ~float64](key string, asked, most T) error {

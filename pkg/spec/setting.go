@@ -70,6 +70,9 @@ func fromFlags(flags []Flag, dir string) ([]setting, error) {
 	for _, f := range flags {
 		k, err := LookupKey(f.Name, func(k Key) string { return "--" + k.Name })
 		s := setting{k, k.split(f.Value), "--" + f.Name, dir}
+		if k.Name == "deny" && len(s.items) == 0 { // an unset variable must not drop a rule
+			err = errors.New("the rule is empty\nhint: give one, or leave the flag out")
+		}
 		if err != nil {
 			return nil, s.wrap(err)
 		}
