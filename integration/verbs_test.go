@@ -213,6 +213,8 @@ func TestAnotherRuntimesStateIsLeftAlone(t *testing.T) {
 	u := lab.AsRoot(t)
 	u.Mkdir("root/theirs")
 	u.Write("root/theirs/state.json", "{}")
+	u.Write("root/theirs/owner", "")
+	u.Run("--root", "root", "run", u.Bundle("true")).OK()
 	u.Run("--root", "root", "delete", "--force", "theirs").OK()
 	u.Run("--root", "root", "list", "-q").OK().Prints("")
 	if !u.Exists("root/theirs/state.json") {

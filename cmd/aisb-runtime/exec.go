@@ -75,7 +75,7 @@ func (f *execFlags) run(c *container.Container, command []string) error {
 		return err
 	}
 	status, err := process.Wait()
-	if err != nil {
+	if err = cmp.Or(err, process.Flush()); err != nil {
 		return err
 	}
 	return exitStatus(status)

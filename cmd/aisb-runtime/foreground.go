@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 
@@ -9,6 +11,7 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
 const statusTimedOut = 124
@@ -21,6 +24,9 @@ func (g *globals) runToEnd(r container.Request, io container.IO, keep bool) erro
 		return err
 	}
 	defer c.Close()
+	if status := process.Interrupted(); status != 0 {
+		return cmp.Or[error](c.Destroy(), exitStatus(status))
+	}
 	if err := c.Start(); err != nil {
 		return errors.Join(err, c.Destroy())
 	}
@@ -29,20 +35,20 @@ func (g *globals) runToEnd(r container.Request, io container.IO, keep bool) erro
 	}
 	status, err := process.Wait()
 	if err != nil {
-		return errors.Join(err, c.Destroy())
+		return errors.Join(err, c.Destroy(), process.Flush())
 	}
 
 	finish := c.Destroy
 	if keep {
 		finish = c.Keep
 	}
-	// The command has run, so from here on its status is what the caller gets.
-	finishErr := finish()
+	// The command has run, so only the loss of its output still overrides its status.
+	finishErr, flushErr := finish(), process.Flush()
 	status, err = reportLimits(c, status)
 	if err = errors.Join(finishErr, reportRefusals(c), err); err != nil {
 		logrus.Warn(err)
 	}
-	return exitStatus(status)
+	return cmp.Or[error](flushErr, exitStatus(status))
 }
 
 func reportRefusals(c *container.Container) error {
@@ -60,6 +66,19 @@ func reportRefusals(c *container.Container) error {
 	}
 	for _, refusal := range refusals {
 		logrus.Info("  " + refusal)
+	}
+	if len(refusals) > 0 && c.Plan().Policy.Net == spec.NetDeny {
+		logrus.Info("hint: net is deny, so a rule also needs --net allow")
+	}
+	if err != nil {
+		return err
+	}
+	if _, err := log.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	failures, err := gatelog.Failures(log)
+	for _, failure := range failures {
+		logrus.Info(failure)
 	}
 	return err
 }

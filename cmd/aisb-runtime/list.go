@@ -48,17 +48,18 @@ func listCommand(g *globals) *cobra.Command {
 }
 
 func (g *globals) states() (states []containerState, err error) {
+	uid := strconv.Itoa(os.Geteuid())
+	owner := "#" + uid
+	if account, err := user.LookupId(uid); err == nil {
+		owner = account.Username
+	}
 	containers, err := g.store().List()
 	for _, c := range containers {
 		state, err := stateOf(c)
 		if err != nil {
 			continue // deleted meanwhile
 		}
-		uid := strconv.Itoa(c.Owner())
-		state.Owner = "#" + uid
-		if account, err := user.LookupId(uid); err == nil {
-			state.Owner = account.Username
-		}
+		state.Owner = owner // only the caller's own are listed
 		states = append(states, state)
 	}
 	return states, err

@@ -231,6 +231,7 @@ func testRefusals(_ *testing.T, c cli) {
 	for flags, reason := range map[string]string{
 		"--network host":                         "network namespace",
 		"--pid host":                             "pid namespace",
+		"--ipc host":                             "ipc namespace",
 		"--uts host":                             "uts namespace",
 		"--cap-add NET_ADMIN":                    "NET_ADMIN",
 		"-v " + socket + ":/var/run/docker.sock": "docker.sock",

@@ -78,7 +78,7 @@ func (c *Container) furnish(r Request) error {
 	if r.Door != spec.DoorEngine {
 		project, _ = unix.Getwd() // without one, the run is found by its id alone
 	}
-	run, err := history.Add(c.ID, c.store.Root, project, r.Door == spec.DoorEngine)
+	run, err := history.Add(c.ID, c.store.uniqueName(c.ID), c.store.Root, project, r.Door == spec.DoorEngine)
 	if err != nil {
 		return err
 	}

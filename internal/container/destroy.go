@@ -4,10 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/opencontainers/cgroups/manager"
 	"github.com/opencontainers/runc/libcontainer"
+	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
@@ -42,9 +45,9 @@ func (c *Container) Keep() error { return os.Remove(c.path(ownerName)) }
 
 func (c *Container) delete(force bool) error {
 	if c.inner == nil {
-		// Engines give all their runtimes one directory.
-		if files.Exists(c.path("state.json")) {
-			return fmt.Errorf("%w: %s belongs to another runtime", ErrNotExist, c.ID)
+		// Engines give all their runtimes one directory, and --root can name any.
+		if !files.Exists(c.path(stateName)) && !files.Exists(c.path(ownerName)) && !c.isBare() {
+			return fmt.Errorf("%w: %s was not made by this runtime", ErrNotExist, c.dir.Name())
 		}
 		if err := c.load(); err != nil && !errors.Is(err, ErrNotExist) && (!force || c.state.Version > stateVersion) {
 			return err
@@ -58,6 +61,12 @@ func (c *Container) delete(force bool) error {
 		}
 	}
 	return c.destroy()
+}
+
+// isBare reports whether the directory holds no more than a state half written.
+func (c *Container) isBare() bool {
+	entries, err := os.ReadDir(c.dir.Name())
+	return err == nil && !slices.ContainsFunc(entries, func(e os.DirEntry) bool { return !strings.HasPrefix(e.Name(), "."+stateName) })
 }
 
 // destroy undoes each step of Create that was taken. The directory goes last,
@@ -82,7 +91,21 @@ func (c *Container) destroy() error {
 	if err := os.RemoveAll(c.store.Rootfs(c.ID)); err != nil {
 		return err
 	}
-	return errors.Join(hookErr, os.RemoveAll(c.dir.Name()))
+	return errors.Join(hookErr, c.removeDir())
+}
+
+// removeDir keeps for last the files by which a later call knows the directory.
+func (c *Container) removeDir() error {
+	entries, err := os.ReadDir(c.dir.Name())
+	for _, entry := range entries {
+		if name := entry.Name(); name != stateName && name != ownerName {
+			err = errors.Join(err, os.RemoveAll(c.path(name)))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return os.RemoveAll(c.dir.Name())
 }
 
 // kill ends the container's processes, and waits until they are gone.
@@ -133,7 +156,9 @@ func (c *Container) releaseNetwork() error {
 	}
 	last, err := gateproc.Release(c.state.Lease, c.netnsPath())
 	if last && c.gate != nil {
-		_ = c.gate.Wait() // only to reap it
+		if ended := c.gate.Wait(); ended != nil {
+			logrus.Warnf("the gate failed (%v), and from then on the container had no network", ended)
+		}
 	}
 	return err
 }

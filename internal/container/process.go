@@ -3,6 +3,7 @@ package container
 import (
 	"errors"
 	"os"
+	"os/signal"
 	"syscall"
 	"time"
 
@@ -32,14 +33,12 @@ type Process struct {
 }
 
 // Wait relays a foreground process's streams and signals until it ends, and
-// returns its status as a shell would.
+// returns its status as a shell would. Flush must follow.
 func (p *Process) Wait() (status int, err error) {
 	if err := p.streams.Attach(); err != nil {
 		p.abort()
 		return 0, err
 	}
-	defer p.streams.Close()
-
 	exited := make(chan *os.ProcessState, 1)
 	go func() {
 		state, _ := p.inner.Wait() // a failing status is no error of ours
@@ -80,6 +79,9 @@ func (p *Process) Wait() (status int, err error) {
 			if p.signal(sig); sig == unix.SIGHUP && kill == nil {
 				kill = time.After(monitor.Grace)
 			}
+			if sig == unix.SIGTSTP { // having caught it, we can only stop by the other signal
+				_ = unix.Kill(os.Getpid(), unix.SIGSTOP)
+			}
 		case <-hungUp:
 			hungUp, kill = nil, time.After(monitor.Grace)
 			p.signal(unix.SIGHUP)
@@ -94,6 +96,24 @@ func (p *Process) Wait() (status int, err error) {
 			p.signal(unix.SIGKILL)
 		}
 	}
+}
+
+// Flush writes the last output of a process that has ended. That can take as
+// long as the reader likes, so signals end the runtime again.
+func (p *Process) Flush() error {
+	signal.Stop(p.signals)
+	return p.streams.Close()
+}
+
+// Interrupted returns the status for a signal that came before the start and
+// would have ended the process, or 0.
+func (p *Process) Interrupted() int {
+	for len(p.signals) > 0 {
+		if sig := (<-p.signals).(unix.Signal); sig != unix.SIGWINCH && sig != unix.SIGCONT && sig != unix.SIGTSTP {
+			return 128 + int(sig)
+		}
+	}
+	return 0
 }
 
 // reports returns what a sandbox's PID 1 says, or nil if there is none.

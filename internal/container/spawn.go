@@ -87,7 +87,10 @@ func (c *Container) spawn(process *specs.Process, io IO, cgroups map[string]stri
 	if !io.Detach {
 		// Signals that come from here on are kept for the process.
 		p.signals = make(chan os.Signal, 32)
-		signal.Notify(p.signals, slices.DeleteFunc(slices.Clone(initproc.Forwarded), isNohup)...)
+		signal.Notify(p.signals, slices.DeleteFunc(slices.Clone(initproc.Forwarded), func(sig os.Signal) bool {
+			// nohup means it, and with a terminal Ctrl-Z reaches the process first.
+			return sig == unix.SIGHUP && signal.Ignored(sig) || sig == unix.SIGTSTP && process.Terminal
+		})...)
 		signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
 		if p.streams, err = c.streams(process); err != nil {
 			return nil, err
@@ -121,8 +124,6 @@ func (c *Container) spawn(process *specs.Process, io IO, cgroups map[string]stri
 	p.Pid, err = p.inner.Pid()
 	return p, err
 }
-
-func isNohup(sig os.Signal) bool { return sig == unix.SIGHUP && signal.Ignored(sig) }
 
 func (c *Container) streams(p *specs.Process) (*stdio.Streams, error) {
 	sandbox, config := c.Plan().Door == spec.DoorSandbox, c.inner.Config()

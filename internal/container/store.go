@@ -6,7 +6,7 @@
 //	aisb.json      the plan, and what is needed to clean up half-way through
 //	libcontainer/  libcontainer's own state
 //	monitor        a FIFO to the monitor
-//	owner          locked by a foreground caller for as long as it lives
+//	aisb.owner     locked by a foreground caller for as long as it lives
 //	resolv.conf    names the gate's resolver
 //
 // A lock on the directory orders the calls that change the container.
@@ -27,12 +27,13 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/monitor"
 )
 
 const (
 	stateName  = "aisb.json"
 	innerName  = "libcontainer"
-	ownerName  = "owner"
+	ownerName  = "aisb.owner"
 	resolvName = "resolv.conf"
 	// leasesName holds the leases of namespaces that containers may share.
 	leasesName = ".net"
@@ -76,13 +77,10 @@ func (s Store) claim(id string, foreground bool) (*Container, error) {
 	if err := s.prepare(); err != nil {
 		return nil, fmt.Errorf("prepare the state directory: %w\nhint: name one of your own with --root", err)
 	}
-	// Under this lock no sweep sees a directory before its owner has it.
-	store, err := files.Lock(s.Root, unix.LOCK_EX)
+	// A caller that died may have left this very id, and its monitor may be at it now.
+	s.reap(id, unix.LOCK_EX)
+	err := s.Sweep()
 	if err != nil {
-		return nil, err
-	}
-	defer store.Close()
-	if err := s.sweep(); err != nil {
 		return nil, err
 	}
 	if err := os.Mkdir(s.dir(id), 0o700); errors.Is(err, fs.ErrExist) {
@@ -120,32 +118,35 @@ func (s Store) prepare() error {
 	return nil
 }
 
-// Sweep deletes the foreground containers whose callers have died.
+// Sweep deletes the foreground containers whose callers have died. It passes
+// over those that someone else is busy with.
 func (s Store) Sweep() error {
-	store, err := files.Lock(s.Root, unix.LOCK_EX)
-	if err != nil {
-		return err
-	}
-	defer store.Close()
-	return s.sweep()
-}
-
-func (s Store) sweep() error {
 	ids, err := s.ids()
 	for _, id := range ids {
-		c, openErr := s.open(id)
-		if openErr != nil {
-			continue // deleted meanwhile
-		}
-		if owner, locked := files.Lock(c.path(ownerName), unix.LOCK_SH|unix.LOCK_NB); locked == nil {
-			owner.Close()
-			if destroyErr := c.Destroy(); destroyErr != nil {
-				logrus.Warnf("clean up after %s, whose caller died: %v", id, destroyErr)
-			}
-		}
-		c.Close()
+		s.reap(id, unix.LOCK_EX|unix.LOCK_NB)
 	}
 	return err
+}
+
+// reap deletes a container if its caller has died, taking its lock as how says.
+func (s Store) reap(id string, how int) {
+	orphaned := func() bool { return monitor.IsOrphan(filepath.Join(s.dir(id), ownerName)) }
+	if !orphaned() {
+		return
+	}
+	c, err := s.open(id)
+	if err != nil {
+		return // deleted meanwhile, or another user's
+	}
+	defer c.Close()
+	// A caller holds the directory from before it makes the file until after it
+	// has locked it, so only a second look is certain.
+	if files.Flock(c.dir, how) != nil || !orphaned() {
+		return
+	}
+	if err := c.Destroy(); err != nil {
+		logrus.Warnf("clean up after %s, whose caller died: %v", id, err)
+	}
 }
 
 func (s Store) ids() (ids []string, err error) {
@@ -170,21 +171,26 @@ func (s Store) open(id string) (*Container, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w: %s", ErrNotExist, id)
 	}
-	return &Container{ID: id, store: s, dir: dir}, err
+	if err != nil {
+		return nil, err
+	}
+	// The state names hooks, which we would run.
+	var st unix.Stat_t
+	if err := unix.Fstat(int(dir.Fd()), &st); err != nil || int(st.Uid) != os.Geteuid() {
+		dir.Close()
+		return nil, fmt.Errorf("container %s belongs to another user (uid %d)\nhint: run this as that user", id, st.Uid)
+	}
+	return &Container{ID: id, store: s, dir: dir}, nil
 }
 
-// Load returns a container that was created, waiting for one that is being.
+// Load returns a container that was created. It takes no lock, since a hook may
+// ask about its container while its caller holds that.
 func (s Store) Load(id string) (*Container, error) {
 	c, err := s.open(id)
 	if err != nil {
 		return nil, err
 	}
-	// A hook that asks about its container must not wait for the lock that its
-	// own caller holds.
-	if err = c.load(); errors.Is(err, ErrNotExist) {
-		err = c.locked(c.load)
-	}
-	if err != nil {
+	if err := c.load(); err != nil {
 		c.Close()
 		return nil, err
 	}
@@ -203,13 +209,4 @@ func (s Store) List() (containers []*Container, err error) {
 		}
 	}
 	return containers, err
-}
-
-// Owner returns the uid of whoever created the container, or -1.
-func (c *Container) Owner() int {
-	var st unix.Stat_t
-	if unix.Stat(c.store.dir(c.ID), &st) != nil {
-		return -1
-	}
-	return int(st.Uid)
 }

@@ -45,10 +45,11 @@ type Outcome struct {
 	ForksRefused uint64 `json:"forksRefused,omitempty"`
 }
 
-// Add makes the entry for a container. An engine restarts a container under
-// its old id, and asks to resume so that the log goes on.
-func Add(id, root, project string, resume bool) (Run, error) {
-	run := Run{version, id, time.Now().UTC(), root, project, filepath.Join(host.DataDir(), "runs", id)}
+// Add makes the entry for a container, under a name that starts with its id and
+// that no other container has. An engine restarts a container under its old id,
+// and asks to resume so that the log goes on.
+func Add(id, name, root, project string, resume bool) (Run, error) {
+	run := Run{version, id, time.Now().UTC(), root, project, filepath.Join(host.DataDir(), "runs", name)}
 	stale := run.Dir
 	if resume {
 		stale = run.outcomePath()
@@ -95,7 +96,7 @@ func list(prefix string, dataDirs ...string) (runs []Run) {
 				continue
 			}
 			dir := filepath.Join(data, "runs", entry.Name())
-			if run, err := files.ReadJSON[Run](filepath.Join(dir, "run.json")); err == nil && run.Version <= version {
+			if run, err := files.ReadJSON[Run](filepath.Join(dir, "run.json")); err == nil && run.Version <= version && strings.HasPrefix(run.ID, prefix) {
 				run.Dir = dir
 				runs = append(runs, run)
 			}
@@ -136,6 +137,13 @@ func (r Run) Prune() error {
 	entries, err := os.ReadDir(filepath.Dir(r.Dir))
 	if err != nil || len(entries) <= keep+keep/10 {
 		return err
+	}
+	for _, entry := range entries {
+		// A runtime was killed while it made this one.
+		dir := filepath.Join(filepath.Dir(r.Dir), entry.Name())
+		if info, _ := entry.Info(); info != nil && time.Since(info.ModTime()) > time.Hour && !files.Exists(filepath.Join(dir, "run.json")) {
+			err = errors.Join(err, os.RemoveAll(dir))
+		}
 	}
 	runs := list("", filepath.Dir(filepath.Dir(r.Dir)))
 	for _, old := range runs[min(keep, len(runs)):] {

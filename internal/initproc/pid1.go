@@ -21,7 +21,8 @@ import (
 
 // Forwarded are the signals that are passed on to a command.
 var Forwarded = []os.Signal{
-	unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGWINCH, unix.SIGCONT,
+	unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM,
+	unix.SIGWINCH, unix.SIGTSTP, unix.SIGCONT,
 }
 
 // Init is PID 1. It starts the command, forwards signals to it, reaps orphans

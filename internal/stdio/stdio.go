@@ -7,11 +7,12 @@ package stdio
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
-	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 )
@@ -31,7 +32,7 @@ type Streams struct {
 	terminal *os.File
 	saved    *term.State
 	outputs  []*os.File
-	copying  sync.WaitGroup
+	copying  errgroup.Group
 }
 
 // Interactive reports whether the caller sits at a terminal.
@@ -86,35 +87,40 @@ func (s *Streams) output(dst *os.File, uid int) (*os.File, error) {
 
 func (s *Streams) copyOut(dst, src *os.File) {
 	s.outputs = append(s.outputs, src)
-	s.copying.Go(func() {
+	s.copying.Go(func() error {
 		// Closing passes a broken pipe on to the process.
 		defer src.Close()
-		if _, err := io.Copy(dst, struct{ io.Reader }{src}); errors.Is(err, os.ErrDeadlineExceeded) {
-			drain(dst, src)
+		_, err := io.Copy(struct{ io.Writer }{dst}, struct{ io.Reader }{src})
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			err = drain(dst, src)
 		}
+		// A reader may leave, and a terminal at either end says EIO when it goes.
+		if err == nil || errors.Is(err, unix.EPIPE) || errors.Is(err, unix.EIO) && s.console != nil {
+			return nil
+		}
+		return fmt.Errorf("the command's output was lost: %w", err)
 	})
 }
 
 // drain copies what src holds now. A process that stays behind may keep it
 // open, and may keep writing, so this neither waits nor goes on for ever.
-func drain(dst, src *os.File) {
+func drain(dst, src *os.File) error {
 	raw, err := src.SyscallConn()
 	if err != nil {
-		return
+		return err
 	}
-	_ = raw.Control(func(fd uintptr) { // fails only once src is closed
+	controlErr := raw.Control(func(fd uintptr) {
 		buf := make([]byte, 64<<10)
-		for left := 1 << 20; left > 0; { // the largest pipe that a process can ask for
+		for left := 1 << 20; left > 0 && err == nil; { // the largest pipe that a process can ask for
 			n, _ := unix.Read(int(fd), buf)
 			if n <= 0 {
 				return
 			}
-			if _, err := dst.Write(buf[:n]); err != nil {
-				return
-			}
+			_, err = dst.Write(buf[:n])
 			left -= n
 		}
 	})
+	return errors.Join(controlErr, err)
 }
 
 // Attach begins to relay, once the process has its ends.
@@ -137,14 +143,14 @@ func (s *Streams) closeTheirs() {
 }
 
 // Close copies the last output of a process that has ended, and restores the
-// caller's terminal.
-func (s *Streams) Close() {
+// caller's terminal. It fails if output could not be written.
+func (s *Streams) Close() error {
+	defer s.restore()
 	s.closeTheirs()
 	for _, f := range s.outputs {
 		_ = f.SetReadDeadline(time.Now()) // it may be closed already
 	}
-	s.copying.Wait()
-	s.restore()
+	return s.copying.Wait()
 }
 
 // patientStdin reads standard input, but not a terminal from the background,

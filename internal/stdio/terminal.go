@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime"
 
 	"github.com/opencontainers/runc/libcontainer/utils"
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -98,13 +97,12 @@ func (s *Streams) Resume() {
 	}
 }
 
-// Suspend stops this process as Ctrl-Z would, and returns when it is continued.
+// Suspend stops our process group as Ctrl-Z would, and returns when it is
+// continued. Call it on the main thread: that one takes the signal, and so stops
+// before the call returns.
 func (s *Streams) Suspend() {
 	s.restore()
-	// A signal to the calling thread takes effect before the call returns.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	_ = unix.Tgkill(unix.Getpid(), unix.Gettid(), unix.SIGTSTP) // cannot fail
+	_ = unix.Kill(0, unix.SIGTSTP) // we are a member, so it cannot fail
 	s.Resume()
 }
 
