@@ -55,12 +55,14 @@ func (s Store) Create(r Request, io IO) (_ *Container, _ *Process, err error) {
 	if err := c.furnish(r); err != nil {
 		return nil, nil, err
 	}
-	if first, err = c.launch(r, io); err != nil {
+	fenced := c.fenceAlongside(r)
+	first, err = c.launch(r, io)
+	lease, fenceErr := fenced(first)
+	if err != nil {
 		return nil, nil, explainLaunch(err)
 	}
-	lease, err := c.fence(r, first.Pid)
-	if err != nil {
-		return nil, nil, err
+	if fenceErr != nil {
+		return nil, nil, fenceErr
 	}
 	defer lease.Close()
 	if err := c.watch(first.Pid, lease); err != nil {

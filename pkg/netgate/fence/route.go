@@ -128,7 +128,7 @@ func routeFenced(families []family, shared bool) error {
 		default:
 			err = netlink.RouteAdd(f.defaultRoute(link, unix.RT_TABLE_MAIN))
 		}
-		if err != nil {
+		if err != nil && !f.off(err) { // an engine may have turned IPv6 off just now
 			return explain("route to the gate", err, routingFeatures)
 		}
 	}
