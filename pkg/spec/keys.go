@@ -42,6 +42,7 @@ const (
 	variablePrefix   = "AISB_"
 	annotationPrefix = "aisb."
 	toLower          = "to lower it"
+	toDecline        = "to turn it on"
 )
 
 // Keys returns the policy table.
@@ -107,6 +108,42 @@ var keys = []Key{{
 	Help: "do not show the version managers on PATH or the command's own installation",
 	set:  one(func(p *Policy) *bool { return &p.NoTools }, parseBool),
 }, {
+	Name: "home-volume", Arg: "NAME", Default: DefaultHome, SandboxOnly: true,
+	Help: "the named home, which is kept from run to run",
+	set:  one(func(p *Policy) *string { return &p.HomeVolume }, ParseHomeName),
+}, {
+	Name: "ephemeral-home", SandboxOnly: true,
+	Help: "use an empty home that ends with the run",
+	set:  one(func(p *Policy) *bool { return &p.EphemeralHome }, parseBool),
+}, {
+	Name: "agents-dir", Arg: "DIR", Default: "~/.agents under sandbox, else none",
+	Help: "the directory shown read-only at " + SandboxAgents,
+	set:  onePath(func(p *Policy) *string { return &p.AgentsDir }),
+}, {
+	Name:   "no-agents",
+	Help:   "show nothing at " + SandboxAgents,
+	set:    one(func(p *Policy) *bool { return &p.NoAgents }, parseBool),
+	Tenant: toDecline, admit: decline(func(p *Policy) *bool { return &p.NoAgents }),
+}, {
+	Name: "agent", Arg: "NAME", Default: "the command's name under sandbox, else none",
+	Help:   "whose defaults apply: pi, claude or codex",
+	set:    one(func(p *Policy) *string { return &p.Agent }, parseAgent),
+	Tenant: "yes", admit: replace(func(p *Policy) *string { return &p.Agent }),
+}, {
+	Name: "thinking", Arg: "LEVEL", Default: "xhigh",
+	Help:   "pi's level, forced on every run: off, minimal, low, medium, high, xhigh or max; host forces none",
+	set:    one(func(p *Policy) *string { return &p.Thinking }, parseThinking),
+	Tenant: "yes", admit: replace(func(p *Policy) *string { return &p.Thinking }),
+}, {
+	Name:   "no-pi-config",
+	Help:   "do not bridge pi's configuration, or force its level",
+	set:    one(func(p *Policy) *bool { return &p.NoPiConfig }, parseBool),
+	Tenant: toDecline, admit: decline(func(p *Policy) *bool { return &p.NoPiConfig }),
+}, {
+	Name: "pi-dir", Arg: "DIR", Default: "~/.pi/agent under sandbox, else none",
+	Help: "the directory that pi's configuration is bridged from",
+	set:  onePath(func(p *Policy) *string { return &p.PiDir }),
+}, {
 	Name: "profile", Arg: "NAME",
 	Help:   "a [profile.NAME] table of the host's configuration",
 	set:    one(func(p *Policy) *string { return &p.Profile }, func(s string) (string, error) { return s, nil }),
@@ -141,7 +178,6 @@ var keys = []Key{{
 var reserved = []string{
 	"publish", "secret", "upstream-proxy", "ca", "no-gate", "extra-args",
 	"temp", "from", "review", "disk", "image", "read-only", "mask", "record",
-	"home-volume", "ephemeral-home", "agents-dir", "no-agents", "agent", "thinking", "no-pi-config", "pi-dir",
 }
 
 // errUnrelated marks an unknown name that resembles no key.
@@ -182,6 +218,17 @@ func one[T any](field func(*Policy) *T, parse func(string) (T, error)) func(*Pol
 	}
 }
 
+func onePath(field func(*Policy) *string) func(*Policy, value) error {
+	return func(p *Policy, v value) error {
+		// An unset variable in --agents-dir "$DIR" must not mean this directory.
+		if v.text == "" {
+			return errors.New("the path is empty\nhint: name a directory, or leave the key out")
+		}
+		*field(p) = v.abs(v.text)
+		return nil
+	}
+}
+
 func many[T any](field func(*Policy) *[]T, parse func(string) (T, error)) func(*Policy, value) error {
 	return func(p *Policy, v value) error {
 		item, err := parse(v.text)
@@ -192,6 +239,12 @@ func many[T any](field func(*Policy) *[]T, parse func(string) (T, error)) func(*
 
 func parseNet(s string) (NetMode, error) {
 	return parseChoice(s, NetDeny, NetAllow, NetNone, NetFull)
+}
+
+func parseAgent(s string) (string, error) { return parseChoice(s, "pi", "claude", "codex") }
+
+func parseThinking(s string) (string, error) {
+	return parseChoice(s, "off", "minimal", "low", "medium", "high", "xhigh", "max", "host")
 }
 
 func parseUplink(s string) (host bool, err error) {

@@ -53,6 +53,16 @@ type Policy struct {
 	Mounts  []Mount  `json:"mounts,omitempty"`
 	Tools   []string `json:"tools,omitempty"`
 	NoTools bool     `json:"noTools,omitempty"`
+
+	// An empty name or path below asks for the default.
+	HomeVolume    string `json:"homeVolume,omitempty"`
+	EphemeralHome bool   `json:"ephemeralHome,omitempty"`
+	AgentsDir     string `json:"agentsDir,omitempty"`
+	NoAgents      bool   `json:"noAgents,omitempty"`
+	Agent         string `json:"agent,omitempty"`
+	Thinking      string `json:"thinking,omitempty"`
+	PiDir         string `json:"piDir,omitempty"`
+	NoPiConfig    bool   `json:"noPiConfig,omitempty"`
 }
 
 // Mode returns the network mode, inferring it where none was stated.

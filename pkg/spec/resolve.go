@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -132,15 +133,16 @@ func (p *Policy) fold(door Door, layer []setting, h Host) error {
 			p.Allow, p.HostPorts = nil, nil
 		}
 	}
+	var alone Policy
 	for _, s := range layer {
 		if s.key.SandboxOnly && door != DoorSandbox {
 			continue
 		}
-		if err := s.apply(p, h); err != nil {
+		if err := cmp.Or(s.apply(p, h), s.apply(&alone, h)); err != nil {
 			return err
 		}
 	}
-	return nil
+	return p.settleHome(alone)
 }
 
 // checkNet refuses a mode that would leave rules without effect, or the reverse.

@@ -68,6 +68,25 @@ func admitDeny(p *Policy, asked Policy, _ Host) error {
 // was folded, because the others build on it.
 func admitProfile(*Policy, Policy, Host) error { return nil }
 
+// replace admits whatever the annotation says.
+func replace(field func(*Policy) *string) func(*Policy, Policy, Host) error {
+	return func(p *Policy, asked Policy, _ Host) error {
+		*field(p) = *field(&asked)
+		return nil
+	}
+}
+
+// decline admits a switch that withholds something of the host's.
+func decline(field func(*Policy) *bool) func(*Policy, Policy, Host) error {
+	return func(p *Policy, asked Policy, _ Host) error {
+		if *field(p) && !*field(&asked) {
+			return errors.New("the host has turned this on, and an annotation may not turn it off\nhint: " + askTheHost)
+		}
+		*field(p) = *field(&asked)
+		return nil
+	}
+}
+
 // lower admits a limit that is no higher than the host's, or than the default.
 func lower[T cmp.Ordered](field func(*Limits) *T) func(*Policy, Policy, Host) error {
 	return func(p *Policy, asked Policy, h Host) error {

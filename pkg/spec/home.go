@@ -1,0 +1,66 @@
+package spec
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+)
+
+const (
+	// DefaultHome names the home of a sandbox that asks for no other.
+	DefaultHome = "aisb-home"
+	// SandboxAgents is where the user's skills are shown.
+	SandboxAgents = SandboxHome + "/.agents"
+)
+
+// Home returns the name of a sandbox's home, or nothing if it is ephemeral.
+func (p Policy) Home() string {
+	if p.EphemeralHome {
+		return ""
+	}
+	return cmp.Or(p.HomeVolume, DefaultHome)
+}
+
+// ParseHomeName checks the name of a home, which becomes a directory's name.
+func ParseHomeName(s string) (string, error) {
+	const alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+	if s == "" || len(s) > 128 || !strings.Contains(alphanumeric, s[:1]) || strings.Trim(s, alphanumeric+"_.-") != "" {
+		return "", fmt.Errorf("%q is not the name of a home\nhint: give a name, not a path: a letter or digit, then up to 127 of those or _ . -", s)
+	}
+	return s, nil
+}
+
+// settleHome lets the source that was just folded, which by itself says alone,
+// overrule the opposite key of a weaker one.
+func (p *Policy) settleHome(alone Policy) error {
+	switch {
+	case alone.HomeVolume != "" && alone.EphemeralHome:
+		return errors.New("home-volume contradicts ephemeral-home\nhint: give one of them")
+	case alone.AgentsDir != "" && alone.NoAgents:
+		return errors.New("agents-dir contradicts no-agents\nhint: give one of them")
+	}
+	p.EphemeralHome = p.EphemeralHome && alone.HomeVolume == ""
+	p.NoAgents = p.NoAgents && alone.AgentsDir == ""
+	return nil
+}
+
+// ShowsAgents reports whether hardening mounted agents-dir in a bundle. A
+// sandbox's layout brings its own.
+func (plan *Plan) ShowsAgents() bool {
+	return plan.Door != DoorSandbox && plan.Policy.AgentsDir != "" && !plan.Policy.NoAgents
+}
+
+func (plan *Plan) showAgents(Host) error {
+	if !plan.ShowsAgents() {
+		return nil
+	}
+	for _, m := range plan.Spec.Mounts {
+		if strings.HasPrefix(path.Join("/", m.Destination)+"/", SandboxAgents+"/") {
+			return fmt.Errorf("the mount at %s would replace the host's agents-dir\nhint: drop the mount, or decline the directory with the annotation aisb.no-agents=true", m.Destination)
+		}
+	}
+	plan.Spec.Mounts = append(plan.Spec.Mounts, Bind{Source: plan.Policy.AgentsDir, Destination: SandboxAgents}.mount())
+	return nil
+}
