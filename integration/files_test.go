@@ -28,10 +28,10 @@ func TestOnlyTheProjectIsWritable(t *testing.T) {
 	})
 }
 
-func TestHomeAndTmpStartEmpty(t *testing.T) {
+func TestEphemeralHomeAndTmpStartEmpty(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
-		u.Sandbox("echo a >~/file && echo b >/tmp/file && cat ~/file /tmp/file").OK().Prints("a\nb\n")
-		u.Sandbox("test ! -e ~/file && ls -A /tmp").OK().Prints("")
+		u.Sandbox("echo a >~/file && echo b >/tmp/file && cat ~/file /tmp/file", "--ephemeral-home").OK().Prints("a\nb\n")
+		u.Sandbox("test ! -e ~/file && ls -A /tmp", "--ephemeral-home").OK().Prints("")
 	})
 }
 

@@ -73,7 +73,7 @@ func reportLimits(c *container.Container, status int) (int, error) {
 		if status == 128+9 && !outcome.TimedOut {
 			what = "ended the run"
 		}
-		logrus.Infof("the memory limit of %s %s\nhint: raise it with --memory; files in /tmp and the home count too", limits.Memory, what)
+		logrus.Infof("the memory limit of %s %s\nhint: raise it with --memory; files in /tmp and an ephemeral home count too", limits.Memory, what)
 	}
 	if outcome.ForksRefused > 0 {
 		logrus.Infof("the process limit of %d was reached\nhint: raise it with --pids; threads count too", limits.Pids)

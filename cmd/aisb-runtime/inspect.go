@@ -144,9 +144,14 @@ func newReport(plan *spec.Plan) report {
 // list makes an empty list [] in JSON, not null.
 func list[T any](items []T) []T { return append([]T{}, items...) }
 
-func (r report) print() error {
+// labelledTable returns a table on standard output, and a way to add a row to it.
+func labelledTable() (*tabwriter.Writer, func(label string, value any)) {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	row := func(label string, value any) { fmt.Fprintln(table, printable(fmt.Sprintf("%s\t%v", label, value))) }
+	return table, func(label string, value any) { fmt.Fprintln(table, printable(fmt.Sprintf("%s\t%v", label, value))) }
+}
+
+func (r report) print() error {
+	table, row := labelledTable()
 	if r.ID != "" {
 		row("container", r.ID+" ("+r.Status+")")
 	}

@@ -84,7 +84,7 @@ func rootCommand() *cobra.Command {
 		}
 	}
 	group("own", "Commands:",
-		sandboxCommand(g), inspectCommand(g), gateCommand(g), installCommand(g),
+		sandboxCommand(g), inspectCommand(g), gateCommand(g), homeCommand(g), installCommand(g),
 	)
 	group("oci", "OCI commands, as in runc:",
 		runCommand(g), createCommand(g), startCommand(g), stateCommand(g), killCommand(g), deleteCommand(g),

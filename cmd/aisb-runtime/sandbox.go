@@ -32,6 +32,7 @@ func sandboxCommand(g *globals) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		defer r.Leave()
 		return g.runToEnd(r, container.IO{}, false)
 	}
 	return cmd
@@ -54,6 +55,7 @@ func (g *globals) sandboxRequest(id string, flags *policyFlags, command []string
 	}
 	warn(w.Warnings)
 	r.ID, r.Spec, r.Bundle, r.Furnish = id, spec.Sandbox(w.Layout, r.Policy), w.Layout.Dir, w.Furnish
+	r.Begin, r.Leave = w.Begin, w.Leave
 
 	umask := unix.Umask(0)
 	unix.Umask(umask)

@@ -58,6 +58,9 @@ func (s Store) Create(r Request, io IO) (_ *Container, _ *Process, err error) {
 	if first, err = c.launch(r, io); err != nil {
 		return nil, nil, explainLaunch(err)
 	}
+	if err := c.settleIn(r, first.Pid); err != nil {
+		return nil, nil, err
+	}
 	lease, err := c.fence(r, first.Pid)
 	if err != nil {
 		return nil, nil, err

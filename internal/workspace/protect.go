@@ -23,8 +23,10 @@ func (w *Workspace) trusted() []string {
 	for _, config := range host.ConfigFiles() {
 		paths = append(paths, filepath.Dir(config), config)
 	}
-	if w.PolicyFile != "" {
-		paths = append(paths, w.PolicyFile)
+	for _, named := range []string{w.PolicyFile, w.Policy.AgentsDir, w.Policy.PiDir} {
+		if named != "" {
+			paths = append(paths, named)
+		}
 	}
 	return append(paths, w.tools...)
 }

@@ -59,7 +59,7 @@ func (w *Workspace) showSystem() error {
 	return w.bindPublic(w.self, initproc.Path)
 }
 
-// Furnish makes the generated root.
+// Furnish makes the generated root, and enters the home.
 func (w *Workspace) Furnish() error {
 	uid := spec.SandboxUID
 	if w.Policy.KeepRoot {
@@ -90,7 +90,7 @@ func (w *Workspace) Furnish() error {
 	if err != nil {
 		return fmt.Errorf("generate the sandbox's root: %w", err)
 	}
-	return nil
+	return w.enterHome()
 }
 
 // mkdir makes a directory and its parents in the generated root.

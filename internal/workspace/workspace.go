@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/home"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/initproc"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
@@ -46,6 +47,9 @@ type Workspace struct {
 	tools []string
 	// links are made in the generated root: path to target.
 	links map[string]string
+	// homeOwner owns the named home's files on the host.
+	homeOwner spec.User
+	visit     *home.Visit
 }
 
 // Plan lays out a sandbox for the project in the working directory.
@@ -65,7 +69,7 @@ func Plan(r Request) (*Workspace, error) {
 	if len(r.Command) == 0 {
 		w.Layout.Args = []string{shell()}
 	}
-	for _, step := range []func() error{w.checkProject, w.showSystem, w.showTools, w.showProject, w.protect, w.checkMountPoints} {
+	for _, step := range []func() error{w.checkProject, w.showSystem, w.showTools, w.showProject, w.showAgents, w.protect, w.checkMountPoints, w.showHome} {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -110,7 +114,7 @@ func checkDestination(path string) error {
 			return fmt.Errorf("it would cover the sandbox's %s", own)
 		}
 	}
-	for _, own := range []string{"/proc", "/sys", filepath.Dir(initproc.Path)} {
+	for _, own := range []string{"/proc", "/sys", filepath.Dir(initproc.Path), spec.SandboxAgents} {
 		if files.Within(path, own) {
 			return fmt.Errorf("it lies in the sandbox's %s", own)
 		}
@@ -123,6 +127,9 @@ func (w *Workspace) showProject() error {
 		return err
 	}
 	for _, m := range w.Policy.Mounts {
+		if files.Within(m.Destination, spec.SandboxAgents) {
+			return fmt.Errorf("mounting at %s is refused: %s is read-only and whole\nhint: show another directory there with --agents-dir", m.Destination, spec.SandboxAgents)
+		}
 		err := checkDestination(m.Destination)
 		if err == nil {
 			err = w.bind(m.Source, m.Destination, m.Writable)

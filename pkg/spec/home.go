@@ -46,14 +46,32 @@ func (p *Policy) settleHome(alone Policy) error {
 	return nil
 }
 
-// ShowsAgents reports whether hardening mounted agents-dir in a bundle. A
-// sandbox's layout brings its own.
-func (plan *Plan) ShowsAgents() bool {
+// HomeMountPoints returns where the runtime mounts something in a home that
+// earlier runs could write.
+func (plan *Plan) HomeMountPoints() []string {
+	if plan.showsAgents() {
+		return []string{SandboxAgents}
+	}
+	if plan.Door != DoorSandbox || plan.Policy.EphemeralHome {
+		return nil
+	}
+	points := []string{SandboxAgents}
+	for _, m := range plan.Spec.Mounts {
+		if strings.HasPrefix(m.Destination, SandboxHome+"/") {
+			points = append(points, m.Destination)
+		}
+	}
+	return unique(points)
+}
+
+// showsAgents reports whether agents-dir is mounted in a bundle. A sandbox's
+// layout brings its own.
+func (plan *Plan) showsAgents() bool {
 	return plan.Door != DoorSandbox && plan.Policy.AgentsDir != "" && !plan.Policy.NoAgents
 }
 
 func (plan *Plan) showAgents(Host) error {
-	if !plan.ShowsAgents() {
+	if !plan.showsAgents() {
 		return nil
 	}
 	for _, m := range plan.Spec.Mounts {

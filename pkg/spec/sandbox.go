@@ -51,7 +51,10 @@ func Sandbox(l Layout, p Policy) *specs.Spec {
 	// On cgroup v1 this is a tmpfs that "ro" does not reach, and the sandbox's user owns it.
 	s.Linux.ReadonlyPaths = []string{"/sys/fs/cgroup"}
 
-	s.Mounts = append(s.Mounts, tmpfs("/var/tmp", "mode=1777"), tmpfs(SandboxHome, "mode=700"))
+	s.Mounts = append(s.Mounts, tmpfs("/var/tmp", "mode=1777"))
+	if !slices.ContainsFunc(l.Binds, func(b Bind) bool { return b.Destination == SandboxHome }) {
+		s.Mounts = append(s.Mounts, tmpfs(SandboxHome, "mode=700"))
+	}
 	for _, b := range l.Binds {
 		s.Mounts = append(s.Mounts, b.mountFor(l.User))
 	}

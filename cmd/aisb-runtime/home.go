@@ -1,0 +1,131 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/docker/go-units"
+	"github.com/spf13/cobra"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/home"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+func homeCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "home",
+		Short:   "List, show and remove the homes that sandboxes keep",
+		Example: "  aisb-runtime home ls\n  aisb-runtime home show\n  aisb-runtime home rm " + spec.DefaultHome,
+		Args:    arguments(0, 0),
+		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(homeListCommand(), homeShowCommand(g), homeRemoveCommand())
+	return cmd
+}
+
+func homeListCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "ls [flags]",
+		Short:   "List the homes",
+		Example: "  aisb-runtime home ls",
+		Args:    arguments(0, 0),
+	}
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = func(*cobra.Command, []string) error {
+		names, err := home.Names()
+		if err != nil {
+			return err
+		}
+		reports := make([]home.Report, len(names))
+		for i, name := range names {
+			if reports[i], err = home.Describe(name); err != nil {
+				return err
+			}
+		}
+		if *asJSON {
+			return printJSON(reports)
+		}
+		table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
+		fmt.Fprintln(table, "NAME\tSIZE\tLAST USED\tSANDBOXES\tLOGINS")
+		for _, r := range reports {
+			fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\n", r.Name, units.BytesSize(float64(r.Bytes)), lastUsed(r), len(r.UsedBy), len(r.Logins))
+		}
+		return table.Flush()
+	}
+	return cmd
+}
+
+func homeShowCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "show [flags] [NAME]",
+		Short:   "Show where a home is, which of its files hold a login, and who changed its start-up files",
+		Example: "  aisb-runtime home show\n  aisb-runtime home show --json work",
+		Args:    arguments(0, 1),
+	}
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			request, err := g.request(spec.DoorSandbox, &policyFlags{}, nil)
+			if err != nil {
+				return err
+			}
+			args = []string{cmp.Or(request.Policy.HomeVolume, spec.DefaultHome)}
+		}
+		r, err := home.Describe(args[0])
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(r)
+		}
+		return printHome(r)
+	}
+	return cmd
+}
+
+func printHome(r home.Report) error {
+	table, row := labelledTable()
+	row("home", r.Name)
+	row("path", r.Path)
+	row("size", units.BytesSize(float64(r.Bytes)))
+	row("last used", lastUsed(r))
+	rows(row, "in use by", r.UsedBy)
+	for _, login := range r.Logins {
+		row("login", "~/"+login.Path+"\t"+login.Of)
+	}
+	for _, file := range r.Startup {
+		by := "from the host"
+		if len(file.ChangedUnder) > 0 {
+			by = "last changed under " + strings.Join(file.ChangedUnder, " or ")
+		}
+		row("start-up", "~/"+file.Path+"\t"+by)
+	}
+	return table.Flush()
+}
+
+func lastUsed(r home.Report) string {
+	if r.LastUsed.IsZero() {
+		return "never"
+	}
+	return r.LastUsed.Local().Format(time.DateTime)
+}
+
+func homeRemoveCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "rm NAME...",
+		Short:   "Remove homes, with the logins in them",
+		Example: "  aisb-runtime home rm " + spec.DefaultHome,
+		Args:    arguments(1, -1),
+		RunE: func(_ *cobra.Command, names []string) (err error) {
+			for _, name := range names {
+				err = errors.Join(err, home.Remove(name))
+			}
+			return err
+		},
+	}
+}
