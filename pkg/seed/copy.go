@@ -1,0 +1,130 @@
+package seed
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// File is a file of the host that is copied whole. It follows the table of
+// [Merge], as one value.
+type File struct {
+	// Name is its place in pi's directory, and Source its path on the host.
+	Name   string `json:"name"`
+	Source string `json:"source"`
+	// Stamp changes when the file does, so an unchanged one need not be read.
+	Stamp      string `json:"stamp"`
+	Executable bool   `json:"executable,omitempty"`
+}
+
+// manifestFile is the base copy of all files: by name, "DIGEST STAMP".
+const manifestFile = "files.json"
+
+func digest(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
+
+func entryOf(manifest Object, name string) (digest, stamp string) {
+	digest, stamp, _ = strings.Cut(manifest.text(name), " ")
+	return digest, stamp
+}
+
+// readHost reads a file of the host's, on another thread: the caller's may have
+// become the container's user.
+func readHost(name string) (data []byte, err error) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		var f *os.File
+		if f, err = os.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0); err != nil {
+			return
+		}
+		defer f.Close()
+		if data, err = readFile(f); isObstacle(err) {
+			err = fmt.Errorf("%s %w", name, err)
+		}
+	}()
+	<-done
+	return data, err
+}
+
+func (h *home) copyAll(files []File) error {
+	name := h.paths(manifestFile).base
+	old, err := h.load(name, false)
+	if err != nil {
+		return err
+	}
+	manifest := Object{}
+	for _, f := range files {
+		if manifest[f.Name], err = h.copy(f, old.Object); err != nil {
+			return err
+		}
+	}
+	for name := range old.Object {
+		// The manifest is no more trusted than the rest of the home.
+		if manifest[name] == nil && isCopied(name) && h.untouched(name, old.Object) {
+			if err := h.remove(path.Join(h.Dir, name)); err != nil {
+				return err
+			}
+		}
+	}
+	if old.holds(manifest) {
+		return nil
+	}
+	if err := h.clear(name, old.obstacle); err != nil {
+		return err
+	}
+	return h.replace(name, manifest.encode(), 0o600)
+}
+
+func isCopied(name string) bool { return fs.ValidPath(name) && slices.Contains(copied, top(name)) }
+
+func top(name string) string {
+	first, _, _ := strings.Cut(name, "/")
+	return first
+}
+
+// untouched reports whether a file is still as it was seeded.
+func (h *home) untouched(name string, manifest Object) bool {
+	data, err := h.read(path.Join(h.Dir, name))
+	seeded, _ := entryOf(manifest, name)
+	return err == nil && digest(data) == seeded
+}
+
+// copy brings one file up to date, and returns its entry in the manifest.
+func (h *home) copy(f File, manifest Object) (entry string, err error) {
+	name := path.Join(h.Dir, f.Name)
+	seeded, stamp := entryOf(manifest, f.Name)
+	if info, err := h.lstat(name); err == nil && checkFile(info) == nil && stamp == f.Stamp {
+		return manifest.text(f.Name), nil
+	}
+	data, err := readHost(f.Source)
+	if err != nil {
+		return "", err
+	}
+	entry = digest(data) + " " + f.Stamp
+	switch current, err := h.read(name); {
+	case isObstacle(err):
+		if err := h.setAside(name, err); err != nil {
+			return "", err
+		}
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return "", err
+	case manifest != nil && digest(current) != seeded:
+		return entry, nil
+	}
+	if err := h.mkdirAll(path.Dir(name)); err != nil {
+		return "", err
+	}
+	mode := uint32(0o600)
+	if f.Executable {
+		mode = 0o700
+	}
+	return entry, h.replace(name, data, mode)
+}

@@ -1,0 +1,136 @@
+package seed
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+)
+
+// Pi describes a bridge from the host's configuration of pi to a container.
+type Pi struct {
+	// Dir is the host's directory, such as ~/.pi/agent. Empty is none.
+	Dir string
+	// Thinking is the level to force. Empty leaves it to the host's settings.
+	Thinking string
+	// Provider is the one that the run needs, if not the settings' default.
+	Provider string
+	// Env is the container's environment.
+	Env []string
+	// Getenv looks up a variable that Env lacks. If it is nil, nothing can be
+	// added to Env, and so no literal key can be handed over either.
+	Getenv func(name string) string
+}
+
+// Bridge is what a run of pi needs from the host.
+type Bridge struct {
+	Seed
+	// Env is to be added to the container's environment. It holds the keys.
+	Env []string
+	// Endpoints are the providers' "SCHEME://HOST[:PORT]".
+	Endpoints []string
+	// Notes say what was left out.
+	Notes []string
+}
+
+func (b *Bridge) note(format string, args ...any) {
+	b.Notes = append(b.Notes, fmt.Sprintf(format, args...))
+}
+
+// Load reads the host's files. It writes nothing.
+func (p Pi) Load() (*Bridge, error) {
+	b := &Bridge{Seed: Seed{Thinking: p.Thinking}}
+	var errs [3]error
+	b.Settings, errs[0] = p.read(settingsFile)
+	b.Models, errs[1] = p.read(modelsFile)
+	b.Keybindings, errs[2] = p.read(keybindingsFile)
+	if err := cmp.Or(errs[:]...); err != nil {
+		return nil, err
+	}
+	p.Provider = cmp.Or(p.Provider, b.Settings.text("defaultProvider"))
+	if err := b.bridgeProviders(p); err != nil {
+		return nil, err
+	}
+	b.dropHostSettings(p.Dir)
+	// What is forced goes into the base copy too, so that it follows the host
+	// once it is no longer forced.
+	b.Notes = append(b.Notes, b.forceLevel(b.Settings)...)
+	b.Notes = append(b.Notes, b.forceEffort(b.Models)...)
+	if p.Dir == "" {
+		return b, nil
+	}
+	return b, b.listFiles(p.Dir)
+}
+
+func (p Pi) read(name string) (Object, error) {
+	if p.Dir == "" {
+		return Object{}, nil
+	}
+	const hint = "\nhint: repair it, or run without the host's configuration: --no-pi-config"
+	source := filepath.Join(p.Dir, name)
+	data, err := readHost(source)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Object{}, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w"+hint, err)
+	}
+	o, err := parse(data, name == modelsFile)
+	if syntax, ok := errors.AsType[*syntaxError](err); ok {
+		return nil, fmt.Errorf("%s:%d: %s"+hint, source, syntax.line, syntax.reason)
+	}
+	return o, err
+}
+
+var (
+	// routeSettings hold a key, or decide where one is sent.
+	routeSettings = []string{"apiKeys", "httpProxy"}
+	// pathSettings name something on the host, and resourceSettings may.
+	pathSettings     = []string{"sessionDir", "shellPath", "externalEditor"}
+	resourceSettings = []string{"packages", "extensions", "skills", "prompts", "themes"}
+)
+
+// dropHostSettings removes what is secret, or means nothing in a container.
+func (b *Bridge) dropHostSettings(dir string) {
+	dropped := append(drop(b.Settings, routeSettings...), drop(b.Settings, pathSettings...)...)
+	for _, key := range resourceSettings {
+		all, kept := b.Settings.list(key), []any{}
+		for _, item := range all {
+			entry, isText := item.(string)
+			name := strings.TrimLeft(cmp.Or(entry, asObject(item).text("source")), "+-!")
+			if below, ok := strings.CutPrefix(name, dir+"/"); ok && isText {
+				kept = append(kept, strings.TrimSuffix(entry, name)+below)
+			} else if !filepath.IsAbs(name) && !hasPassword(name) {
+				kept = append(kept, item)
+			}
+		}
+		if len(kept) < len(all) {
+			dropped = append(dropped, "the host's paths in "+key)
+		}
+		if all != nil {
+			b.Settings[key] = kept
+		}
+	}
+	if len(dropped) > 0 {
+		b.note("not bridged from %s: %s", settingsFile, strings.Join(dropped, ", "))
+	}
+}
+
+// hasPassword reports whether a package's source is a URL with a login in it.
+func hasPassword(source string) bool {
+	scheme, rest, _ := strings.Cut(source, "://")
+	return strings.Contains(scheme, "http") && strings.Contains(top(rest), "@")
+}
+
+// drop deletes keys, and returns those that were there.
+func drop(o Object, keys ...string) (dropped []string) {
+	for _, key := range keys {
+		if _, ok := o[key]; ok {
+			delete(o, key)
+			dropped = append(dropped, key)
+		}
+	}
+	return dropped
+}

@@ -1,0 +1,136 @@
+// Package seed carries the user's configuration of the pi agent into a
+// container's home, again on every run.
+//
+// [Pi.Load] reads the host's files and takes the keys out of them. [Seed.Plant]
+// merges the result into the home of a container that is being created, as an
+// OCI pre-start hook does. The home belongs to the adversary: nothing in it is
+// followed, waited for without end, or read without a bound.
+package seed
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// pi's documents.
+const (
+	settingsFile    = "settings.json"
+	modelsFile      = "models.json"
+	keybindingsFile = "keybindings.json"
+	authFile        = "auth.json"
+)
+
+// Seed is what goes into a home. It holds no key.
+type Seed struct {
+	Settings    Object `json:"settings"`
+	Models      Object `json:"models"`
+	Keybindings Object `json:"keybindings"`
+	Files       []File `json:"files,omitempty"`
+	// Thinking is the level that is forced, if any.
+	Thinking string `json:"thinking,omitempty"`
+}
+
+func (s *Seed) documents() []document {
+	return []document{
+		{settingsFile, s.Settings, s.forceSettings},
+		{modelsFile, s.Models, s.forceModels},
+		{keybindingsFile, s.Keybindings, nil},
+	}
+}
+
+// Names returns what the seed supplies, by its name at the top of pi's directory.
+func (s *Seed) Names() (names []string) {
+	for _, d := range s.documents() {
+		if len(d.host) > 0 {
+			names = append(names, d.name)
+		}
+	}
+	for _, f := range s.Files {
+		names = append(names, top(f.Name))
+	}
+	return slices.Compact(names)
+}
+
+// PlantAt seeds the home at p.Source as the calling user, and returns warnings.
+func (s *Seed) PlantAt(p Place) (notes []string, err error) {
+	h, err := openSource(p)
+	if err != nil {
+		return nil, err
+	}
+	defer h.root.Close()
+	err = h.explain(s.plant(h))
+	return h.notes, err
+}
+
+func openSource(p Place) (*home, error) {
+	root, err := os.OpenFile(p.Source, unix.O_PATH|unix.O_DIRECTORY, 0)
+	return &home{Place: p, root: root}, err
+}
+
+func (s *Seed) plant(h *home) error {
+	if err := h.mkdirAll(path.Join(h.Dir, baseDir)); err != nil {
+		return err
+	}
+	turn, err := h.exclude(path.Join(h.Dir, baseDir))
+	if err != nil {
+		return err
+	}
+	defer turn.Close()
+	merged := map[string]Object{}
+	for _, d := range s.documents() {
+		if merged[d.name], err = h.update(d); err != nil {
+			return err
+		}
+	}
+	if err := h.copyAll(s.Files); err != nil {
+		return err
+	}
+	h.notes = append(h.notes, s.review(merged[settingsFile], merged[modelsFile])...)
+	return s.reportLogins(h)
+}
+
+// reportLogins names the logins that pi will prefer to a bridged key.
+func (s *Seed) reportLogins(h *home) error {
+	name := path.Join(h.Dir, authFile)
+	logins, err := h.load(name, false)
+	if logins.obstacle != nil {
+		h.note("%s %v, so it was not checked for logins that shadow the host's keys", h.show(name), logins.obstacle)
+	}
+	providers := s.Models.child("providers")
+	for _, id := range keys(providers) {
+		if logins.Object[id] != nil && providers.child(id)["apiKey"] != nil {
+			h.note("%s has an entry for %s, which pi uses in place of the host's key\nhint: remove it with: pi auth logout %[2]s", h.show(name), id)
+		}
+	}
+	return err
+}
+
+// Pinned returns what runs have changed or added in the home at p.Source and
+// seeding will keep, each as "FILE: KEY" or "FILE". It writes nothing.
+func (s *Seed) Pinned(p Place) (pinned []string, err error) {
+	h, err := openSource(p)
+	if err != nil {
+		return nil, ignore(err, fs.ErrNotExist)
+	}
+	defer h.root.Close()
+	for _, d := range s.documents() {
+		o, err := h.merge(d)
+		if err != nil {
+			return nil, h.explain(err)
+		}
+		for _, key := range leaves(changes(d.host, o.merged)) {
+			pinned = append(pinned, d.name+": "+key)
+		}
+	}
+	manifest, err := h.load(h.paths(manifestFile).base, false)
+	for _, f := range s.Files {
+		if manifest.Object != nil && h.has(path.Join(h.Dir, f.Name)) && !h.untouched(f.Name, manifest.Object) {
+			pinned = append(pinned, f.Name)
+		}
+	}
+	return pinned, h.explain(err)
+}

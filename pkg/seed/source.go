@@ -1,0 +1,107 @@
+package seed
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// copied is all that is bridged besides the documents. Logins, transcripts and
+// extensions are not in it.
+var copied = []string{"AGENTS.md", "SYSTEM.md", "APPEND_SYSTEM.md", "skills", "prompts", "themes"}
+
+// maxFiles keeps the manifest within maxFile.
+const maxFiles = 10_000
+
+// Links returns the links in the host's directory that the bridge follows: a
+// bridged name, or an entry of one, such as a skill. What they lead to must be
+// as far out of a container's reach as dir itself.
+func Links(dir string) (links []string) {
+	for _, name := range append([]string{settingsFile, modelsFile, keybindingsFile}, copied...) {
+		name = filepath.Join(dir, name)
+		info, err := os.Lstat(name)
+		if err != nil {
+			continue
+		}
+		if info.Mode().Type() == fs.ModeSymlink {
+			links = append(links, name)
+		}
+		entries, _ := os.ReadDir(name) // a file has none
+		for _, entry := range entries {
+			if entry.Type() == fs.ModeSymlink {
+				links = append(links, filepath.Join(name, entry.Name()))
+			}
+		}
+	}
+	return links
+}
+
+func (b *Bridge) listFiles(dir string) error {
+	logins, _ := os.Stat(filepath.Join(dir, authFile)) // there may be none
+	var visit func(name, bounds string) error
+	visit = func(name, bounds string) error {
+		source := filepath.Join(dir, name)
+		info, err := os.Stat(source)
+		if errors.Is(err, fs.ErrNotExist) || slices.Contains([]string{".git", authFile}, path.Base(name)) || os.SameFile(info, logins) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if !info.IsDir() {
+			return b.addFile(name, source, info)
+		}
+		if strings.Count(name, "/") == 1 {
+			if bounds, err = filepath.EvalSymlinks(source); err != nil {
+				return err
+			}
+		}
+		entries, err := os.ReadDir(source)
+		if err != nil {
+			return err
+		}
+		for _, entry := range entries {
+			// A skill may be anyone's work, so its own links must stay in it.
+			if link := filepath.Join(source, entry.Name()); bounds != "" && entry.Type() == fs.ModeSymlink && !isFileIn(link, bounds) {
+				b.note("not bridged: %s is a link that does not lead to a file in %s", link, bounds)
+			} else if err := visit(path.Join(name, entry.Name()), bounds); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	for _, name := range copied {
+		if err := visit(name, ""); err != nil {
+			return fmt.Errorf("bridge pi's %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func isFileIn(link, dir string) bool {
+	target, _ := filepath.EvalSymlinks(link) // empty if it dangles
+	info, err := os.Stat(target)
+	return err == nil && !info.IsDir() && strings.HasPrefix(target, dir+"/")
+}
+
+func (b *Bridge) addFile(name, source string, info fs.FileInfo) error {
+	if err := checkFile(info); err != nil {
+		b.note("not bridged: %s %v", source, err)
+		return nil
+	}
+	if len(b.Files) == maxFiles {
+		return fmt.Errorf("there are more than %d files\nhint: move large skills to ~/.agents/skills, which is mounted and not copied", maxFiles)
+	}
+	stat := info.Sys().(*syscall.Stat_t)
+	b.Files = append(b.Files, File{
+		Name: name, Source: source, Executable: info.Mode()&0o100 != 0,
+		Stamp: fmt.Sprintf("%x-%x-%x", stat.Ino, stat.Size, stat.Ctim.Nano()),
+	})
+	return nil
+}
