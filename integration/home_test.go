@@ -74,6 +74,19 @@ func TestSharedHome(t *testing.T) {
 	})
 }
 
+func TestFirstUseOfAHomeBySeveralAtOnce(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		var runs []*lab.Process
+		for i := range 4 {
+			runs = append(runs, u.Start(lab.SandboxArgs(fmt.Sprintf("touch ~/%d", i))...))
+		}
+		for _, run := range runs {
+			run.Wait().OK()
+		}
+		u.Sh("cd " + defaultHomeDir + " && ls && ls ../visits").OK().Prints("0\n1\n2\n3\n")
+	})
+}
+
 func TestStartupFilesOfAnotherProject(t *testing.T) {
 	const warning = "another project"
 	lab.Each(t, func(t *testing.T, u *lab.User) {

@@ -28,7 +28,8 @@ var startupFiles = []string{
 }
 
 const (
-	piSettings = ".pi/agent/settings.json"
+	ledgerVersion = 1
+	piSettings    = ".pi/agent/settings.json"
 	// These bound the work that a sandbox can add to every later start.
 	maxEntries  = 1000
 	maxSettings = 1 << 20
@@ -36,6 +37,11 @@ const (
 
 // ledger records, for each start-up file that exists, who last changed it.
 type ledger map[string]change
+
+type storedLedger struct {
+	Version int    `json:"version"`
+	Files   ledger `json:"files"`
+}
 
 type change struct {
 	Stamp string `json:"stamp"`
@@ -58,8 +64,8 @@ func settle(name, innocent string) (ledger, error) {
 		}
 	}
 	path := filepath.Join(top(name), "startup.json")
-	old, _ := files.ReadJSON[ledger](path) // without one, all that exists is new
-	now := ledger{}
+	stored, _ := files.ReadJSON[storedLedger](path) // without one, all that exists is new
+	old, now := stored.Files, ledger{}
 	for file, stamp := range stamps(Dir(name)) {
 		// Seeding and the user's own edits may keep what a project put there.
 		now[file] = change{stamp, old[file].Projects}
@@ -68,7 +74,7 @@ func settle(name, innocent string) (ledger, error) {
 		}
 	}
 	if !maps.EqualFunc(old, now, func(a, b change) bool { return a.Stamp == b.Stamp }) {
-		if err := files.WriteJSON(path, now); err != nil {
+		if err := files.WriteJSON(path, storedLedger{ledgerVersion, now}); err != nil {
 			return nil, err
 		}
 	}

@@ -42,10 +42,9 @@ func (v *Visit) enter() error {
 		return err
 	}
 	defer held.Close()
-	if err = os.Mkdir(Dir(v.name), 0o700); err == nil {
-		err = os.Chown(Dir(v.name), int(v.user.UID), int(v.user.GID))
-	} else if errors.Is(err, fs.ErrExist) {
-		err = os.Chmod(Dir(v.name), 0o700) // an earlier run may have locked itself out
+	// An earlier run may have locked itself out.
+	if err = os.Chmod(Dir(v.name), 0o700); errors.Is(err, fs.ErrNotExist) {
+		err = v.create()
 	}
 	if err != nil {
 		return err
@@ -67,10 +66,24 @@ func (v *Visit) enter() error {
 	return err
 }
 
+// create makes the home appear with its owner, which other runs go by.
+func (v *Visit) create() error {
+	fresh := Dir(v.name) + ".new"
+	if err := errors.Join(os.MkdirAll(fresh, 0o700), os.Chown(fresh, int(v.user.UID), int(v.user.GID))); err != nil {
+		return err
+	}
+	return os.Rename(fresh, Dir(v.name))
+}
+
 // Reserve makes a mount point at a path relative to the home. A link on the
 // way would send the mount elsewhere, so whatever is not of the right kind is
 // renamed. Reserve returns a warning if it did that.
 func (v *Visit) Reserve(path string, isDir bool) (warning string, err error) {
+	held, err := lock(v.name)
+	if err != nil {
+		return "", err
+	}
+	defer held.Close()
 	var part string
 	for name := range strings.SplitSeq(path, "/") {
 		part = filepath.Join(part, name)
@@ -103,7 +116,7 @@ func (v *Visit) reserve(path string, isDir bool) (aside string, err error) {
 			f.Close()
 		}
 	}
-	if err != nil && !errors.Is(err, fs.ErrExist) { // another run may be starting too
+	if err != nil {
 		return "", err
 	}
 	return aside, v.root.Lchown(path, int(v.user.UID), int(v.user.GID))

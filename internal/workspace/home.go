@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -23,7 +22,7 @@ import (
 // showAgents mounts the user's skills.
 func (w *Workspace) showAgents() error {
 	if !w.Policy.NoAgents {
-		dir := cmp.Or(w.Policy.AgentsDir, filepath.Join(w.Host.Home, ".agents"))
+		dir := w.Policy.AgentsSource(w.Host)
 		_, err := os.Stat(dir + "/.")
 		if err == nil {
 			return w.bind(dir, spec.SandboxAgents, false)

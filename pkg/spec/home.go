@@ -23,6 +23,10 @@ func (p Policy) Home() string {
 	return cmp.Or(p.HomeVolume, DefaultHome)
 }
 
+// AgentsSource returns the host's directory that a sandbox sees as ~/.agents,
+// unless it declines to.
+func (p Policy) AgentsSource(h Host) string { return cmp.Or(p.AgentsDir, path.Join(h.Home, ".agents")) }
+
 // ParseHomeName checks the name of a home, which becomes a directory's name.
 func ParseHomeName(s string) (string, error) {
 	const alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
