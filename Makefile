@@ -34,12 +34,15 @@ install: build
 
 test: test-deps
 	@hack/engine-deps
+	@hack/agent-deps
 	$(TESTHOST) $(GOBUILD) -timeout 15m $(TESTFLAGS) $(PKGS)
 
 test-slow: test-deps
 	@hack/deps vm
 	@hack/vm build
 	$(TESTHOST) $(SLOW) -timeout 60m -run TestGuest $(TESTFLAGS) ./integration
+	@hack/agent-deps slow
+	$(TESTHOST) $(SLOW) -timeout 15m -run TestOtherAgents $(TESTFLAGS) ./integration
 	@hack/engine-deps slow
 	$(TESTHOST) $(SLOW) -timeout 30m -run TestCurrent $(TESTFLAGS) ./integration/engines
 

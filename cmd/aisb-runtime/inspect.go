@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/agent"
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
@@ -30,7 +32,16 @@ type report struct {
 	Env       []string      `json:"env"`
 	Mounts    []mountReport `json:"mounts"`
 	Hidden    []string      `json:"hidden"`
+	Agent     *agentReport  `json:"agent,omitempty"`
 	Warnings  []string      `json:"warnings"`
+}
+
+type agentReport struct {
+	Name     string   `json:"name"`
+	Thinking string   `json:"thinking,omitempty"`
+	Implied  []string `json:"implied"`
+	Bridged  []string `json:"bridged"`
+	Pinned   []string `json:"pinned"`
 }
 
 type mountReport struct {
@@ -42,7 +53,7 @@ type mountReport struct {
 
 func inspectCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "inspect [flags] [ID | DIR | -- COMMAND...]",
+		Use:   "inspect [flags] [ID | DIR | AGENT | -- COMMAND...]",
 		Short: "Show the mounts, rules, limits and variable names of a sandbox, and start nothing",
 		Long: "Show what a container has, what the bundle in DIR would have, or what a sandbox with these flags would.\n" +
 			"With no argument and no policy flag, it shows this directory's latest sandbox if that still runs.",
@@ -54,6 +65,10 @@ func inspectCommand(g *globals) *cobra.Command {
 		var command []string
 		if dash := cmd.ArgsLenAtDash(); dash >= 0 {
 			args, command = args[:dash], args[dash:]
+		}
+		if len(args) == 1 && args[0] == agent.Named(args) && len(command) == 0 && !g.hasContainer(args[0]) {
+			args, command = nil, args
+			flags.implyAgent(command)
 		}
 		if err := arguments(0, 1)(cmd, args); err != nil {
 			return err
@@ -68,6 +83,14 @@ func inspectCommand(g *globals) *cobra.Command {
 		return r.print()
 	}
 	return cmd
+}
+
+func (g *globals) hasContainer(id string) bool {
+	c, err := g.store().Load(id)
+	if err == nil {
+		c.Close()
+	}
+	return err == nil
 }
 
 func (g *globals) inspect(flags *policyFlags, args, command []string) (report, error) {
@@ -100,11 +123,11 @@ func (g *globals) inspectRequest(r container.Request, err error) (report, error)
 	if err != nil {
 		return report{}, err
 	}
-	plan, err := g.store().Plan(r)
+	plan, briefing, err := g.store().Plan(r)
 	if err != nil {
 		return report{}, err
 	}
-	return newReport(plan), nil
+	return newReport(plan, briefing), nil
 }
 
 func inspectContainer(store container.Store, id string) (report, error) {
@@ -114,17 +137,17 @@ func inspectContainer(store container.Store, id string) (report, error) {
 	}
 	defer c.Close()
 	status, err := c.Inner().Status()
-	r := newReport(c.Plan())
+	r := newReport(c.Plan(), c.Briefing())
 	r.ID, r.Status = id, status.String()
 	return r, err
 }
 
-func newReport(plan *spec.Plan) report {
+func newReport(plan *spec.Plan, b agent.Briefing) report {
 	s, n := plan.Spec, plan.Network
 	r := report{
 		Door: plan.Door, Profile: plan.Policy.Profile, UID: s.Process.User.UID, Net: n.Mode, Limits: plan.Limits,
 		Allow: list(n.Allow), Deny: list(n.Deny), HostPorts: list(n.HostPorts),
-		Env: []string{}, Hidden: list(s.Linux.MaskedPaths), Warnings: list(plan.Warnings),
+		Env: []string{}, Hidden: list(s.Linux.MaskedPaths), Warnings: list(slices.Concat(plan.Warnings, b.Warnings)),
 		Mounts: []mountReport{{Destination: "/", Type: "root", Source: s.Root.Path, Writable: !s.Root.Readonly}},
 	}
 	for _, entry := range s.Process.Env {
@@ -138,7 +161,25 @@ func newReport(plan *spec.Plan) report {
 		}
 		r.Mounts = append(r.Mounts, shown)
 	}
+	if b.Agent != "" {
+		r.addAgent(b)
+	}
 	return r
+}
+
+func (r *report) addAgent(b agent.Briefing) {
+	r.Agent = &agentReport{Name: b.Agent, Implied: list(b.Implied), Bridged: []string{}, Pinned: []string{}}
+	if b.Seed == nil {
+		return
+	}
+	r.Agent.Thinking, r.Agent.Bridged = b.Seed.Thinking, list(b.Seed.Names())
+	if b.Place.Source == "" { // the home is not a directory of the host's
+		return
+	}
+	pinned, err := b.Seed.Pinned(b.Place)
+	if r.Agent.Pinned = list(pinned); err != nil {
+		r.Warnings = append(r.Warnings, err.Error())
+	}
 }
 
 // list makes an empty list [] in JSON, not null.
@@ -179,6 +220,13 @@ func (r report) print() error {
 		row("mount", m.Destination+"\t"+spec.Access(m.Writable)+"\t"+from)
 	}
 	rows(row, "hidden", r.Hidden)
+	if a := r.Agent; a != nil {
+		row("agent", a.Name)
+		row("thinking", orElse(a.Thinking, "not forced"))
+		rows(row, "implied", a.Implied)
+		rows(row, "bridged", a.Bridged)
+		rows(row, "pinned", a.Pinned)
+	}
 	rows(row, "warning", r.Warnings)
 	return table.Flush()
 }

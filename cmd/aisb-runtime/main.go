@@ -29,7 +29,7 @@ type exitStatus int
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 // failureStatus has the verbs for which 1 means something other than our failure.
-var failureStatus = map[string]int{"sandbox": initproc.StatusFailed, "exec": 255, "check": 2}
+var failureStatus = map[string]int{"sandbox": initproc.StatusFailed, "exec": 255, "check": 2, "lint": 2}
 
 func main() {
 	logrus.SetFormatter(plainFormat{})
@@ -84,7 +84,7 @@ func rootCommand() *cobra.Command {
 		}
 	}
 	group("own", "Commands:",
-		sandboxCommand(g), inspectCommand(g), gateCommand(g), homeCommand(g), installCommand(g),
+		sandboxCommand(g), inspectCommand(g), gateCommand(g), homeCommand(g), lintCommand(g), installCommand(g), hookCommand(g),
 	)
 	group("oci", "OCI commands, as in runc:",
 		runCommand(g), createCommand(g), startCommand(g), stateCommand(g), killCommand(g), deleteCommand(g),

@@ -39,10 +39,16 @@ func (f policyFlag) Type() string {
 }
 
 func addPolicyFlags(cmd *cobra.Command, door spec.Door) *policyFlags {
+	return addKeyFlags(cmd, func(key spec.Key) bool {
+		return key.Name != "profile" && (!key.SandboxOnly || door == spec.DoorSandbox) // profile is a global flag
+	})
+}
+
+func addKeyFlags(cmd *cobra.Command, wanted func(spec.Key) bool) *policyFlags {
 	p := &policyFlags{}
 	cmd.Flags().SortFlags = false
 	for _, key := range spec.Keys() {
-		if key.Name == "profile" || key.SandboxOnly && door != spec.DoorSandbox { // profile is a global flag
+		if !wanted(key) {
 			continue
 		}
 		help := key.Help
@@ -81,6 +87,11 @@ func (g *globals) request(door spec.Door, flags *policyFlags, annotations map[st
 	var warnings []string
 	r.Policy, warnings, err = spec.Resolve(door, sources, r.Host)
 	warn(warnings)
+	for _, f := range flags.given {
+		if f.Name == "thinking" && err == nil && door == spec.DoorSandbox && (r.Policy.Agent != "pi" || r.Policy.NoPiConfig) {
+			logrus.Warn("--thinking does nothing here: it is pi's level, and pi is not bridged\nhint: run aisb-runtime sandbox pi, with no -- before pi and without --no-pi-config")
+		}
+	}
 	return r, err
 }
 

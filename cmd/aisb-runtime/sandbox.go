@@ -3,11 +3,14 @@ package main
 import (
 	"cmp"
 	"crypto/rand"
+	"slices"
 	"strings"
 
+	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/agent"
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
 	"github.com/aisb-runtime/aisb-runtime/internal/stdio"
 	"github.com/aisb-runtime/aisb-runtime/internal/workspace"
@@ -22,20 +25,35 @@ func sandboxCommand(g *globals) *cobra.Command {
 			"The exit status is the command's own, or 128 plus its signal; 124 after a timeout,\n" +
 			"125 if the sandbox could not start, 126 if the command is not executable, 127 if not found.",
 		Example: "  aisb-runtime sandbox --allow example.com --memory 2g -- make test\n" +
+			"  aisb-runtime sandbox pi\n" +
 			"  aisb-runtime sandbox --host-port 11434 --env MODEL_TOKEN",
 	}
 	cmd.Flags().SetInterspersed(false)
 	flags := addPolicyFlags(cmd, spec.DoorSandbox)
 	name := cmd.Flags().String("name", "", "the sandbox's `ID` (default: a random one)")
-	cmd.RunE = func(_ *cobra.Command, command []string) error {
+	cmd.RunE = func(cmd *cobra.Command, command []string) error {
+		if cmd.ArgsLenAtDash() != 0 {
+			flags.implyAgent(command)
+		}
 		r, err := g.sandboxRequest(cmp.Or(*name, randomID()), flags, command)
 		if err != nil {
 			return err
 		}
 		defer r.Leave()
+		if name := agent.Named(command); name != "" && r.Policy.Agent == "" {
+			logrus.Infof("%s follows --, so it gets no agent's defaults\nhint: for those, run: aisb-runtime sandbox %[1]s", name)
+		}
 		return g.runToEnd(r, container.IO{}, false)
 	}
 	return cmd
+}
+
+// implyAgent lets a command's name stand for --agent. It comes before the real
+// flags, so that only they can override it.
+func (p *policyFlags) implyAgent(command []string) {
+	if name := agent.Named(command); name != "" {
+		p.given = slices.Insert(p.given, 0, spec.Flag{Name: "agent", Value: name})
+	}
 }
 
 func randomID() string { return strings.ToLower(rand.Text()[:12]) }

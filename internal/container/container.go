@@ -13,6 +13,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/agent"
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/history"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
@@ -36,6 +37,8 @@ type state struct {
 	Cgroup      *cgroups.Cgroup   `json:"cgroup"`
 	CgroupPaths map[string]string `json:"cgroupPaths"`
 	RunDir      string            `json:"runDir"`
+	// Briefing is what the agent's name implied.
+	Briefing agent.Briefing `json:"briefing,omitzero"`
 	// Lease stands for the network namespace, once the container has one.
 	Lease string `json:"lease,omitempty"`
 }

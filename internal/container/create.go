@@ -1,6 +1,7 @@
 package container
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -55,8 +56,11 @@ func (s Store) Create(r Request, io IO) (_ *Container, _ *Process, err error) {
 	if err := c.furnish(r); err != nil {
 		return nil, nil, err
 	}
-	if first, err = c.launch(r, io); err != nil {
-		return nil, nil, explainLaunch(err)
+	if first, err = c.launch(r, io); err != nil { // which runs the hook that seeds
+		return nil, nil, cmp.Or(c.reportSeeding(), explainLaunch(err))
+	}
+	if err := c.reportSeeding(); err != nil {
+		return nil, nil, err
 	}
 	if err := c.settleIn(r, first.Pid); err != nil {
 		return nil, nil, err
@@ -114,6 +118,9 @@ func (c *Container) configure(r Request) (*configs.Config, error) {
 	s, linux := *c.Plan().Spec, *c.Plan().Spec.Linux
 	if s.Linux = &linux; r.Door == spec.DoorSandbox {
 		linux.Seccomp = initproc.Loosen(linux.Seccomp)
+	}
+	if err := c.addSeedHook(&s); err != nil {
+		return nil, err
 	}
 	// specconv takes the bundle to be the working directory.
 	if err := os.Chdir(r.Bundle); err != nil {

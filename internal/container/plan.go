@@ -10,6 +10,7 @@ import (
 	"github.com/opencontainers/runc/libcontainer/specconv"
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/agent"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -35,10 +36,10 @@ type Request struct {
 	NoPivot, NoNewKeyring bool
 }
 
-// Plan hardens a request for this host. It starts and writes nothing.
-func (s Store) Plan(r Request) (*spec.Plan, error) {
+// Plan briefs the agent and hardens a request for this host. It starts and writes nothing.
+func (s Store) Plan(r Request) (*spec.Plan, agent.Briefing, error) {
 	st, err := s.plan(r)
-	return st.Plan, err
+	return st.Plan, st.Briefing, err
 }
 
 func (s Store) plan(r Request) (st state, err error) {
@@ -47,6 +48,10 @@ func (s Store) plan(r Request) (st state, err error) {
 	}
 	st.Version = stateVersion
 	if st.Cgroup, st.CgroupPaths, err = s.chooseCgroup(&r); err != nil {
+		return st, err
+	}
+	st.Briefing, err = agent.Brief(agent.Request{Door: r.Door, ID: r.ID, Bundle: r.Bundle, Host: r.Host, Spec: r.Spec, Policy: &r.Policy})
+	if err != nil {
 		return st, err
 	}
 	r.Host.Joined = host.JoinedNamespaces(r.Spec)

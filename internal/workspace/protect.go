@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/pkg/seed"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -28,7 +30,7 @@ func (w *Workspace) trusted() []string {
 			paths = append(paths, named)
 		}
 	}
-	return append(paths, w.tools...)
+	return slices.Concat(paths, seed.Links(cmp.Or(w.Policy.PiDir, filepath.Join(w.Host.Home, ".pi/agent"))), w.tools)
 }
 
 func realPaths(paths []string) []string {

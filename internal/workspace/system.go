@@ -69,6 +69,7 @@ func (w *Workspace) Furnish() error {
 		"passwd":        fmt.Sprintf("sandbox:x:%d:%[1]d::%s:%s\nnobody:x:65534:65534::/nonexistent:/bin/false\n", uid, spec.SandboxHome, shell()),
 		"group":         fmt.Sprintf("sandbox:x:%d:\nnogroup:x:65534:\n", uid),
 		"hosts":         "127.0.0.1 localhost " + spec.SandboxHostname + "\n::1 localhost ip6-localhost\n",
+		"gitconfig":     w.identity(),
 		"hostname":      spec.SandboxHostname + "\n",
 		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n",
 	}

@@ -47,6 +47,8 @@ type Workspace struct {
 	tools []string
 	// links are made in the generated root: path to target.
 	links map[string]string
+	// identity returns the sandbox's /etc/gitconfig.
+	identity func() string
 	// homeOwner owns the named home's files on the host.
 	homeOwner spec.User
 	visit     *home.Visit
@@ -60,6 +62,7 @@ func Plan(r Request) (*Workspace, error) {
 	}
 	w := &Workspace{Request: r, links: map[string]string{}}
 	w.Layout = spec.Layout{Root: r.Rootfs, User: r.Host.User, Dir: project, Args: slices.Clone(r.Command)}
+	w.identity = w.askIdentity()
 	if host.Privileged() {
 		w.Layout.User = spec.User{UID: sandboxID, GID: sandboxID}
 	}

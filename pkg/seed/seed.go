@@ -66,6 +66,17 @@ func (s *Seed) PlantAt(p Place) (notes []string, err error) {
 	return h.notes, err
 }
 
+// WasSeeded reports whether the home at p.Source has been seeded before. If so,
+// even an empty seed has work to do: what the host dropped must go.
+func (p Place) WasSeeded() bool {
+	h, err := openSource(p)
+	if err != nil {
+		return false
+	}
+	defer h.root.Close()
+	return h.has(path.Join(p.Dir, baseDir))
+}
+
 func openSource(p Place) (*home, error) {
 	root, err := os.OpenFile(p.Source, unix.O_PATH|unix.O_DIRECTORY, 0)
 	return &home{Place: p, root: root}, err

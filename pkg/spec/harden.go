@@ -37,7 +37,7 @@ func Harden(door Door, id string, in *specs.Spec, p Policy, h Host) (*Plan, erro
 			return nil, err
 		}
 	}
-	if !isPause(id, in) {
+	if !IsPause(id, in) {
 		plan.Limits.Timeout = p.Limits.Timeout
 	}
 	plan.announce()
@@ -113,9 +113,9 @@ func (plan *Plan) guardKernelFiles(Host) error {
 	return nil
 }
 
-// isPause recognises the container that holds a pod's namespaces. A tenant can
+// IsPause recognises the container that holds a pod's namespaces. A tenant can
 // write annotations, but cannot know the id that the engine will choose.
-func isPause(id string, s *specs.Spec) bool {
+func IsPause(id string, s *specs.Spec) bool {
 	a := s.Annotations
 	if a["io.kubernetes.cri.container-type"] == "sandbox" {
 		return a["io.kubernetes.cri.sandbox-id"] == id

@@ -50,10 +50,15 @@ func (p Policy) Network() Network {
 
 const resolvConf, hosts = "/etc/resolv.conf", "/etc/hosts"
 
+// SharesNetwork reports whether the network namespace of s is an engine's.
+func (p Policy) SharesNetwork(door Door, s *specs.Spec) bool {
+	ns, own := Namespace(s, specs.NetworkNamespace)
+	return own && (ns.Path != "" || door == DoorEngine && !p.HostUplink)
+}
+
 func (plan *Plan) planNetwork(h Host) error {
 	s, n := plan.Spec, plan.Policy.Network()
-	ns, own := Namespace(s, specs.NetworkNamespace)
-	if own && (ns.Path != "" || plan.Door == DoorEngine && !plan.Policy.HostUplink) {
+	if plan.Policy.SharesNetwork(plan.Door, s) {
 		n.Shared, n.ResolvConf, n.Hosts = true, boundAt(s, resolvConf), boundAt(s, hosts)
 	}
 	plan.Network = n

@@ -1,0 +1,129 @@
+// Package agent works out what an agent's name implies: the hosts that it may
+// reach, its arguments and variables, and what is seeded into its home.
+package agent
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
+	"github.com/aisb-runtime/aisb-runtime/pkg/seed"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// hosts has every agent, with the hosts of its API and its login. pi's come
+// from the user's configuration.
+var hosts = map[string][]string{
+	"pi":     nil,
+	"claude": {"api.anthropic.com:443", "platform.claude.com:443", "claude.ai:443"},
+	"codex":  {"api.openai.com:443", "auth.openai.com:443", "chatgpt.com:443"},
+}
+
+// Named returns the agent that a command starts, if any.
+func Named(command []string) string {
+	if len(command) == 0 {
+		return ""
+	}
+	name := path.Base(command[0])
+	if _, ok := hosts[name]; !ok {
+		return ""
+	}
+	return name
+}
+
+// Request is a container whose policy may name an agent.
+type Request struct {
+	Door   spec.Door
+	ID     string
+	Bundle string
+	Host   spec.Host
+	// Spec and Policy are changed in place.
+	Spec   *specs.Spec
+	Policy *spec.Policy
+}
+
+// Briefing is what the agent's name implied. It holds no key.
+type Briefing struct {
+	Agent string `json:"agent"`
+	// Implied has each addition to the policy and the command, in words.
+	Implied  []string `json:"implied,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+	// Seed, if there is one, is to be planted at Place.
+	Seed  *seed.Seed `json:"seed,omitempty"`
+	Place seed.Place `json:"place,omitzero"`
+}
+
+func (b *Briefing) imply(format string, args ...any) {
+	b.Implied = append(b.Implied, fmt.Sprintf(format, args...))
+}
+
+func (b *Briefing) warn(format string, args ...any) {
+	b.Warnings = append(b.Warnings, fmt.Sprintf(format, args...))
+}
+
+// Brief applies the agent's defaults to a request. It writes nothing.
+func Brief(r Request) (Briefing, error) {
+	b := Briefing{Agent: r.Policy.Agent}
+	if b.Agent == "" || r.Spec.Process == nil || r.Spec.Root == nil || r.Spec.Linux == nil { // hardening refuses such a spec
+		return b, nil
+	}
+	endpoints := hosts[b.Agent]
+	switch {
+	case b.Agent == "pi" && !r.Policy.NoPiConfig:
+		var err error
+		if endpoints, err = b.briefPi(r); err != nil {
+			return b, err
+		}
+	case b.Agent == "codex" && Named(r.Spec.Process.Args) == "codex":
+		// Its own sandbox needs user namespaces, and fails every command without them.
+		b.insert(r.Spec.Process, "-c", "sandbox_mode=danger-full-access")
+	}
+	for _, endpoint := range endpoints {
+		if err := b.allow(r, endpoint); err != nil {
+			return b, fmt.Errorf("an endpoint of %s: %w", b.Agent, err)
+		}
+	}
+	return b, nil
+}
+
+// insert puts arguments first, where the user's own can override them.
+func (b *Briefing) insert(p *specs.Process, args ...string) {
+	p.Args = slices.Concat(p.Args[:1], args, p.Args[1:])
+	b.imply("arguments %s", strings.Join(args, " "))
+}
+
+// allow lets the agent reach an endpoint, unless the policy says otherwise.
+func (b *Briefing) allow(r Request, endpoint string) error {
+	target, err := rule.ParseTarget(endpoint)
+	if err != nil {
+		return err
+	}
+	wanted, err := rule.Parse(target.String())
+	if err != nil && !target.IsLoopback() {
+		return err
+	}
+	p := r.Policy
+	_, byTenant := r.Spec.Annotations[spec.Key{Name: "agent"}.Annotation()]
+	switch {
+	case p.Net == spec.NetFull:
+	case p.Net == spec.NetDeny || p.Net == spec.NetNone:
+		b.warn("net is %s, so %s cannot reach %s", p.Net, b.Agent, target)
+	case byTenant && p.Ceiling != nil && (len(p.Ceiling) == 0 || target.IsLoopback() || rule.CheckTenant(wanted, p.Ceiling, r.Host.Addrs) != nil):
+		b.warn("%s is beyond the host's ceiling, so %s cannot reach it", target, b.Agent)
+	case !target.IsLoopback():
+		if !slices.Contains(p.Allow, wanted) {
+			p.Allow = append(p.Allow, wanted)
+			b.imply("allow %s", wanted)
+		}
+	case p.SharesNetwork(r.Door, r.Spec):
+		b.warn("an engine's network does not include the host's loopback, so %s cannot reach %s", b.Agent, target)
+	case !slices.Contains(p.HostPorts, target.Port):
+		p.HostPorts = append(p.HostPorts, target.Port)
+		b.imply("host-port %d", target.Port)
+	}
+	return nil
+}

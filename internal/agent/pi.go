@@ -1,0 +1,112 @@
+package agent
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/seed"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// piVerbs must be pi's first argument: after a flag, each is a prompt.
+var piVerbs = []string{"install", "remove", "uninstall", "update", "list", "config", "auth", "mcp"}
+
+// Pi describes the bridge that a policy asks for. Nothing can be added to the
+// process's environment until the caller sets Getenv.
+func Pi(p spec.Policy, process *specs.Process) (seed.Pi, error) {
+	pi := seed.Pi{Dir: p.PiDir, Env: process.Env}
+	if p.Thinking != "host" {
+		pi.Thinking = cmp.Or(p.Thinking, "xhigh")
+	}
+	if Named(process.Args) == "pi" {
+		pi.Provider = option(process.Args, "--provider")
+	}
+	if _, err := os.Stat(p.PiDir + "/."); p.PiDir != "" && err != nil {
+		return pi, fmt.Errorf("pi-dir: %w\nhint: name the directory that holds pi's settings.json, such as ~/.pi/agent", err)
+	}
+	return pi, nil
+}
+
+// option returns the value that pi will take for a flag.
+func option(args []string, flag string) (value string) {
+	for i := 1; i+1 < len(args) && args[i] != "--"; i++ {
+		if args[i] == flag {
+			value = args[i+1]
+		}
+	}
+	return value
+}
+
+// briefPi bridges the host's configuration, and returns its endpoints.
+func (b *Briefing) briefPi(r Request) ([]string, error) {
+	process := r.Spec.Process
+	pi, err := Pi(*r.Policy, process)
+	if err != nil {
+		return nil, err
+	}
+	if pi.Getenv = os.Getenv; pi.Dir == "" && r.Door == spec.DoorSandbox {
+		pi.Dir = filepath.Join(r.Host.Home, ".pi/agent")
+	}
+	// A pod's first container fixes its network, but runs no agent.
+	isPause := spec.IsPause(r.ID, r.Spec)
+	if isPause {
+		pi.Getenv = func(string) string { return "set in the agent's container" }
+	}
+	bridge, err := pi.Load()
+	if err != nil {
+		return nil, err
+	}
+	if isPause {
+		return bridge.Endpoints, nil
+	}
+	b.Warnings = append(b.Warnings, bridge.Notes...)
+	b.Place = seed.Locate(r.Spec, r.Bundle)
+	if names := bridge.Names(); len(names) > 0 {
+		b.Seed = &bridge.Seed
+		b.imply("seed %s", strings.Join(names, " "))
+	} else if b.Place.WasSeeded() {
+		b.Seed = &bridge.Seed
+	}
+	if r.Door == spec.DoorSandbox {
+		b.Place.UID, b.Place.GID = 0, 0 // the command's own id is one of a nested namespace
+	}
+
+	isPi := Named(process.Args) == "pi"
+	isVerb := isPi && len(process.Args) > 1 && slices.Contains(piVerbs, process.Args[1])
+	if !isVerb && !slices.ContainsFunc(process.Env, func(entry string) bool { return strings.HasPrefix(entry, "PI_OFFLINE=") }) {
+		bridge.Env = append(bridge.Env, "PI_OFFLINE=1") // each refused download would cost it 15 s
+	}
+	for _, entry := range slices.Compact(slices.Sorted(slices.Values(bridge.Env))) {
+		name, _, _ := strings.Cut(entry, "=")
+		process.Env = spec.SetEnv(process.Env, entry)
+		b.imply("env %s", name)
+	}
+	switch {
+	case pi.Thinking == "" || isVerb:
+	case isPi:
+		b.passLevel(process, pi.Thinking)
+	default:
+		b.warn("the command is not pi itself, so resuming with -c or a project's .pi/settings.json can lower thinking %s\n"+
+			"hint: start pi with --thinking %[1]s", pi.Thinking)
+	}
+	return bridge.Endpoints, nil
+}
+
+// passLevel gives pi the level as a flag too, which a resumed session and a
+// project's settings cannot override.
+func (b *Briefing) passLevel(p *specs.Process, level string) {
+	_, own := seed.CutLevel(option(p.Args, "--model"))
+	switch own = cmp.Or(option(p.Args, "--thinking"), own); own {
+	case "":
+		b.insert(p, "--thinking", level)
+	case level:
+	default:
+		b.warn("pi's own arguments ask for thinking %s, which for this run overrides %s", own, level)
+	}
+}
