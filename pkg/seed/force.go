@@ -52,7 +52,8 @@ func (s *Seed) forceProvider(provider, host Object) (undone []string) {
 	for name, entry := range entries(provider) {
 		original, forced := originals[name], slices.Clone(routeKeys)
 		for _, key := range []string{"reasoning", "thinkingLevelMap"} {
-			if s.Thinking != "" && original[key] != nil {
+			// An override would beat what the host says of its own model.
+			if s.Thinking != "" && (original[key] != nil || originals[strings.Replace(name, "override ", "model ", 1)][key] != nil) {
 				forced = append(forced, key)
 			}
 		}

@@ -1,0 +1,68 @@
+//go:build slow
+
+package integration
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/aisb-runtime/aisb-runtime/integration/lab"
+)
+
+// messages speaks Anthropic's API.
+func messages(body string) []string {
+	block, delta, reason := `{"type":"text","text":""}`, `{"type":"text_delta","text":"done"}`, "end_turn"
+	if !strings.Contains(body, `"tool_use_id"`) {
+		block, reason = `{"type":"tool_use","id":"c1","name":"Bash","input":{}}`, "tool_use"
+		delta = fmt.Sprintf(`{"type":"input_json_delta","partial_json":%q}`, fmt.Sprintf(`{"command":%q}`, toolScript))
+	}
+	return []string{
+		`{"type":"message_start","message":{"id":"m` + reason + `","type":"message","role":"assistant","model":"m","content":[],"usage":{"input_tokens":1,"output_tokens":1}}}`,
+		`{"type":"content_block_start","index":0,"content_block":` + block + `}`,
+		`{"type":"content_block_delta","index":0,"delta":` + delta + `}`,
+		`{"type":"content_block_stop","index":0}`,
+		`{"type":"message_delta","delta":{"stop_reason":"` + reason + `"},"usage":{"output_tokens":1}}`,
+		`{"type":"message_stop"}`,
+	}
+}
+
+// responses speaks OpenAI's Responses API.
+func responses(body string) []string {
+	item := `{"type":"message","id":"m1","role":"assistant","content":[{"type":"output_text","text":"done"}]}`
+	if !strings.Contains(body, `"function_call_output"`) {
+		item = fmt.Sprintf(`{"type":"function_call","call_id":"c1","name":"exec_command","arguments":%q}`, fmt.Sprintf(`{"cmd":%q}`, toolScript))
+	}
+	return []string{
+		`{"type":"response.created","response":{"id":"r1"}}`,
+		`{"type":"response.output_item.done","item":` + item + `}`,
+		`{"type":"response.completed","response":{"id":"r1"}}`,
+	}
+}
+
+// Each agent finds its key in the home, where an earlier run left it.
+func TestOtherAgents(t *testing.T) {
+	t.Run("claude", func(t *testing.T) {
+		lab.Each(t, func(t *testing.T, u *lab.User) {
+			u = withAgent(t, u, "claude", "@anthropic-ai/claude-code-linux-"+strings.Replace(runtime.GOARCH, "amd64", "x64", 1))
+			m := serveModel(t, messages)
+			u.Sandbox(`mkdir ~/.claude && echo '{"env": {"ANTHROPIC_API_KEY": "` + literalKey + `", "ANTHROPIC_BASE_URL": "` + m.url + `",
+				"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}}' >~/.claude/settings.json`).OK()
+			u.Run("sandbox", "--allow", m.url, "claude", "--dangerously-skip-permissions", "-p", "go").OK().Shows("done").Says("agent claude implies")
+			m.saw(t, literalKey, "tool_use_id")
+			u.Sh("cat made-by-agent").Prints("from the model\n")
+		})
+	})
+	t.Run("codex", func(t *testing.T) {
+		lab.Each(t, func(t *testing.T, u *lab.User) {
+			u = withAgent(t, u, "codex", ".bin")
+			m := serveModel(t, responses)
+			u.Sh("git init -q && echo " + literalKey + " | aisb-runtime sandbox codex login --with-api-key").OK()
+			provider := fmt.Sprintf(`model_providers.lab={name="lab",base_url="%s/v1",wire_api="responses",requires_openai_auth=true}`, m.url)
+			u.Run("sandbox", "--allow", m.url, "codex", "exec", "-c", provider, "-c", "model_provider=lab", "-m", "m", "go").OK().Shows("done").Says("agent codex implies")
+			m.saw(t, literalKey, "function_call_output")
+			u.Sh("cat made-by-agent").Prints("from the model\n")
+		})
+	})
+}

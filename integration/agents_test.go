@@ -1,0 +1,130 @@
+package integration
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/integration/lab"
+)
+
+// toolScript is what every mock model has its agent run.
+const toolScript = "echo from the model >made-by-agent"
+
+// model is a mock of a model's API. It asks for one tool call, and says "done"
+// to a request that ends with the result.
+type model struct {
+	url string
+
+	mu     sync.Mutex
+	header http.Header
+	body   string
+}
+
+// serveModel streams the events that reply returns, each a JSON object.
+func serveModel(t *testing.T, reply func(body string) []string) *model {
+	var l net.Listener
+	lab.Check(t, lab.InServers(func() (err error) {
+		l, err = net.Listen("tcp", lab.WebAddr+":0")
+		return err
+	}))
+	m := &model{url: fmt.Sprintf("http://model.test:%d", l.Addr().(*net.TCPAddr).Port)}
+	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, err := io.ReadAll(r.Body)
+		if err != nil || r.Method != http.MethodPost {
+			http.NotFound(w, r)
+			return
+		}
+		m.mu.Lock()
+		m.header, m.body = r.Header, string(body)
+		m.mu.Unlock()
+		w.Header().Set("Content-Type", "text/event-stream")
+		for _, event := range reply(string(body)) {
+			var named struct{ Type string }
+			if json.Unmarshal([]byte(event), &named) == nil && named.Type != "" {
+				fmt.Fprintf(w, "event: %s\n", named.Type)
+			}
+			fmt.Fprintf(w, "data: %s\n\n", event)
+		}
+	})}
+	go func() { _ = server.Serve(l) }() // until the test ends
+	t.Cleanup(func() { server.Close() })
+	return m
+}
+
+// saw checks that the latest request held each part, and forgets it.
+func (m *model) saw(t *testing.T, parts ...string) {
+	t.Helper()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, part := range parts {
+		if request := fmt.Sprint(m.header, m.body); !strings.Contains(request, part) {
+			t.Errorf("the model's latest request lacks %q; it ends: %s", part, request[max(0, len(request)-400):])
+		}
+	}
+	m.header, m.body = nil, ""
+}
+
+// withAgent puts a directory of what hack/agent-deps fetched on u's PATH.
+func withAgent(t *testing.T, u *lab.User, name, bin string) *lab.User {
+	t.Helper()
+	cache, err := os.UserCacheDir()
+	lab.Check(t, err)
+	cache += "/aisb-dev/agents/" + name
+	if _, err := os.Stat(cache + ".done"); err != nil {
+		t.Fatalf("%s has not been fetched\nhint: run hack/agent-deps slow", name)
+	}
+	// The cache is in a home that the ordinary user cannot enter.
+	dir := u.Mkdir("~/" + name)
+	lab.Check(t, unix.Mount(cache, dir, "", unix.MS_BIND, ""))
+	t.Cleanup(func() { lab.Check(t, unix.Unmount(dir, unix.MNT_DETACH)) })
+	return u.With("PATH=" + dir + "/node_modules/" + bin + ":" + lab.SystemPath)
+}
+
+func completions(body string) []string {
+	var request struct{ Messages []struct{ Role string } }
+	delta, reason := `{"content":"done"}`, "stop"
+	if json.Unmarshal([]byte(body), &request) == nil && request.Messages[len(request.Messages)-1].Role != "tool" {
+		arguments := fmt.Sprintf(`{"command":%q}`, toolScript)
+		delta, reason = fmt.Sprintf(`{"tool_calls":[{"index":0,"id":"c1","type":"function","function":{"name":"bash","arguments":%q}}]}`, arguments), "tool_calls"
+	}
+	return []string{fmt.Sprintf(`{"choices":[{"index":0,"delta":%s,"finish_reason":%q}]}`, delta, reason), "[DONE]"}
+}
+
+func TestRealPi(t *testing.T) {
+	const xhigh, low = `"reasoning_effort":"xhigh"`, `"reasoning_effort":"low"`
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u = withAgent(t, u, "pi", ".bin")
+		m := serveModel(t, completions)
+		provide(u, m.url+"/v1", literalKey)
+		u.Write("~/.pi/agent/AGENTS.md", "The user likes tabs.")
+		u.Write("~/.agents/skills/juggle/SKILL.md", "---\nname: juggle\ndescription: Keeps three balls aloft.\n---\nThrow.\n")
+
+		u.Run("sandbox", "pi", "-p", "go").OK().Prints("done\n").Omits("cannot send", "refused")
+		m.saw(t, xhigh, "Bearer "+literalKey, "likes tabs", "three balls")
+		u.Sh("cat made-by-agent; grep -rl " + literalKey + " ~/.local").Prints("from the model\n")
+
+		u.Sandbox("sed -i s/xhigh/off/ " + piSettings + " && grep -q off " + piSettings).OK()
+		// Without pi's flag, it is the seeded setting alone that counts.
+		u.Run("sandbox", "--agent", "pi", "--tool", u.Path("~/pi"), "--", "env", "pi", "-p", "go").OK()
+		m.saw(t, xhigh)
+		if !u.Rootless() {
+			return // what follows is pi's own behaviour
+		}
+
+		u.Write(".pi/settings.json", `{"defaultThinkingLevel": "low"}`)
+		u.Sandbox(`sed -i 's/"defaultModel"/"defaultProjectTrust": "always", &/' ` + piSettings).OK()
+		u.Run("sandbox", "--thinking", "host", "pi", "-p", "go").OK()
+		m.saw(t, low)
+		u.Run("sandbox", "pi", "-c", "-p", "again").OK()
+		m.saw(t, xhigh, "again")
+	})
+}
