@@ -174,7 +174,7 @@ func (w *Workspace) showCommand() error {
 			return fmt.Errorf("show the command %s: %w", program, err)
 		}
 	}
-	if !w.shows(found) {
+	if !w.shows(filepath.Dir(found)) {
 		link := filepath.Join(commandDir, filepath.Base(found))
 		if w.links[link] = program; strings.Contains(w.Layout.Args[0], "/") {
 			w.Layout.Args[0] = link
