@@ -17,7 +17,7 @@ func TestOnlyTheProjectIsWritable(t *testing.T) {
 		u.Sh("cat old dir/file; stat -c %u:%g old dir dir/file | uniq").OK().
 			Prints(fmt.Sprintf("from the host\nmore\nnew\n%d:%[1]d\n", u.UID))
 
-		u.Sandbox(`for dir in . ~ /tmp / /usr /usr/bin /etc /etc/ssl/certs ..; do
+		u.Sandbox(`for dir in . ~ /tmp / /usr /usr/bin /etc /etc/ssl/certs /sys/fs/cgroup ..; do
 				touch $dir/.probe 2>/dev/null && rm $dir/.probe && echo $dir
 			done; cat ../sibling/file; ls /etc/shadow /run/testhost`).
 			Prints(".\n/home/sandbox\n/tmp\n")
@@ -133,5 +133,24 @@ with multiprocessing.Pool(2) as pool:
 				echo out >/dev/stdout
 				python3 everyday.py`, flags...).OK().Prints("out\n[1, 2]\n")
 		}
+	})
+}
+
+// On the host, such a file would run as the project's owner.
+func TestSetuidBitStaysOffTheProject(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		const script = `touch a; chmod 4755 a; python3 -c 'import os; os.open("b", os.O_CREAT, 0o4755)'; find . -perm -4000 | sort`
+		u.Sandbox(script).OK().Prints("").Says("not permitted")
+		u.Sh(script).OK().Prints("./a\n./b\n")
+	})
+}
+
+func TestPlantedLinkChoosesNoMount(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u.Mkdir("../private")
+		u.Write("../private/key", "secret\n")
+		u.Sandbox("ln -s ../private data").OK()
+		oneError(t, u.Sandbox("cat /data/key", "--mount", "data:/data").Exits(ownError).Says("link"))
+		u.Sandbox("cat /data/key", "--mount", "../private:/data").OK().Prints("secret\n")
 	})
 }

@@ -38,8 +38,8 @@ func (g *globals) register(flags *pflag.FlagSet) {
 	flags.StringVar(&g.rootless, "rootless", "auto", "`WHETHER` cgroups may be out of reach: true, false or auto")
 }
 
-func (g *globals) setUp() (err error) {
-	if err := setUpLog(g.log, g.logFormat, g.debug); err != nil {
+func (g *globals) setUp(cmd *cobra.Command, _ []string) error {
+	if err := setUpLog(cmd.Name(), g.log, g.logFormat, g.debug); err != nil {
 		return err
 	}
 	// An unset variable in --policy "$FILE" must not mean "no policy".

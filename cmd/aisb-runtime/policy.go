@@ -38,9 +38,13 @@ func (f policyFlag) Type() string {
 	return f.key.Arg
 }
 
+// addPolicyFlags adds the keys that apply to a door, but for profile, which is global.
 func addPolicyFlags(cmd *cobra.Command, door spec.Door) *policyFlags {
 	return addKeyFlags(cmd, func(key spec.Key) bool {
-		return key.Name != "profile" && (!key.SandboxOnly || door == spec.DoorSandbox) // profile is a global flag
+		if door == spec.DoorSandbox {
+			return key.Name != "profile" && !key.BundleOnly
+		}
+		return key.Name != "profile" && !key.SandboxOnly
 	})
 }
 
