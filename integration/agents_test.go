@@ -73,19 +73,26 @@ func (m *model) saw(t *testing.T, parts ...string) {
 	m.header, m.body = nil, ""
 }
 
-// withAgent puts a directory of what hack/agent-deps fetched on u's PATH.
-func withAgent(t *testing.T, u *lab.User, name, bin string) *lab.User {
+// fetched returns a path at which u can use what a script has downloaded.
+func fetched(t *testing.T, u *lab.User, name, script string) string {
 	t.Helper()
 	cache, err := os.UserCacheDir()
 	lab.Check(t, err)
-	cache += "/aisb-dev/agents/" + name
+	cache += "/aisb-dev/" + name
 	if _, err := os.Stat(cache + ".done"); err != nil {
-		t.Fatalf("%s has not been fetched\nhint: run hack/agent-deps slow", name)
+		t.Fatalf("%s has not been fetched\nhint: run %s", name, script)
 	}
 	// The cache is in a home that the ordinary user cannot enter.
 	dir := u.Mkdir("~/" + name)
 	lab.Check(t, unix.Mount(cache, dir, "", unix.MS_BIND, ""))
 	t.Cleanup(func() { lab.Check(t, unix.Unmount(dir, unix.MNT_DETACH)) })
+	return dir
+}
+
+// withAgent puts a directory of an agent's installation on u's PATH.
+func withAgent(t *testing.T, u *lab.User, name, bin string) *lab.User {
+	t.Helper()
+	dir := fetched(t, u, "agents/"+name, "hack/agent-deps slow")
 	return u.With("PATH=" + dir + "/node_modules/" + bin + ":" + lab.SystemPath)
 }
 
@@ -114,7 +121,7 @@ func TestRealPi(t *testing.T) {
 
 		u.Sandbox("sed -i s/xhigh/off/ " + piSettings + " && grep -q off " + piSettings).OK()
 		// Without pi's flag, it is the seeded setting alone that counts.
-		u.Run("sandbox", "--agent", "pi", "--tool", u.Path("~/pi"), "--", "env", "pi", "-p", "go").OK()
+		u.Run("sandbox", "--agent", "pi", "--tool", u.Path("~/agents/pi"), "--", "env", "pi", "-p", "go").OK()
 		m.saw(t, xhigh)
 		if !u.Rootless() {
 			return // what follows is pi's own behaviour

@@ -87,6 +87,14 @@ func TestAnUnchangedHomeIsNotRewritten(t *testing.T) {
 	})
 }
 
+func TestTheHookRunsOnlyWithWorkToDo(t *testing.T) {
+	u := lab.AsUser(t)
+	background(t, u, "plain")
+	background(t, u, "first", "--agent", "pi")
+	background(t, u, "unchanged", "--agent", "pi")
+	u.In(u.StateRoot).Sh(`grep -rl '"hook","seed"' . | cut -d/ -f2`).Prints("first\n")
+}
+
 func TestAHostileHome(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		u = withStandIns(u)
@@ -107,7 +115,7 @@ func TestAHostileHome(t *testing.T) {
 
 		for _, name := range []string{".pi", ".pi/agent/settings.json"} {
 			asPi(u, "chmod 0 ~/"+name).OK()
-			r := asPi(u, "echo ran").Exits(ownError).Prints("").Says("/home/sandbox/"+name, "permission denied")
+			r := asPi(u, "echo ran").Exits(ownError).Prints("").Says("/home/sandbox/"+name, "no access")
 			_, repair, _ := strings.Cut(r.Stderr, "run: ")
 			u.Sh(repair).OK()
 			asPi(u, "cat "+piSettings).OK().Shows("dark")
@@ -243,6 +251,7 @@ func TestGitIdentity(t *testing.T) {
 
 func TestSeedingABundle(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
+		runc := fetched(t, u, "engines/debian", "hack/engine-deps") + "/sbin/runc"
 		provide(u, "http://a.test", literalKey)
 		piDir, uid := u.Path("~/.pi/agent"), 1234
 		if u.Rootless() {
@@ -274,11 +283,10 @@ func TestSeedingABundle(t *testing.T) {
 				hook := specs.Hook{Path: lab.Runtime, Args: []string{"aisb-runtime", "hook", "seed", "--agent", "pi", "--pi-dir", piDir}}
 				s.Hooks = &specs.Hooks{Prestart: []specs.Hook{hook}} //nolint:staticcheck // runc must be shown to work with it
 			})
-			u.Sh("runc --root ~/runc run --bundle "+foreign+" foreign").OK().Shows("xhigh", "${PI_BRIDGE_LAB_API_KEY}")
+			u.Sh(runc+" --root ~/runc run --bundle "+foreign+" foreign").OK().Shows("xhigh", "${PI_BRIDGE_LAB_API_KEY}")
 			u.Sh("rm -rf " + volume + "/.pi").OK()
 		}
-		homeless := func(s *specs.Spec) { s.Process.Env = []string{"PATH=/bin"} }
-		u.Run("run", u.Bundle("true", homeless, lab.Annotate("aisb.agent", "pi"))).Fails().Says("read-only", "mount a volume or a tmpfs")
+		u.Run("run", u.Bundle("true", lab.Annotate("aisb.agent", "pi"))).Fails().Says("read-only", "mount a volume or a tmpfs")
 		asPi(withStandIns(u), "cat "+piModels, "--ephemeral-home").OK().Shows("a.test")
 		asPi(withStandIns(u), "cat "+piModels, "--insecure-keep-root").OK().Shows("a.test")
 	})

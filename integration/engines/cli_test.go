@@ -85,6 +85,7 @@ var commonTests = []cliTest{
 	{"refusals", testRefusals},
 	{"keep root", testKeepRoot},
 	{"image environment", testImageEnvironment},
+	{"seeding", testSeeding},
 	{"manual", func(t *testing.T, c cli) {
 		followManual(t, c.User, c.name+".md", func(script string) bool {
 			return c.annotations || !strings.Contains(script, "--annotation")

@@ -37,6 +37,7 @@ func testKubernetes(t *testing.T, root *lab.User, containerdConfig string) {
 		run  func(*testing.T, cluster)
 	}{
 		{"one gate a pod", testOneGateAPod},
+		{"seeding", testSeedingAPod},
 		{"services and probes", testServicesAndProbes},
 		{"exec and signals", testExecAndSignals},
 		{"refusals", testPodRefusals},

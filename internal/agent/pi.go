@@ -62,6 +62,10 @@ func (b *Briefing) briefPi(r Request) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	if r.Policy.SharesNetwork(r.Door, r.Spec) {
+		// Its members must agree on the rules, whichever variables each has.
+		bridge.Endpoints = append(bridge.Endpoints, bridge.Unused...)
+	}
 	if isPause {
 		return bridge.Endpoints, nil
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/agent"
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
 const (
@@ -33,8 +34,15 @@ func (c *Container) Briefing() agent.Briefing { return c.state.Briefing }
 
 // addSeedHook adds `hook seed` to s, if there is something to seed.
 func (c *Container) addSeedHook(s *specs.Spec) error {
-	if c.Briefing().Seed == nil {
+	b := &c.state.Briefing
+	if b.Seed == nil {
 		return nil
+	}
+	if c.Plan().Door == spec.DoorSandbox {
+		if warnings, planted := b.Seed.IsPlanted(b.Place); planted {
+			b.Warnings = append(b.Warnings, warnings...)
+			return nil
+		}
 	}
 	var hooks specs.Hooks
 	if s.Hooks != nil {
@@ -46,7 +54,7 @@ func (c *Container) addSeedHook(s *specs.Spec) error {
 		Env: []string{}, Timeout: new(seedTimeout),
 	})
 	s.Hooks = &hooks
-	return files.WriteJSON(c.path(seedJobName), c.Briefing())
+	return files.WriteJSON(c.path(seedJobName), b)
 }
 
 // RunSeedJob is the hook's side of addSeedHook.

@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -19,7 +19,8 @@ import (
 // Place says where in a container a seed goes, and whose it is.
 type Place struct {
 	// Root is the container's root file system.
-	Root string `json:"root"`
+	Root         string `json:"root"`
+	ReadOnlyRoot bool   `json:"readOnlyRoot,omitempty"`
 	// Home is a path in the container; if empty, its /etc/passwd is asked. Dir
 	// is pi's directory, relative to it.
 	Home string `json:"home"`
@@ -44,7 +45,11 @@ func Locate(s *specs.Spec, bundle string) Place {
 		return filepath.Join(bundle, name)
 	}
 	u := s.Process.User
-	p := Place{Root: inBundle(s.Root.Path), Home: getenv(s.Process.Env, "HOME"), Dir: ".pi/agent", UID: u.UID, GID: u.GID, Groups: u.AdditionalGids}
+	p := Place{
+		Root: inBundle(s.Root.Path), ReadOnlyRoot: s.Root.Readonly,
+		Home: getenv(s.Process.Env, "HOME"), Dir: ".pi/agent",
+		UID: u.UID, GID: u.GID, Groups: u.AdditionalGids,
+	}
 	if dir := getenv(s.Process.Env, "PI_CODING_AGENT_DIR"); strings.HasPrefix(dir, "~/") {
 		p.Dir = path.Clean(dir[2:])
 	} else if path.IsAbs(dir) {
@@ -53,12 +58,13 @@ func Locate(s *specs.Spec, bundle string) Place {
 		p.Home, p.Dir = s.Process.Cwd, path.Clean(dir)
 	}
 	for _, m := range s.Mounts {
-		below, err := filepath.Rel(m.Destination, p.Home)
-		if err != nil || !filepath.IsLocal(below) {
+		// The last mount that has a part in pi's directory decides.
+		at, dir := path.Join("/", m.Destination), path.Join(p.Home, p.Dir)
+		if !strings.HasPrefix(dir+"/", at+"/") && !strings.HasPrefix(at, dir+"/") {
 			continue
 		}
 		p.Source, p.Owner = "", ""
-		if below == "." && (m.Type == "bind" || slices.Contains(m.Options, "bind") || slices.Contains(m.Options, "rbind")) {
+		if at == path.Clean(p.Home) && (m.Type == "bind" || slices.Contains(m.Options, "bind") || slices.Contains(m.Options, "rbind")) {
 			p.Source = inBundle(m.Source)
 		}
 		if len(m.UIDMappings) == 1 && len(m.GIDMappings) == 1 && m.UIDMappings[0].Size == 1 {
@@ -87,16 +93,15 @@ func (s *Seed) Plant(pid int, p Place) (notes []string, err error) {
 		return nil, err
 	}
 	defer h.root.Close()
-	done := make(chan error)
-	go func() {
-		runtime.LockOSThread() // and never unlocked: the thread ends with its new identity
-		if err := h.becomeUser(pid); err != nil {
-			done <- fmt.Errorf("cannot act as the container's user %d:%d: %w\nhint: run the container as the user that you are mapped to", p.UID, p.GID, err)
-			return
-		}
-		done <- h.explain(s.plant(h))
-	}()
-	err = <-done
+	uids, uidErr := outside(pid, "uid_map", p.UID)
+	gids, gidErr := outside(pid, "gid_map", append([]uint32{p.GID}, p.Groups...)...)
+	if err := errors.Join(uidErr, gidErr); err != nil {
+		return nil, fmt.Errorf("find the container's user: %w", err)
+	}
+	if h.Owner == "" {
+		h.Owner = fmt.Sprintf("%d:%d", uids[0], gids[0])
+	}
+	err = as(uids[0], gids, func() error { return h.explain(s.plant(h)) })
 	return h.notes, err
 }
 
@@ -119,7 +124,28 @@ func enter(pid int, p Place) (*home, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the container's home %s: %w\nhint: mount a volume or a tmpfs there, or set HOME", p.Home, err)
 	}
-	return &home{Place: p, root: os.NewFile(uintptr(fd), p.Home)}, nil
+	h := &home{Place: p, root: os.NewFile(uintptr(fd), p.Home)}
+	// A runtime makes the root read-only only after its hooks have run.
+	if p.ReadOnlyRoot && h.liesOn(root) {
+		h.root.Close()
+		return nil, h.explain(&fs.PathError{Op: "write", Path: p.Dir, Err: unix.EROFS})
+	}
+	return h, nil
+}
+
+// liesOn reports whether pi's directory is, or would be made, on root's mount.
+func (h *home) liesOn(root *os.File) bool {
+	mountOf := func(f *os.File) uint64 {
+		var stat unix.Statx_t
+		_ = unix.Statx(int(f.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &stat) // if unknown, all are alike
+		return stat.Mnt_id
+	}
+	f, err := h.open(h.nearest(h.Dir), unix.O_PATH, 0)
+	if err != nil {
+		return false // seeding meets the same error, and explains it
+	}
+	defer f.Close()
+	return mountOf(f) == mountOf(root)
 }
 
 // accountHome returns the HOME that a runtime sets where the spec has none.
@@ -130,51 +156,4 @@ func accountHome(root *home, uid uint32) string {
 		return "/"
 	}
 	return accounts[0].Home
-}
-
-// becomeUser gives the calling thread, and no other, the ids that the
-// container's user has here, and no capabilities.
-func (h *home) becomeUser(pid int) error {
-	uids, uidErr := outside(pid, "uid_map", h.UID)
-	gids, gidErr := outside(pid, "gid_map", append([]uint32{h.GID}, h.Groups...)...)
-	if err := errors.Join(uidErr, gidErr); err != nil {
-		return err
-	}
-	if h.Owner == "" {
-		h.Owner = fmt.Sprintf("%d:%d", uids[0], gids[0])
-	}
-	// An ordinary user's container keeps that user's groups too.
-	if err := ignore(unix.Setgroups(gids), unix.EPERM); err != nil {
-		return err
-	}
-	for _, call := range [][2]int{{unix.SYS_SETRESGID, gids[0]}, {unix.SYS_SETRESUID, uids[0]}} {
-		id := uintptr(call[1])
-		if _, _, errno := unix.RawSyscall(uintptr(call[0]), id, id, id); errno != 0 {
-			return errno
-		}
-	}
-	var none [2]unix.CapUserData
-	return unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0])
-}
-
-// outside translates ids of pid's user namespace into ours.
-func outside(pid int, mapName string, ids ...uint32) ([]int, error) {
-	ranges, err := user.ParseIDMapFile(fmt.Sprintf("/proc/%d/%s", pid, mapName))
-	if err != nil {
-		return nil, err
-	}
-	// Read from within the same namespace, the map would lead to its parent.
-	ours, _ := os.Readlink("/proc/self/ns/user")
-	theirs, err := os.Readlink(fmt.Sprintf("/proc/%d/ns/user", pid))
-	mapped := make([]int, len(ids))
-	for i, id := range ids {
-		j := slices.IndexFunc(ranges, func(r user.IDMap) bool { return r.ID <= int64(id) && int64(id) < r.ID+r.Count })
-		if j < 0 {
-			return nil, fmt.Errorf("%d is not in its %s", id, mapName)
-		}
-		if mapped[i] = int(id); ours != theirs {
-			mapped[i] += int(ranges[j].ParentID - ranges[j].ID)
-		}
-	}
-	return mapped, err
 }

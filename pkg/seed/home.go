@@ -10,7 +10,6 @@ import (
 	"os"
 	"path"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -25,6 +24,8 @@ type home struct {
 	Place
 	root  *os.File
 	notes []string
+	// frozen makes every change fail.
+	frozen bool
 }
 
 // obstacle is something that cannot be what its name says. It is set aside.
@@ -75,6 +76,14 @@ func (h *home) has(name string) bool {
 	return err == nil
 }
 
+// nearest returns name, or else the closest of its parents that can be seen.
+func (h *home) nearest(name string) string {
+	for name != "." && !h.has(name) {
+		name = path.Dir(name)
+	}
+	return name
+}
+
 // read returns a file's content, or an obstacle.
 func (h *home) read(name string) ([]byte, error) {
 	info, err := h.lstat(name)
@@ -122,6 +131,9 @@ func kindOf(info fs.FileInfo) obstacle {
 
 // in calls change with the directory that holds name.
 func (h *home) in(name string, change func(dir int, base string) error) error {
+	if h.frozen {
+		return unix.EROFS
+	}
 	dir, err := h.open(path.Dir(name), unix.O_PATH|unix.O_DIRECTORY, 0)
 	if err != nil {
 		return err
@@ -208,40 +220,3 @@ func ignore(err, harmless error) error {
 	}
 	return err
 }
-
-// explain gives an error the path that the user knows, and its repair.
-func (h *home) explain(err error) error {
-	failure, ok := errors.AsType[*fs.PathError](err)
-	if !ok || path.IsAbs(failure.Path) { // not in the home
-		return err
-	}
-	name := failure.Path
-	err = fmt.Errorf("cannot %s %s: %w", failure.Op, h.show(name), failure.Err)
-	if errors.Is(err, unix.EROFS) {
-		return fmt.Errorf("%w\nhint: mount a volume or a tmpfs at %s, or decline seeding with no-pi-config", err, h.Home)
-	}
-	if !errors.Is(err, fs.ErrPermission) {
-		return err
-	}
-	// What is at fault is the last thing on the way that can still be seen.
-	info, unseen := h.lstat(name)
-	for ; unseen != nil && name != "."; info, unseen = h.lstat(name) {
-		name = path.Dir(name)
-	}
-	if unseen != nil {
-		if info, unseen = h.root.Stat(); unseen != nil {
-			return err
-		}
-	}
-	where, owner, target := "in the container", fmt.Sprintf("%d:%d", h.UID, h.GID), quote(h.show(name))
-	if h.Source != "" {
-		where, owner, target = "on the host", h.Owner, quote(path.Join(h.Source, name))
-	}
-	repair := "chmod u+rwX " + target
-	if int(info.Sys().(*syscall.Stat_t).Uid) != unix.Geteuid() {
-		repair = "sudo chown -hR " + owner + " " + target
-	}
-	return fmt.Errorf("%w\nhint: the container's user must be able to use it; %s, run: %s", err, where, repair)
-}
-
-func quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }

@@ -29,8 +29,9 @@ type Bridge struct {
 	Seed
 	// Env is to be added to the container's environment. It holds the keys.
 	Env []string
-	// Endpoints are the providers' "SCHEME://HOST[:PORT]".
-	Endpoints []string
+	// Endpoints are the providers' "SCHEME://HOST[:PORT]", and Unused are those
+	// of providers that were left out.
+	Endpoints, Unused []string
 	// Notes say what was left out.
 	Notes []string
 }

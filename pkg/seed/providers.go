@@ -49,6 +49,7 @@ func (b *Bridge) bridgeProviders(p Pi) error {
 			cause, _, _ := strings.Cut(err.Error(), "\n")
 			b.note("pi's provider %s is left out: %s", id, cause)
 			delete(providers, id)
+			b.Unused = append(b.Unused, endpoints...)
 		}
 	}
 	if p.Provider != "" && providers.child(p.Provider) == nil {

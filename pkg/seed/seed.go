@@ -66,6 +66,23 @@ func (s *Seed) PlantAt(p Place) (notes []string, err error) {
 	return h.notes, err
 }
 
+// IsPlanted reports whether seeding the home at p.Source would change nothing,
+// and if so returns the warnings that it would give. That saves starting a hook.
+// It looks as the home's owner, who must be the container's user.
+func (s *Seed) IsPlanted(p Place) (notes []string, planted bool) {
+	h, err := openSource(p)
+	if err != nil {
+		return nil, false
+	}
+	defer h.root.Close()
+	var owner unix.Stat_t
+	if h.frozen = true; unix.Fstat(int(h.root.Fd()), &owner) != nil {
+		return nil, false
+	}
+	err = as(int(owner.Uid), []int{int(owner.Gid)}, func() error { return s.plant(h) })
+	return h.notes, err == nil
+}
+
 // WasSeeded reports whether the home at p.Source has been seeded before. If so,
 // even an empty seed has work to do: what the host dropped must go.
 func (p Place) WasSeeded() bool {

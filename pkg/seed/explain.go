@@ -1,0 +1,53 @@
+package seed
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"strings"
+	"syscall"
+
+	"github.com/moby/sys/userns"
+	"golang.org/x/sys/unix"
+)
+
+// explain gives an error the path that the user knows, and its repair.
+func (h *home) explain(err error) error {
+	failure, ok := errors.AsType[*fs.PathError](err)
+	if !ok || path.IsAbs(failure.Path) { // not in the home
+		return err
+	}
+	name := failure.Path
+	err = fmt.Errorf("cannot %s %s: %w", failure.Op, h.show(name), failure.Err)
+	if errors.Is(err, unix.EROFS) {
+		return fmt.Errorf("%w\nhint: mount a volume or a tmpfs as the container's HOME, or decline seeding with no-pi-config", err)
+	}
+	if !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	// What is at fault is the last thing on the way that can still be seen.
+	name = h.nearest(name)
+	info, unseen := h.lstat(name)
+	if unseen != nil {
+		if info, unseen = h.root.Stat(); unseen != nil {
+			return err
+		}
+	}
+	where, owner, target := "in the container", fmt.Sprintf("%d:%d", h.UID, h.GID), quote(h.show(name))
+	if h.Source != "" {
+		where, owner, target = "on the host", h.Owner, quote(path.Join(h.Source, name))
+	}
+	repair := "sudo chown -hR " + owner
+	switch {
+	case int(info.Sys().(*syscall.Stat_t).Uid) == unix.Geteuid():
+		repair = "chmod u+rwX"
+	case userns.RunningInUserNS():
+		repair = "podman unshare chown -hR " + owner
+	}
+	// Of an error with the words "permission denied", podman shows that line alone.
+	return fmt.Errorf("cannot %s %s: the container's user has no access\nhint: %s, run: %s %s",
+		failure.Op, h.show(failure.Path), where, repair, target)
+}
+
+func quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
