@@ -54,7 +54,7 @@ func (b *Briefing) briefPi(r Request) ([]string, error) {
 		pi.Dir = filepath.Join(r.Host.Home, ".pi/agent")
 	}
 	// A pod's first container fixes its network, but runs no agent.
-	isPause := spec.IsPause(r.ID, r.Spec)
+	isPause := r.Door == spec.DoorEngine && spec.IsPause(r.ID, r.Spec)
 	if isPause {
 		pi.Getenv = func(string) string { return "set in the agent's container" }
 	}
