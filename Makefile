@@ -35,12 +35,15 @@ install: build
 
 test: test-deps
 	@hack/engine-deps
+	@hack/agent-deps
 	$(TESTHOST) $(GOBUILD) -timeout 15m $(TESTFLAGS) $(PKGS)
 
 test-slow: test-deps runc
 	@hack/deps vm
 	@hack/vm build
 	$(TESTHOST) $(SLOW) -timeout 60m -run TestGuest $(TESTFLAGS) ./integration
+	@hack/agent-deps slow
+	$(TESTHOST) $(SLOW) -timeout 15m -run TestOtherAgents $(TESTFLAGS) ./integration
 	@hack/oci-deps
 	LAB_RUNC="$(RUNC)" LAB_RUNTIME_TOOLS="$(DEV_CACHE)/runtime-tools" \
 		$(TESTHOST) $(SLOW) -timeout 30m -run TestValidation $(TESTFLAGS) ./integration

@@ -40,10 +40,19 @@ func (f policyFlag) Type() string {
 
 // addPolicyFlags adds the keys that apply to a door, but for profile, which is global.
 func addPolicyFlags(cmd *cobra.Command, door spec.Door) *policyFlags {
+	return addKeyFlags(cmd, func(key spec.Key) bool {
+		if door == spec.DoorSandbox {
+			return key.Name != "profile" && !key.BundleOnly
+		}
+		return key.Name != "profile" && !key.SandboxOnly
+	})
+}
+
+func addKeyFlags(cmd *cobra.Command, wanted func(spec.Key) bool) *policyFlags {
 	p := &policyFlags{}
 	cmd.Flags().SortFlags = false
 	for _, key := range spec.Keys() {
-		if key.Name == "profile" || key.SandboxOnly && door != spec.DoorSandbox || key.BundleOnly && door == spec.DoorSandbox {
+		if !wanted(key) {
 			continue
 		}
 		help := key.Help
@@ -82,6 +91,11 @@ func (g *globals) request(door spec.Door, flags *policyFlags, annotations map[st
 	var warnings []string
 	r.Policy, warnings, err = spec.Resolve(door, sources, r.Host)
 	warn(warnings)
+	for _, f := range flags.given {
+		if f.Name == "thinking" && err == nil && door == spec.DoorSandbox && (r.Policy.Agent != "pi" || r.Policy.NoPiConfig) {
+			logrus.Warn("--thinking does nothing here: it is pi's level, and pi is not bridged\nhint: run aisb-runtime sandbox pi, with no -- before pi and without --no-pi-config")
+		}
+	}
 	return r, err
 }
 

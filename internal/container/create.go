@@ -1,6 +1,7 @@
 package container
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -56,15 +57,15 @@ func (s Store) Create(r Request, io IO) (_ *Container, _ *Process, err error) {
 		return nil, nil, err
 	}
 	fenced := c.fenceAlongside(r)
-	first, err = c.launch(r, io)
+	first, err = c.launch(r, io) // which runs the hook that seeds
 	lease, fenceErr := fenced(first)
-	if err != nil {
-		return nil, nil, explainLaunch(err)
-	}
-	if fenceErr != nil {
-		return nil, nil, fenceErr
-	}
 	defer lease.Close()
+	if err = cmp.Or(c.reportSeeding(), explainLaunch(err), fenceErr); err != nil {
+		return nil, nil, err
+	}
+	if err := c.settleIn(r, first.Pid); err != nil {
+		return nil, nil, err
+	}
 	if err := c.watch(first.Pid, lease); err != nil {
 		return nil, nil, err
 	}
@@ -114,6 +115,9 @@ func (c *Container) configure(r Request) (*configs.Config, error) {
 	if s.Linux = &linux; r.Door == spec.DoorSandbox {
 		linux.Seccomp = initproc.Loosen(linux.Seccomp)
 	}
+	if err := c.addSeedHook(&s); err != nil {
+		return nil, err
+	}
 	// specconv takes the bundle to be the working directory.
 	if err := os.Chdir(r.Bundle); err != nil {
 		return nil, err
@@ -138,6 +142,7 @@ func explainLaunch(err error) error {
 		return strings.TrimSpace(string(data))
 	}
 	switch {
+	case err == nil:
 	case strings.Contains(err.Error(), "MOUNT_ATTR_IDMAP"):
 		return fmt.Errorf("%w\nhint: root's sandbox needs a file system with idmapped mounts, such as ext4, xfs or btrfs; elsewhere, run as an ordinary user", err)
 	case os.Geteuid() == 0:

@@ -1,12 +1,14 @@
 package workspace
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/pkg/seed"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -27,10 +29,12 @@ func (w *Workspace) trusted() []string {
 	for _, config := range host.ConfigFiles() {
 		paths = append(paths, filepath.Dir(config), config)
 	}
-	if w.PolicyFile != "" {
-		paths = append(paths, w.PolicyFile)
+	for _, named := range []string{w.PolicyFile, w.Policy.AgentsDir, w.Policy.PiDir} {
+		if named != "" {
+			paths = append(paths, named)
+		}
 	}
-	return append(paths, w.tools...)
+	return slices.Concat(paths, seed.Links(cmp.Or(w.Policy.PiDir, filepath.Join(w.Host.Home, ".pi/agent"))), w.tools)
 }
 
 func realPaths(paths []string) []string {

@@ -59,7 +59,7 @@ func (w *Workspace) showSystem() error {
 	return w.bindPublic(w.self, initproc.Path)
 }
 
-// Furnish makes the generated root.
+// Furnish makes the generated root, and enters the home.
 func (w *Workspace) Furnish() error {
 	uid := spec.SandboxUID
 	if w.Policy.KeepRoot {
@@ -69,6 +69,7 @@ func (w *Workspace) Furnish() error {
 		"passwd":        fmt.Sprintf("sandbox:x:%d:%[1]d::%s:%s\nnobody:x:65534:65534::/nonexistent:/bin/false\n", uid, spec.SandboxHome, shell()),
 		"group":         fmt.Sprintf("sandbox:x:%d:\nnogroup:x:65534:\n", uid),
 		"hosts":         "127.0.0.1 localhost " + spec.SandboxHostname + "\n::1 localhost ip6-localhost\n",
+		"gitconfig":     w.identity(),
 		"hostname":      spec.SandboxHostname + "\n",
 		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n",
 	}
@@ -90,7 +91,7 @@ func (w *Workspace) Furnish() error {
 	if err != nil {
 		return fmt.Errorf("generate the sandbox's root: %w", err)
 	}
-	return nil
+	return w.enterHome()
 }
 
 // mkdir makes a directory and its parents in the generated root.

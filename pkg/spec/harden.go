@@ -33,13 +33,13 @@ func Harden(door Door, id string, in *specs.Spec, p Policy, h Host) (*Plan, erro
 	}
 	plan := &Plan{Door: door, Policy: p, Spec: clone(in)}
 	for _, step := range []func(Host) error{
-		plan.dropPrivileges, plan.mapUser, plan.planNetwork, plan.guardKernelFiles, plan.limit,
+		plan.dropPrivileges, plan.mapUser, plan.showAgents, plan.planNetwork, plan.guardKernelFiles, plan.limit,
 	} {
 		if err := step(h); err != nil {
 			return nil, err
 		}
 	}
-	if door != DoorEngine || !isPause(id, in) {
+	if door != DoorEngine || !IsPause(id, in) {
 		plan.Limits.Timeout = p.Limits.Timeout
 	}
 	plan.announce()
@@ -144,10 +144,10 @@ func showsKernelSettings(source string) bool {
 	return source == "/proc/" || strings.HasPrefix(source, "/proc/sys/") || strings.HasPrefix(source, "/sys/")
 }
 
-// isPause recognises the container that holds a pod's namespaces. A tenant can
+// IsPause recognises the container that holds a pod's namespaces. A tenant can
 // write annotations, but cannot know the id that containerd will choose. Podman
 // gives no such proof.
-func isPause(id string, s *specs.Spec) bool {
+func IsPause(id string, s *specs.Spec) bool {
 	a := s.Annotations
 	if a["io.kubernetes.cri.container-type"] == "sandbox" {
 		return a["io.kubernetes.cri.sandbox-id"] == id
