@@ -15,31 +15,37 @@ import (
 // Capabilities is a set of capabilities, one bit each.
 type Capabilities uint64
 
-// Bound drops from the calling thread's bounding set all that is not in keep,
-// which is enough just before an exec. It needs CAP_SETPCAP.
-func Bound(keep Capabilities) error {
+// Limit leaves the calling thread keep, and bounds it by keep. That is enough
+// just before an exec, which ends the other threads. It needs CAP_SETPCAP.
+func Limit(keep Capabilities) error {
 	for c := uintptr(0); ; c++ {
 		if keep&(1<<c) != 0 {
 			continue
 		}
 		if err := unix.Prctl(unix.PR_CAPBSET_DROP, c, 0, 0, 0); errors.Is(err, unix.EINVAL) {
-			return nil // past the kernel's last capability
+			break // past the kernel's last capability
 		} else if err != nil {
 			return fmt.Errorf("drop capability %d: %w", c, err)
 		}
 	}
+	header, data := keep.encode()
+	return os.NewSyscallError("capset", unix.Capset(header, &data[0]))
 }
 
-// Keep leaves every thread with keep permitted and effective, and nothing to
-// inherit. It needs /proc to find the threads.
+// Keep leaves every thread keep. It needs /proc to find them.
 func Keep(keep Capabilities) error {
-	low, high := uint32(keep), uint32(keep>>32)
-	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
-	data := [2]unix.CapUserData{{Effective: low, Permitted: low}, {Effective: high, Permitted: high}}
-	if _, _, errno := psx.Syscall3(unix.SYS_CAPSET, uintptr(unsafe.Pointer(&header)), uintptr(unsafe.Pointer(&data)), 0); errno != 0 {
+	header, data := keep.encode()
+	if _, _, errno := psx.Syscall3(unix.SYS_CAPSET, uintptr(unsafe.Pointer(header)), uintptr(unsafe.Pointer(data)), 0); errno != 0 {
 		return os.NewSyscallError("capset", errno)
 	}
 	return nil
+}
+
+// encode makes c permitted and effective, with nothing to inherit.
+func (c Capabilities) encode() (*unix.CapUserHeader, *[2]unix.CapUserData) {
+	low, high := uint32(c), uint32(c>>32)
+	return &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3},
+		&[2]unix.CapUserData{{Effective: low, Permitted: low}, {Effective: high, Permitted: high}}
 }
 
 // Hide keeps other processes of the same user from tracing or reading this one.

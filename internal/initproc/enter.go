@@ -39,7 +39,7 @@ func Enter(configFD string) (status int, err error) {
 			keep |= 1 << known
 		}
 	}
-	if err := errors.Join(confine.Bound(keep), confine.Keep(keep)); err != nil {
+	if err := confine.Limit(keep); err != nil {
 		return StatusFailed, err
 	}
 	return execute(c.Process.Args, c.Process.Env)

@@ -39,8 +39,10 @@ func (w *Workspace) showSystem() error {
 	showOrLink := func(path string) {
 		if target := files.Real(path); target != path && files.Within(target, "/usr") {
 			w.links[path] = target
-		} else if files.Exists(path) {
+		} else if info, err := os.Stat(path); err == nil && info.IsDir() {
 			show(path)
+		} else if err == nil && info.Mode().IsRegular() && info.Mode()&0o004 != 0 {
+			w.copies = append(w.copies, path) // several times quicker than a mount
 		}
 	}
 	for _, dir := range systemDirs {
@@ -83,6 +85,11 @@ func (w *Workspace) Furnish() error {
 	for name, content := range generated {
 		path := filepath.Join(w.Rootfs, "etc", name)
 		err = errors.Join(err, os.WriteFile(path, []byte(content), 0o644), w.hand(path))
+	}
+	for _, source := range w.copies {
+		path := filepath.Join(w.Rootfs, source)
+		content, readErr := os.ReadFile(source)
+		err = errors.Join(err, readErr, w.mkdir(filepath.Dir(path)), os.WriteFile(path, content, 0o644), w.hand(path))
 	}
 	for path, target := range w.links {
 		path = filepath.Join(w.Rootfs, path)

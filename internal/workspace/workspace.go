@@ -49,6 +49,8 @@ type Workspace struct {
 	tools []string
 	// links are made in the generated root: path to target.
 	links map[string]string
+	// copies are the host's files that are copied into it.
+	copies []string
 	// identity returns the sandbox's /etc/gitconfig.
 	identity func() string
 	// homeOwner owns the named home's files on the host.
