@@ -12,6 +12,7 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/agent"
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/stdio"
 	"github.com/aisb-runtime/aisb-runtime/internal/workspace"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
@@ -32,6 +33,7 @@ func sandboxCommand(g *globals) *cobra.Command {
 	flags := addPolicyFlags(cmd, spec.DoorSandbox)
 	name := cmd.Flags().String("name", "", "the sandbox's `ID` (default: a random one)")
 	cmd.RunE = func(cmd *cobra.Command, command []string) error {
+		go host.WarmCgroups()
 		if cmd.ArgsLenAtDash() != 0 {
 			flags.implyAgent(command)
 		}

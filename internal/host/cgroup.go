@@ -30,6 +30,24 @@ func HasSystemd() bool {
 	return err == nil
 }
 
+// WarmCgroups starts early a wait that every start has. The first move between
+// cgroups after a pause waits some 15 ms for an RCU grace period, and moves soon
+// after it do not. So this moves the process to the cgroup that it is in.
+func WarmCgroups() {
+	own, err := cgroups.ParseCgroupFile("/proc/self/cgroup")
+	if err != nil {
+		return
+	}
+	dir := filepath.Join(cgroupRoot, "pids", own["pids"])
+	if cgroups.IsCgroup2UnifiedMode() {
+		dir = filepath.Join(cgroupRoot, own[""])
+	}
+	// Without a cgroup namespace, a path can name another than our own.
+	if pids, _ := cgroups.GetPids(dir); slices.Contains(pids, os.Getpid()) {
+		_ = cgroups.WriteFile(dir, cgroups.CgroupProcesses, "0") // it only saves time
+	}
+}
+
 // ProbeCgroup fills in which limits a cgroup made from config could enforce,
 // and returns the paths that it would have, unless they are known. It makes nothing.
 func ProbeCgroup(config *cgroups.Cgroup, known map[string]string, facts *spec.Cgroup) (paths map[string]string, err error) {
