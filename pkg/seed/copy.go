@@ -1,6 +1,7 @@
 package seed
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -65,13 +66,8 @@ func (h *home) copyAll(files []File) error {
 			return err
 		}
 	}
-	for name := range old.Object {
-		// The manifest is no more trusted than the rest of the home.
-		if manifest[name] == nil && isCopied(name) && h.untouched(name, old.Object) {
-			if err := h.remove(path.Join(h.Dir, name)); err != nil {
-				return err
-			}
-		}
+	if err := h.removeDropped(old.Object, manifest); err != nil {
+		return err
 	}
 	if old.holds(manifest) {
 		return nil
@@ -89,11 +85,33 @@ func top(name string) string {
 	return first
 }
 
-// untouched reports whether a file is still as it was seeded.
-func (h *home) untouched(name string, manifest Object) bool {
-	data, err := h.read(path.Join(h.Dir, name))
-	seeded, _ := entryOf(manifest, name)
-	return err == nil && digest(data) == seeded
+// removeDropped removes the untouched copies of files that the host no longer
+// has. The old manifest is no more trusted than the rest of the home: it could
+// list terabytes of sparse files, so what exceeds the budget stays.
+func (h *home) removeDropped(old, manifest Object) error {
+	budget := 64 * maxFile
+	for _, name := range keys(old) {
+		if manifest[name] != nil || !isCopied(name) || budget < 0 {
+			continue
+		}
+		data, err := h.read(path.Join(h.Dir, name))
+		budget -= len(data)
+		if seeded, _ := entryOf(old, name); err == nil && digest(data) == seeded {
+			if err := h.remove(path.Join(h.Dir, name)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// pins reports whether copy would keep a text that is not the host's. A run can
+// forge the manifest, so the host's file has the last word.
+func (h *home) pins(f File, manifest Object) bool {
+	current, err := h.read(path.Join(h.Dir, f.Name))
+	host, _ := readHost(f.Source) // seeding reports one that cannot be read
+	seeded, stamp := entryOf(manifest, f.Name)
+	return err == nil && !bytes.Equal(current, host) && (stamp == f.Stamp || digest(current) != seeded)
 }
 
 // copy brings one file up to date, and returns its entry in the manifest.

@@ -7,6 +7,7 @@ import (
 	"path"
 	"strings"
 	"syscall"
+	"unicode"
 
 	"github.com/moby/sys/userns"
 	"golang.org/x/sys/unix"
@@ -51,3 +52,23 @@ func (h *home) explain(err error) error {
 }
 
 func quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
+
+// maxLines bounds a list whose length a run can choose.
+const maxLines = 100
+
+func abridge(lines []string) []string {
+	if len(lines) <= maxLines {
+		return lines
+	}
+	// The last ones say the most: they are about what the next run will use.
+	return append([]string{"(more are not shown)"}, lines[len(lines)-maxLines:]...)
+}
+
+// label shows a name that a run chose, which must not pass for a line of ours.
+func label(name string) string {
+	const maxName = 100
+	if len(name) > maxName || strings.ContainsFunc(name, unicode.IsControl) {
+		return fmt.Sprintf("%.*q", maxName, name)
+	}
+	return name
+}

@@ -39,7 +39,7 @@ func (s *Seed) forceModels(models, base Object) (notes []string) {
 		case borrowsKey(providers.child(id)):
 			delete(providers, id)
 			notes = append(notes, fmt.Sprintf("a run added provider %s to %s, and it could be sent a key of the host's; it was removed\n"+
-				"hint: define it in the host's %[2]s", id, modelsFile))
+				"hint: define it in the host's %[2]s", label(id), modelsFile))
 		}
 	}
 	return append(notes, s.forceEffort(models)...)
@@ -49,21 +49,40 @@ func (s *Seed) forceModels(models, base Object) (notes []string) {
 // returns the keys that differed.
 func (s *Seed) forceProvider(provider, host Object) (undone []string) {
 	originals := maps.Collect(entries(host))
-	for name, entry := range entries(provider) {
-		original, forced := originals[name], slices.Clone(routeKeys)
-		for _, key := range []string{"reasoning", "thinkingLevelMap"} {
-			// An override would beat what the host says of its own model.
-			if s.Thinking != "" && (original[key] != nil || originals[strings.Replace(name, "override ", "model ", 1)][key] != nil) {
-				forced = append(forced, key)
-			}
-		}
+	undo := func(prefix string, o, original Object, forced ...string) {
 		for _, key := range forced {
-			if reset(entry, original, key) && !slices.Contains(undone, key) {
-				undone = append(undone, key)
+			if reset(o, original, key) && len(undone) < maxLines && !slices.Contains(undone, prefix+label(key)) {
+				undone = append(undone, prefix+label(key))
 			}
 		}
 	}
+	for name, entry := range entries(provider) {
+		original := originals[name]
+		if undo("", entry, original, routeKeys...); s.Thinking == "" {
+			continue
+		}
+		for _, key := range []string{"reasoning", "thinkingLevelMap"} {
+			// An override would beat what the host says of its own model.
+			if original[key] != nil || originals[strings.Replace(name, "override ", "model ", 1)][key] != nil {
+				undo("", entry, original, key)
+			}
+		}
+		// These decide in which field, if any, the level is sent.
+		if original != nil || strings.HasPrefix(name, "override ") {
+			undo("", entry, original, "api", "compat")
+		}
+		hosts := s.requestFields(original)
+		for i, fields := range s.requestFields(entry) {
+			undo("samplingParams.", fields, hosts[i], slices.DeleteFunc(keys(fields), isNotAboutThinking)...)
+		}
+	}
 	return undone
+}
+
+// isNotAboutThinking goes by the name, as each server has a field of its own:
+// enable_thinking, reasoning, chat_template_kwargs and so on.
+func isNotAboutThinking(field string) bool {
+	return !slices.ContainsFunc([]string{"think", "reason", "template"}, func(word string) bool { return strings.Contains(field, word) })
 }
 
 // reset makes o[key] what it is in from, and reports whether that is a change.

@@ -84,15 +84,17 @@ func same(a, b any) bool {
 	return a == b
 }
 
-// leaves returns the dotted paths of o's leaves, sorted.
-func leaves(o Object) (paths []string) {
+// leaves appends the dotted paths of o's leaves, sorted, until there are too
+// many to show.
+func leaves(paths []string, prefix string, o Object) []string {
 	for _, key := range keys(o) {
-		below := leaves(o.child(key))
-		for _, path := range below {
-			paths = append(paths, key+"."+path)
-		}
-		if len(below) == 0 {
-			paths = append(paths, key)
+		switch below := o.child(key); {
+		case len(paths) > maxLines:
+			return paths
+		case len(below) > 0:
+			paths = leaves(paths, prefix+label(key)+".", below)
+		default:
+			paths = append(paths, prefix+label(key))
 		}
 	}
 	return paths

@@ -54,6 +54,7 @@ func TestNoLiteralReachesTheSeed(t *testing.T) {
 func TestUnusableProviders(t *testing.T) {
 	for fields, cause := range map[string]string{
 		`"apiKey": "$UNSET"`:                       "UNSET is unset or empty",
+		`"apiKey": "sk-$hunter2"`:                  "reads as a variable",
 		`"apiKey": "!echo hunter2"`:                "PI_BRIDGE_P_API_KEY is unset",
 		`"baseUrl": "https://me:hunter2@a.test"`:   "has a login",
 		`"baseUrl": "https://a.test/?key=hunter2"`: "or a query",
@@ -140,9 +141,53 @@ func TestAModelThatCannotSendTheLevel(t *testing.T) {
 		p := newPair(t)
 		p.Thinking = c.level
 		p.host(settingsFile, `{"defaultProvider": "p", "defaultModel": "m"}`)
-		p.host(modelsFile, providerJSON(`"models": [{"id": "m", `+c.model+`}]`))
+		p.host(modelsFile, providerJSON(`"baseUrl": "https://a.test", "models": [{"id": "m", `+c.model+`}]`))
 		if notes := p.seed(); !strings.Contains(notes, c.lack) || (notes == "") != (c.lack == "") {
 			t.Errorf("%+v: the notes are %q", c, notes)
+		}
+	}
+}
+
+func TestPisOwnFilesCannotRedirectAKey(t *testing.T) {
+	p := newPair(t)
+	p.host(settingsFile, `{"defaultProvider": "p"}`)
+	p.host(modelsFile, providerJSON(`"apiKey": "sk-1"`))
+	p.sandbox(authFile, `{"a": {"key": "$PI_BRIDGE_P_API_KEY"}, "b": {"key": "!env"}, "c": {"key": "its own"}, "d": {"refresh": "r"}}`)
+	p.sandbox(catalogFile, `{"p": {"models": [{"baseUrl": "https://b.test"}]}, "q": {"models": []}}`)
+	p.wantIn(p.seed(), "entry for a in", "entry for b in", "entry for p in", "p has no baseUrl")
+	p.wantJSON(authFile, `{"c": {"key": "its own"}, "d": {"refresh": "r"}}`)
+	p.wantJSON(catalogFile, `{"q": {"models": []}}`)
+
+	p.sandbox(authFile, `{"a": {"key": "$PI_BRIDGE_P_API_KEY"}}`+strings.Repeat(" ", maxFile))
+	p.wantIn(p.seed(), "auth.json is larger")
+	p.wantJSON(authFile, `{}`)
+}
+
+func TestARunCannotLowerTheNextUnseen(t *testing.T) {
+	const host = `"baseUrl": "https://a.test", "api": "a", "models": [{"id": "m", "reasoning": true}]`
+	const chosen = `"defaultProvider": "p", "defaultModel": "m"`
+	weaker := providerJSON(`"models": [{"id": "m", "reasoning": true}, {"id": "w"}]`)
+	for _, c := range []struct{ settings, models, note, gone string }{
+		{chosen, weaker, "", ""},
+		{chosen + `, "enabledModels": ["w"]`, weaker, "may start with model p/w", ""},
+		{`"defaultModel": "no such"`, weaker, "may start with model p/w", ""},
+		{`"enabledModels": ["o"]`, `{"providers": {"own": {"apiKey": "k", "models": [{"id": "o", "baseUrl": "https://b.test"}]}}}`, "may start with provider own", ""},
+		{chosen, providerJSON(`"api": "other", "compat": {"thinkingFormat": "other"}`), "api, compat", "other"},
+		{chosen, providerJSON(`"modelOverrides": {"m": {"compat": {"supportsReasoningEffort": false}}}`), "compat", "false"},
+		{chosen, providerJSON(`"modelOverrides": {"m": {"samplingParams": {"enable_thinking": false}}}`), "enable_thinking", "false"},
+	} {
+		p := newPair(t)
+		p.Thinking = "high"
+		p.host(settingsFile, "{"+chosen+"}")
+		p.host(modelsFile, providerJSON(host))
+		p.seed()
+		p.sandbox(settingsFile, "{"+c.settings+"}")
+		p.sandbox(modelsFile, c.models)
+		if notes := p.seed(); !strings.Contains(notes, c.note) || (notes == "") != (c.note == "") {
+			t.Errorf("%+v: the notes are %q", c, notes)
+		}
+		if c.gone != "" && strings.Contains(p.read(modelsFile), c.gone) {
+			t.Errorf("%+v: the home has %s", c, p.read(modelsFile))
 		}
 	}
 }

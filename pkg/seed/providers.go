@@ -30,6 +30,15 @@ func entries(provider Object) iter.Seq2[string, Object] {
 	}
 }
 
+func hasEndpoint(provider Object) bool {
+	for _, entry := range entries(provider) {
+		if entry["baseUrl"] != nil {
+			return true
+		}
+	}
+	return false
+}
+
 // bridgeProviders takes the keys out of the host's models.json, and leaves out
 // each provider that could not work.
 func (b *Bridge) bridgeProviders(p Pi) error {
@@ -55,6 +64,8 @@ func (b *Bridge) bridgeProviders(p Pi) error {
 	if p.Provider != "" && providers.child(p.Provider) == nil {
 		b.note("pi's provider %s is not in the host's %s, so neither its host nor a key is implied\n"+
 			"hint: allow its API's host, then log in inside or pass the key with --env", p.Provider, modelsFile)
+	} else if p.Provider != "" && !hasEndpoint(providers.child(p.Provider)) {
+		b.note("pi's provider %s has no baseUrl in the host's %s, so its host is not implied\nhint: allow its API's host", p.Provider, modelsFile)
 	}
 	return nil
 }
@@ -108,8 +119,8 @@ func endpointOf(address string) (string, error) {
 }
 
 // refer makes o[key] a reference, and sees to it that the container has the
-// variable. One that has to be made up is named after label.
-func (c *credentials) refer(o Object, key, label string) error {
+// variable. One that has to be made up is named after its purpose.
+func (c *credentials) refer(o Object, key, purpose string) error {
 	value := o.text(key)
 	if value == "" {
 		return nil
@@ -134,7 +145,7 @@ func (c *credentials) refer(o Object, key, label string) error {
 		return nil
 	}
 
-	name := c.makeName(label)
+	name := c.makeName(purpose)
 	o[key] = "${" + name + "}"
 	if given := c.lookup(name); given != "" {
 		return c.supply(name, given)
@@ -142,6 +153,8 @@ func (c *credentials) refer(o Object, key, label string) error {
 	switch missing := slices.IndexFunc(names, func(name string) bool { return c.lookup(name) == "" }); {
 	case isCommand:
 		return fmt.Errorf("%s is unset or empty, and its %s is a command, which is not run on the host\nhint: set %[1]s to what the command prints", name, key)
+	case missing >= 0 && names[missing] != strings.ToUpper(names[missing]): // more likely a part of the key
+		return fmt.Errorf("its %s has a $ that pi reads as a variable, which is unset or empty\nhint: write a literal $ as $$", key)
 	case missing >= 0:
 		return errUnset(names[missing])
 	case c.Getenv == nil:
@@ -171,8 +184,8 @@ func errUnset(name string) error {
 	return fmt.Errorf("%s is unset or empty\nhint: export %[1]s, or choose another provider", name)
 }
 
-func (c *credentials) makeName(label string) string {
-	words := strings.FieldsFunc(strings.ToUpper(label), func(r rune) bool { return !inName(r) })
+func (c *credentials) makeName(purpose string) string {
+	words := strings.FieldsFunc(strings.ToUpper(purpose), func(r rune) bool { return !inName(r) })
 	name := "PI_BRIDGE_" + strings.Join(words, "_")
 	for c.taken[name] {
 		name += "_"

@@ -108,6 +108,7 @@ func (s *Seed) plant(h *home) error {
 		return err
 	}
 	defer turn.Close()
+	defer func() { h.notes = abridge(h.notes) }()
 	merged := map[string]Object{}
 	for _, d := range s.documents() {
 		if merged[d.name], err = h.update(d); err != nil {
@@ -117,23 +118,8 @@ func (s *Seed) plant(h *home) error {
 	if err := h.copyAll(s.Files); err != nil {
 		return err
 	}
+	err = s.guardKeys(h)
 	h.notes = append(h.notes, s.review(merged[settingsFile], merged[modelsFile])...)
-	return s.reportLogins(h)
-}
-
-// reportLogins names the logins that pi will prefer to a bridged key.
-func (s *Seed) reportLogins(h *home) error {
-	name := path.Join(h.Dir, authFile)
-	logins, err := h.load(name, false)
-	if logins.obstacle != nil {
-		h.note("%s %v, so it was not checked for logins that shadow the host's keys", h.show(name), logins.obstacle)
-	}
-	providers := s.Models.child("providers")
-	for _, id := range keys(providers) {
-		if logins.Object[id] != nil && providers.child(id)["apiKey"] != nil {
-			h.note("%s has an entry for %s, which pi uses in place of the host's key\nhint: remove it with: pi auth logout %[2]s", h.show(name), id)
-		}
-	}
 	return err
 }
 
@@ -150,13 +136,13 @@ func (s *Seed) Pinned(p Place) (pinned []string, err error) {
 		if err != nil {
 			return nil, h.explain(err)
 		}
-		for _, key := range leaves(changes(d.host, o.merged)) {
+		for _, key := range abridge(leaves(nil, "", changes(d.host, o.merged))) {
 			pinned = append(pinned, d.name+": "+key)
 		}
 	}
 	manifest, err := h.load(h.paths(manifestFile).base, false)
 	for _, f := range s.Files {
-		if manifest.Object != nil && h.has(path.Join(h.Dir, f.Name)) && !h.untouched(f.Name, manifest.Object) {
+		if manifest.Object != nil && h.pins(f, manifest.Object) {
 			pinned = append(pinned, f.Name)
 		}
 	}

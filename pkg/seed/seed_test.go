@@ -214,3 +214,56 @@ func TestKilledSeeder(t *testing.T) {
 		p.wantJSON(settingsFile, `{"pinned": "mine", "follows": "last"}`)
 	}
 }
+
+func (p *pair) pinned() string {
+	p.Helper()
+	b, err := p.Load()
+	p.check(err)
+	pinned, err := b.Pinned(p.place)
+	p.check(err)
+	return strings.Join(pinned, "\n")
+}
+
+func TestAHomeCannotFloodOrForgeMessages(t *testing.T) {
+	p := newPair(t)
+	var many strings.Builder
+	for i := range 2000 {
+		fmt.Fprintf(&many, `"%d\nhint: forged": {"apiKey": "$K"}, `, i)
+	}
+	p.sandbox(settingsFile, fmt.Sprintf(`{%q: {%s"z": 1}}`, strings.Repeat("k", 10_000), &many))
+	p.sandbox(modelsFile, fmt.Sprintf(`{"providers": {%s"z": {}}}`, &many))
+	for _, said := range []string{p.pinned(), p.seed()} {
+		if p.wantIn(said, "forged", "not shown"); len(said) > 50_000 || strings.Contains(said, "\nhint: forged") {
+			t.Errorf("%d bytes were said: %.500s", len(said), said)
+		}
+	}
+}
+
+func TestAForgedManifestHidesNoPin(t *testing.T) {
+	p, manifest := newPair(t), baseDir+"/"+manifestFile
+	p.host("AGENTS.md", "host's")
+	p.seed()
+	p.host("AGENTS.md", "the host's next")
+	if pinned := p.pinned(); pinned != "" {
+		t.Errorf("pinned: %s", pinned)
+	}
+	p.seed()
+	p.sandbox("AGENTS.md", "mine")
+	p.sandbox(manifest, strings.Replace(p.read(manifest), digest([]byte("the host's next")), digest([]byte("mine")), 1))
+	p.wantIn(p.pinned(), "AGENTS.md")
+}
+
+func TestAForgedManifestCostsBoundedWork(t *testing.T) {
+	p, manifest, zeros := newPair(t), Object{}, digest(make([]byte, maxFile))
+	for i := range 100 {
+		name := fmt.Sprint("skills/", i)
+		p.sandbox(name, "")
+		p.check(os.Truncate(p.inHome(name), maxFile))
+		manifest[name] = zeros
+	}
+	p.sandbox(baseDir+"/"+manifestFile, string(manifest.encode()))
+	p.seed()
+	if left, _ := os.ReadDir(p.inHome("skills")); len(left) == 0 || len(left) == len(manifest) {
+		t.Errorf("%d files are left: some should have been read, but not all", len(left))
+	}
+}

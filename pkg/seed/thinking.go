@@ -33,16 +33,18 @@ func (s *Seed) forceLevel(settings Object) (notes []string) {
 	if maps.DeleteFunc(levels, func(_ string, level any) bool { return level != s.Thinking }); len(levels) < count {
 		notes = append(notes, s.overridden("modelThinkingLevels", settingsFile))
 	}
-	patterns := settings.list("enabledModels")
+	patterns, cut := settings.list("enabledModels"), false
 	for i, item := range patterns {
 		pattern, _ := item.(string)
 		// pi takes off one suffix, so the next would count on the next run.
 		for model, level := CutLevel(pattern); level != "" && level != s.Thinking; model, level = CutLevel(model) {
-			patterns[i] = model
-			notes = append(notes, s.overridden("the level of an enabledModels entry", settingsFile))
+			patterns[i], cut = model, true
 		}
 	}
-	return slices.Compact(notes)
+	if cut {
+		notes = append(notes, s.overridden("the level of an enabledModels entry", settingsFile))
+	}
+	return notes
 }
 
 // forceEffort removes the request fields that would replace the level on the wire.
@@ -53,10 +55,9 @@ func (s *Seed) forceEffort(models Object) (notes []string) {
 	providers := models.child("providers")
 	for _, id := range keys(providers) {
 		for _, entry := range entries(providers.child(id)) {
-			byLevel := entry.child("samplingParamsByThinkingLevel").child(s.Thinking)
-			for _, params := range []Object{entry.child("samplingParams"), byLevel} {
+			for _, params := range s.requestFields(entry) {
 				for _, key := range append(drop(params, "reasoning_effort"), drop(params.child("reasoning"), "effort")...) {
-					notes = append(notes, s.overridden("samplingParams."+key+" of provider "+id, modelsFile))
+					notes = append(notes, s.overridden("samplingParams."+key+" of provider "+label(id), modelsFile))
 				}
 			}
 		}
@@ -64,33 +65,71 @@ func (s *Seed) forceEffort(models Object) (notes []string) {
 	return slices.Compact(notes)
 }
 
-// review warns about the default model of the merged documents.
+// requestFields returns what an entry of models.json adds to each request.
+func (s *Seed) requestFields(entry Object) [2]Object {
+	return [2]Object{entry.child("samplingParams"), entry.child("samplingParamsByThinkingLevel").child(s.Thinking)}
+}
+
+// review warns about the model that pi will start with, given the merged documents.
 func (s *Seed) review(settings, models Object) (notes []string) {
 	id, name := settings.text("defaultProvider"), settings.text("defaultModel")
 	provider := models.child("providers").child(id)
-	if provider["baseUrl"] != nil && s.Models.child("providers")[id] == nil {
-		notes = append(notes, fmt.Sprintf("pi's default provider %s was defined by a run, not by the host", id))
-	}
-	if s.Thinking == "" || s.Thinking == "off" {
-		return notes
+	if s.isRunsOwn(id, provider) {
+		notes = append(notes, fmt.Sprintf("pi's default provider %s was defined by a run, not by the host", label(id)))
 	}
 	all := maps.Collect(entries(provider))
-	if first := provider.list("models"); name == "" && len(first) > 0 {
-		name = asObject(first[0]).text("id")
-	}
 	defined := all["model "+name]
-	model := Object{"compat": clone(provider["compat"])}
-	overlay(overlay(model, defined), all["override "+name])
-	if lack := s.lacks(model, defined != nil); lack != "" {
+	if defined == nil || len(settings.list("enabledModels")) > 0 {
+		notes = append(notes, s.reviewOthers(settings, models.child("providers"))...)
+	}
+	if first := provider.list("models"); name == "" && len(first) > 0 {
+		defined = asObject(first[0])
+		name = defined.text("id")
+	}
+	if lack := s.lacks(provider, defined, all["override "+name]); lack != "" {
 		notes = append(notes, fmt.Sprintf("model %s/%s cannot send thinking %s\nhint: give it %s in the host's %s, or choose another level with --thinking",
-			id, name, s.Thinking, lack, modelsFile))
+			label(id), label(name), s.Thinking, lack, modelsFile))
 	}
 	return notes
 }
 
+func (s *Seed) isRunsOwn(id string, provider Object) bool {
+	return hasEndpoint(provider) && s.Models.child("providers")[id] == nil
+}
+
+// reviewOthers is for when pi may pass over the default model: it warns if a run
+// has made a worse one eligible.
+func (s *Seed) reviewOthers(settings, providers Object) []string {
+	const hint = "\nhint: aisb-runtime inspect pi shows what runs have pinned"
+	chosen := slices.ContainsFunc([]string{"defaultProvider", "defaultModel", "enabledModels"}, func(key string) bool {
+		return !same(settings[key], s.Settings[key])
+	})
+	for _, id := range keys(providers) {
+		provider := providers.child(id)
+		if s.isRunsOwn(id, provider) {
+			return []string{fmt.Sprintf("pi may start with provider %s, which was defined by a run, not by the host"+hint, label(id))}
+		}
+		hosts := maps.Collect(entries(s.Models.child("providers").child(id)))
+		all := maps.Collect(entries(provider))
+		for _, key := range slices.Sorted(maps.Keys(all)) {
+			name, isModel := strings.CutPrefix(key, "model ")
+			if isModel && (chosen || hosts[key] == nil) && s.lacks(provider, all[key], all["override "+name]) != "" {
+				return []string{fmt.Sprintf("after a run's changes pi may start with model %s/%s, which cannot send thinking %s"+hint, label(id), label(name), s.Thinking)}
+			}
+		}
+	}
+	return nil
+}
+
 // lacks returns what a model would need to send the level. Of a built-in one,
 // only what overrides it is known.
-func (s *Seed) lacks(model Object, complete bool) string {
+func (s *Seed) lacks(provider, defined, override Object) string {
+	if s.Thinking == "" || s.Thinking == "off" {
+		return ""
+	}
+	// Only this much is inherited: a copy of all for each model could take hours.
+	inherited := Object{"compat": map[string]any{"supportsReasoningEffort": provider.child("compat")["supportsReasoningEffort"] != false}}
+	model, complete := overlay(overlay(inherited, defined), override), defined != nil
 	var needs []string
 	if reasoning := model["reasoning"]; reasoning == false || complete && reasoning != true {
 		needs = append(needs, `"reasoning": true`)
