@@ -87,7 +87,7 @@ func Brief(r Request) (Briefing, error) {
 			return b, fmt.Errorf("an endpoint of %s: %w", b.Agent, err)
 		}
 	}
-	return b, nil
+	return b, r.Policy.RequireRules()
 }
 
 // insert puts arguments first, where the user's own can override them.

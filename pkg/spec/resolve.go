@@ -149,14 +149,23 @@ func (p *Policy) fold(door Door, layer []setting, h Host) error {
 func (p Policy) checkNet() error {
 	mode := p.Mode()
 	switch {
-	case mode == NetAllow && len(p.Allow)+len(p.HostPorts) == 0:
-		return errors.New("net is allow, but the list of allowed hosts is empty\nhint: add --allow HOST, or use --net deny to refuse everything")
+	case mode == NetAllow && p.Agent == "":
+		return p.RequireRules()
 	case mode != NetAllow && len(p.Allow) > 0:
 		return fmt.Errorf("net is %s, so the rule allow %s would do nothing\nhint: drop the rule, or use --net allow", mode, p.Allow[0])
 	case !mode.Gated() && len(p.HostPorts) > 0:
 		return fmt.Errorf("net is %s, and host-port needs the gate\nhint: drop host-port, or use --net allow", mode)
 	case mode == NetFull && len(p.Deny) > 0:
 		return fmt.Errorf("net is full, so nothing would enforce the rule deny %s\nhint: drop the rule, or use --net allow", p.Deny[0])
+	}
+	return nil
+}
+
+// RequireRules refuses the mode allow with nothing allowed. [Resolve] leaves
+// this to whoever adds the rules that an agent implies.
+func (p Policy) RequireRules() error {
+	if p.Net == NetAllow && len(p.Allow)+len(p.HostPorts) == 0 {
+		return errors.New("net is allow, but the list of allowed hosts is empty\nhint: add --allow HOST, or use --net deny to refuse everything")
 	}
 	return nil
 }
