@@ -59,6 +59,19 @@ func TestHomeShowAndRemove(t *testing.T) {
 	})
 }
 
+func TestADeepHomeIsListedAndRemoved(t *testing.T) {
+	u := lab.AsUser(t)
+	u.Sandbox(`cd; python3 -c 'import os
+for _ in range(1500): os.mkdir("d" * 250); os.chdir("d" * 250)'`).OK()
+	list := u.Command(lab.Runtime, "home", "ls")
+	lab.Check(t, list.Run())
+	// The paths of all its directories add up to 280 MB.
+	if kib := list.ProcessState.SysUsage().(*syscall.Rusage).Maxrss; kib > 150_000 {
+		t.Errorf("home ls took %d KiB", kib)
+	}
+	u.Run("home", "rm", "aisb-home").OK()
+}
+
 func TestSharedHome(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		u.Write("~/.agents/skill", "the user's\n")
@@ -94,12 +107,12 @@ func TestStartupFilesOfAnotherProject(t *testing.T) {
 		u.Sandbox(`cd; mkdir -p .pi/agent/extensions; echo '{"theme":"dark"}' >.pi/agent/settings.json; touch notes`).OK()
 		other.Sandbox("true").OK().Omits(warning)
 
-		u.Sandbox(`cd; echo a >.bashrc; echo '[alias]' >>.gitconfig; mkdir .pi/agent/extensions/x; touch .pi/agent/extensions/x/index.ts
+		u.Sandbox(`cd; echo a >.bashrc; echo '[alias]' >>.gitconfig; mkdir .pi/agent/extensions/x; touch .pi/agent/extensions/x/index.ts .pi/agent/mcp.json
 			echo '{"packages":["npm:x"]}' >.pi/agent/settings.json`).OK()
 		u.Sandbox("true").OK().Omits(warning)
 		other.Sandbox("true", "--home-volume", "apart").OK().Omits(warning)
 		for range 2 {
-			other.Sandbox("true").OK().Says(warning, u.Project, ".bashrc", ".gitconfig", "extensions", "settings.json")
+			other.Sandbox("true").OK().Says(warning, u.Project, ".bashrc", ".gitconfig", "extensions", "mcp.json", "settings.json")
 		}
 		u.Run("home", "show").OK().Shows("last changed under " + u.Project)
 

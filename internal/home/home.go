@@ -137,6 +137,10 @@ func walk(root *os.Root, visit func(parent *os.Root, info fs.FileInfo) bool) (co
 
 // walkIn is walk for a directory in root.
 func walkIn(root *os.Root, path string, visit func(parent *os.Root, info fs.FileInfo) bool) (complete bool) {
+	// Each level holds a descriptor and its whole path, so depth must have an end.
+	if len(root.Name()) > 2*unix.PathMax {
+		return false
+	}
 	// With the dot, the open fails at once if path has become a FIFO.
 	below, err := root.OpenRoot(path + "/.")
 	if err != nil {

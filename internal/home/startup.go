@@ -24,7 +24,7 @@ var startupFiles = []string{
 	".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases",
 	".zshenv", ".zprofile", ".zshrc", ".zlogin", ".zlogout", ".config/fish/config.fish", ".config/fish/conf.d",
 	".gitconfig", ".config/git/config",
-	".pi/agent/extensions", piSettings,
+	".pi/agent/extensions", ".pi/agent/mcp.json", piSettings,
 }
 
 const (
@@ -132,6 +132,9 @@ func examine(root *os.Root, file string) (facts []string, err error) {
 	if file == piSettings {
 		return examineSettings(root)
 	}
+	if file == ".gitconfig" && isIdentity(root, file) {
+		return nil, nil
+	}
 	info, err := root.Stat(file)
 	if err != nil {
 		return nil, err
@@ -150,18 +153,34 @@ func examine(root *os.Root, file string) (facts []string, err error) {
 	return facts, nil
 }
 
-// examineSettings looks only at the settings that load code, since pi rewrites
-// the file for many other reasons.
-func examineSettings(root *os.Root) (facts []string, err error) {
-	f, err := root.OpenFile(piSettings, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+// isIdentity reports whether a git configuration has only a name and an address,
+// as seeding leaves it. That runs nothing.
+func isIdentity(root *os.Root, file string) bool {
+	data, err := readSmall(root, file)
+	for line := range strings.Lines(string(data)) {
+		if line != "[user]\n" && !strings.HasPrefix(line, "\tname = ") && !strings.HasPrefix(line, "\temail = ") {
+			return false
+		}
+	}
+	return err == nil
+}
+
+func readSmall(root *os.Root, file string) ([]byte, error) {
+	f, err := root.OpenFile(file, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil, errors.New("not a file")
+	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > maxSettings {
+		return nil, errors.New("not a small file")
 	}
-	data, err := io.ReadAll(io.LimitReader(f, maxSettings))
+	return io.ReadAll(io.LimitReader(f, maxSettings))
+}
+
+// examineSettings looks only at the settings that load code, since pi rewrites
+// the file for many other reasons.
+func examineSettings(root *os.Root) (facts []string, err error) {
+	data, err := readSmall(root, piSettings)
 	if err != nil {
 		return nil, err
 	}
@@ -169,7 +188,7 @@ func examineSettings(root *os.Root) (facts []string, err error) {
 	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &settings); err != nil {
 		return nil, err
 	}
-	for _, key := range []string{"extensions", "packages", "shellPath", "shellCommandPrefix"} {
+	for _, key := range []string{"extensions", "packages", "shellPath", "shellCommandPrefix", "npmCommand"} {
 		var value bytes.Buffer
 		if json.Compact(&value, settings[key]) == nil {
 			facts = append(facts, key+value.String())
