@@ -246,6 +246,41 @@ func TestGitIdentity(t *testing.T) {
 		u.Sandbox("git config --list && git config --global user.email own@a.test").OK().Omits("hunter2")
 		u.Write("~/.identity", "[user]\nname = New\nemail = new@a.test\n")
 		u.Sandbox(commit).Prints("New own@a.test\n")
+
+		// A git with another prefix does not read /etc/gitconfig.
+		const global = "git config --global user.name; GIT_CONFIG_NOSYSTEM=1 git config user.email"
+		u.Sandbox(global).Prints("New\nown@a.test\n")
+		u.Sandbox(global+"; git config --global user.name Mine", "--ephemeral-home").OK().Prints("New\nnew@a.test\n")
+		u.In(u.Mkdir("~/other")).Sandbox(global, "--insecure-keep-root").Prints("New\nown@a.test\n").Omits("another project")
+		u.Write("~/.identity", "")
+		u.Sandbox(global).Prints("own@a.test\n")
+
+		bait := u.Write("~/bait", "")
+		u.Sandbox("ln -sf " + bait + " ~/.gitconfig").OK()
+		u.Write("~/.identity", "[user]\nname = Last\n")
+		u.Sandbox("test -L ~/.gitconfig && git config user.name").Prints("Last\n")
+		u.Sh("cat " + bait).Prints("")
+	})
+}
+
+func TestNetAllowCountsImpliedRules(t *testing.T) {
+	u := withStandIns(lab.AsUser(t))
+	u.Run("sandbox", "--net", "allow", "claude", "true").OK().Says("allow api.anthropic.com:443")
+	oneError(t, asPi(u, "true", "--net", "allow").Exits(ownError).Says("list of allowed hosts is empty"))
+	provide(u, "http://a.test", literalKey)
+	asPi(u, "curl -fs a.test", "--net", "allow").Prints(lab.Hello("a.test"))
+}
+
+func TestPisDirectoryCanBeMoved(t *testing.T) {
+	lab.Each(t, func(_ *testing.T, u *lab.User) {
+		u = withStandIns(u)
+		u.Write(piSettings, `{"theme": "dark"}`)
+		moved := func(dir string) *lab.User { return u.With("PI_CODING_AGENT_DIR="+dir, "AISB_ENV=PI_CODING_AGENT_DIR") }
+		for dir, inside := range map[string]string{"~": "~", "~/a": "~/a", "/home/sandbox/b/": "~/b", "/tmp/c": "/tmp/c", "d": "d"} {
+			asPi(moved(dir), fmt.Sprintf(`cat %s/settings.json && echo '{"mine": 1}' >%[1]s/settings.json && test ! -e ~/.pi`, inside)).OK().Shows("dark", "xhigh")
+		}
+		moved("/home/sandbox/b").Run("inspect", "pi").OK().Shows("settings.json: mine")
+		asPi(moved("/usr/pi"), "echo ran").Exits(ownError).Says("/usr", "read-only")
 	})
 }
 

@@ -16,7 +16,7 @@ func (c *Container) settleIn(r Request, pid int) error {
 	if err := c.checkHomeMounts(pid); err != nil || r.Begin == nil {
 		return err
 	}
-	return r.Begin()
+	return r.Begin(pid)
 }
 
 // checkHomeMounts makes sure that our mounts in the home are where we put them.

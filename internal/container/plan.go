@@ -26,9 +26,9 @@ type Request struct {
 	Bundle string
 	// Furnish, if set, fills the root file system once it has a place.
 	Furnish func() error
-	// Begin, if set, is called after the pre-start hooks, and Leave by
-	// whoever sees the run end or fail.
-	Begin func() error
+	// Begin, if set, is called with the first process after the pre-start
+	// hooks, and Leave by whoever sees the run end or fail.
+	Begin func(pid int) error
 	Leave func()
 
 	// Systemd and Rootless choose the cgroup driver. Nil leaves it to us.

@@ -89,7 +89,8 @@ func (w *Workspace) enterHome() (err error) {
 }
 
 // Begin is for when the home has been seeded and the command is about to start.
-func (w *Workspace) Begin() error {
+func (w *Workspace) Begin(pid int) error {
+	w.seedIdentity(pid)
 	if w.visit == nil {
 		return nil
 	}

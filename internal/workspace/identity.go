@@ -3,21 +3,31 @@ package workspace
 import (
 	"cmp"
 	"context"
+	"maps"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
+	"github.com/sirupsen/logrus"
+
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
+	"github.com/aisb-runtime/aisb-runtime/pkg/seed"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-// systemGit is not looked up on PATH, which may lead into a project.
-const systemGit = "/usr/bin/git"
+const (
+	// systemGit is not looked up on PATH, which may lead into a project.
+	systemGit   = "/usr/bin/git"
+	userSection = "[user]\n"
+	// hostMark ends a line that follows the host. git drops it when it sets the key.
+	hostMark = " # follows the host\n"
+)
 
 // askIdentity starts to ask git who the user is, and returns a way to wait for
-// a configuration with that name and address alone. As the sandbox's
-// /etc/gitconfig it follows the host on every run, and yields to the home's own.
+// a configuration with that name and address alone.
 func (w *Workspace) askIdentity() func() string {
 	xdg := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), w.Host.Home+"/.config")
 	if !slices.ContainsFunc([]string{os.Getenv("GIT_CONFIG_GLOBAL"), w.Host.Home + "/.gitconfig", xdg + "/git/config"}, files.Exists) {
@@ -33,15 +43,63 @@ func (w *Workspace) askIdentity() func() string {
 		out, _ := git.Output() // with no git or no identity, there is none inside either
 		answer <- identityConfig(string(out))
 	}()
-	return func() string { return <-answer }
+	return sync.OnceValue(func() string { return <-answer })
 }
 
 func identityConfig(listing string) (config string) {
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+	values := map[string]string{} // the last one counts
 	for entry := range strings.SplitSeq(listing, "\x00") {
 		if key, value, ok := strings.Cut(entry, "\n"); ok {
-			config += "[user]\n\t" + strings.TrimPrefix(key, "user.") + ` = "` + escape.Replace(value) + "\"\n"
+			values[strings.TrimPrefix(key, "user.")] = value
 		}
 	}
-	return config
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		config += "\t" + key + ` = "` + escape.Replace(values[key]) + `"` + hostMark
+	}
+	if config == "" {
+		return ""
+	}
+	return userSection + config
+}
+
+// seedIdentity puts the identity in ~/.gitconfig, which a git of any prefix reads.
+func (w *Workspace) seedIdentity(pid int) {
+	home := seed.Place{Root: "/", Home: spec.SandboxHome}
+	if err := home.Edit(pid, ".gitconfig", func(own string) string { return mergeIdentity(own, w.identity()) }); err != nil {
+		logrus.Debugf("the git identity is in /etc/gitconfig alone: ~/.gitconfig: %v", err)
+	}
+}
+
+// mergeIdentity updates the marked lines of a home's configuration, and adds
+// those that it lacks at the top, where all else overrides them.
+func mergeIdentity(own, identity string) string {
+	hosts := map[string]string{}
+	for line := range strings.Lines(strings.TrimPrefix(identity, userSection)) {
+		hosts[keyOf(line)] = line
+	}
+	var merged strings.Builder
+	var inUser bool
+	for line := range strings.Lines(own) {
+		setting := line
+		if section, rest, _ := strings.Cut(strings.TrimSpace(line), "]"); strings.HasPrefix(section, "[") {
+			inUser, setting = strings.EqualFold(section, "[user"), rest
+		}
+		if key := keyOf(setting); inUser {
+			if setting == line && strings.HasSuffix(line, hostMark) {
+				line = hosts[key]
+			}
+			delete(hosts, key)
+		}
+		merged.WriteString(line)
+	}
+	if len(hosts) == 0 {
+		return merged.String()
+	}
+	return userSection + hosts["email"] + hosts["name"] + strings.TrimPrefix(merged.String(), userSection)
+}
+
+func keyOf(line string) string {
+	key, _, _ := strings.Cut(line, "=")
+	return strings.ToLower(strings.TrimSpace(key))
 }

@@ -50,12 +50,16 @@ func Locate(s *specs.Spec, bundle string) Place {
 		Home: getenv(s.Process.Env, "HOME"), Dir: ".pi/agent",
 		UID: u.UID, GID: u.GID, Groups: u.AdditionalGids,
 	}
-	if dir := getenv(s.Process.Env, "PI_CODING_AGENT_DIR"); strings.HasPrefix(dir, "~/") {
-		p.Dir = path.Clean(dir[2:])
-	} else if path.IsAbs(dir) {
+	switch dir := getenv(s.Process.Env, "PI_CODING_AGENT_DIR"); {
+	case dir == "":
+	case top(dir) == "~":
+		p.Dir = path.Join(".", dir[1:])
+	case p.Home != "" && strings.HasPrefix(path.Clean(dir)+"/", path.Clean(p.Home)+"/"):
+		p.Dir = path.Join(".", strings.TrimPrefix(path.Clean(dir), path.Clean(p.Home)))
+	case path.IsAbs(dir):
 		p.Home, p.Dir = "/", path.Join(".", dir)
-	} else if dir != "" {
-		p.Home, p.Dir = s.Process.Cwd, path.Clean(dir)
+	default:
+		p.Home, p.Dir = "/", path.Join(".", path.Join("/", s.Process.Cwd, dir))
 	}
 	for _, m := range s.Mounts {
 		// The last mount that has a part in pi's directory decides.
@@ -87,7 +91,10 @@ func getenv(env []string, name string) string {
 // warnings. That process must have made its mounts and not yet changed its root,
 // which is when pre-start and createRuntime hooks run. The home is reached
 // through its mount namespace, so it can be any kind of mount.
-func (s *Seed) Plant(pid int, p Place) (notes []string, err error) {
+func (s *Seed) Plant(pid int, p Place) (notes []string, err error) { return p.visit(pid, s.plant) }
+
+// visit calls work with the container's home, as the container's user.
+func (p Place) visit(pid int, work func(*home) error) (notes []string, err error) {
 	h, err := enter(pid, p)
 	if err != nil {
 		return nil, err
@@ -101,7 +108,7 @@ func (s *Seed) Plant(pid int, p Place) (notes []string, err error) {
 	if h.Owner == "" {
 		h.Owner = fmt.Sprintf("%d:%d", uids[0], gids[0])
 	}
-	err = as(uids[0], gids, func() error { return h.explain(s.plant(h)) })
+	err = as(uids[0], gids, func() error { return h.explain(work(h)) })
 	return h.notes, err
 }
 
