@@ -62,14 +62,15 @@ func TestHomeShowAndRemove(t *testing.T) {
 func TestADeepHomeIsListedAndRemoved(t *testing.T) {
 	u := lab.AsUser(t)
 	u.Sandbox(`cd; python3 -c 'import os
-for _ in range(1500): os.mkdir("d" * 250); os.chdir("d" * 250)'`).OK()
+for _ in range(1500): os.mkdir("d" * 250); os.chdir("d" * 250)
+os.mkdir("last"); os.chmod(".", 0)'`).OK()
 	list := u.Command(lab.Runtime, "home", "ls")
 	lab.Check(t, list.Run())
 	// The paths of all its directories add up to 280 MB.
 	if kib := list.ProcessState.SysUsage().(*syscall.Rusage).Maxrss; kib > 150_000 {
 		t.Errorf("home ls took %d KiB", kib)
 	}
-	u.Run("home", "rm", "aisb-home").OK()
+	u.Sh("ulimit -n 256 && " + lab.Runtime + " home rm aisb-home && ls -A ~/.local/share/aisb/homes").OK().Prints("")
 }
 
 func TestSharedHome(t *testing.T) {

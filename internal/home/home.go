@@ -9,11 +9,13 @@
 package home
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -21,6 +23,9 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
+
+// maxPath ends a walk, each level of which holds a descriptor and its whole path.
+const maxPath = 2 * unix.PathMax
 
 // Dir returns the host's path of what a sandbox sees as its home.
 func Dir(name string) string { return filepath.Join(top(name), "files") }
@@ -89,15 +94,30 @@ func Remove(name string) error {
 		return err
 	}
 	defer root.Close()
-	// Go's module cache, for one, is made of read-only directories.
-	walk(root, func(parent *os.Root, info fs.FileInfo) bool {
-		_ = openUp(parent, info.Name(), info) // RemoveAll reports what remains in its way
-		return true
-	})
+	loosen(root)
 	if err := os.RemoveAll(top(name)); err != nil {
 		return fmt.Errorf("remove the home %s: %w", name, err)
 	}
 	return nil
+}
+
+// loosen readies a tree for RemoveAll, which reports what remains in its way.
+// Go's module cache, for one, is made of read-only directories. And RemoveAll
+// needs a descriptor for each level, so deep branches are moved to the top.
+func loosen(root *os.Root) {
+	const maxDepth = 16 // at 256 bytes a name, well within maxPath
+	for queue := []string{"."}; len(queue) > 0; queue = queue[1:] {
+		walkIn(root, queue[0], func(parent *os.Root, info fs.FileInfo) bool {
+			_ = openUp(parent, info.Name(), info)
+			path, _ := filepath.Rel(root.Name(), filepath.Join(parent.Name(), info.Name())) // one is below the other
+			if info.IsDir() && strings.Count(path, "/") >= maxDepth {
+				if name := rand.Text(); root.Rename(path, name) == nil {
+					queue = append(queue, name)
+				}
+			}
+			return true
+		})
+	}
 }
 
 // openUp gives a directory's owner back the access that a sandbox took away.
@@ -137,8 +157,7 @@ func walk(root *os.Root, visit func(parent *os.Root, info fs.FileInfo) bool) (co
 
 // walkIn is walk for a directory in root.
 func walkIn(root *os.Root, path string, visit func(parent *os.Root, info fs.FileInfo) bool) (complete bool) {
-	// Each level holds a descriptor and its whole path, so depth must have an end.
-	if len(root.Name()) > 2*unix.PathMax {
+	if len(root.Name()) > maxPath {
 		return false
 	}
 	// With the dot, the open fails at once if path has become a FIFO.
