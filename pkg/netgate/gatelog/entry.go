@@ -2,6 +2,7 @@
 package gatelog
 
 import (
+	"fmt"
 	"net"
 	"net/netip"
 	"strconv"
@@ -31,6 +32,9 @@ const (
 	HostPort Kind = "host-port" // a connection to the host's loopback
 	SNI      Kind = "sni"       // a TLS ClientHello
 	Host     Kind = "host"      // an HTTP request
+	Publish  Kind = "publish"   // a connection from the host to a published port
+	Closed   Kind = "closed"    // no decision: the end of a connection, with its bytes
+	Control  Kind = "control"   // no decision: Rule was added to the list that Verdict names
 	Full     Kind = "log-full"  // the last line of a log that reached its bound
 )
 
@@ -54,6 +58,9 @@ type Entry struct {
 	Error string `json:"error,omitempty"`
 	// Fix is the flag that would lift a refusal, ready for a shell.
 	Fix string `json:"fix,omitempty"`
+	// Sent and Received count the bytes from and to the sandbox, in a Closed entry.
+	Sent     int64 `json:"sent,omitempty"`
+	Received int64 `json:"received,omitempty"`
 }
 
 // New returns an entry of the present moment. It refuses until told otherwise.
@@ -77,6 +84,9 @@ func (e Entry) describe() string {
 	}
 	if e.Allowed() && e.Address.IsValid() && e.Address.String() != e.Host {
 		s += " at " + e.Address.String()
+	}
+	if e.Kind == Closed {
+		s += fmt.Sprintf(": sent %d bytes, received %d", e.Sent, e.Received)
 	}
 	add := func(before, text, after string) {
 		if text != "" {

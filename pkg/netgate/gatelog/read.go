@@ -58,7 +58,7 @@ func Refusals(r io.Reader) (lines []string, err error) {
 	seen := make(map[string]bool)
 	for e, readErr := range Read(r) {
 		err = readErr
-		if err != nil || e.Allowed() || e.isReverseLookup() {
+		if err != nil || e.Allowed() || e.Kind == Control || e.isReverseLookup() {
 			continue
 		}
 		line := escape(e.Kind.subject() + e.describe())

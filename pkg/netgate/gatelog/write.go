@@ -54,7 +54,7 @@ func (w *Writer) Write(e Entry) error {
 }
 
 func (w *Writer) repeats(e Entry) bool {
-	e.Time, e.Error = time.Time{}, ""
+	e.Time, e.Error, e.Sent, e.Received = time.Time{}, "", 0, 0
 	key := maphash.Comparable(w.seed, e)
 	seen := w.seen[key]
 	w.seen[key] = true
