@@ -8,11 +8,15 @@ import (
 )
 
 // Policy decides by a list of allow rules and a list of deny rules; deny wins.
-// The cost of a decision does not grow with the lists. A Policy never changes,
-// and the zero Policy refuses everything.
+// The cost of judging a connection does not grow with the lists. A Policy never
+// changes, and the zero Policy refuses everything.
 type Policy struct {
 	allow, deny index
 	listed      map[hosts][]Rule // the allow rules for names, whatever their ports
+
+	// A narrow allow rule opens a connection; a narrow deny rule closes none.
+	narrow                  index
+	narrowAllow, narrowDeny []Rule
 }
 
 // Decision is a Policy's answer. The zero Decision refuses.
@@ -33,14 +37,23 @@ type Decision struct {
 func NewPolicy(allow, deny []Rule) *Policy {
 	p := &Policy{listed: make(map[hosts][]Rule)}
 	for _, r := range allow {
-		p.allow.add(r)
+		if r.Narrow() {
+			p.narrow.add(r)
+			p.narrowAllow = append(p.narrowAllow, r)
+		} else {
+			p.allow.add(r)
+		}
 		if r.name != "" {
 			p.listed[r.hosts] = append(p.listed[r.hosts], r)
 		}
 	}
 	p.deny.bareIsAny = true
 	for _, r := range deny {
-		p.deny.add(r)
+		if r.Narrow() {
+			p.narrowDeny = append(p.narrowDeny, r)
+		} else {
+			p.deny.add(r)
+		}
 	}
 	return p
 }
@@ -82,6 +95,9 @@ func (p *Policy) Connect(t Target, host []netip.Addr) Decision {
 	if r, ok := p.allow.find(p.allow.holding(t.Addr, bits), t.Port); ok {
 		return Decision{Allowed: true, Rule: r}
 	}
+	if r, ok := p.narrow.find(p.narrow.holding(t.Addr, bits), t.Port); ok {
+		return Decision{Allowed: true, Rule: r}
+	}
 	d := unlisted(t)
 	if c.guarded() {
 		d.Reason = t.Addr.String() + " is " + string(c)
@@ -97,6 +113,9 @@ func (p *Policy) Resolved(t Target, host []netip.Addr) Decision {
 	}
 	addr := plain(t.Addr)
 	byAddr := p.Connect(Target{Addr: addr, Port: t.Port}, host)
+	if byAddr.Rule.Narrow() { // it opens the address to some requests, not to a name
+		byAddr = unlisted(Target{Addr: addr, Port: t.Port})
+	}
 	switch c, _ := classify(addr, host); {
 	case byAddr.Allowed:
 		return byName
@@ -112,8 +131,13 @@ func (p *Policy) name(t Target) Decision {
 	if r, ok := p.deny.find(covering(t.Name), t.Port); ok {
 		return denied(r)
 	}
-	if r, ok := p.allow.find(covering(t.Name), t.Port); ok {
-		return Decision{Allowed: true, Rule: r, Exact: r.name == t.Name}
+	whole, isWhole := p.allow.find(covering(t.Name), t.Port)
+	narrow, isNarrow := p.narrow.find(covering(t.Name), t.Port)
+	switch {
+	case isWhole:
+		return Decision{Allowed: true, Rule: whole, Exact: whole.name == t.Name}
+	case isNarrow:
+		return Decision{Allowed: true, Rule: narrow, Exact: narrow.name == t.Name}
 	}
 	return unlisted(t)
 }
@@ -139,16 +163,16 @@ func unlisted(t Target) Decision {
 // index is a set of rules. Few rules can match a given target, so a search
 // spells out each of those and asks whether it is present.
 type index struct {
-	rules     map[Rule]bool
-	lengths   []int // of the prefixes, ascending
-	bareIsAny bool  // a rule without a port covers every port
+	rules     map[Rule]Rule // by their hosts and ports
+	lengths   []int         // of the prefixes, ascending
+	bareIsAny bool          // a rule without a port covers every port
 }
 
 func (x *index) add(r Rule) {
 	if x.rules == nil {
-		x.rules = make(map[Rule]bool)
+		x.rules = make(map[Rule]Rule)
 	}
-	x.rules[r] = true
+	x.rules[r.Whole()] = r
 	if i, found := slices.BinarySearch(x.lengths, r.prefix.Bits()); r.prefix.IsValid() && !found {
 		x.lengths = slices.Insert(x.lengths, i, r.prefix.Bits())
 	}
@@ -157,13 +181,13 @@ func (x *index) add(r Rule) {
 // find returns the rule for the first of candidates that has one covering port.
 func (x *index) find(candidates iter.Seq[hosts], port uint16) (Rule, bool) {
 	for h := range candidates {
-		if r := (Rule{hosts: h, port: port}); port != 0 && x.rules[r] {
+		if r, ok := x.rules[Rule{hosts: h, port: port}]; ok && port != 0 {
 			return r, true
 		}
-		if r := (Rule{hosts: h}); (x.bareIsAny || isWeb(port)) && x.rules[r] {
+		if r, ok := x.rules[Rule{hosts: h}]; ok && (x.bareIsAny || isWeb(port)) {
 			return r, true
 		}
-		if r := (Rule{hosts: h, anyPort: true}); x.rules[r] {
+		if r, ok := x.rules[Rule{hosts: h, anyPort: true}]; ok {
 			return r, true
 		}
 	}

@@ -8,6 +8,7 @@
 //	192.0.2.7:5432     an address; [2001:db8::1]:443 for IPv6
 //	10.0.0.0/8:443     a prefix; [2001:db8::/32]:443 for IPv6
 //	https://a.test/    a pasted URL: its host and port
+//	GET a.test/x/**    some requests: * within a segment, ** for any segments
 package rule
 
 import (
@@ -18,10 +19,11 @@ import (
 	"strings"
 )
 
-// Rule is a set of hosts and ports. Two spellings of a rule compare equal.
-// The zero Rule matches nothing.
+// Rule is a set of hosts and ports, and perhaps of requests to them. Two
+// spellings of a host compare equal. The zero Rule matches nothing.
 type Rule struct {
 	hosts
+	requests
 	port    uint16 // 0 if the rule gives no number
 	anyPort bool
 }
@@ -47,20 +49,18 @@ func parse(s string) (Rule, error) {
 	if strings.HasPrefix(s, "@") {
 		return Rule{}, errors.New("presets are not supported in this version\nhint: list the hosts, such as example.com")
 	}
-	if fields := strings.Fields(s); len(fields) > 1 {
-		if !strings.Contains(fields[0], ".") {
-			return Rule{}, errPathRule
-		}
-		return Rule{}, errors.New("a rule holds no spaces\nhint: separate rules with commas")
+	methods, s, err := cutMethods(s)
+	if err != nil {
+		return Rule{}, err
 	}
 	p, err := split(s)
 	if err != nil {
 		return Rule{}, err
 	}
-	if p.path != "" && p.path != "/" {
-		return Rule{}, errPathRule
-	}
 	r := Rule{anyPort: p.port == "*"}
+	if r.requests, err = parseRequests(methods, p.path); err != nil {
+		return Rule{}, err
+	}
 	if p.port != "" && !r.anyPort {
 		if r.port, err = parsePort(p.port); err != nil {
 			return Rule{}, err
@@ -68,6 +68,9 @@ func parse(s string) (Rule, error) {
 	}
 	if r.hosts, err = parseHosts(p.host); err != nil {
 		return Rule{}, err
+	}
+	if r.Narrow() && r.prefix.IsValid() && !r.prefix.IsSingleIP() {
+		return Rule{}, errors.New("a prefix takes no method or path\nhint: name one host")
 	}
 	if isLocalhost(r.name) {
 		port := "PORT"
@@ -78,8 +81,6 @@ func parse(s string) (Rule, error) {
 	}
 	return r, nil
 }
-
-var errPathRule = errors.New("method and path rules are not supported in this version\nhint: give the host alone, which admits every request to it")
 
 func parseHosts(s string) (hosts, error) {
 	if s == "*" {
@@ -133,17 +134,16 @@ func (r Rule) Prefix() (netip.Prefix, bool) { return r.prefix, r.prefix.IsValid(
 // String returns the rule's canonical spelling, which Parse accepts.
 // It is empty for the zero Rule.
 func (r Rule) String() string {
-	host := r.hosts.String()
-	if r.port == 0 && !r.anyPort {
-		return host
+	host, rest := r.hosts.String(), r.path
+	if r.anyPort {
+		rest = ":*" + rest
+	} else if r.port != 0 {
+		rest = ":" + strconv.Itoa(int(r.port)) + rest
 	}
-	if r.prefix.Addr().Is6() {
+	if r.prefix.Addr().Is6() && rest != "" {
 		host = "[" + host + "]"
 	}
-	if r.anyPort {
-		return host + ":*"
-	}
-	return host + ":" + strconv.Itoa(int(r.port))
+	return strings.TrimPrefix(r.methods+" "+host+rest, " ")
 }
 
 func (h hosts) String() string {

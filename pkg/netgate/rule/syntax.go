@@ -41,7 +41,15 @@ func split(s string) (parts, error) {
 }
 
 func splitBare(s string) (parts, error) {
-	s = strings.Replace(s, "]/", "/", 1) // [2001:db8::]/32, as some tools write it
+	if host, rest, ok := strings.Cut(s, "]"); ok && s[0] == '[' {
+		port, path := cutPath(rest)
+		if port != "" || len(path) < 2 || !isDigit(path[1]) {
+			p, err := splitPort(host + "]" + port)
+			p.path = path
+			return p, err
+		}
+		s = host + path // [2001:db8::]/32, as some tools write it
+	}
 	if addr, rest, ok := strings.Cut(s, "/"); ok && !strings.Contains(rest, "]") {
 		addr = strings.TrimPrefix(addr, "[")
 		if _, err := netip.ParseAddr(addr); err == nil && rest != "" && isDigit(rest[0]) {
@@ -114,6 +122,7 @@ func parsePort(s string) (uint16, error) {
 func redact(s string) string {
 	scheme, rest, isURL := strings.Cut(s, "://")
 	if !isURL {
+		s, _, _ = strings.Cut(s, "?")
 		return s
 	}
 	if i := strings.LastIndex(rest, "@"); i >= 0 {

@@ -22,7 +22,8 @@ func CheckTenant(r Rule, ceiling []Rule, host []netip.Addr) error {
 	const hint = "\nhint: the host's administrator can add it to ceiling in the host's configuration"
 	c, bits := r.names(host)
 	for _, limit := range ceiling {
-		if limit.coversHosts(r.hosts) && limit.coversPorts(r) && (!c.guarded() || limit.prefix.Bits() >= bits) {
+		if limit.coversHosts(r.hosts) && limit.coversPorts(r) && limit.coversRequests(r.requests) &&
+			(!c.guarded() || limit.prefix.Bits() >= bits) {
 			return nil
 		}
 	}
