@@ -43,6 +43,9 @@ func gateLogsCommand() *cobra.Command {
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON lines")
 	follow := cmd.Flags().BoolP("follow", "f", false, "go on until the container is deleted")
+	hosts := cmd.Flags().Bool("hosts", false, "print a table of hosts, with counts and bytes")
+	suggest := cmd.Flags().Bool("suggest", false, "print the policy that the run would have needed")
+	cmd.MarkFlagsMutuallyExclusive("hosts", "suggest")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		run, err := findRun(args)
 		if err != nil {
@@ -59,6 +62,9 @@ func gateLogsCommand() *cobra.Command {
 		var log io.Reader = file
 		if *follow {
 			log = follower{file, run}
+		}
+		if *hosts || *suggest {
+			return printSummary(log, *suggest, *asJSON)
 		}
 		for entry, err := range gatelog.Read(log) {
 			if err == nil {

@@ -27,6 +27,7 @@ type report struct {
 	Net       spec.NetMode  `json:"net"`
 	Allow     []rule.Rule   `json:"allow"`
 	Deny      []rule.Rule   `json:"deny"`
+	Presets   []spec.Preset `json:"presets"`
 	HostPorts []uint16      `json:"hostPorts"`
 	Limits    spec.Limits   `json:"limits"`
 	Env       []string      `json:"env"`
@@ -147,7 +148,8 @@ func newReport(plan *spec.Plan, b agent.Briefing) report {
 	r := report{
 		Door: plan.Door, Profile: plan.Policy.Profile, UID: s.Process.User.UID, Net: n.Mode, Limits: plan.Limits,
 		Allow: list(n.Allow), Deny: list(n.Deny), HostPorts: list(n.HostPorts),
-		Env: []string{}, Hidden: list(s.Linux.MaskedPaths), Warnings: list(slices.Concat(plan.Warnings, b.Warnings)),
+		Presets: list(plan.Policy.Presets),
+		Env:     []string{}, Hidden: list(s.Linux.MaskedPaths), Warnings: list(slices.Concat(plan.Warnings, b.Warnings)),
 		Mounts: []mountReport{{Destination: "/", Type: "root", Source: s.Root.Path, Writable: !s.Root.Readonly}},
 	}
 	for _, entry := range s.Process.Env {
@@ -203,6 +205,11 @@ func (r report) print() error {
 	row("net", r.Net)
 	rows(row, "allow", r.Allow)
 	rows(row, "deny", r.Deny)
+	for _, p := range r.Presets {
+		for _, expanded := range p.Rules {
+			row("preset", fmt.Sprintf("@%s (%s): %s %s", p.Name, p.From, p.Key, expanded))
+		}
+	}
 	rows(row, "host-port", r.HostPorts)
 	row("memory", orElse(r.Limits.Memory, "not enforced"))
 	row("cpus", orElse(r.Limits.CPUs, "all"))

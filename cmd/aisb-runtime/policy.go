@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/sirupsen/logrus"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/registry"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -75,8 +77,13 @@ func (g *globals) request(door spec.Door, flags *policyFlags, annotations map[st
 	if r.Host, err = host.Probe(); err != nil {
 		return r, err
 	}
-	sources := spec.Sources{Environ: os.Environ(), Flags: flags.given, Annotations: annotations}
+	extra, err := extraFlags(door)
+	if err != nil {
+		return r, err
+	}
+	sources := spec.Sources{Environ: os.Environ(), Flags: slices.Concat(extra, flags.given), Annotations: annotations}
 	sources.Dir, _ = os.Getwd() // an engine may call us from a directory that is gone
+	sources.Registries = registry.Finders(sources.Dir, r.Host.Home)
 	if g.profile != "" {
 		sources.Flags = append(sources.Flags, spec.Flag{Name: "profile", Value: g.profile})
 	}
@@ -90,6 +97,11 @@ func (g *globals) request(door spec.Door, flags *policyFlags, annotations map[st
 	}
 	var warnings []string
 	r.Policy, warnings, err = spec.Resolve(door, sources, r.Host)
+	if len(extra) > 0 && err == nil {
+		warnings = append(warnings, spec.ExtraArgs+" adds "+describeFlags(extra))
+	} else if len(extra) > 0 {
+		err = fmt.Errorf("%w\nhint: some flags come from %s", err, spec.ExtraArgs)
+	}
 	warn(warnings)
 	for _, f := range flags.given {
 		if f.Name == "thinking" && err == nil && door == spec.DoorSandbox && (r.Policy.Agent != "pi" || r.Policy.NoPiConfig) {

@@ -13,6 +13,9 @@ var ambient = []string{"TERM", "COLORTERM", "LANG", "TZ"}
 
 func (w *Workspace) setEnvironment() {
 	env := []string{"HOME=" + spec.SandboxHome, "PATH=" + w.searchPath()}
+	for _, preset := range w.Policy.AllowedPresets() {
+		env = append(env, preset.Env...)
+	}
 	for _, entry := range os.Environ() {
 		name, _, _ := strings.Cut(entry, "=")
 		if slices.Contains(ambient, name) || strings.HasPrefix(name, "LC_") || slices.Contains(w.Policy.Env, name) {

@@ -84,6 +84,12 @@ func (w *Workspace) Furnish() error {
 		path := filepath.Join(w.Rootfs, "etc", name)
 		err = errors.Join(err, os.WriteFile(path, []byte(content), 0o644), w.hand(path))
 	}
+	for _, preset := range w.Policy.AllowedPresets() {
+		for path, content := range preset.Files {
+			path = filepath.Join(w.Rootfs, path)
+			err = errors.Join(err, w.mkdir(filepath.Dir(path)), os.WriteFile(path, []byte(content), 0o644), w.hand(path))
+		}
+	}
 	for path, target := range w.links {
 		path = filepath.Join(w.Rootfs, path)
 		err = errors.Join(err, w.mkdir(filepath.Dir(path)), os.Symlink(target, path))

@@ -11,6 +11,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 )
 
 const (
@@ -28,6 +30,7 @@ type File struct {
 	Path     string
 	settings []setting
 	profiles map[string]profile
+	presets  map[string][]rule.Rule
 }
 
 type profile struct {
@@ -57,6 +60,12 @@ func ParseFile(path string, data []byte) (*File, error) {
 			if f.profiles[name], err = f.parseProfile(name, profiles[name]); err != nil {
 				return nil, err
 			}
+		}
+	}
+	if node, ok := top[presetKey]; ok {
+		delete(top, presetKey)
+		if err := f.parsePresets(node); err != nil {
+			return nil, err
 		}
 	}
 	f.settings, err = f.parseTable(top, "")

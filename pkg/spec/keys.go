@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 )
 
 // Key is one row of the policy table. Its name is the flag and the TOML key,
@@ -47,6 +45,10 @@ const (
 	toDecline        = "to turn it on"
 )
 
+// ExtraArgs is the variable that holds more flags for a sandbox. Its reader
+// passes them as [Sources.Flags].
+const ExtraArgs = variablePrefix + "EXTRA_ARGS"
+
 // Keys returns the policy table.
 func Keys() []Key { return slices.Clone(keys) }
 
@@ -57,13 +59,13 @@ var keys = []Key{{
 	Tenant: "to tighten it", admit: admitNet,
 }, {
 	Name: "allow", Arg: "RULE", List: true,
-	Help:   "a host or address that may be reached, such as example.com, *.example.com:22 or 192.0.2.0/24:443",
-	set:    many(func(p *Policy) *[]rule.Rule { return &p.Allow }, rule.Parse),
+	Help:   "a host or address that may be reached, such as example.com, *.example.com:22, 192.0.2.0/24:443 or the preset @npm",
+	set:    ruleOrPreset("allow"),
 	Tenant: "within the ceiling", admit: admitAllow,
 }, {
 	Name: "deny", Arg: "RULE", List: true,
 	Help:   "a host or address that may not be reached, whatever allows it",
-	set:    many(func(p *Policy) *[]rule.Rule { return &p.Deny }, rule.Parse),
+	set:    ruleOrPreset("deny"),
 	Tenant: "yes", admit: admitDeny,
 }, {
 	Name: "host-port", Arg: "PORT", List: true,
@@ -153,7 +155,7 @@ var keys = []Key{{
 }, {
 	Name: "ceiling", Arg: "RULE", List: true, BundleOnly: true,
 	Help: "a rule that the allow rules of annotations must stay within",
-	set:  many(func(p *Policy) *[]rule.Rule { return &p.Ceiling }, rule.Parse),
+	set:  ruleOrPreset("ceiling"),
 }, {
 	Name: "uplink", Arg: "FROM", Default: "engine", BundleOnly: true,
 	Help: "where the gate dials from when create makes a new network namespace: engine (that namespace) or host",
@@ -178,7 +180,7 @@ var keys = []Key{{
 
 // reserved names belong to the interface but do nothing in this version.
 var reserved = []string{
-	"publish", "secret", "upstream-proxy", "ca", "no-gate", "extra-args",
+	"publish", "secret", "upstream-proxy", "ca", "no-gate",
 	"temp", "from", "review", "disk", "image", "read-only", "mask", "record",
 }
 
@@ -198,6 +200,8 @@ func LookupKey(name string, spell func(Key) string) (Key, error) {
 	switch {
 	case IsReserved(name):
 		return Key{}, fmt.Errorf("%s is not supported by this version\nhint: remove it; a key that would do nothing is refused", name)
+	case name == presetKey:
+		return Key{}, errors.New("a preset is defined in the [preset] table of the host's configuration\nhint: to use one, allow it: allow @npm")
 	case name == selectableKey:
 		return Key{}, errors.New("selectable belongs in a [profile.NAME] table of the host's configuration")
 	}

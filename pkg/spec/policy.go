@@ -44,6 +44,8 @@ type Policy struct {
 	// one admits no rule.
 	Ceiling []rule.Rule `json:"ceiling,omitzero"`
 	Profile string      `json:"profile,omitempty"`
+	// Presets says which of the rules above came from a preset.
+	Presets []Preset `json:"presets,omitempty"`
 
 	Limits          Limits `json:"limits"`
 	AllowUnenforced bool   `json:"allowUnenforced,omitempty"`

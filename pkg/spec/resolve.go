@@ -23,6 +23,8 @@ type Sources struct {
 	Dir string
 	// Annotations are a tenant's: they can only ask for what the rest permits.
 	Annotations map[string]string
+	// Registries has the presets that depend on the host's tools.
+	Registries map[string]Finder
 }
 
 // Resolve folds the sources into one policy, and returns warnings to print.
@@ -48,9 +50,17 @@ func Resolve(door Door, src Sources, h Host) (Policy, []string, error) {
 		}
 	}
 	p.Profile = name
-	if err := p.admit(tenant, h); err != nil {
+	if len(tenant) == 0 {
+		p.dropPresets("ceiling") // there is nothing to hold to it
+	}
+	x := &expander{Sources: src, found: map[string]Expansion{}}
+	if err := x.expand(&p, &p); err != nil {
 		return Policy{}, nil, err
 	}
+	if err := p.admit(tenant, h, x); err != nil {
+		return Policy{}, nil, err
+	}
+	warnings = append(warnings, x.warnings...)
 	p.Allow, p.Deny, p.HostPorts = unique(p.Allow), unique(p.Deny), unique(p.HostPorts)
 	p.Env, p.Tools, p.Mounts = unique(p.Env), unique(p.Tools), unique(p.Mounts)
 	return p, warnings, p.checkNet()
@@ -69,6 +79,9 @@ func (src Sources) trusted(door Door) (layers [][]setting, warnings []string, er
 	var named []setting
 	if src.Policy != nil {
 		named = src.Policy.settings
+		if src.Policy.presets != nil { // that file may lie in the workspace
+			return nil, nil, fmt.Errorf("%s: a policy file may not define a preset\nhint: move [preset] to the host's configuration", src.Policy.Path)
+		}
 	}
 	// The configuration and the environment serve every door, but what was
 	// given for this one call must apply to it.
@@ -131,6 +144,7 @@ func (p *Policy) fold(door Door, layer []setting, h Host) error {
 	for _, s := range layer {
 		if s.key.Name == "net" && !strings.EqualFold(s.items[0], string(NetAllow)) {
 			p.Allow, p.HostPorts = nil, nil
+			p.dropPresets("allow")
 		}
 	}
 	var alone Policy

@@ -84,7 +84,7 @@ func fromEnviron(environ []string, dir string) (settings []setting, warnings []s
 	for _, entry := range environ {
 		variable, text, _ := strings.Cut(entry, "=")
 		name, ours := strings.CutPrefix(variable, variablePrefix)
-		if !ours || text == "" {
+		if !ours || text == "" || variable == ExtraArgs {
 			continue
 		}
 		k, err := LookupKey(name, Key.Variable)

@@ -11,7 +11,7 @@ import (
 const askTheHost = "only the host can, in /etc/aisb/config.toml, a profile or a --policy file"
 
 // admit folds in a tenant's annotations, each as far as its key permits.
-func (p *Policy) admit(tenant []setting, h Host) error {
+func (p *Policy) admit(tenant []setting, h Host, x *expander) error {
 	// The mode goes first, since it decides whether a rule may follow.
 	for _, modePass := range []bool{true, false} {
 		for _, s := range tenant {
@@ -22,9 +22,13 @@ func (p *Policy) admit(tenant []setting, h Host) error {
 			if err := s.apply(&asked, h); err != nil {
 				return err
 			}
+			if err := x.expand(&asked, p); err != nil {
+				return s.wrap(err)
+			}
 			if err := s.key.admit(p, asked, h); err != nil {
 				return s.wrap(err)
 			}
+			p.Presets = append(p.Presets, asked.Presets...)
 		}
 	}
 	return nil
@@ -38,6 +42,7 @@ func admitNet(p *Policy, asked Policy, _ Host) error {
 		return fmt.Errorf("the host has set net to %s, and an annotation may only tighten it", p.Net)
 	case asked.Net != NetAllow:
 		p.Allow, p.HostPorts = nil, nil
+		p.dropPresets("allow")
 	}
 	p.Net = asked.Net
 	return nil

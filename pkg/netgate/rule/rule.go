@@ -47,7 +47,7 @@ func Parse(s string) (Rule, error) {
 
 func parse(s string) (Rule, error) {
 	if strings.HasPrefix(s, "@") {
-		return Rule{}, errors.New("presets are not supported in this version\nhint: list the hosts, such as example.com")
+		return Rule{}, errors.New("a preset cannot stand here\nhint: list its rules, which inspect --allow @NAME shows")
 	}
 	methods, s, err := cutMethods(s)
 	if err != nil {

@@ -61,7 +61,7 @@ func TestParseRefuses(t *testing.T) {
 		"--net full":            {"*", "*:443"},
 		"--host-port 3000":      {"localhost:3000", "http://LOCALHOST:3000/", "app.localhost:3000"},
 		"--host-port PORT":      {"localhost"},
-		"presets are not":       {"@npm"},
+		"a preset cannot":       {"@npm"},
 		"a query":               {"https://a.test?q=secret", "a.test/x?q=secret"},
 		"the path has":          {"a.test/x/../y", "a.test/%zz"},
 		"whole segments":        {"a.test/x**"},

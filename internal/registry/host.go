@@ -1,0 +1,108 @@
+package registry
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/files"
+)
+
+const toolPatience = 30 * time.Second
+
+// host runs the host's tools. The project is the adversary's, so nothing there
+// may be run or read: not through PATH, a variable or a link.
+type host struct {
+	project, home string
+	env           []string
+}
+
+func newHost(project, home string) host {
+	h := host{home: home}
+	// A directory that holds the home is never a project.
+	if project = files.Real(project); filepath.IsAbs(project) && !files.Within(files.Real(home), project) {
+		h.project = project
+	}
+	// npm hands a script its settings, the project's .npmrc included.
+	_, underNPM := os.LookupEnv("npm_execpath")
+	for _, entry := range os.Environ() {
+		switch name, value, _ := strings.Cut(entry, "="); {
+		case name == "PATH":
+			dirs := slices.DeleteFunc(filepath.SplitList(value), func(dir string) bool { return !filepath.IsAbs(dir) || h.inProject(dir) })
+			h.env = append(h.env, "PATH="+strings.Join(dirs, ":"))
+		case underNPM && strings.HasPrefix(name, "npm_"):
+		case !slices.ContainsFunc(strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(`:= "`, r) }), h.inProject) && !h.inProject(value):
+			h.env = append(h.env, entry)
+		}
+	}
+	return h
+}
+
+// inProject reports whether an absolute path lies in the project or passes through it.
+func (h host) inProject(path string) bool {
+	const maxLinks = 40
+	return h.project != "" && filepath.IsAbs(path) && h.passes(filepath.Clean(path), maxLinks)
+}
+
+func (h host) passes(path string, links int) bool {
+	if path == "/" || links == 0 {
+		return links == 0
+	}
+	dir := filepath.Dir(path)
+	if h.passes(dir, links) || files.Within(files.Real(path), h.project) {
+		return true
+	}
+	target, err := os.Readlink(path)
+	if !filepath.IsAbs(target) {
+		target = filepath.Join(files.Real(dir), target)
+	}
+	return err == nil && h.passes(filepath.Clean(target), links-1)
+}
+
+func (h host) getenv(name string) string {
+	for _, entry := range h.env {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// trust refuses a tool's configuration files if a sandbox could have written one.
+func (h host) trust(paths ...string) error {
+	if i := slices.IndexFunc(paths, h.inProject); i >= 0 {
+		return fmt.Errorf("%s leads into the project, which may not change a preset", paths[i])
+	}
+	return nil
+}
+
+// run returns the output of a tool, with more variables. What the tool says on
+// failure is left out, since it may quote a credential.
+func (h host) run(env []string, tool string, args ...string) (string, error) {
+	for _, dir := range filepath.SplitList(h.getenv("PATH")) {
+		path, err := exec.LookPath(filepath.Join(dir, tool))
+		if err != nil || h.inProject(path) {
+			continue
+		}
+		return h.output(path, args, env)
+	}
+	return "", fmt.Errorf("the host has no %s: %w", tool, exec.ErrNotFound)
+}
+
+func (h host) output(path string, args, env []string) (string, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), toolPatience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, path, args...)
+	// Tools look for configuration from their directory upwards.
+	cmd.Dir, cmd.Env, cmd.WaitDelay = "/", slices.Concat(h.env, env), time.Second
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", cmd, err)
+	}
+	return string(out), nil
+}
