@@ -3,7 +3,6 @@ package netgate
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/netip"
@@ -26,19 +25,24 @@ func (g *Gate) handle(conn *net.TCPConn, dst netip.AddrPort) {
 
 	defer g.connections.Add(-1)
 	if g.connections.Add(1) > maxConnections {
-		reason := fmt.Sprintf("%d connections are open already", maxConnections)
-		g.record(newEntry(gatelog.Connect, t, rule.Decision{Reason: reason}))
+		g.record(newEntry(gatelog.Connect, t, rule.Decision{Reason: tooMany}))
 		client.Reset()
 		return
 	}
 
-	switch r := g.admit(t); {
+	f := g.newFlow(client)
+	defer f.end()
+	r := g.admit(t)
+	if r.flow = f; r.entry.Allowed() && r.entry.Kind == gatelog.Connect {
+		f.claim(r.target)
+	}
+	switch {
 	case isResolver(t), !r.entry.Allowed() && t.Port == dns.Port && g.resolver.Expecting():
 		g.dns.ServeTCP(conn, addr)
 	case !r.entry.Allowed():
 		g.record(r.entry)
 		client.Reset()
-	case r.entry.Kind == gatelog.HostPort:
+	case r.entry.Kind == gatelog.HostPort, g.byAddress:
 		g.connect(client, r, func(server *relay.Conn) error { return client.CopyTo(server, relay.All) })
 	default:
 		g.connectWatched(client, r, addr)
@@ -49,6 +53,7 @@ func (g *Gate) handle(conn *net.TCPConn, dst netip.AddrPort) {
 // hears nothing of a client that opens with a false name.
 func (g *Gate) connectWatched(client *relay.Conn, r *route, dialled netip.Addr) {
 	w := g.newWatch(client, r.target, dialled)
+	w.flow = r.flow
 	defer w.account(0)
 	var first []byte
 	if wait := firstBytesWait(r.target.Port); wait > 0 {
@@ -82,19 +87,13 @@ func firstBytesWait(port uint16) time.Duration {
 
 // connect resolves and dials an admitted route, logs the outcome, and relays.
 func (g *Gate) connect(client *relay.Conn, r *route, forward func(server *relay.Conn) error) {
-	var a attempt
-	if g.resolve(context.Background(), r); len(r.addrs) > 0 {
-		a = g.dial(r.addrs, r.target.Port)
-		r.entry.Address = a.addr
-		if a.err != nil {
-			r.entry.Error = a.err.Error()
-		}
-	}
+	conn := g.reach(context.Background(), r)
 	g.record(r.entry)
-	if a.conn == nil {
+	if conn == nil {
 		client.Reset()
 		return
 	}
-	server := relay.NewConn(a.conn)
+	server := relay.NewConn(conn)
+	r.flow.carry(r.entry, server)
 	relay.Join(client, server, func() error { return forward(server) })
 }

@@ -19,6 +19,7 @@ type route struct {
 	entry  gatelog.Entry
 	exact  bool         // a rule spells out the name
 	addrs  []netip.Addr // the checked addresses; none until a name is resolved
+	flow   *flow        // the connection that it is for; nil in Check
 }
 
 // admitLookup judges a query from the sandbox.
@@ -30,7 +31,7 @@ func (g *Gate) admitLookup(query string) (netip.Addr, bool) {
 		g.record(e)
 		return netip.Addr{}, false
 	}
-	d := g.policy.Lookup(name)
+	d := g.policy.Load().Lookup(name)
 	g.record(newEntry(gatelog.DNS, rule.Target{Name: name}, d))
 	if !d.Allowed {
 		return netip.Addr{}, false
@@ -52,6 +53,9 @@ func (g *Gate) admit(t rule.Target) *route {
 	}
 	if !d.Allowed && g.shared {
 		t, d = g.byHostsFile(t, d)
+	}
+	if !d.Allowed && t.Name == "" {
+		t, d = g.byAnswers(t, d)
 	}
 	r := &route{target: t, entry: newEntry(gatelog.Connect, t, d), addrs: []netip.Addr{t.Addr}}
 	r.entry.Address = t.Addr
@@ -76,13 +80,12 @@ func (g *Gate) byHostsFile(t rule.Target, refusal rule.Decision) (rule.Target, r
 // admitHostPort judges a connection to the sandbox's own loopback, which
 // reaches the gate only where the fence listens for a host port.
 func (g *Gate) admitHostPort(t rule.Target) *route {
-	loopback := []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
 	r := &route{target: t, entry: gatelog.New(gatelog.HostPort, t.Host(), t.Port)}
 	switch {
-	case t.Addr.IsLoopback() && !slices.Contains(loopback, t.Addr):
+	case t.Addr.IsLoopback() && !slices.Contains(loopback(), t.Addr):
 		r.entry.Reason = "this is the sandbox's own loopback; a host port is on 127.0.0.1 and ::1"
 	case slices.Contains(g.hostPorts, t.Port):
-		r.entry.Verdict, r.addrs = gatelog.Allow, loopback
+		r.entry.Verdict, r.addrs = gatelog.Allow, loopback()
 	default:
 		r.entry.Reason = "this is the sandbox's own loopback, not the host's"
 		r.entry.Fix = "--host-port " + strconv.Itoa(int(t.Port))
@@ -123,16 +126,16 @@ func (g *Gate) resolve(ctx context.Context, r *route) {
 // judge applies the policy to a name, an address, or a name at an address.
 func (g *Gate) judge(t rule.Target) rule.Decision {
 	if !t.Addr.IsValid() {
-		return g.policy.Connect(t, nil)
+		return g.policy.Load().Connect(t, nil)
 	}
 	host, err := g.hostAddrs.get()
 	switch {
 	case err != nil:
 		return rule.Decision{Reason: err.Error()}
 	case t.Name != "":
-		return g.policy.Resolved(t, host)
+		return g.policy.Load().Resolved(t, host)
 	}
-	d := g.policy.Connect(t, host)
+	d := g.policy.Load().Connect(t, host)
 	if fence.Synthetic.Contains(t.Addr) {
 		d.Missing = rule.Rule{} // it once stood for a name; allowing it would not help
 	}

@@ -41,9 +41,9 @@ type attempt struct {
 
 // dial returns the first attempt to succeed, or else the first to fail.
 // net.Dialer does as much, but only for a name that it resolves itself.
-func (g *Gate) dial(addrs []netip.Addr, port uint16) attempt {
+func dial(d *net.Dialer, addrs []netip.Addr, port uint16) attempt {
 	try := func(ctx context.Context, addr netip.Addr) attempt {
-		conn, err := g.dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, netip.AddrPortFrom(addr, port))
+		conn, err := d.DialTCP(ctx, "tcp", netip.AddrPort{}, netip.AddrPortFrom(addr, port))
 		return attempt{addr, conn, err}
 	}
 	if len(addrs) == 1 {

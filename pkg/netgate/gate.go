@@ -14,6 +14,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,6 +27,7 @@ import (
 
 const (
 	maxConnections = 8192
+	tooMany        = "too many connections are open already"
 	acceptPause    = 20 * time.Millisecond
 )
 
@@ -43,16 +45,31 @@ type Config struct {
 	// Mark is the SO_MARK of every socket that the gate dials with. A mark other
 	// than 0 means that the gate shares an engine's namespace with the container.
 	Mark uint32
+	// Upstream is the proxy to connect through, if any.
+	Upstream Upstream
+	// ByAddress answers every lookup with the real addresses, and judges a
+	// connection by its address alone: one that a rule names, or that an allowed
+	// name was answered with. No byte of a connection is read.
+	ByAddress bool
 	// Log receives the decisions. It is opened with O_APPEND, or nil.
 	Log *os.File
 }
 
 // Gate judges and relays the traffic of one network namespace.
 type Gate struct {
-	policy    *rule.Policy
+	changing sync.Mutex // guards rules
+	rules    Rules
+	policy   atomic.Pointer[rule.Policy]
+	flows    flows
+
 	hostPorts []uint16
 	hostAddrs hostAddrs
 	shared    bool
+
+	byAddress bool
+	answered  answered
+	upstream  Upstream
+	proxied   func(rule.Target) bool
 
 	dialer    *net.Dialer
 	resolver  *dns.Resolver
@@ -67,7 +84,11 @@ type Gate struct {
 // New returns a gate. The files in c stay the caller's to close.
 func New(c Config) *Gate {
 	g := &Gate{
-		policy:    rule.NewPolicy(c.Allow, c.Deny),
+		rules:     Rules{c.Allow, c.Deny},
+		flows:     flows{open: make(map[*flow]bool)},
+		byAddress: c.ByAddress,
+		upstream:  c.Upstream,
+		proxied:   c.Upstream.selector(),
 		hostPorts: c.HostPorts,
 		hostAddrs: hostAddrs{fixed: c.HostAddrs},
 		shared:    c.Mark != 0,
@@ -75,10 +96,14 @@ func New(c Config) *Gate {
 		synthetic: dns.NewTable(fence.Synthetic),
 		log:       gatelog.NewWriter(c.Log),
 	}
+	g.policy.Store(rule.NewPolicy(c.Allow, c.Deny))
 	g.resolver = dns.NewResolver(dns.Uplink{
 		ResolvConf: c.ResolvConf, Hosts: c.Hosts, Dial: g.dialer.DialContext, Shared: g.shared,
 	})
 	g.dns = dns.Server{Admit: g.admitLookup, Upstream: g.resolver}
+	if c.ByAddress {
+		g.dns.Open = g.openLookup
+	}
 	return g
 }
 
@@ -91,8 +116,9 @@ func (g *Gate) Serve(s *fence.Sockets) error {
 	}
 	listeners := slices.Concat(s.TCP, s.HostPorts)
 	failed := make(chan error, len(listeners)+len(s.Resolvers()))
+	handle := func(conn *net.TCPConn) { g.handle(conn, conn.LocalAddr().(*net.TCPAddr).AddrPort()) }
 	for _, l := range listeners {
-		go func() { failed <- g.accept(l) }()
+		go func() { failed <- accept(l, handle) }()
 	}
 	for _, c := range s.Resolvers() {
 		go func() { failed <- g.dns.ServeUDP(c) }()
@@ -100,12 +126,12 @@ func (g *Gate) Serve(s *fence.Sockets) error {
 	return <-failed
 }
 
-func (g *Gate) accept(l *net.TCPListener) error {
+func accept(l *net.TCPListener, handle func(*net.TCPConn)) error {
 	for {
 		conn, err := l.AcceptTCP()
 		switch {
 		case err == nil:
-			go g.handle(conn, conn.LocalAddr().(*net.TCPAddr).AddrPort())
+			go handle(conn)
 		case isShortage(err):
 			time.Sleep(acceptPause) // the client waits in the backlog
 		default:
@@ -124,7 +150,7 @@ func isShortage(err error) bool {
 func (g *Gate) Check(ctx context.Context, t rule.Target) gatelog.Entry {
 	r := g.admit(t)
 	if r.entry.Allowed() {
-		g.resolve(ctx, r)
+		g.locate(ctx, r)
 	}
 	return r.entry
 }

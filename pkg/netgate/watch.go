@@ -30,6 +30,7 @@ const (
 // watch judges the host names in what one client sends.
 type watch struct {
 	gate    *Gate
+	flow    *flow
 	client  *relay.Conn
 	target  rule.Target
 	dialled netip.Addr // as the client knows the target
@@ -134,6 +135,7 @@ func (w *watch) judge(stated rule.Target) error {
 	}
 	if t != w.logged {
 		w.logged = t
+		w.flow.claim(t)
 		w.gate.record(newEntry(w.kind(), t, d))
 	}
 	return nil

@@ -19,6 +19,7 @@ const (
 	syntheticTTL = 60   // seconds
 	udpSize      = 1232 // fits any path unfragmented
 	maxQuery     = 4096
+	maxWaiting   = 256 // queries that wait for Open
 	tcpIdle      = 10 * time.Second
 )
 
@@ -27,6 +28,9 @@ type Server struct {
 	// Admit judges a name, as it came but in presentation form. It returns the
 	// name's synthetic address, or false to deny that the name exists.
 	Admit func(name string) (netip.Addr, bool)
+	// Open, if set, takes the place of Admit. It returns a name's real
+	// addresses, and may wait for them.
+	Open func(name string) []netip.Addr
 	// Upstream is asked only to recognize and finish its own lookups.
 	Upstream *Resolver
 }
@@ -35,6 +39,7 @@ type Server struct {
 // from the address that it was sent to, until the socket fails or is closed.
 func (s *Server) ServeUDP(conn *net.UDPConn) error {
 	buf, oob := make([]byte, maxQuery), ipv4.NewControlMessage(ipv4.FlagDst)
+	waiting := make(chan struct{}, maxWaiting)
 	for {
 		n, oobLen, _, client, err := conn.ReadMsgUDPAddrPort(buf, oob)
 		if errors.Is(err, unix.ENOMEM) || errors.Is(err, unix.ENOBUFS) {
@@ -60,8 +65,14 @@ func (s *Server) ServeUDP(conn *net.UDPConn) error {
 		}
 		if server, ok := netip.AddrFromSlice(control.Dst); ok && s.Upstream.claim(query) {
 			go func() { send(s.Upstream.forward(query, "udp", server.Unmap())) }()
-		} else {
+		} else if s.Open == nil {
 			send(s.answer(query))
+		} else if len(waiting) < maxWaiting { // else the client asks again
+			waiting <- struct{}{}
+			go func() {
+				send(s.answer(query))
+				<-waiting
+			}()
 		}
 	}
 }
@@ -98,14 +109,25 @@ func (s *Server) answer(query *dns.Msg) *dns.Msg {
 		return newReply(query, dns.RcodeFormatError)
 	}
 	q := query.Question[0]
-	addr, ok := s.Admit(q.Name)
-	if !ok {
+	var addrs []netip.Addr
+	if s.Open != nil {
+		addrs = s.Open(q.Name)
+	} else if addr, ok := s.Admit(q.Name); ok {
+		addrs = []netip.Addr{addr}
+	}
+	if len(addrs) == 0 {
 		return newReply(query, dns.RcodeNameError)
 	}
 	reply := newReply(query, dns.RcodeSuccess)
-	if q.Qtype == dns.TypeA && q.Qclass == dns.ClassINET {
-		header := dns.RR_Header{Name: q.Name, Rrtype: dns.TypeA, Class: dns.ClassINET, Ttl: syntheticTTL}
-		reply.Answer = []dns.RR{&dns.A{Hdr: header, A: addr.AsSlice()}}
+	header := dns.RR_Header{Name: q.Name, Rrtype: q.Qtype, Class: dns.ClassINET, Ttl: syntheticTTL}
+	for _, addr := range addrs {
+		switch {
+		case q.Qclass != dns.ClassINET:
+		case q.Qtype == dns.TypeA && addr.Is4():
+			reply.Answer = append(reply.Answer, &dns.A{Hdr: header, A: addr.AsSlice()})
+		case q.Qtype == dns.TypeAAAA && addr.Is6():
+			reply.Answer = append(reply.Answer, &dns.AAAA{Hdr: header, AAAA: addr.AsSlice()})
+		}
 	}
 	return reply
 }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -29,6 +30,8 @@ var buffers = sync.Pool{New: func() any { return new(buffer) }}
 type Conn struct {
 	tcp *net.TCPConn
 	raw syscall.RawConn
+
+	bytesRead, bytesWritten atomic.Int64
 
 	// The kernel reports a reset once, to whichever call comes first. If that
 	// is a write, the reader sees a clean end of file, and must ask here.
@@ -58,9 +61,17 @@ func (c *Conn) Reset() {
 		time.Sleep(pause)
 		waited += pause
 	}
+	c.Abort()
+}
+
+// Abort resets the connection at once, and ends the calls that wait on it.
+func (c *Conn) Abort() {
 	_ = c.tcp.SetLinger(0)
 	_ = c.tcp.Close()
 }
+
+// Bytes returns how many bytes have come from the peer, and gone to it.
+func (c *Conn) Bytes() (read, written int64) { return c.bytesRead.Load(), c.bytesWritten.Load() }
 
 func (c *Conn) hasUnsent() (unsent bool) {
 	_ = c.raw.Control(func(fd uintptr) {
@@ -115,6 +126,7 @@ func (c *Conn) read(try func(fd int) (int, error)) (n int, err error) {
 	case waitErr != nil:
 		return 0, waitErr
 	case err != nil || n > 0:
+		c.bytesRead.Add(int64(max(n, 0)))
 		return n, err
 	}
 	c.mu.Lock()
@@ -135,6 +147,7 @@ func (c *Conn) write(left int, try func(fd, left int) (int, error)) error {
 			var n int
 			n, err = try(int(fd), left)
 			left -= max(n, 0)
+			c.bytesWritten.Add(int64(max(n, 0)))
 		}
 		if errors.Is(err, unix.EAGAIN) {
 			return false

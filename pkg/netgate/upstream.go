@@ -1,0 +1,155 @@
+package netgate
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"time"
+
+	"golang.org/x/net/http/httpproxy"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
+)
+
+const (
+	maxProxyAnswer = 16 << 10
+	// proxiedLookupWait is short: behind a proxy, outside names may never resolve.
+	proxiedLookupWait = time.Second
+)
+
+// Upstream is an HTTP proxy through which the gate makes its connections.
+// The zero Upstream is none.
+type Upstream struct {
+	Proxy rule.Target
+	// Credentials is USER:PASSWORD, or empty.
+	Credentials string
+	// NoProxy lists what is dialled directly, in the syntax of NO_PROXY.
+	NoProxy string
+}
+
+// selector returns a function that says whether a target is for the proxy.
+func (u Upstream) selector() func(rule.Target) bool {
+	if u.Proxy.Port == 0 {
+		return func(rule.Target) bool { return false }
+	}
+	proxyFor := (&httpproxy.Config{HTTPSProxy: u.Proxy.String(), NoProxy: u.NoProxy}).ProxyFunc()
+	return func(t rule.Target) bool {
+		proxy, _ := proxyFor(&url.URL{Scheme: "https", Host: t.String()}) // fails only under CGI
+		return proxy != nil && !t.IsLoopback()
+	}
+}
+
+// reach resolves and dials an admitted route, directly or through the proxy.
+// If it returns nil, the route's entry says why.
+func (g *Gate) reach(ctx context.Context, r *route) *net.TCPConn {
+	var a attempt
+	switch proxied := g.locate(ctx, r); {
+	case proxied:
+		a.conn, a.err = g.tunnel(ctx, r.target)
+	case len(r.addrs) > 0:
+		a = dial(g.dialer, r.addrs, r.target.Port)
+		r.entry.Address = a.addr
+	}
+	if status, ok := errors.AsType[proxyStatus](a.err); ok && status < http.StatusInternalServerError {
+		r.entry = newEntry(r.entry.Kind, r.target, rule.Decision{Reason: status.Error()})
+	} else if a.err != nil {
+		r.entry.Error = a.err.Error()
+	}
+	if r.flow != nil && a.conn != nil && r.entry.Kind == gatelog.Connect {
+		r.flow.claim(rule.Target{Name: r.target.Name, Addr: r.entry.Address, Port: r.target.Port})
+	}
+	return a.conn
+}
+
+// locate resolves a route, and reports whether to ask the proxy for it. The
+// addresses of a proxied name are judged too, if the uplink knows them.
+func (g *Gate) locate(ctx context.Context, r *route) (proxied bool) {
+	if !g.proxied(r.target) {
+		g.resolve(ctx, r)
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, proxiedLookupWait)
+	defer cancel()
+	// The proxy's loopback is not the one that a rule opened.
+	if g.resolve(ctx, r); !r.entry.Allowed() || slices.ContainsFunc(r.addrs, netip.Addr.IsLoopback) {
+		return false
+	}
+	r.entry.Error = ""
+	return true
+}
+
+// tunnel has the proxy connect to t.
+func (g *Gate) tunnel(ctx context.Context, t rule.Target) (_ *net.TCPConn, err error) {
+	proxy := g.upstream.Proxy
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("upstream proxy %s: %w", proxy, err)
+		}
+	}()
+	addrs := []netip.Addr{proxy.Addr}
+	if proxy.IsLoopback() && proxy.Name != "" {
+		addrs = loopback()
+	} else if proxy.Name != "" {
+		if addrs, err = g.resolver.Lookup(ctx, proxy.Name, true); err != nil {
+			return nil, err
+		}
+	}
+	a := dial(g.dialer, addrs, proxy.Port)
+	if a.err != nil {
+		return nil, a.err
+	}
+	request := fmt.Sprintf("CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n", t)
+	if g.upstream.Credentials != "" {
+		request += "Proxy-Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(g.upstream.Credentials)) + "\r\n"
+	}
+	_ = a.conn.SetDeadline(time.Now().Add(dialTimeout)) // if this fails, so does the write
+	if _, err = io.WriteString(a.conn, request+"\r\n"); err == nil {
+		err = readProxyAnswer(a.conn)
+	}
+	if err != nil {
+		_ = a.conn.Close()
+		return nil, err
+	}
+	_ = a.conn.SetDeadline(time.Time{})
+	return a.conn, nil
+}
+
+// proxyStatus is the answer of a proxy that opened no tunnel. The proxy's own
+// words are left out, since they may repeat the credentials.
+type proxyStatus int
+
+func (s proxyStatus) Error() string {
+	return fmt.Sprintf("the upstream proxy answered %d %s", int(s), http.StatusText(int(s)))
+}
+
+// readProxyAnswer reads the answer to CONNECT a byte at a time, because what
+// follows it is the server's.
+func readProxyAnswer(r io.Reader) error {
+	var head []byte
+	for b := make([]byte, 1); !bytes.HasSuffix(head, []byte("\n\r\n")) && !bytes.HasSuffix(head, []byte("\n\n")); head = append(head, b[0]) {
+		if len(head) == maxProxyAnswer {
+			return errors.New("its answer is too long")
+		}
+		if _, err := io.ReadFull(r, b); err != nil {
+			return fmt.Errorf("read its answer: %w", err)
+		}
+	}
+	answer, err := http.ReadResponse(bufio.NewReader(bytes.NewReader(head)), &http.Request{Method: http.MethodConnect})
+	if err != nil {
+		return errors.New("its answer is not HTTP")
+	}
+	if _ = answer.Body.Close(); answer.StatusCode/100 != 2 {
+		return proxyStatus(answer.StatusCode)
+	}
+	return nil
+}
