@@ -22,12 +22,12 @@ import (
 func gateCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "gate",
-		Short:   "Read the gate's log, or ask what it would decide",
+		Short:   "Read the gate's log, ask what it would decide, or change its rules",
 		Example: "  aisb-runtime gate logs",
 		Args:    arguments(0, 0),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(gateLogsCommand(), gateCheckCommand(g), &cobra.Command{
+	cmd.AddCommand(gateLogsCommand(), gateCheckCommand(g), gateAllowCommand(), gateDenyCommand(), &cobra.Command{
 		Use: "serve ID", Hidden: true,
 		RunE: func(*cobra.Command, []string) error { return gateproc.Serve() },
 	})

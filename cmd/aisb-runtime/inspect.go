@@ -19,22 +19,24 @@ import (
 
 // report is what inspect shows. It has the names of variables, never a value.
 type report struct {
-	ID        string        `json:"id,omitempty"`
-	Status    string        `json:"status,omitempty"`
-	Door      spec.Door     `json:"door"`
-	Profile   string        `json:"profile,omitempty"`
-	UID       uint32        `json:"uid"`
-	Net       spec.NetMode  `json:"net"`
-	Allow     []rule.Rule   `json:"allow"`
-	Deny      []rule.Rule   `json:"deny"`
-	Presets   []spec.Preset `json:"presets"`
-	HostPorts []uint16      `json:"hostPorts"`
-	Limits    spec.Limits   `json:"limits"`
-	Env       []string      `json:"env"`
-	Mounts    []mountReport `json:"mounts"`
-	Hidden    []string      `json:"hidden"`
-	Agent     *agentReport  `json:"agent,omitempty"`
-	Warnings  []string      `json:"warnings"`
+	ID        string           `json:"id,omitempty"`
+	Status    string           `json:"status,omitempty"`
+	Door      spec.Door        `json:"door"`
+	Profile   string           `json:"profile,omitempty"`
+	UID       uint32           `json:"uid"`
+	Net       spec.NetMode     `json:"net"`
+	Allow     []rule.Rule      `json:"allow"`
+	Deny      []rule.Rule      `json:"deny"`
+	Presets   []spec.Preset    `json:"presets"`
+	HostPorts []uint16         `json:"hostPorts"`
+	Publish   []spec.Published `json:"publish"`
+	Proxy     spec.Proxy       `json:"upstreamProxy,omitzero"`
+	Limits    spec.Limits      `json:"limits"`
+	Env       []string         `json:"env"`
+	Mounts    []mountReport    `json:"mounts"`
+	Hidden    []string         `json:"hidden"`
+	Agent     *agentReport     `json:"agent,omitempty"`
+	Warnings  []string         `json:"warnings"`
 }
 
 type agentReport struct {
@@ -138,7 +140,9 @@ func inspectContainer(store container.Store, id string) (report, error) {
 	}
 	defer c.Close()
 	status, err := c.Inner().Status()
-	r := newReport(c.Plan(), c.Briefing())
+	plan := *c.Plan()
+	plan.Network = c.Network()
+	r := newReport(&plan, c.Briefing())
 	r.ID, r.Status = id, status.String()
 	return r, err
 }
@@ -147,7 +151,7 @@ func newReport(plan *spec.Plan, b agent.Briefing) report {
 	s, n := plan.Spec, plan.Network
 	r := report{
 		Door: plan.Door, Profile: plan.Policy.Profile, UID: s.Process.User.UID, Net: n.Mode, Limits: plan.Limits,
-		Allow: list(n.Allow), Deny: list(n.Deny), HostPorts: list(n.HostPorts),
+		Allow: list(n.Allow), Deny: list(n.Deny), HostPorts: list(n.HostPorts), Publish: list(n.Publish), Proxy: n.Proxy,
 		Presets: list(plan.Policy.Presets),
 		Env:     []string{}, Hidden: list(s.Linux.MaskedPaths), Warnings: list(slices.Concat(plan.Warnings, b.Warnings)),
 		Mounts: []mountReport{{Destination: "/", Type: "root", Source: s.Root.Path, Writable: !s.Root.Readonly}},
@@ -211,6 +215,10 @@ func (r report) print() error {
 		}
 	}
 	rows(row, "host-port", r.HostPorts)
+	rows(row, "publish", r.Publish)
+	if r.Proxy.Address != "" {
+		row("upstream-proxy", r.Proxy)
+	}
 	row("memory", orElse(r.Limits.Memory, "not enforced"))
 	row("cpus", orElse(r.Limits.CPUs, "all"))
 	row("pids", orElse(r.Limits.Pids, "not enforced"))

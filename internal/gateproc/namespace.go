@@ -168,6 +168,7 @@ func Release(path, netns string) (last bool, err error) {
 			}
 		}
 	}
+	_ = os.Remove(controlPath(path)) // only a namespace with a gate has one
 	return true, os.Remove(path)
 }
 

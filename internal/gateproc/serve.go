@@ -40,6 +40,15 @@ func Serve() error {
 	if err != nil {
 		return err
 	}
+	published, err := publish(c.Network.Publish, netns)
+	if err != nil {
+		return err
+	}
+	control, err := listenControl(c.Lease)
+	if err != nil {
+		return err
+	}
+	gate.Upstream.Credentials = c.ProxyCredentials
 	netns.Close()
 	var keep confine.Capabilities
 	if c.Network.Shared {
@@ -53,7 +62,11 @@ func Serve() error {
 	}
 
 	done := make(chan error, 2)
-	go func() { done <- netgate.New(gate).Serve(sockets) }()
+	g := netgate.New(gate)
+	defer g.Flush()
+	go serveControl(control, g)
+	published.serve(g, done)
+	go func() { done <- g.Serve(sockets) }()
 	go func() { done <- lockByte(lease, byteMembers, unix.F_WRLCK) }()
 	return <-done
 }

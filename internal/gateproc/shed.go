@@ -63,7 +63,7 @@ func dropPrivileges(changeUser bool, keep confine.Capabilities) (err error) {
 }
 
 // gateFilter allows what the Go runtime and a relay need: no file, no program,
-// no other process and no Unix socket.
+// no other process and no new Unix socket.
 func gateFilter() confine.Filter {
 	allow := func(call string, args ...confine.Arg) confine.Rule {
 		return confine.Rule{Calls: []string{call}, Args: args}

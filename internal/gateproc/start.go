@@ -17,6 +17,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/helper"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -25,6 +26,10 @@ type config struct {
 	Network   spec.Network
 	HostAddrs []netip.Addr
 	Log       string
+	// ProxyCredentials are apart from Network, whose encoding leaves them out.
+	ProxyCredentials string
+	// Lease is the path of the lease, beside which the control socket goes.
+	Lease string
 	// Scratch is a directory in which the gate may make its empty root.
 	Scratch string
 	// Privileged says that the gate starts as the machine's root.
@@ -78,7 +83,7 @@ func (m Member) startGate() (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := helper.Start(cmd, config{m.Network, m.HostAddrs, m.Log, filepath.Dir(m.Lease), host.Privileged()}); err != nil {
+	if err := helper.Start(cmd, config{m.Network, m.HostAddrs, m.Log, m.Network.Proxy.Credentials, m.Lease, filepath.Dir(m.Lease), host.Privileged()}); err != nil {
 		return nil, err
 	}
 	said, _ := io.ReadAll(report) // a failed read is not "ready" either
@@ -105,7 +110,11 @@ func Configure(n spec.Network, hostAddrs []netip.Addr) (netgate.Config, error) {
 	}
 	c := netgate.Config{
 		Allow: n.Allow, Deny: n.Deny, HostPorts: n.HostPorts, HostAddrs: hostAddrs,
-		ResolvConf: open(n.ResolvConf), Hosts: open(n.Hosts),
+		ResolvConf: open(n.ResolvConf), Hosts: open(n.Hosts), ByAddress: n.NoGate,
+	}
+	if n.Proxy.Address != "" {
+		proxy, err := rule.ParseTarget(n.Proxy.Address)
+		c.Upstream, errs = netgate.Upstream{Proxy: proxy, NoProxy: n.Proxy.Except}, errors.Join(errs, err)
 	}
 	return c, errs
 }

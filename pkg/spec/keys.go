@@ -72,6 +72,14 @@ var keys = []Key{{
 	Help: "a port of the host's loopback, made reachable as localhost:PORT",
 	set:  many(func(p *Policy) *[]uint16 { return &p.HostPorts }, parsePort),
 }, {
+	Name: "publish", Arg: "[[ADDRESS:]HOSTPORT:]PORT", List: true,
+	Help: "a port of the sandbox's loopback, made reachable on the host's 127.0.0.1, or on ADDRESS",
+	set:  many(func(p *Policy) *[]Published { return &p.Publish }, parsePublished),
+}, {
+	Name: "upstream-proxy", Arg: "URL", Default: "the caller's HTTPS_PROXY, but not an engine's",
+	Help: "an HTTP proxy for the gate to connect through, except to the hosts in NO_PROXY; or none",
+	set:  one(func(p *Policy) *Proxy { return &p.Proxy }, parseProxy),
+}, {
 	Name: "memory", Arg: "SIZE", Default: "half the RAM",
 	Help:   "the memory limit; swap adds nothing to it",
 	set:    one(func(p *Policy) *Size { return &p.Limits.Memory }, func(s string) (Size, error) { return parseSizeFrom(s, 8*MiB) }),
@@ -169,6 +177,10 @@ var keys = []Key{{
 		return err
 	},
 }, {
+	Name: "no-gate",
+	Help: "escape hatch: answer every lookup with real addresses, and judge connections by address alone",
+	set:  one(func(p *Policy) *bool { return &p.NoGate }, parseBool),
+}, {
 	Name: "allow-unenforced",
 	Help: "escape hatch: warn about a resource limit that cannot be enforced, and run anyway",
 	set:  one(func(p *Policy) *bool { return &p.AllowUnenforced }, parseBool),
@@ -180,7 +192,7 @@ var keys = []Key{{
 
 // reserved names belong to the interface but do nothing in this version.
 var reserved = []string{
-	"publish", "secret", "upstream-proxy", "ca", "no-gate",
+	"secret", "ca",
 	"temp", "from", "review", "disk", "image", "read-only", "mask", "record",
 }
 

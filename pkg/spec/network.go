@@ -17,6 +17,10 @@ type Network struct {
 	Allow     []rule.Rule `json:"allow,omitempty"`
 	Deny      []rule.Rule `json:"deny,omitempty"`
 	HostPorts []uint16    `json:"hostPorts,omitempty"`
+	Publish   []Published `json:"publish,omitempty"`
+	Proxy     Proxy       `json:"proxy,omitzero"`
+	// NoGate says that lookups are open, and connections are judged by address.
+	NoGate bool `json:"noGate,omitempty"`
 	// Shared says that the namespace is an engine's. The gate then dials from
 	// that namespace, so it reaches no more than the container could have.
 	Shared bool `json:"shared,omitempty"`
@@ -39,6 +43,12 @@ func (n Network) String() string {
 			text += fmt.Sprintf(", %s %s", []string{"allow", "deny"}[i], strings.Join(names, " "))
 		}
 	}
+	if n.Proxy.Address != "" {
+		text += ", upstream-proxy " + n.Proxy.Address
+	}
+	if n.NoGate {
+		text += ", no-gate"
+	}
 	return text
 }
 
@@ -46,6 +56,7 @@ func (n Network) String() string {
 func (p Policy) Network() Network {
 	return Network{
 		Mode: p.Mode(), Allow: p.Allow, Deny: p.Deny, HostPorts: p.HostPorts,
+		Publish: p.Publish, Proxy: p.Proxy, NoGate: p.NoGate,
 		ResolvConf: resolvConf, Hosts: hosts,
 	}
 }
@@ -86,6 +97,22 @@ func (plan *Plan) planNetwork(h Host) error {
 	if i := slices.IndexFunc(n.Allow, isLoopback); i >= 0 && len(n.HostPorts) == 0 {
 		plan.warn("allow %s only lets an allowed name resolve there; for the host's own localhost:PORT, use --host-port PORT", n.Allow[i])
 	}
+	return nil
+}
+
+// checkNoGate refuses what a gate that reads no connection could not enforce.
+func (plan *Plan) checkNoGate(Host) error {
+	n := plan.Network
+	rules := slices.Concat(n.Allow, n.Deny)
+	switch narrow := slices.IndexFunc(rules, rule.Rule.Narrow); {
+	case !n.NoGate:
+		return nil
+	case !n.Mode.Gated():
+		return fmt.Errorf("net is %s, so no-gate would do nothing\nhint: drop no-gate, or use --net allow", n.Mode)
+	case narrow >= 0:
+		return fmt.Errorf("no-gate judges by address alone, so nothing would enforce the rule %s\nhint: drop no-gate, or name the whole host", rules[narrow])
+	}
+	plan.warn("no-gate: every lookup leaves, and all that shares an address with an allowed name can be reached")
 	return nil
 }
 

@@ -39,6 +39,9 @@ type Policy struct {
 	Allow      []rule.Rule `json:"allow,omitempty"`
 	Deny       []rule.Rule `json:"deny,omitempty"`
 	HostPorts  []uint16    `json:"hostPorts,omitempty"`
+	Publish    []Published `json:"publish,omitempty"`
+	Proxy      Proxy       `json:"proxy,omitzero"`
+	NoGate     bool        `json:"noGate,omitempty"`
 	HostUplink bool        `json:"hostUplink,omitempty"`
 	// Ceiling bounds the rules of annotations. Nil is no ceiling; an empty
 	// one admits no rule.

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 )
 
 // Sources holds everything that can say something about policy, weakest
@@ -62,8 +64,27 @@ func Resolve(door Door, src Sources, h Host) (Policy, []string, error) {
 	}
 	warnings = append(warnings, x.warnings...)
 	p.Allow, p.Deny, p.HostPorts = unique(p.Allow), unique(p.Deny), unique(p.HostPorts)
+	p.Publish = unique(p.Publish)
+	if err := p.settleProxy(door, src.Environ); err != nil {
+		return Policy{}, nil, err
+	}
 	p.Env, p.Tools, p.Mounts = unique(p.Env), unique(p.Tools), unique(p.Mounts)
 	return p, warnings, p.checkNet()
+}
+
+// Rules reads a value of the allow key by itself, and expands its presets.
+func (src Sources) Rules(text string) ([]rule.Rule, error) {
+	var p Policy
+	for _, item := range (Key{List: true}).split(text) {
+		if err := ruleOrPreset("allow")(&p, value{text: item}); err != nil {
+			return nil, err
+		}
+	}
+	err := (&expander{Sources: src, found: map[string]Expansion{}}).expand(&p, &p)
+	if err == nil && len(p.Allow) == 0 {
+		err = errors.New("the rule is empty\nhint: name a host, such as example.com")
+	}
+	return p.Allow, err
 }
 
 // trusted returns the settings of each trusted source, weakest first.

@@ -1,0 +1,87 @@
+package spec
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"strings"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
+)
+
+// noProxy is the value of upstream-proxy that declines the caller's.
+const noProxy = "none"
+
+// Proxy is the value of the upstream-proxy key.
+type Proxy struct {
+	// Address is HOST:PORT. In a [Policy] it may also be "none".
+	Address string `json:"address"`
+	// Credentials is USER:PASSWORD. It is a secret, and so is never encoded.
+	Credentials string `json:"-"`
+	// Except is the caller's NO_PROXY.
+	Except string `json:"except,omitempty"`
+}
+
+// String describes the proxy without its credentials.
+func (p Proxy) String() string {
+	if p.Except == "" {
+		return p.Address
+	}
+	return p.Address + " except for " + p.Except
+}
+
+// parseProxy never repeats s in its errors, since it may hold a password.
+func parseProxy(s string) (Proxy, error) {
+	if strings.EqualFold(s, noProxy) {
+		return Proxy{Address: noProxy}, nil
+	}
+	if !strings.Contains(s, "://") {
+		s = "http://" + s
+	}
+	errSyntax := errors.New("not the URL of an HTTP proxy\nhint: write http://HOST:PORT or http://USER:PASSWORD@HOST:PORT, with any / ? # or % in the password percent-encoded")
+	u, err := url.Parse(s)
+	if err != nil || u.Scheme != "http" || strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "" {
+		return Proxy{}, errSyntax
+	}
+	target, err := rule.ParseAuthority(net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "80")))
+	if err != nil {
+		return Proxy{}, errSyntax
+	}
+	p := Proxy{Address: target.String()}
+	if u.User != nil {
+		password, _ := u.User.Password()
+		p.Credentials = u.User.Username() + ":" + password
+	}
+	return p, nil
+}
+
+// settleProxy completes upstream-proxy from the caller's environment. An
+// engine's HTTPS_PROXY is for its own downloads, and is not taken.
+func (p *Policy) settleProxy(door Door, environ []string) (err error) {
+	value := func(name string) string {
+		for _, spelling := range []string{name, strings.ToLower(name)} {
+			for _, entry := range environ {
+				if text, ok := strings.CutPrefix(entry, spelling+"="); ok && text != "" {
+					return strings.TrimSpace(text)
+				}
+			}
+		}
+		return ""
+	}
+	switch callers := value("HTTPS_PROXY"); {
+	case p.Proxy.Address == noProxy:
+		p.Proxy = Proxy{}
+	case p.Proxy.Address != "" && !p.Mode().Gated():
+		return fmt.Errorf("net is %s, and upstream-proxy needs the gate\nhint: use --upstream-proxy none, or --net allow", p.Mode())
+	case p.Proxy.Address == "" && callers != "" && door != DoorEngine && p.Mode().Gated():
+		if p.Proxy, err = parseProxy(callers); err != nil {
+			return fmt.Errorf("HTTPS_PROXY: %w\nhint: to connect directly, use --upstream-proxy none", err)
+		}
+	}
+	if p.Proxy.Address != "" {
+		p.Proxy.Except = value("NO_PROXY")
+	}
+	return nil
+}
