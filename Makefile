@@ -42,6 +42,7 @@ test-slow: test-deps runc
 	@hack/deps vm
 	@hack/vm build
 	$(TESTHOST) $(SLOW) -timeout 60m -run TestGuest $(TESTFLAGS) ./integration
+	$(TESTHOST) $(SLOW) -timeout 15m -run TestSlow $(TESTFLAGS) ./integration
 	@hack/agent-deps slow
 	$(TESTHOST) $(SLOW) -timeout 15m -run TestOtherAgents $(TESTFLAGS) ./integration
 	@hack/oci-deps

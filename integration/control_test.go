@@ -1,0 +1,162 @@
+package integration
+
+import (
+	"encoding/json"
+	"net"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/aisb-runtime/aisb-runtime/integration/lab"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
+)
+
+// holdOpen has its line echoed by HOST:7, then waits on the quiet connection.
+const holdOpen = `import socket, sys
+s = socket.create_connection((sys.argv[1], 7))
+s.sendall(b"ping\n")
+print(s.recv(5).decode(), flush=True)
+try:
+    s.recv(1)
+except ConnectionResetError:
+    print("reset")`
+
+func TestLiveControl(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		background(t, u, "box")
+		fetch := func(host string) lab.Result { return u.Run("exec", "box", "curl", "-fsS", "https://"+host) }
+		fetch("a.test").Fails()
+		u.Run("gate", "allow", "box", "a.test").OK()
+		fetch("a.test").OK().Prints(lab.Hello("a.test"))
+		fetch("b.test").Fails()
+
+		u.Run("gate", "allow", "a.test:7,b.test:7").OK() // this directory's sandbox
+		held := map[string]*lab.Process{}
+		for _, host := range []string{"a.test", "b.test"} {
+			held[host] = u.Start("exec", "box", "python3", "-c", holdOpen, host)
+			held[host].Await("ping")
+		}
+		u.Run("gate", "deny", "box", "a.test").OK().Says("cut: 1")
+		held["a.test"].Wait().Shows("reset")
+		fetch("a.test").Fails()
+		// The other connection was left open, until a rule names its real address.
+		u.Run("gate", "deny", "box", lab.OtherAddr).OK().Says("cut: 1")
+		held["b.test"].Wait().Shows("reset")
+
+		var now struct {
+			Net         string
+			Allow, Deny []string
+		}
+		u.Run("inspect", "--json", "box").OK().Decode(&now)
+		if got := now.Net + ": " + strings.Join(now.Allow, " ") + " but " + strings.Join(now.Deny, " "); got != "allow: a.test a.test:7 b.test:7 but a.test "+lab.OtherAddr {
+			t.Errorf("inspect shows %s", got)
+		}
+		u.Run("gate", "logs", "box").OK().Shows("deny control added from the host (rule a.test)", "a.test:7: cut while open")
+
+		u.Run("gate", "allow", "box", "a.test:8443").OK().Says("deny a.test still refuses")
+		fetch("a.test:8443").Fails()
+		u.Run("gate", "allow", "box", "a.test").OK()
+		fetch("a.test:8443").OK()
+		oneError(t, u.Run("gate", "allow", "box", "*").Fails())
+	})
+}
+
+func TestLiveControlNeedsAGate(t *testing.T) {
+	u := lab.AsUser(t)
+	u.Sandbox("true", "--name", "ended").OK()
+	oneError(t, u.Run("gate", "allow", "ended", "a.test").Fails().Says("has ended"))
+	background(t, u, "box", "--net", "none")
+	oneError(t, u.Run("gate", "allow", "box", "a.test").Fails().Says("net is none"))
+}
+
+func TestControlIsOutOfReach(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		background(t, u, "box")
+		sockets, err := filepath.Glob(u.StateRoot + "/box/*.control")
+		if err != nil || len(sockets) != 1 {
+			t.Fatalf("the control sockets are %v: %v", sockets, err)
+		}
+		connect := "python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect(\"" + sockets[0] + "\")'"
+		u.Sh(connect).OK()
+		u.Run("exec", "box", "sh", "-c", connect).Fails().Says("FileNotFoundError")
+		u.Sandbox(connect, "--mount", u.StateRoot+"/box").Fails().Omits("Traceback").Says(u.StateRoot)
+	})
+}
+
+func TestBytesAreLogged(t *testing.T) {
+	u := lab.AsUser(t)
+	// The second connection is still open when the sandbox ends.
+	u.Sandbox(`curl -fsS -o /dev/null http://a.test/bytes/3000000 &&
+		bash -c 'exec 3<>/dev/tcp/b.test/7; echo ping >&3; read <&3'`, "--allow", "a.test,b.test:7").OK()
+	closed := map[string]gatelog.Entry{}
+	for line := range strings.Lines(u.Run("gate", "logs", "--json").OK().Stdout) {
+		var e gatelog.Entry
+		if lab.Check(t, json.Unmarshal([]byte(line), &e)); e.Kind == gatelog.Closed {
+			closed[e.Host] = e
+		}
+	}
+	if a, b := closed["a.test"], closed["b.test"]; a.Received/1000 != 3000 || a.Sent == 0 || b.Sent != 5 || b.Received != 5 {
+		t.Errorf("the log has %v", closed)
+	}
+}
+
+// devServers answers on 127.0.0.1:3000, 127.0.0.1:3001 and [::1]:3002.
+const devServers = `import http.server as h, socket, threading
+class Six(h.HTTPServer): address_family = socket.AF_INET6
+for kind, at in (h.HTTPServer, ("127.0.0.1", 3000)), (h.HTTPServer, ("127.0.0.1", 3001)), (Six, ("::1", 3002)):
+    threading.Thread(target=kind(at, h.SimpleHTTPRequestHandler).serve_forever).start()
+print("serving", flush=True)`
+
+func TestDevServer(t *testing.T) {
+	fromOutside := func(port string) error {
+		return lab.InServers(func() error {
+			conn, err := net.Dial("tcp", lab.HostAddr+":"+port)
+			if err == nil {
+				conn.Close()
+			}
+			return err
+		})
+	}
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u.Write("page", "from inside\n")
+		background(t, u, "box", "--publish", "3000", "--publish", "0.0.0.0:8080:3002")
+		u.Sh("curl -sS http://127.0.0.1:3000/page").Fails()
+		u.Run("gate", "logs").OK().Shows("no server answers inside")
+		u.Start("exec", "box", "python3", "-c", devServers).Await("serving")
+
+		u.Sh("curl -fsS http://127.0.0.1:3000/page http://127.0.0.1:8080/page").OK().Prints("from inside\nfrom inside\n")
+		u.Run("exec", "box", "curl", "-fsS", "http://127.0.0.1:3001/page").OK()
+		u.Sh("curl -sS http://127.0.0.1:3001/page").Exits(7)
+		if loopback, open := fromOutside("3000"), fromOutside("8080"); loopback == nil || open != nil {
+			t.Errorf("from another machine, port 3000 gives %v and port 8080 gives %v", loopback, open)
+		}
+		u.Run("inspect", "box").OK().Shows("127.0.0.1:3000:3000", "whoever can reach 0.0.0.0:8080")
+		checkConfined(t, "box")
+
+		oneError(t, u.Sandbox("echo ran", "--publish", "3000").Exits(125).Says("address already in use", "--publish HOSTPORT:3000"))
+		oneError(t, u.Sandbox("echo ran", "--publish", "4000", "--host-port", "4000").Exits(125).Says("lead back"))
+		oneError(t, u.Sandbox("echo ran", "--publish", "4000", "--net", "none").Exits(125).Says("needs the gate"))
+	})
+}
+
+func TestNoGate(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		flags := []string{"--no-gate", "--allow", "a.test,v6.test"}
+		u.Sandbox("getent ahostsv4 a.test b.test && curl -fsS https://a.test http://v6.test", flags...).OK().
+			Shows(lab.WebAddr, lab.OtherAddr, lab.Hello("a.test"), lab.Hello("v6.test")).Says("warning: no-gate")
+		lab.Seen()
+		u.Sandbox("curl -sS http://b.test || curl -sS http://a.test:9999", flags...).Fails().Says("--allow b.test", "--allow a.test:9999")
+		unseen(t, lab.Seen().Of(lab.TCP))
+		// The known limit: two names on one address are not told apart.
+		u.Sandbox("curl -fsS http://a.test http://shared.test", flags...).OK().Shows(lab.Hello("shared.test"))
+		oneError(t, u.Sandbox("echo ran", "--no-gate", "--allow", "GET a.test/x").Exits(125).Says("nothing would enforce"))
+	})
+}
+
+func TestGateKeysAreNotATenants(t *testing.T) {
+	u := lab.AsRoot(t)
+	for key, value := range map[string]string{"publish": "3000", "upstream-proxy": "proxy.test:3128", "no-gate": "true"} {
+		oneError(t, u.Run("run", u.Bundle("echo ran", lab.Annotate("aisb."+key, value))).Fails().Says("may not set "+key))
+		u.Run("run", "--"+key+"="+value, u.Bundle("echo ran")).OK().Prints("ran\n")
+	}
+}
