@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"golang.org/x/net/http/httpproxy"
 )
 
 const (
@@ -47,7 +49,7 @@ func (s *search) admitDeclared(registry, u *url.URL) error {
 }
 
 func (s *search) declared(document *url.URL, link *regexp.Regexp) (*url.URL, error) {
-	client := http.Client{Timeout: registryPatience, CheckRedirect: stayOnHost}
+	client := http.Client{Timeout: registryPatience, CheckRedirect: stayOnHost, Transport: &http.Transport{Proxy: s.proxy}}
 	defer client.CloseIdleConnections()
 	response, err := client.Get(document.String())
 	if err != nil {
@@ -70,6 +72,20 @@ func (s *search) declared(document *url.URL, link *regexp.Regexp) (*url.URL, err
 		return nil, errors.New("its download link is not a URL")
 	}
 	return parseURL(u.String())
+}
+
+// proxy takes the way out that the gate will.
+func (s *search) proxy(r *http.Request) (*url.URL, error) {
+	p := s.policy.Proxy
+	via := &url.URL{Scheme: "http", Host: p.Address}
+	if user, password, ok := strings.Cut(p.Credentials, ":"); ok {
+		via.User = url.UserPassword(user, password)
+	}
+	var config httpproxy.Config
+	if p.Address != "" {
+		config = httpproxy.Config{HTTPProxy: via.String(), HTTPSProxy: via.String(), NoProxy: p.Except}
+	}
+	return config.ProxyFunc()(r.URL)
 }
 
 // stayOnHost keeps a registry from sending this request, which no gate judges, elsewhere.

@@ -133,6 +133,7 @@ func parseRules(items []string) (rules []rule.Rule, err error) {
 // expander expands each preset once, so that an allow and its ceiling agree.
 type expander struct {
 	Sources
+	door     Door
 	found    map[string]Expansion
 	warnings []string
 }
@@ -179,6 +180,9 @@ func (x *expander) lookUp(name string, host Policy) (Expansion, error) {
 		return Expansion{From: "built in", Rules: rules}, err
 	}
 	if find, ok := x.Registries[name]; ok {
+		if err := host.settleProxy(x.door, x.Environ); err != nil { // the finder may need it
+			return Expansion{}, err
+		}
 		return find(host)
 	}
 	slices.Sort(names)

@@ -55,7 +55,7 @@ func Resolve(door Door, src Sources, h Host) (Policy, []string, error) {
 	if len(tenant) == 0 {
 		p.dropPresets("ceiling") // there is nothing to hold to it
 	}
-	x := &expander{Sources: src, found: map[string]Expansion{}}
+	x := &expander{Sources: src, door: door, found: map[string]Expansion{}}
 	if err := x.expand(&p, &p); err != nil {
 		return Policy{}, nil, err
 	}

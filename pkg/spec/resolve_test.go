@@ -27,7 +27,7 @@ type given struct {
 }
 
 func (g given) resolve() (spec.Policy, error) {
-	src := spec.Sources{Dir: "/work", Environ: strings.Fields(g.env), Annotations: map[string]string{}}
+	src := spec.Sources{Dir: "/work", Environ: strings.Fields(g.env), Annotations: map[string]string{}, Registries: testRegistries}
 	config, err := spec.ParseFile("/etc/aisb/config.toml", []byte(g.config))
 	if err != nil {
 		return spec.Policy{}, err
