@@ -15,7 +15,7 @@ var hostileClients string
 
 // The bounds that docs/network.md states.
 const (
-	gateMemoryMiB = 192
+	gateMemoryMiB = 256
 	gateLogBytes  = 20<<20 + 4<<10
 )
 

@@ -111,6 +111,10 @@ func testAllowList(t *testing.T, c cli) {
 	unheard(t, "b.test")
 
 	c.Run("inspect", id).OK().Shows("a.test")
+	c.Run("gate", "allow", id, "a.test:9999").OK()
+	c.do("exec %s %s a.test:9999", id, fetch).OK()
+	c.Run("gate", "deny", id, "a.test").OK()
+	c.do("exec %s %s a.test", id, fetch).Exits(1)
 	c.Run("gate", "logs", id).OK().Shows("a.test", "b.test")
 	c.removeAll()
 	c.Run("gate", "logs", id).OK().Shows("b.test")
