@@ -61,6 +61,25 @@ func TestLiveControl(t *testing.T) {
 	})
 }
 
+func TestLivePathRules(t *testing.T) {
+	u := lab.AsUser(t)
+	background(t, u, "plain", "--allow", "a.test")
+	oneError(t, u.Run("gate", "deny", "plain", "POST a.test/**").Fails().Says("needs the sandbox's CA"))
+
+	background(t, u, "box", "--allow", "GET a.test/one,b.test:*")
+	fetch := func(url string) lab.Result { return u.Run("exec", "box", "curl", "-fsS", url) }
+	fetch("https://a.test/two").Fails()
+	u.Run("gate", "allow", "box", "GET a.test/two").OK()
+	fetch("https://a.test/two").OK()
+
+	held := u.Start("exec", "box", "python3", "-c", holdOpen, "b.test")
+	held.Await("ping")
+	u.Run("gate", "deny", "box", "GET b.test:*/two").OK().Says("cut: 1")
+	held.Wait().Shows("reset")
+	fetch("https://b.test/one").OK()
+	fetch("https://b.test/two").Fails()
+}
+
 func TestLiveControlNeedsAGate(t *testing.T) {
 	u := lab.AsUser(t)
 	u.Sandbox("true", "--name", "ended").OK()
@@ -149,7 +168,7 @@ func TestNoGate(t *testing.T) {
 		unseen(t, lab.Seen().Of(lab.TCP))
 		// The known limit: two names on one address are not told apart.
 		u.Sandbox("curl -fsS http://a.test http://shared.test", flags...).OK().Shows(lab.Hello("shared.test"))
-		oneError(t, u.Sandbox("echo ran", "--no-gate", "--allow", "GET a.test/x").Exits(125).Says("nothing would enforce"))
+		oneError(t, u.Sandbox("echo ran", "--no-gate", "--allow", "GET a.test/x").Exits(125).Says("no-gate reads no request"))
 	})
 }
 

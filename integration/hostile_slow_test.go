@@ -16,3 +16,9 @@ func TestSlowSiege(t *testing.T) {
 		act("drip", "15").Prints("quick answered\nslow answered\n")
 	})
 }
+
+func TestSlowSiegeOfAnInspectedHost(t *testing.T) {
+	act := besiege(t, lab.AsUser(t))
+	act("hoard", "5000", "inspected.test")
+	act("linger", "5000", "inspected.test").Prints("served some\n")
+}

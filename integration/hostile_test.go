@@ -22,7 +22,7 @@ const (
 // besiege starts a sandbox, and returns a way to run hostile.py in it. After
 // each act the gate must still serve, still refuse, and be within its bounds.
 func besiege(t *testing.T, u *lab.User) func(act ...string) lab.Result {
-	background(t, u, "box", "--allow", "a.test,a.test:7,*.a.test")
+	background(t, u, "box", "--allow", "a.test,a.test:7,*.a.test,GET inspected.test/**")
 	return func(act ...string) lab.Result {
 		t.Helper()
 		result := u.Run(append([]string{"exec", "box", "python3", "-c", hostileClients}, act...)...).OK()

@@ -1,6 +1,6 @@
-"""Clients that misbehave towards the gate: hostile.py ACT [COUNT].
+"""Clients that misbehave towards the gate: hostile.py ACT [COUNT [HOST]].
 
-Every one of them talks to the lab's a.test, or to the sandbox's own resolver.
+Every one of them talks to a server of the lab, or to the sandbox's own resolver.
 """
 import resource
 import socket
@@ -10,9 +10,11 @@ import sys
 import threading
 import time
 
+HOST = sys.argv[3] if sys.argv[3:] else "a.test"
+
 
 def connect(port):
-    s = socket.create_connection(("a.test", port), timeout=60)
+    s = socket.create_connection((HOST, port), timeout=60)
     s.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return s
 
@@ -92,6 +94,19 @@ def crowd(count):
     print("one more", outcome(7, [b"!\n"]))
 
 
+def linger(count):
+    """Holds connections open, each after one request over TLS."""
+    context, held, served = ssl.create_default_context(), [], 0
+    for _ in range(count):
+        try:
+            held.append(context.wrap_socket(connect(443), server_hostname=HOST))
+            held[-1].sendall(b"GET / HTTP/1.1\r\nHost: %s\r\n\r\n" % HOST.encode())
+            served += held[-1].recv(1024).startswith(b"HTTP/1.1 200")
+        except (ConnectionError, ssl.SSLError):
+            pass
+    print("served", "all" if served == count else "some" if served else "none")
+
+
 def hoard(count):
     """Holds connections open, each most of the way through a long ClientHello."""
     unfinished, held = b"".join(records(long_hello(60000), 16384))[:-1], []
@@ -101,7 +116,7 @@ def hoard(count):
             held[-1].sendall(unfinished)
         except ConnectionError:
             pass
-    print("one more", outcome(443, records(hello("a.test"), 16384)))
+    print("one more", outcome(443, records(hello(HOST), 16384)))
 
 
 hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
