@@ -19,8 +19,8 @@ import (
 // from the user's configuration.
 var hosts = map[string][]string{
 	"pi":     nil,
-	"claude": {"api.anthropic.com:443", "platform.claude.com:443", "claude.ai:443"},
-	"codex":  {"api.openai.com:443", "auth.openai.com:443", "chatgpt.com:443"},
+	"claude": spec.Service("anthropic"),
+	"codex":  spec.Service("openai"),
 }
 
 // Named returns the agent that a command starts, if any.
@@ -82,6 +82,7 @@ func Brief(r Request) (Briefing, error) {
 		// Its own sandbox needs user namespaces, and fails every command without them.
 		b.insert(r.Spec.Process, "-c", "sandbox_mode=danger-full-access")
 	}
+	b.keepAPIKeys(r)
 	for _, endpoint := range endpoints {
 		if err := b.allow(r, endpoint); err != nil {
 			return b, fmt.Errorf("an endpoint of %s: %w", b.Agent, err)

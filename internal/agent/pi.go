@@ -50,7 +50,13 @@ func (b *Briefing) briefPi(r Request) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	if pi.Getenv = os.Getenv; pi.Dir == "" && r.Door == spec.DoorSandbox {
+	pi.Getenv = func(name string) string {
+		if isSecret(*r.Policy, name) {
+			return "a stand-in takes its place"
+		}
+		return os.Getenv(name)
+	}
+	if pi.Dir == "" && r.Door == spec.DoorSandbox {
 		pi.Dir = filepath.Join(r.Host.Home, ".pi/agent")
 	}
 	// A pod's first container fixes its network, but runs no agent.
@@ -83,7 +89,10 @@ func (b *Briefing) briefPi(r Request) ([]string, error) {
 		bridge.Env = append(bridge.Env, "PI_OFFLINE=1") // each refused download would cost it 15 s
 	}
 	for _, entry := range slices.Compact(slices.Sorted(slices.Values(bridge.Env))) {
-		name, _, _ := strings.Cut(entry, "=")
+		name, value, _ := strings.Cut(entry, "=")
+		if b.keep(r, name, value, bridge.SentTo[name]) {
+			continue
+		}
 		process.Env = spec.SetEnv(process.Env, entry)
 		b.imply("env %s", name)
 	}

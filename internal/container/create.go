@@ -96,6 +96,11 @@ func (c *Container) furnish(r Request) error {
 	if err := files.Replace(c.path(resolvName), []byte("nameserver "+fence.Resolver.String()+"\n"), 0o644); err != nil {
 		return err
 	}
+	if c.mountsTrust() {
+		if err := files.Replace(c.path(trustName), nil, 0o644); err != nil {
+			return err
+		}
+	}
 	if r.Furnish != nil {
 		return r.Furnish()
 	}
@@ -181,14 +186,19 @@ func (c *Container) fence(r Request, pid int) (_ *os.File, err error) {
 	}
 	admission, err := gateproc.Admit(gateproc.Member{
 		ID: c.ID, Pid: pid, Lease: c.state.Lease, Network: plan.Network,
-		Inherit:   plan.Policy.Net == "" && len(plan.Policy.Allow)+len(plan.Policy.Deny) == 0,
+		Inherit:   plan.Policy.Net == "" && len(plan.Policy.Allow)+len(plan.Policy.Deny)+len(plan.Policy.Secrets)+len(plan.Policy.CA) == 0,
 		Joined:    plan.Network.Shared && c.netnsPath() != "",
 		HostAddrs: r.Host.Addrs, Log: c.Run().GateLog(),
 	})
 	if err != nil {
 		return nil, err
 	}
-	if c.gate = admission.Gate; admission.Network.String() != plan.Network.String() {
+	c.gate = admission.Gate
+	if err := c.trust(admission.Network); err != nil {
+		admission.Lease.Close()
+		return nil, err
+	}
+	if admission.Network.String() != plan.Network.String() {
 		plan.Network = admission.Network
 		if err := c.save(); err != nil {
 			admission.Lease.Close()

@@ -58,7 +58,9 @@ func (s Store) plan(r Request) (st state, err error) {
 	r.Host.EngineSockets = host.EngineSockets(r.Spec, r.Bundle)
 	r.Host.ResolvConf = filepath.Join(s.dir(r.ID), resolvName)
 	r.Host.NoResolvConf = r.Door != spec.DoorSandbox && host.LacksResolvConf(r.Spec, r.Bundle)
-	st.Plan, err = spec.Harden(r.Door, r.ID, r.Spec, r.Policy, r.Host)
+	if st.Plan, err = spec.Harden(r.Door, r.ID, r.Spec, r.Policy, r.Host); err == nil {
+		s.equip(r.ID, st.Plan)
+	}
 	return st, err
 }
 

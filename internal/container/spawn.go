@@ -60,6 +60,7 @@ func (c *Container) Exec(asked *specs.Process, io IO, cgroups map[string]string)
 	if err != nil {
 		return nil, err
 	}
+	hardened.Env = plan.Network.Environ(hardened.Env) // an engine sends the variables that it knows
 	if err := io.check(hardened); err != nil {
 		return nil, err
 	}

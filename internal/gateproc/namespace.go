@@ -168,7 +168,8 @@ func Release(path, netns string) (last bool, err error) {
 			}
 		}
 	}
-	_ = os.Remove(controlPath(path)) // only a namespace with a gate has one
+	_ = os.Remove(controlPath(path))     // only a namespace with a gate has one
+	_ = os.Remove(certificatePath(path)) // and only one that inspects
 	return true, os.Remove(path)
 }
 

@@ -34,6 +34,9 @@ func Serve() error {
 	if gate.Log, err = os.OpenFile(c.Log, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err != nil {
 		return err
 	}
+	if gate.Inspector, err = c.Inspection.inspector(c.Network, c.Lease); err != nil {
+		return err
+	}
 	sockets, err := fence.Raise(netns, fence.Options{
 		Shared: c.Network.Shared, HostPorts: c.Network.HostPorts, LoopbackDNS: c.Network.LoopbackDNS,
 	})

@@ -34,6 +34,7 @@ type config struct {
 	Scratch string
 	// Privileged says that the gate starts as the machine's root.
 	Privileged bool
+	Inspection inspection
 }
 
 // The gate's extra files.
@@ -47,6 +48,10 @@ const ready = "ready"
 
 // startGate starts the gate, and waits until the fence is up and it is confined.
 func (m Member) startGate() (*exec.Cmd, error) {
+	inspection, err := prepareInspection(m.Network)
+	if err != nil {
+		return nil, err
+	}
 	netns, err := os.Open(NetnsOf(m.Pid))
 	if err != nil {
 		return nil, err
@@ -83,7 +88,7 @@ func (m Member) startGate() (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := helper.Start(cmd, config{m.Network, m.HostAddrs, m.Log, m.Network.Proxy.Credentials, m.Lease, filepath.Dir(m.Lease), host.Privileged()}); err != nil {
+	if err := helper.Start(cmd, config{m.Network, m.HostAddrs, m.Log, m.Network.Proxy.Credentials, m.Lease, filepath.Dir(m.Lease), host.Privileged(), inspection}); err != nil {
 		return nil, err
 	}
 	said, _ := io.ReadAll(report) // a failed read is not "ready" either

@@ -22,6 +22,9 @@ func (g *Gate) Change(add Rules) (now Rules, cut int, err error) {
 	if len(add.Allow)+len(add.Deny) == 0 {
 		return g.rules, 0, nil
 	}
+	if g.inspector == nil && slices.ContainsFunc(slices.Concat(add.Allow, add.Deny), rule.Rule.Narrow) {
+		return g.rules, 0, errNoInspector
+	}
 	kept := slices.DeleteFunc(slices.Clone(g.rules.Deny), func(r rule.Rule) bool { return slices.Contains(add.Allow, r) })
 	g.rules = Rules{g.extend(g.rules.Allow, add.Allow, gatelog.Allow), g.extend(kept, add.Deny, gatelog.Deny)}
 	g.policy.Store(rule.NewPolicy(g.rules.Allow, g.rules.Deny))

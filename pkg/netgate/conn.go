@@ -42,6 +42,8 @@ func (g *Gate) handle(conn *net.TCPConn, dst netip.AddrPort) {
 	case !r.entry.Allowed():
 		g.record(r.entry)
 		client.Reset()
+	case g.inspector.HasSecret(r.target), g.hasRequestRules(r.target):
+		g.inspect(client, r)
 	case r.entry.Kind == gatelog.HostPort, g.byAddress:
 		g.connect(client, r, func(server *relay.Conn) error { return client.CopyTo(server, relay.All) })
 	default:

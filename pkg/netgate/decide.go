@@ -147,8 +147,8 @@ func newEntry(kind gatelog.Kind, t rule.Target, d rule.Decision) gatelog.Entry {
 	e.Rule, e.Reason = d.Rule.String(), d.Reason
 	if d.Allowed {
 		e.Verdict = gatelog.Allow
-	} else if missing := d.Missing.String(); strings.HasPrefix(missing, "[") {
-		e.Fix = "--allow '" + missing + "'" // a shell would take the brackets for a pattern
+	} else if missing := d.Missing.String(); strings.ContainsAny(missing, "[ ") {
+		e.Fix = "--allow '" + missing + "'" // a shell would take brackets for a pattern, and split at a space
 	} else if missing != "" {
 		e.Fix = "--allow " + missing
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/dns"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/fence"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/intercept"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 	"golang.org/x/sys/unix"
 )
@@ -51,6 +52,9 @@ type Config struct {
 	// connection by its address alone: one that a rule names, or that an allowed
 	// name was answered with. No byte of a connection is read.
 	ByAddress bool
+	// Inspector opens the connections to hosts with a secret, or with a method
+	// or path rule. Without one, those of the second kind are refused.
+	Inspector *intercept.Inspector
 	// Log receives the decisions. It is opened with O_APPEND, or nil.
 	Log *os.File
 }
@@ -71,6 +75,7 @@ type Gate struct {
 	upstream  Upstream
 	proxied   func(rule.Target) bool
 
+	inspector *intercept.Inspector
 	dialer    *net.Dialer
 	resolver  *dns.Resolver
 	synthetic *dns.Table
@@ -89,6 +94,7 @@ func New(c Config) *Gate {
 		byAddress: c.ByAddress,
 		upstream:  c.Upstream,
 		proxied:   c.Upstream.selector(),
+		inspector: c.Inspector,
 		hostPorts: c.HostPorts,
 		hostAddrs: hostAddrs{fixed: c.HostAddrs},
 		shared:    c.Mark != 0,

@@ -129,6 +129,9 @@ func (w *watch) judge(stated rule.Target) error {
 	if !d.Allowed && stated.Port != 0 {
 		t, d = stated, w.gate.judge(stated)
 	}
+	if d.Allowed && (w.gate.hasRequestRules(t) || w.gate.hasRequestRules(stated)) {
+		d = rule.Decision{Reason: "its method and path rules would not be applied"}
+	}
 	if !d.Allowed {
 		d.Reason += ", on a connection to " + w.target.String()
 		return w.refuse(t, d)

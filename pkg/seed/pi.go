@@ -31,6 +31,8 @@ type Bridge struct {
 	Env []string
 	// Endpoints are the providers' "SCHEME://HOST[:PORT]".
 	Endpoints []string
+	// SentTo has the endpoints that each variable in Env is for.
+	SentTo map[string][]string
 	// Notes say what was left out.
 	Notes []string
 }
@@ -41,7 +43,7 @@ func (b *Bridge) note(format string, args ...any) {
 
 // Load reads the host's files. It writes nothing.
 func (p Pi) Load() (*Bridge, error) {
-	b := &Bridge{Seed: Seed{Thinking: p.Thinking}}
+	b := &Bridge{Seed: Seed{Thinking: p.Thinking}, SentTo: map[string][]string{}}
 	var errs [3]error
 	b.Settings, errs[0] = p.read(settingsFile)
 	b.Models, errs[1] = p.read(modelsFile)

@@ -43,6 +43,10 @@ func (b *Bridge) bridgeProviders(p Pi) error {
 		switch {
 		case err == nil:
 			b.Env, b.Endpoints = append(b.Env, c.added...), append(b.Endpoints, endpoints...)
+			for _, entry := range c.added {
+				name, _, _ := strings.Cut(entry, "=")
+				b.SentTo[name] = append(b.SentTo[name], endpoints...)
+			}
 		case id == p.Provider:
 			return fmt.Errorf("pi's provider %s cannot be used: %w", id, err)
 		default:

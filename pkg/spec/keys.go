@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 )
 
 // Key is one row of the policy table. Its name is the flag and the TOML key,
@@ -79,6 +81,17 @@ var keys = []Key{{
 	Name: "upstream-proxy", Arg: "URL", Default: "the caller's HTTPS_PROXY, but not an engine's",
 	Help: "an HTTP proxy for the gate to connect through, except to the hosts in NO_PROXY; or none",
 	set:  one(func(p *Policy) *Proxy { return &p.Proxy }, parseProxy),
+}, {
+	Name: "secret", Arg: "NAME=HOST", List: true,
+	Help: "a variable that holds a stand-in; the gate puts the caller's value in requests to HOST",
+	set:  many(func(p *Policy) *[]rule.Secret { return &p.Secrets }, rule.ParseSecret),
+}, {
+	Name: "ca", Arg: "FILE", List: true,
+	Help: "more roots, in PEM, for the gate and the sandbox to trust",
+	set: func(p *Policy, v value) error {
+		p.CA = append(p.CA, v.abs(v.text))
+		return nil
+	},
 }, {
 	Name: "memory", Arg: "SIZE", Default: "half the RAM",
 	Help:   "the memory limit; swap adds nothing to it",
@@ -192,7 +205,6 @@ var keys = []Key{{
 
 // reserved names belong to the interface but do nothing in this version.
 var reserved = []string{
-	"secret", "ca",
 	"temp", "from", "review", "disk", "image", "read-only", "mask", "record",
 }
 

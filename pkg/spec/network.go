@@ -20,7 +20,13 @@ type Network struct {
 	Publish   []Published `json:"publish,omitempty"`
 	Proxy     Proxy       `json:"proxy,omitzero"`
 	// NoGate says that lookups are open, and connections are judged by address.
-	NoGate bool `json:"noGate,omitempty"`
+	NoGate  bool          `json:"noGate,omitempty"`
+	Secrets []rule.Secret `json:"secrets,omitempty"`
+	// StandIns, which the runtime draws, and SecretValues go by a secret's name.
+	StandIns     map[string]string `json:"standIns,omitempty"`
+	SecretValues map[string]string `json:"-"`
+	// CA lists the files of extra roots.
+	CA []string `json:"ca,omitempty"`
 	// Shared says that the namespace is an engine's. The gate then dials from
 	// that namespace, so it reaches no more than the container could have.
 	Shared bool `json:"shared,omitempty"`
@@ -49,6 +55,12 @@ func (n Network) String() string {
 	if n.NoGate {
 		text += ", no-gate"
 	}
+	for _, secret := range n.Secrets {
+		text += ", secret " + secret.String()
+	}
+	for _, file := range n.CA {
+		text += ", ca " + file
+	}
 	return text
 }
 
@@ -57,6 +69,7 @@ func (p Policy) Network() Network {
 	return Network{
 		Mode: p.Mode(), Allow: p.Allow, Deny: p.Deny, HostPorts: p.HostPorts,
 		Publish: p.Publish, Proxy: p.Proxy, NoGate: p.NoGate,
+		Secrets: p.Secrets, SecretValues: p.SecretValues, CA: p.CA,
 		ResolvConf: resolvConf, Hosts: hosts,
 	}
 }
@@ -100,17 +113,14 @@ func (plan *Plan) planNetwork(h Host) error {
 	return nil
 }
 
-// checkNoGate refuses what a gate that reads no connection could not enforce.
+// checkNoGate announces no-gate, or refuses it where it would do nothing.
 func (plan *Plan) checkNoGate(Host) error {
 	n := plan.Network
-	rules := slices.Concat(n.Allow, n.Deny)
-	switch narrow := slices.IndexFunc(rules, rule.Rule.Narrow); {
+	switch {
 	case !n.NoGate:
 		return nil
 	case !n.Mode.Gated():
 		return fmt.Errorf("net is %s, so no-gate would do nothing\nhint: drop no-gate, or use --net allow", n.Mode)
-	case narrow >= 0:
-		return fmt.Errorf("no-gate judges by address alone, so nothing would enforce the rule %s\nhint: drop no-gate, or name the whole host", rules[narrow])
 	}
 	plan.warn("no-gate: every lookup leaves, and all that shares an address with an allowed name can be reached")
 	return nil

@@ -50,6 +50,11 @@ type Policy struct {
 	// Presets says which of the rules above came from a preset.
 	Presets []Preset `json:"presets,omitempty"`
 
+	Secrets []rule.Secret `json:"secrets,omitempty"`
+	// SecretValues holds the keys that an agent's defaults made secrets of.
+	SecretValues map[string]string `json:"-"`
+	CA           []string          `json:"ca,omitempty"`
+
 	Limits          Limits `json:"limits"`
 	AllowUnenforced bool   `json:"allowUnenforced,omitempty"`
 	KeepRoot        bool   `json:"keepRoot,omitempty"`

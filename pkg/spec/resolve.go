@@ -68,6 +68,7 @@ func Resolve(door Door, src Sources, h Host) (Policy, []string, error) {
 	if err := p.settleProxy(door, src.Environ); err != nil {
 		return Policy{}, nil, err
 	}
+	p.Secrets, p.CA = unique(p.Secrets), unique(p.CA)
 	p.Env, p.Tools, p.Mounts = unique(p.Env), unique(p.Tools), unique(p.Mounts)
 	return p, warnings, p.checkNet()
 }

@@ -32,6 +32,7 @@ const (
 	HostPort Kind = "host-port" // a connection to the host's loopback
 	SNI      Kind = "sni"       // a TLS ClientHello
 	Host     Kind = "host"      // an HTTP request
+	Request  Kind = "request"   // an HTTP request to an inspected host
 	Publish  Kind = "publish"   // a connection from the host to a published port
 	Closed   Kind = "closed"    // no decision: the end of a connection, with its bytes
 	Control  Kind = "control"   // no decision: Rule was added to the list that Verdict names
@@ -48,6 +49,9 @@ type Entry struct {
 	// Host is the name, or else the address, that was asked for.
 	Host string `json:"host,omitempty"`
 	Port uint16 `json:"port,omitempty"`
+	// Method and Path, without the query, are those of a Request.
+	Method string `json:"method,omitempty"`
+	Path   string `json:"path,omitempty"`
 	// Address is the real address that was dialled or refused.
 	Address netip.Addr `json:"address,omitzero"`
 	// Rule is the rule that decided, if one did.
@@ -81,6 +85,9 @@ func (e Entry) describe() string {
 	s := e.Host
 	if e.Port != 0 {
 		s = net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port)))
+	}
+	if e.Kind == Request {
+		s = e.Method + " " + s + e.Path
 	}
 	if e.Allowed() && e.Address.IsValid() && e.Address.String() != e.Host {
 		s += " at " + e.Address.String()

@@ -93,6 +93,8 @@ func (k Kind) subject() string {
 		return "TLS handshake for "
 	case Host:
 		return "HTTP request for "
+	case Request:
+		return "request "
 	}
 	return ""
 }

@@ -1,0 +1,91 @@
+package agent
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// apiKeys has the variables that hold an agent's key, and the one that sends it
+// elsewhere than to the first of the agent's hosts.
+var apiKeys = map[string]struct {
+	names   []string
+	baseURL string
+}{
+	"claude": {[]string{"ANTHROPIC_API_KEY"}, "ANTHROPIC_BASE_URL"},
+	"codex":  {[]string{"OPENAI_API_KEY", "CODEX_API_KEY"}, "OPENAI_BASE_URL"},
+}
+
+// keepAPIKeys makes secrets of the caller's keys for claude or codex.
+func (b *Briefing) keepAPIKeys(r Request) {
+	keys := apiKeys[b.Agent]
+	baseURL := getenv(r.Spec.Process.Env, keys.baseURL)
+	// A key that goes with an endpoint of which the sandbox is not told is not for the default one.
+	if r.Door != spec.DoorSandbox || baseURL == "" && os.Getenv(keys.baseURL) != "" {
+		return
+	}
+	for _, name := range keys.names {
+		if value := os.Getenv(name); value != "" {
+			b.keep(r, name, value, []string{cmp.Or(baseURL, hosts[b.Agent][0])})
+		}
+	}
+}
+
+// keep makes a secret of a key, and reports whether the container will get a
+// stand-in for it.
+func (b *Briefing) keep(r Request, name, value string, endpoints []string) bool {
+	p := r.Policy
+	if isSecret(*p, name) {
+		return true
+	}
+	// The gate of a shared namespace starts with the first container, which has no key.
+	ns, _ := spec.Namespace(r.Spec, specs.NetworkNamespace)
+	if p.Net == spec.NetFull || p.NoGate || ns.Path != "" || len(endpoints) == 0 {
+		return false
+	}
+	var secrets []rule.Secret
+	for _, endpoint := range endpoints {
+		target, err := rule.ParseTarget(endpoint)
+		if err != nil {
+			return false
+		}
+		scheme := "https://"
+		if strings.HasPrefix(strings.ToLower(endpoint), "http://") {
+			scheme = "http://"
+		}
+		secret, err := rule.ParseSecret(name + "=" + scheme + target.String())
+		if err != nil {
+			return false
+		}
+		if !slices.Contains(secrets, secret) {
+			secrets = append(secrets, secret)
+		}
+	}
+	for _, secret := range secrets {
+		b.imply("secret %s", secret)
+	}
+	if p.SecretValues == nil {
+		p.SecretValues = make(map[string]string)
+	}
+	p.Secrets, p.SecretValues[name] = append(p.Secrets, secrets...), strings.TrimSpace(value)
+	return true
+}
+
+func isSecret(p spec.Policy, name string) bool {
+	return slices.ContainsFunc(p.Secrets, func(s rule.Secret) bool { return s.Name == name })
+}
+
+func getenv(env []string, name string) string {
+	for _, entry := range slices.Backward(env) {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}

@@ -1,0 +1,45 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// Secret returns the value of a secret: the caller's variable, or else a file of
+// that name beside the host's configuration, for an engine passes no variable.
+func Secret(name string) (string, error) {
+	value := os.Getenv(name)
+	var paths []string
+	for _, config := range slices.Backward(ConfigFiles()) {
+		paths = append(paths, filepath.Join(filepath.Dir(config), "secrets", name))
+	}
+	for i := 0; value == "" && i < len(paths); i++ {
+		path := paths[i]
+		info, err := os.Stat(path)
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+			continue
+		}
+		if err == nil && info.Mode().Perm()&0o077 != 0 {
+			return "", fmt.Errorf("other users have access to the secret in %s\nhint: chmod 600 %[1]s", path)
+		}
+		data, err := os.ReadFile(path)
+		if err != nil {
+			return "", err
+		}
+		value = string(data)
+	}
+	switch value = strings.TrimSpace(value); {
+	case value == "":
+		return "", fmt.Errorf("the secret %s has no value\nhint: export %[1]s, or write the value to %s with mode 600", name, paths[0])
+	case !httpguts.ValidHeaderFieldValue(value):
+		return "", fmt.Errorf("the secret %s holds a line break or a control character, which no header can carry", name)
+	}
+	return value, nil
+}

@@ -1,0 +1,73 @@
+package spec
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
+)
+
+// TrustFile is where a container finds the roots to trust. It is in /dev, a
+// tmpfs, so that it leaves no mount point in a root that is not ours.
+const TrustFile = "/dev/aisb-ca.pem"
+
+// trustVariables name a file of roots to OpenSSL, Go, curl, git, node, Python's
+// requests, pip and cargo.
+var trustVariables = []string{
+	"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT", "CARGO_HTTP_CAINFO",
+}
+
+// Inspects reports whether the gate opens TLS to some host, and so has a CA.
+func (n Network) Inspects() bool {
+	return n.Mode.Gated() && (len(n.Secrets) > 0 || slices.ContainsFunc(n.Allow, rule.Rule.Narrow) || slices.ContainsFunc(n.Deny, rule.Rule.Narrow))
+}
+
+// HasTrustFile reports whether a container in this network gets [TrustFile].
+func (n Network) HasTrustFile() bool { return n.Inspects() || len(n.CA) > 0 }
+
+// Environ returns env with the stand-ins, and the variables that name [TrustFile].
+func (n Network) Environ(env []string) []string {
+	for _, secret := range n.Secrets {
+		env = SetEnv(env, secret.Name+"="+n.StandIns[secret.Name])
+	}
+	if n.HasTrustFile() {
+		for _, name := range trustVariables {
+			env = SetEnv(env, name+"="+TrustFile)
+		}
+	}
+	return env
+}
+
+// Equip gives the container the stand-ins of a network, and mounts the file at
+// source as [TrustFile] and over each of the bundles.
+func (n Network) Equip(s *specs.Spec, source string, bundles ...string) {
+	s.Process.Env = n.Environ(s.Process.Env)
+	if n.HasTrustFile() {
+		for _, destination := range append(bundles, TrustFile) {
+			bindFile(s, source, destination)
+		}
+	}
+}
+
+// checkSecrets refuses a secret that could never be used. Its errors do not
+// repeat the host, in whose place a value may have been written.
+func (plan *Plan) checkSecrets(h Host) error {
+	p := plan.Policy
+	for _, s := range p.Secrets {
+		_, implied := p.SecretValues[s.Name]
+		switch {
+		case p.Net == NetFull, p.NoGate:
+			return fmt.Errorf("the secret %s needs a gate that reads requests\nhint: drop --net full or --no-gate, or hand over the real value with --env %[1]s", s.Name)
+		case implied, p.Net == NetDeny, p.Net == NetNone:
+		case s.To.IsLoopback():
+			if !slices.Contains(p.HostPorts, s.To.Port) {
+				return fmt.Errorf("the secret %s is for a port of the host's that is closed\nhint: add --host-port %d", s.Name, s.To.Port)
+			}
+		case !rule.NewPolicy(p.Allow, nil).Connect(s.To, h.Addrs).Allowed:
+			return fmt.Errorf("the secret %s is for a host that no rule allows\nhint: write --secret %[1]s=HOST, and add --allow HOST or a narrower rule", s.Name)
+		}
+	}
+	return nil
+}
