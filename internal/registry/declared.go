@@ -1,6 +1,8 @@
 package registry
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
 )
 
 const (
@@ -49,7 +53,13 @@ func (s *search) admitDeclared(registry, u *url.URL) error {
 }
 
 func (s *search) declared(document *url.URL, link *regexp.Regexp) (*url.URL, error) {
-	client := http.Client{Timeout: registryPatience, CheckRedirect: stayOnHost, Transport: &http.Transport{Proxy: s.proxy}}
+	roots, err := host.Roots(s.policy.CA)
+	if err != nil {
+		return nil, err
+	}
+	trust := &tls.Config{RootCAs: x509.NewCertPool()}
+	trust.RootCAs.AppendCertsFromPEM(roots)
+	client := http.Client{Timeout: registryPatience, CheckRedirect: stayOnHost, Transport: &http.Transport{Proxy: s.proxy, TLSClientConfig: trust}}
 	defer client.CloseIdleConnections()
 	response, err := client.Get(document.String())
 	if err != nil {

@@ -19,7 +19,7 @@ import (
 func Finders(project, home string) map[string]spec.Finder {
 	finder := func(name, tool string, find func(*search) error) spec.Finder {
 		return func(p spec.Policy) (spec.Expansion, error) {
-			s := &search{host: newHost(project, home), name: name, policy: p}
+			s := &search{host: newToolbox(project, home), name: name, policy: p}
 			s.From, s.Files = "the host's "+tool, map[string]string{}
 			err := find(s)
 			return s.Expansion, err
@@ -37,7 +37,7 @@ func Finders(project, home string) map[string]spec.Finder {
 // search is one preset while it is being expanded.
 type search struct {
 	spec.Expansion
-	host   host
+	host   toolbox
 	name   string
 	policy spec.Policy
 }

@@ -25,7 +25,7 @@ func TestProjectIsKeptOut(t *testing.T) {
 	for link, target := range map[string]string{"in": "project/x", "project/out": "/usr", "through": "project/out/bin", "loop": "loop", "aside": "/usr"} {
 		check(t, os.Symlink(target, filepath.Join(home, link)))
 	}
-	h := newHost(project, home)
+	h := newToolbox(project, home)
 	for path, want := range map[string]bool{"project/x": true, "in": true, "project/out/bin": true, "through/env": true, "loop": true, "aside/bin": false, "project2": false} {
 		if got := h.inProject(filepath.Join(home, path)); got != want {
 			t.Errorf("%s: in the project is %v", path, got)
@@ -37,7 +37,7 @@ func TestProjectIsKeptOut(t *testing.T) {
 	t.Setenv("npm_execpath", "/usr/bin/npm")
 	t.Setenv("npm_config_registry", "http://project.test")
 	t.Setenv("NPM_CONFIG_REGISTRY", "http://mirror.test")
-	h = newHost(project, home)
+	h = newToolbox(project, home)
 	for name, want := range map[string]string{"PATH": "/usr/bin", "NODE_OPTIONS": "", "npm_config_registry": "", "NPM_CONFIG_REGISTRY": "http://mirror.test"} {
 		if got := h.getenv(name); got != want {
 			t.Errorf("%s is %q, want %q", name, got, want)
@@ -47,7 +47,7 @@ func TestProjectIsKeptOut(t *testing.T) {
 
 // Only the host's pip is asked: no index is.
 func TestPipDefault(t *testing.T) {
-	s := search{host: host{env: []string{"PATH=/usr/bin", "PIP_CONFIG_FILE=" + os.DevNull, "HOME=" + t.TempDir()}}}
+	s := search{host: toolbox{env: []string{"PATH=/usr/bin", "PIP_CONFIG_FILE=" + os.DevNull, "HOME=" + t.TempDir()}}}
 	index, err := s.pipDefault()
 	check(t, err)
 	if !strings.HasPrefix(index, "https://") || !strings.HasSuffix(index, "/simple") {
@@ -59,7 +59,7 @@ func TestCargoDefault(t *testing.T) {
 	bin := t.TempDir()
 	script := "#!/bin/sh\nexec curl -s --proxy \"$CARGO_HTTP_PROXY\" https://index.test/config.json\n"
 	check(t, os.WriteFile(bin+"/cargo", []byte(script), 0o755))
-	s := search{host: host{env: []string{"PATH=" + bin + ":/usr/bin"}}}
+	s := search{host: toolbox{env: []string{"PATH=" + bin + ":/usr/bin"}}}
 	index, err := s.cargoDefault()
 	if want := "sparse+https://index.test:443/"; index != want {
 		t.Errorf("got %q, %v; want %q", index, err, want)

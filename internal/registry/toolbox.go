@@ -15,15 +15,15 @@ import (
 
 const toolPatience = 30 * time.Second
 
-// host runs the host's tools. The project is the adversary's, so nothing there
+// toolbox runs the host's tools. The project is the adversary's, so nothing there
 // may be run or read: not through PATH, a variable or a link.
-type host struct {
+type toolbox struct {
 	project, home string
 	env           []string
 }
 
-func newHost(project, home string) host {
-	h := host{home: home}
+func newToolbox(project, home string) toolbox {
+	h := toolbox{home: home}
 	// A directory that holds the home is never a project.
 	if project = files.Real(project); filepath.IsAbs(project) && !files.Within(files.Real(home), project) {
 		h.project = project
@@ -44,12 +44,12 @@ func newHost(project, home string) host {
 }
 
 // inProject reports whether an absolute path lies in the project or passes through it.
-func (h host) inProject(path string) bool {
+func (h toolbox) inProject(path string) bool {
 	const maxLinks = 40
 	return h.project != "" && filepath.IsAbs(path) && h.passes(filepath.Clean(path), maxLinks)
 }
 
-func (h host) passes(path string, links int) bool {
+func (h toolbox) passes(path string, links int) bool {
 	if path == "/" || links == 0 {
 		return links == 0
 	}
@@ -64,7 +64,7 @@ func (h host) passes(path string, links int) bool {
 	return err == nil && h.passes(filepath.Clean(target), links-1)
 }
 
-func (h host) getenv(name string) string {
+func (h toolbox) getenv(name string) string {
 	for _, entry := range h.env {
 		if value, ok := strings.CutPrefix(entry, name+"="); ok {
 			return value
@@ -74,7 +74,7 @@ func (h host) getenv(name string) string {
 }
 
 // trust refuses a tool's configuration files if a sandbox could have written one.
-func (h host) trust(paths ...string) error {
+func (h toolbox) trust(paths ...string) error {
 	if i := slices.IndexFunc(paths, h.inProject); i >= 0 {
 		return fmt.Errorf("%s leads into the project, which may not change a preset", paths[i])
 	}
@@ -83,7 +83,7 @@ func (h host) trust(paths ...string) error {
 
 // run returns the output of a tool, with more variables. What the tool says on
 // failure is left out, since it may quote a credential.
-func (h host) run(env []string, tool string, args ...string) (string, error) {
+func (h toolbox) run(env []string, tool string, args ...string) (string, error) {
 	for _, dir := range filepath.SplitList(h.getenv("PATH")) {
 		path, err := exec.LookPath(filepath.Join(dir, tool))
 		if err != nil || h.inProject(path) {
@@ -94,7 +94,7 @@ func (h host) run(env []string, tool string, args ...string) (string, error) {
 	return "", fmt.Errorf("the host has no %s: %w", tool, exec.ErrNotFound)
 }
 
-func (h host) output(path string, args, env []string) (string, error) {
+func (h toolbox) output(path string, args, env []string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), toolPatience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, path, args...)
