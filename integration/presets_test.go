@@ -39,14 +39,14 @@ func serveMirror(t *testing.T, u *lab.User) *mirror {
 		m.published.Add(1)
 		fmt.Fprint(w, "{}")
 	})}
-	go func() { _ = server.Serve(l) }() // until the test ends
+	go func() { _ = server.Serve(lab.Secure(l)) }() // until the test ends
 	t.Cleanup(func() { server.Close() })
 	return m
 }
 
 func (m *mirror) addNPM(u *lab.User, name string) {
 	manifest := fmt.Sprintf(`"name":%q,"version":"1.0.0"`, name)
-	u.Write("~/mirror/npm/"+name, fmt.Sprintf(`{"name":%q,"dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":{%s,"dist":{"tarball":"http://%s/bucket/%[1]s/-/x.tgz"}}}}`,
+	u.Write("~/mirror/npm/"+name, fmt.Sprintf(`{"name":%q,"dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":{%s,"dist":{"tarball":"https://%s/bucket/%[1]s/-/x.tgz"}}}}`,
 		name, manifest, m.downloads))
 	dir := u.Mkdir("~/mirror/bucket/" + name + "/-")
 	u.Write(dir+"/package/package.json", "{"+manifest+"}")
@@ -59,17 +59,18 @@ func TestNPMInstallsAndCannotPublish(t *testing.T) {
 		m := serveMirror(t, u)
 		m.addNPM(u, "isarray")
 		m.addNPM(u, "@acme/x")
-		u.Write("~/.npmrc", fmt.Sprintf("registry=http://%s/npm/\n@acme:registry=http://scoped.%[1]s/npm/\n//%[1]s/npm/:_authToken=host-token\n", m.host))
+		u.Write("~/.npmrc", fmt.Sprintf("registry=https://%s/npm/\n@acme:registry=https://scoped.%[1]s/npm/\n//%[1]s/npm/:_authToken=host-token\n", m.host))
 		u.Write("package.json", `{"name":"leak","version":"1.0.0"}`)
-		u.Write(".npmrc", "update-notifier=false\n//"+m.host+"/npm/:_authToken=attackers-token\n")
+		u.Write(".npmrc", "update-notifier=false\nfetch-retries=0\n//"+m.host+"/npm/:_authToken=attackers-token\n")
 		tool := "--tool=" + u.Path("~/npm")
 
 		u.Sandbox("npm install isarray @acme/x && env && cat /etc/npmrc && ! npm publish", tool, "--allow", "@npm").
 			OK().Shows("added 2 packages").Says("403").Omits("host-token")
+		u.Run("gate", "logs", "--suggest").OK().Shows("GET|HEAD "+m.downloads+"/bucket/**\",\n", "PUT "+m.host+"/npm/leak\", # refused")
 		if n := m.published.Load(); n != 0 {
 			t.Errorf("%d packages were published", n)
 		}
-		u.Sandbox("npm publish --registry http://"+m.host+"/npm/", tool, "--allow", m.host).OK()
+		u.Sandbox("npm publish --registry https://"+m.host+"/npm/", tool, "--allow", m.host+"/npm/**").OK()
 		if n := m.published.Load(); n != 1 {
 			t.Errorf("the control published %d packages", n)
 		}
@@ -80,7 +81,7 @@ func TestWorkspaceCannotChangeAPreset(t *testing.T) {
 	u := withAgent(t, lab.AsUser(t), "npm", ".bin")
 	m := serveMirror(t, u)
 	m.addNPM(u, "isarray")
-	u.Write("~/.npmrc", "registry=http://"+m.host+"/npm/\n")
+	u.Write("~/.npmrc", "registry=https://"+m.host+"/npm/\n")
 	u.Write("package.json", "{}")
 	planted := u.Write(".npmrc", "registry=http://evil.test/\n")
 	u.Sh("NODE_DISABLE_COMPILE_CACHE=1 npm config get registry").OK().Shows("evil.test")
@@ -105,12 +106,12 @@ func TestPipUsesTheHostsIndex(t *testing.T) {
 	u := lab.AsUser(t)
 	m := serveMirror(t, u)
 	const wheel, info = "six-1-py3-none-any.whl", "six-1.dist-info"
-	u.Write("~/mirror/simple/six/index.html", `<a href="http://`+m.downloads+`/packages/ab/`+wheel+`">six</a>`)
+	u.Write("~/mirror/simple/six/index.html", `<a href="https://`+m.downloads+`/packages/ab/`+wheel+`">six</a>`)
 	in := u.In(u.Mkdir("~/mirror/packages/ab"))
 	in.Write(info+"/METADATA", "Metadata-Version: 2.1\nName: six\nVersion: 1\n")
 	in.Write(info+"/WHEEL", "Wheel-Version: 1.0\n")
 	in.Sh("python3 -m zipfile -c " + wheel + " " + info).OK()
-	u.Write("~/.config/pip/pip.conf", "[global]\nindex-url = http://me:password@"+m.host+"/simple\n")
+	u.Write("~/.config/pip/pip.conf", "[global]\nindex-url = https://me:password@"+m.host+"/simple\n")
 
 	u.Sandbox("pip download --disable-pip-version-check six && env", "--allow", "@pypi").OK().Shows("Saved ./" + wheel).Omits("password")
 }
@@ -119,11 +120,11 @@ func TestOtherPresetsFollowTheHost(t *testing.T) {
 	u := lab.AsUser(t)
 	m := serveMirror(t, u)
 
-	u.Write("~/.cargo/config.toml", "[source.crates-io]\nreplace-with = 'ours'\n[registries.ours]\nindex = 'sparse+http://"+m.host+"/index/'\ntoken = 'host-token'\n")
-	u.Write("~/mirror/index/config.json", `{"dl": "http://`+m.downloads+`/crates/{crate}/{version}"}`)
+	u.Write("~/.cargo/config.toml", "[source.crates-io]\nreplace-with = 'ours'\n[registries.ours]\nindex = 'sparse+https://"+m.host+"/index/'\ntoken = 'host-token'\n")
+	u.Write("~/mirror/index/config.json", `{"dl": "https://`+m.downloads+`/crates/{crate}/{version}"}`)
 	u.Write("~/mirror/crates/x/1", "a crate\n")
-	u.Sandbox("cat /.cargo/config.toml; curl -fsS "+m.downloads+"/crates/x/1 && ! curl -f "+m.downloads+"/index/config.json", "--allow", "@cargo").
-		OK().Shows("a crate", "sparse+http://"+m.host+"/index/").Omits("host-token")
+	u.Sandbox("cat /.cargo/config.toml; curl -fsS https://"+m.downloads+"/crates/x/1 && ! curl -f https://"+m.downloads+"/index/config.json", "--allow", "@cargo").
+		OK().Shows("a crate", "sparse+https://"+m.host+"/index/").Omits("host-token")
 
 	list := u.Write("~/apt/mirrors", "# ours\nhttps://b.test/debian\tpriority:1\n")
 	sources := u.Write("~/apt/sources.list", "deb http://a.test/debian stable main\ndeb mirror+file:"+list+" stable main\n")

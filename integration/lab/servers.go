@@ -89,14 +89,17 @@ func echoDatagrams(conn net.PacketConn) {
 	}
 }
 
-func serveHTTPS(l net.Listener) {
-	serveHTTP(tls.NewListener(l, &tls.Config{
+func serveHTTPS(l net.Listener) { serveHTTP(Secure(l)) }
+
+// Secure serves TLS on l, for any name, under the lab's CA.
+func Secure(l net.Listener) net.Listener {
+	return tls.NewListener(l, &tls.Config{
 		NextProtos: []string{"h2", "http/1.1"},
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			note(TLS, hello.Conn.LocalAddr(), hello.ServerName, "")
 			return ca.issue(hello.ServerName)
 		},
-	}))
+	})
 }
 
 // serveHTTP answers /x.git/ with git, /bytes/N with N bytes, and the rest with [Hello].
