@@ -154,7 +154,7 @@ func TestBridgedKeysAndEndpoints(t *testing.T) {
 		u = withStandIns(u)
 		provide(u, "http://a.test/v1", literalKey)
 		u.Write("~/.pi/agent/auth.json", `{"other": "`+literalKey+`"}`)
-		asPi(u, "curl -fs a.test; printenv PI_BRIDGE_LAB_API_KEY").OK().Prints(lab.Hello("a.test")+literalKey+"\n").Says("agent pi implies", "allow a.test:80")
+		asPi(u, "curl -fs a.test; printenv PI_BRIDGE_LAB_API_KEY").OK().Shows(lab.Hello("a.test")+standIn).Omits(literalKey).Says("agent pi implies", "allow a.test:80")
 		u.Sh("grep -rl " + literalKey + " ~/.local " + u.StateRoot).Prints("")
 		u.Sandbox("env").OK().Omits(literalKey)
 
@@ -167,7 +167,7 @@ func TestBridgedKeysAndEndpoints(t *testing.T) {
 		for _, u := range []*lab.User{u, u.With("LAB_KEY=")} {
 			oneError(t, asPi(u, "echo ran").Exits(ownError).Says("LAB_KEY is unset or empty"))
 		}
-		asPi(u.With("LAB_KEY=k"), "printenv LAB_KEY; curl -fs localhost:"+port+" && ! curl -fs localhost:"+other).OK().Shows("k\n", "hello")
+		asPi(u.With("LAB_KEY=k"), "printenv LAB_KEY; curl -fs localhost:"+port+" && ! curl -fs localhost:"+other).OK().Shows(standIn, "hello")
 		u.Write(piSettings, "{}")
 		asPi(u, "cat "+piModels).OK().Says("provider lab is left out: LAB_KEY").Omits(port)
 	})
@@ -199,7 +199,7 @@ func TestWhatGetsNothingOfPis(t *testing.T) {
 	u.Run("sandbox", "--", "pi", look).OK().Omits(literalKey, "implies").Says("pi follows --")
 	asPi(u, look, "--no-pi-config").OK().Omits(literalKey, "xhigh", "a.test")
 	asPi(u, look, "--thinking", "host", "--pi-dir", u.Mkdir("~/empty")).OK()
-	asPi(u, look).Fails().Shows(literalKey)
+	asPi(u, look).Fails().Shows(standIn)
 }
 
 func TestLinkedPiFilesStayReadOnly(t *testing.T) {

@@ -31,6 +31,8 @@ type report struct {
 	HostPorts []uint16         `json:"hostPorts"`
 	Publish   []spec.Published `json:"publish"`
 	Proxy     spec.Proxy       `json:"upstreamProxy,omitzero"`
+	Secrets   []rule.Secret    `json:"secrets"`
+	CA        []string         `json:"ca"`
 	Limits    spec.Limits      `json:"limits"`
 	Env       []string         `json:"env"`
 	Mounts    []mountReport    `json:"mounts"`
@@ -152,8 +154,8 @@ func newReport(plan *spec.Plan, b agent.Briefing) report {
 	r := report{
 		Door: plan.Door, Profile: plan.Policy.Profile, UID: s.Process.User.UID, Net: n.Mode, Limits: plan.Limits,
 		Allow: list(n.Allow), Deny: list(n.Deny), HostPorts: list(n.HostPorts), Publish: list(n.Publish), Proxy: n.Proxy,
-		Presets: list(plan.Policy.Presets),
-		Env:     []string{}, Hidden: list(s.Linux.MaskedPaths), Warnings: list(slices.Concat(plan.Warnings, b.Warnings)),
+		Presets: list(plan.Policy.Presets), Secrets: list(n.Secrets), CA: list(n.CA),
+		Env: []string{}, Hidden: list(s.Linux.MaskedPaths), Warnings: list(slices.Concat(plan.Warnings, b.Warnings)),
 		Mounts: []mountReport{{Destination: "/", Type: "root", Source: s.Root.Path, Writable: !s.Root.Readonly}},
 	}
 	for _, entry := range s.Process.Env {
@@ -215,6 +217,8 @@ func (r report) print() error {
 		}
 	}
 	rows(row, "host-port", r.HostPorts)
+	rows(row, "secret", r.Secrets)
+	rows(row, "ca", r.CA)
 	rows(row, "publish", r.Publish)
 	if r.Proxy.Address != "" {
 		row("upstream-proxy", r.Proxy)

@@ -1,0 +1,197 @@
+package integration
+
+import (
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/cgi"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	specs "github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/aisb-runtime/aisb-runtime/integration/lab"
+)
+
+const (
+	madeUpToken = "made-up-token-0123456789"
+	standIn     = "aisb-stand-in-"
+)
+
+// serveAt serves h at the lab's web address, with TLS if it is secure, and returns the port.
+func serveAt(t *testing.T, secure bool, h http.HandlerFunc) string {
+	s := &httptest.Server{Config: &http.Server{Handler: h}}
+	lab.Check(t, lab.InServers(func() (err error) {
+		s.Listener, err = net.Listen("tcp", lab.WebAddr+":0")
+		return err
+	}))
+	if secure {
+		s.Listener = lab.Secure(s.Listener)
+	}
+	s.Start()
+	t.Cleanup(s.Close)
+	return portOf(s)
+}
+
+func portOf(s *httptest.Server) string { return s.URL[strings.LastIndex(s.URL, ":")+1:] }
+
+// tellToken says whether a request had the real token, and echoes it in a header.
+func tellToken(w http.ResponseWriter, r *http.Request) {
+	_, _ = io.Copy(io.Discard, r.Body) // an early answer would reset the stream
+	w.Header().Set("X-Echo", r.Header.Get("Authorization"))
+	if to := r.URL.Query().Get("to"); to != "" {
+		http.Redirect(w, r, to, http.StatusFound)
+		return
+	}
+	fmt.Fprintln(w, "real:", strings.Contains(fmt.Sprint(r.Header), madeUpToken))
+}
+
+func TestGitPushesOnlyWhereItMay(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		root := t.TempDir()
+		host := lab.AsRoot(t)
+		host.Sh("cd " + root + "; for r in acme other; do git init -q --bare -b main $r/x.git; done").OK()
+		backend := &cgi.Handler{
+			Path: "/usr/bin/git", Args: []string{"http-backend"},
+			Env: []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=me"},
+		}
+		git := "git.test:" + serveAt(t, true, func(w http.ResponseWriter, r *http.Request) {
+			if _, password, _ := r.BasicAuth(); password != madeUpToken {
+				w.Header().Set("WWW-Authenticate", "Basic")
+				w.WriteHeader(http.StatusUnauthorized)
+				return
+			}
+			backend.ServeHTTP(w, r)
+		})
+		u = u.With("TOKEN=" + madeUpToken)
+		url, secret := "https://me:$TOKEN@"+git, "--secret=TOKEN="+git
+		narrow := []string{secret, "--allow", git + "/acme/**"}
+		u.Sandbox("git init -qb main && git -c user.name=a -c user.email=a@a.test commit -q --allow-empty -m first && "+
+			"git push -q "+url+"/acme/x.git main && git clone -q "+url+"/acme/x.git /tmp/c && git -C /tmp/c log --format=%s", narrow...).OK().Prints("first\n")
+		push := "git push -q " + url + "/other/x.git main"
+		u.Sandbox(push, narrow...).Fails().Says("403", "allow only "+git+"/acme/**")
+		host.Sh("git -C " + root + "/other/x.git for-each-ref").OK().Prints("")
+		u.Sandbox(push, secret, "--allow", git).OK()
+	})
+}
+
+func TestSecretStaysOutside(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		port := serveAt(t, true, tellToken)
+		a, b, c := "a.test:"+port, "b.test:"+port, "c.test:"+port
+		background(t, u.With("TOKEN="+madeUpToken), "box", append(allow(a, "GET "+b, c), "--secret", "TOKEN="+a, "--env", "TOKEN")...)
+		sh := func(script string) lab.Result { return u.Run("exec", "box", "sh", "-c", script).Omits(madeUpToken) }
+		const curl = `curl -sSi --location-trusted -H "Authorization: Bearer $TOKEN" `
+		sh(curl+"https://"+a).OK().Shows("HTTP/2 200", "real: true", "Bearer "+standIn)
+		sh(curl+"https://"+b).Shows("403", "stand-in of the secret TOKEN")
+		sh(curl+"http://"+a).Shows("403", "stand-in of the secret TOKEN")
+		sh(curl+"https://"+a+"/?to=https://"+c).OK().Shows("302", "real: false")
+		sh(curl+"-H 'Host: c.test' https://"+a).Shows("403", "its Host")
+		sh("cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline $SSL_CERT_FILE; grep -r made-up ~").Shows(standIn).Omits("PRIVATE KEY")
+		u.Run("gate", "logs", "box").OK().Shows("deny request GET "+b).Omits(madeUpToken, "?to=")
+		u.Run("inspect", "box").OK().Shows("TOKEN=https://" + a).Omits(madeUpToken)
+		u.Sh("grep -rls " + madeUpToken + " ~/.local " + u.StateRoot).Prints("")
+
+		// An open host at the same address is no way around the rules of b.test.
+		sh("curl -sS -d x --connect-to " + b + ":" + c + " https://" + b).Fails()
+		u.Run("gate", "logs", "box").Shows("rules would not be applied")
+		sh("curl -sS -d x https://" + c).OK()
+	})
+}
+
+func TestClientsTrustTheSandboxCA(t *testing.T) {
+	u := withAgent(t, lab.AsUser(t), "pi", ".bin")
+	const url = "https://a.test/@s%2fp"
+	u.Sandbox(`set -e; curl -sS `+url+`; env -i curl -sS `+url+`
+		/usr/bin/python3 -c 'import urllib.request as r; print(r.urlopen("`+url+`").read().decode(), end="")'
+		node -e 'fetch("`+url+`").then(r => r.text()).then(t => process.stdout.write(t))'`,
+		"--allow", "GET a.test/@s%2fp", "--tool", u.Path("~/pi")).OK().Prints(strings.Repeat(lab.Hello("a.test"), 4))
+	for _, e := range lab.Seen().Of(lab.HTTP) {
+		if e.URI != "/@s%2fp" {
+			t.Errorf("the path arrived as %s", e.URI)
+		}
+	}
+}
+
+func TestCompanyCA(t *testing.T) {
+	var requests atomic.Int32
+	s := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		requests.Add(1)
+		tellToken(w, r)
+	}))
+	defer s.Close()
+	u := lab.AsUser(t).With("TOKEN=" + madeUpToken)
+	ca := u.Write("~/ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw})))
+	script := `curl -sS -H "X-Api-Key: $TOKEN" ` + s.URL + " https://a.test"
+	flags := append(allow("a.test"), "--host-port", portOf(s), "--secret", "TOKEN="+s.URL)
+	if u.Sandbox(script, flags...).Shows("unknown authority", "--ca"); requests.Load() != 0 {
+		t.Error("a server with a wrong certificate got a request")
+	}
+	u.Sandbox(script, append(flags, "--ca", ca)...).OK().Prints("real: true\n" + lab.Hello("a.test"))
+	u.Sandbox(script, "--allow", "a.test", "--host-port", portOf(s), "--ca", ca).OK().Prints("real: false\n" + lab.Hello("a.test"))
+	oneError(t, u.Sandbox("true", "--ca", u.Write("empty", "")).Exits(ownError).Says("no certificate"))
+}
+
+func TestSecretsThatCannotWork(t *testing.T) {
+	u := lab.AsUser(t)
+	for want, flags := range map[string][]string{
+		"has no value":   {"--secret", "T=a.test", "--allow", "a.test"},
+		"no rule allows": {"--secret", "T=" + madeUpToken},
+		"NAME=HOST":      {"--secret", "T=*." + madeUpToken},
+		"needs a gate":   {"--secret", "T=a.test", "--net", "full"},
+		"--host-port 9":  {"--secret", "T=localhost:9"},
+	} {
+		oneError(t, u.Sandbox("echo ran", flags...).Exits(ownError).Says(want).Omits(madeUpToken))
+	}
+	for _, key := range []string{"secret", "ca"} {
+		u.Run("run", u.Bundle("echo ran", lab.Annotate("aisb."+key, "T=a.test"))).Fails().Prints("").Says("aisb." + key)
+	}
+}
+
+func TestAgentKeysAreSecrets(t *testing.T) {
+	u := withStandIns(lab.AsUser(t))
+	server := httptest.NewServer(http.HandlerFunc(tellToken))
+	defer server.Close()
+	port := portOf(server)
+	for name, prefix := range map[string]string{"claude": "ANTHROPIC", "codex": "OPENAI"} {
+		key, base := prefix+"_API_KEY", prefix+"_BASE_URL"
+		u := u.With(key + "=" + madeUpToken)
+		u.Run("sandbox", name, "env").OK().Shows(key + "=" + standIn).Omits(madeUpToken).Says("secret " + key + "=https://api.")
+		u = u.With(base + "=" + server.URL)
+		u.Run("sandbox", name, "env").OK().Omits(key)
+		u.Run("sandbox", "--env", base, "--host-port", port, name, `curl -sS -H "X-Api-Key: $`+key+`" $`+base).OK().Prints("real: true\n")
+	}
+}
+
+func TestPodMembersShareSecrets(t *testing.T) {
+	u := lab.AsRoot(t)
+	u.Write("~/.config/aisb/config.toml", "[profile.ci]\nselectable = true\nallow = ['a.test']\nsecret = ['TOKEN=a.test']\n")
+	file := u.Write("~/.config/aisb/secrets/TOKEN", madeUpToken+"\n")
+	profile := lab.Annotate("aisb.profile", "ci")
+	u.Run("run", u.Bundle("true", profile)).Fails().Says("chmod 600")
+	lab.Check(t, os.Chmod(file, 0o600))
+	u.Run("run", u.Bundle("echo $TOKEN", profile)).OK().Shows(standIn)
+
+	create(t, u, "first", u.Bundle(idle, profile))
+	u.Run("start", "first").OK()
+	const show = "echo $TOKEN; tail -n 12 $SSL_CERT_FILE"
+	// An engine's exec names every variable itself.
+	process, err := json.Marshal(specs.Process{Args: []string{"/bin/sh", "-c", show}, Cwd: "/", Env: []string{"PATH=/bin"}})
+	lab.Check(t, err)
+	want := u.Run("exec", "--process", u.Write("process.json", string(process)), "first").OK().Shows(standIn, "CERTIFICATE").Stdout
+	inPod := func(s *specs.Spec) {
+		for i, ns := range s.Linux.Namespaces {
+			if ns.Type == specs.NetworkNamespace {
+				s.Linux.Namespaces[i].Path = fmt.Sprintf("/proc/%d/ns/net", stateOf(u, "first").Pid)
+			}
+		}
+	}
+	u.Run("run", u.Bundle(show, inPod, profile)).OK().Prints(want)
+	u.Run("run", u.Bundle(show, inPod)).OK().Prints(want)
+}
