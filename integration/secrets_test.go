@@ -10,6 +10,7 @@ import (
 	"net/http/cgi"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -116,6 +117,25 @@ func TestClientsTrustTheSandboxCA(t *testing.T) {
 		if e.URI != "/@s%2fp" {
 			t.Errorf("the path arrived as %s", e.URI)
 		}
+	}
+}
+
+func TestPathRuleOnTheHostsAddress(t *testing.T) {
+	u := lab.AsUser(t)
+	host := lab.HostAddr + ":" + lab.ServeOnHost(t, lab.HostAddr)
+	// The prefix does not open the host's own address, so it must not lift the path rule.
+	u.Sandbox("curl -sS "+host+"/open "+host+"/closed", allow("192.0.2.0/24:*", host+"/open")...).
+		Shows(lab.Hello(host), "/closed: the rules for this host allow only")
+}
+
+func TestGoTrustsTheSandboxCA(t *testing.T) {
+	goroot, err := exec.Command("go", "env", "GOROOT").Output()
+	lab.Check(t, err)
+	dir := strings.TrimSpace(string(goroot))
+	// The lab is no module proxy, so it is the arrival of the request that counts.
+	r := lab.AsRoot(t).Sandbox("GOPROXY=https://a.test "+dir+"/bin/go list -m -versions x.test/m", "--allow", "GET a.test", "--tool", dir)
+	if len(lab.Seen().Of(lab.HTTP)) == 0 {
+		t.Errorf("no request arrived from %v", r)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/intercept"
@@ -17,8 +18,28 @@ var errNoInspector = errors.New("a method or path rule needs the sandbox's CA, a
 
 // hasRequestRules reports whether the policy judges each request to t.
 func (g *Gate) hasRequestRules(t rule.Target) bool {
-	// The host's addresses are left out: they only refuse, which admit has done.
-	return !t.IsLoopback() && g.policy.Load().Inspects(t, nil)
+	host, err := g.hostAddrsFor(t)
+	return !t.IsLoopback() && (err != nil || g.policy.Load().Inspects(t, host))
+}
+
+// hostAddrsFor returns the host's addresses if they bear on which rule admits t:
+// a prefix does not open one of them, so a narrower rule may be all that does.
+func (g *Gate) hostAddrsFor(t rule.Target) ([]netip.Addr, error) {
+	if t.Name != "" {
+		return nil, nil
+	}
+	return g.hostAddrs.get()
+}
+
+func (g *Gate) judgeRequest(t rule.Target, method, path string) rule.Decision {
+	if t.IsLoopback() {
+		return rule.Decision{Allowed: true} // a host port has no rules
+	}
+	host, err := g.hostAddrsFor(t)
+	if err != nil {
+		return rule.Decision{Reason: err.Error()}
+	}
+	return g.policy.Load().Request(t, host, method, path)
 }
 
 // inspect serves a client whose requests are each judged or given a secret.
@@ -32,11 +53,7 @@ func (g *Gate) inspect(client *relay.Conn, r *route) {
 	g.inspector.Serve(client.Stream(), intercept.Route{
 		Target: r.target, Record: g.record,
 		Judge: func(method, path string) gatelog.Entry {
-			d := rule.Decision{Allowed: true} // a host port has no rules
-			if r.entry.Kind != gatelog.HostPort {
-				d = g.policy.Load().Request(r.target, nil, method, path)
-			}
-			return newEntry(gatelog.Request, r.target, d)
+			return newEntry(gatelog.Request, r.target, g.judgeRequest(r.target, method, path))
 		},
 		Dial: func(ctx context.Context) (net.Conn, error) {
 			attempt := *r // requests dial side by side

@@ -95,7 +95,10 @@ func TestStreamsBothWaysAndPassesAnAbort(t *testing.T) {
 			panic(http.ErrAbortHandler)
 		})
 		body, send := io.Pipe()
-		response := must(client.Do(request("POST", "/", body)))
+		response, err := client.Do(request("POST", "/", body))
+		if err != nil {
+			t.Fatal(err)
+		}
 		converse(t, send, response.Body)
 		send.Close()
 		if _, err := io.ReadAll(response.Body); err == nil || (response.ProtoMajor == 2) != h2 {
@@ -116,7 +119,10 @@ func TestOnlyWebSocketUpgrades(t *testing.T) {
 		_, _ = io.Copy(conn, conn)
 	})
 	for protocol, want := range map[string]int{"websocket": 101, "h2c": 200} {
-		response := must(client.Do(request("GET", "/", nil, "Connection", "Upgrade", "Upgrade", protocol, "Key", "stand-in-1")))
+		response, err := client.Do(request("GET", "/", nil, "Connection", "Upgrade", "Upgrade", protocol, "Key", "stand-in-1"))
+		if err != nil {
+			t.Fatal(err)
+		}
 		if response.StatusCode != want || strings.Contains(fmt.Sprint(response.Header), "made-up") {
 			t.Fatalf("%s: %v", protocol, response)
 		}
@@ -139,7 +145,10 @@ func TestPathsArriveUnchangedAndEchoesAreConcealed(t *testing.T) {
 		for _, path := range []string{"/@s%2fp", "//a//b", "/%7E?a=%zz;b", "/x?"} {
 			r := request("GET", path, nil)
 			r.SetBasicAuth("me", "stand-in-1")
-			response := must(client.Do(r))
+			response, err := client.Do(r)
+			if err != nil {
+				t.Fatal(err)
+			}
 			body := string(must(io.ReadAll(response.Body)))
 			response.Body.Close()
 			if body != path+" made-up-value" || response.Header.Get("Echo") != r.Header.Get("Authorization") || response.Trailer.Get("Late") != "stand-in-1" {
@@ -173,7 +182,10 @@ func BenchmarkKeptAlive(b *testing.B) {
 	for range 100 * b.N {
 		for i, client := range []*http.Client{inspected, direct} {
 			start := time.Now()
-			response := must(client.Do(request("GET", "/", nil, "Key", "stand-in-1")))
+			response, err := client.Do(request("GET", "/", nil, "Key", "stand-in-1"))
+			if err != nil {
+				b.Fatal(err)
+			}
 			must(io.Copy(io.Discard, response.Body))
 			response.Body.Close()
 			spent[i] += time.Since(start)
