@@ -42,6 +42,7 @@ test-slow: test-deps runc
 	@hack/deps vm
 	@hack/vm build
 	$(TESTHOST) $(SLOW) -timeout 60m -run TestGuest $(TESTFLAGS) ./integration
+	$(TESTHOST) $(SLOW) -timeout 15m -run TestSlow $(TESTFLAGS) ./integration
 	@hack/agent-deps slow
 	$(TESTHOST) $(SLOW) -timeout 15m -run TestOtherAgents $(TESTFLAGS) ./integration
 	@hack/oci-deps
@@ -56,7 +57,7 @@ runc: have-go
 		"$$($(GO) list -m -f '{{.Path}}@{{.Version}}' github.com/opencontainers/runc)"
 
 bench: test-deps runc
-	LAB_RUNC="$(RUNC)" $(TESTHOST) $(GOBUILD) -run '^$$' -bench . -benchtime 31x $(TESTFLAGS) ./integration
+	LAB_RUNC="$(RUNC)" $(TESTHOST) $(GOBUILD) -run '^$$' -bench . -benchtime 31x $(TESTFLAGS) ./integration ./pkg/netgate/intercept
 	@hack/engine-deps bench
 	$(TESTHOST) $(GOBUILD) -run '^$$' -bench . -benchtime 31x $(TESTFLAGS) ./integration/engines
 

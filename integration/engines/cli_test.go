@@ -112,6 +112,10 @@ func testAllowList(t *testing.T, c cli) {
 	unheard(t, "b.test")
 
 	c.Run("inspect", id).OK().Shows("a.test")
+	c.Run("gate", "allow", id, "a.test:9999").OK()
+	c.do("exec %s %s a.test:9999", id, fetch).OK()
+	c.Run("gate", "deny", id, "a.test").OK()
+	c.do("exec %s %s a.test", id, fetch).Exits(1)
 	c.Run("gate", "logs", id).OK().Shows("a.test", "b.test")
 	c.removeAll()
 	c.Run("gate", "logs", id).OK().Shows("b.test")
@@ -229,14 +233,17 @@ func testDeadGate(t *testing.T, c cli) {
 func testRefusals(_ *testing.T, c cli) {
 	socket := c.Path("docker.sock")
 	c.Sh(`python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind("docker.sock")'`).OK()
-	for flags, reason := range map[string]string{
+	refusals := map[string]string{
 		"--network host":                         "network namespace",
 		"--pid host":                             "pid namespace",
-		"--ipc host":                             "ipc namespace",
 		"--uts host":                             "uts namespace",
 		"--cap-add NET_ADMIN":                    "NET_ADMIN",
 		"-v " + socket + ":/var/run/docker.sock": "docker.sock",
-	} {
+	}
+	if !c.Rootless() { // rootless podman needs a /dev/mqueue for it, which the test host may lack
+		refusals["--ipc host"] = "ipc namespace"
+	}
+	for flags, reason := range refusals {
 		c.run(runc+flags, "echo ran").OK().Prints("ran\n")
 		c.run(aisb+flags, "echo ran").Fails().Prints("").Says(reason)
 	}

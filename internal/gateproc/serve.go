@@ -34,12 +34,24 @@ func Serve() error {
 	if gate.Log, err = os.OpenFile(c.Log, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err != nil {
 		return err
 	}
+	if gate.Inspector, err = c.Inspection.inspector(c.Network, c.Lease); err != nil {
+		return err
+	}
 	sockets, err := fence.Raise(netns, fence.Options{
 		Shared: c.Network.Shared, HostPorts: c.Network.HostPorts, LoopbackDNS: c.Network.LoopbackDNS,
 	})
 	if err != nil {
 		return err
 	}
+	published, err := publish(c.Network.Publish, netns)
+	if err != nil {
+		return err
+	}
+	control, err := listenControl(c.Lease)
+	if err != nil {
+		return err
+	}
+	gate.Upstream.Credentials = c.ProxyCredentials
 	netns.Close()
 	var keep confine.Capabilities
 	if c.Network.Shared {
@@ -53,7 +65,11 @@ func Serve() error {
 	}
 
 	done := make(chan error, 2)
-	go func() { done <- netgate.New(gate).Serve(sockets) }()
+	g := netgate.New(gate)
+	defer g.Flush()
+	go serveControl(control, g)
+	published.serve(g, done)
+	go func() { done <- g.Serve(sockets) }()
 	go func() { done <- lockByte(lease, byteMembers, unix.F_WRLCK) }()
 	return <-done
 }

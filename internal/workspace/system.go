@@ -81,15 +81,18 @@ func (w *Workspace) Furnish() error {
 			return err
 		}
 	}
-	err := errors.Join(os.RemoveAll(w.Rootfs), w.mkdir(filepath.Join(w.Rootfs, "etc")))
+	err := os.RemoveAll(w.Rootfs)
 	for name, content := range generated {
-		path := filepath.Join(w.Rootfs, "etc", name)
-		err = errors.Join(err, os.WriteFile(path, []byte(content), 0o644), w.hand(path))
+		err = errors.Join(err, w.write("/etc/"+name, content))
 	}
 	for _, source := range w.copies {
-		path := filepath.Join(w.Rootfs, source)
 		content, readErr := os.ReadFile(source)
-		err = errors.Join(err, readErr, w.mkdir(filepath.Dir(path)), os.WriteFile(path, content, 0o644), w.hand(path))
+		err = errors.Join(err, readErr, w.write(source, string(content)))
+	}
+	for _, preset := range w.Policy.AllowedPresets() {
+		for path, content := range preset.Files {
+			err = errors.Join(err, w.write(path, content))
+		}
 	}
 	for path, target := range w.links {
 		path = filepath.Join(w.Rootfs, path)
@@ -99,6 +102,12 @@ func (w *Workspace) Furnish() error {
 		return fmt.Errorf("generate the sandbox's root: %w", err)
 	}
 	return w.enterHome()
+}
+
+// write makes a file in the generated root.
+func (w *Workspace) write(path, content string) error {
+	path = filepath.Join(w.Rootfs, path)
+	return errors.Join(w.mkdir(filepath.Dir(path)), os.WriteFile(path, []byte(content), 0o644), w.hand(path))
 }
 
 // mkdir makes a directory and its parents in the generated root.

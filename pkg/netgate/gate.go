@@ -14,18 +14,21 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/dns"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/fence"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/intercept"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 	"golang.org/x/sys/unix"
 )
 
 const (
 	maxConnections = 8192
+	tooMany        = "too many connections are open already"
 	acceptPause    = 20 * time.Millisecond
 )
 
@@ -43,17 +46,36 @@ type Config struct {
 	// Mark is the SO_MARK of every socket that the gate dials with. A mark other
 	// than 0 means that the gate shares an engine's namespace with the container.
 	Mark uint32
+	// Upstream is the proxy to connect through, if any.
+	Upstream Upstream
+	// ByAddress answers every lookup with the real addresses, and judges a
+	// connection by its address alone: one that a rule names, or that an allowed
+	// name was answered with. No byte of a connection is read.
+	ByAddress bool
+	// Inspector opens the connections to hosts with a secret, or with a method
+	// or path rule. Without one, those of the second kind are refused.
+	Inspector *intercept.Inspector
 	// Log receives the decisions. It is opened with O_APPEND, or nil.
 	Log *os.File
 }
 
 // Gate judges and relays the traffic of one network namespace.
 type Gate struct {
-	policy    *rule.Policy
+	changing sync.Mutex // guards rules
+	rules    Rules
+	policy   atomic.Pointer[rule.Policy]
+	flows    flows
+
 	hostPorts []uint16
 	hostAddrs hostAddrs
 	shared    bool
 
+	byAddress bool
+	answered  answered
+	upstream  Upstream
+	proxied   func(rule.Target) bool
+
+	inspector *intercept.Inspector
 	dialer    *net.Dialer
 	resolver  *dns.Resolver
 	synthetic *dns.Table
@@ -67,7 +89,12 @@ type Gate struct {
 // New returns a gate. The files in c stay the caller's to close.
 func New(c Config) *Gate {
 	g := &Gate{
-		policy:    rule.NewPolicy(c.Allow, c.Deny),
+		rules:     Rules{c.Allow, c.Deny},
+		flows:     flows{open: make(map[*flow]bool)},
+		byAddress: c.ByAddress,
+		upstream:  c.Upstream,
+		proxied:   c.Upstream.selector(),
+		inspector: c.Inspector,
 		hostPorts: c.HostPorts,
 		hostAddrs: hostAddrs{fixed: c.HostAddrs},
 		shared:    c.Mark != 0,
@@ -75,10 +102,14 @@ func New(c Config) *Gate {
 		synthetic: dns.NewTable(fence.Synthetic),
 		log:       gatelog.NewWriter(c.Log),
 	}
+	g.policy.Store(rule.NewPolicy(c.Allow, c.Deny))
 	g.resolver = dns.NewResolver(dns.Uplink{
 		ResolvConf: c.ResolvConf, Hosts: c.Hosts, Dial: g.dialer.DialContext, Shared: g.shared,
 	})
 	g.dns = dns.Server{Admit: g.admitLookup, Upstream: g.resolver}
+	if c.ByAddress {
+		g.dns.Open = g.openLookup
+	}
 	return g
 }
 
@@ -91,8 +122,9 @@ func (g *Gate) Serve(s *fence.Sockets) error {
 	}
 	listeners := slices.Concat(s.TCP, s.HostPorts)
 	failed := make(chan error, len(listeners)+len(s.Resolvers()))
+	handle := func(conn *net.TCPConn) { g.handle(conn, conn.LocalAddr().(*net.TCPAddr).AddrPort()) }
 	for _, l := range listeners {
-		go func() { failed <- g.accept(l) }()
+		go func() { failed <- accept(l, handle) }()
 	}
 	for _, c := range s.Resolvers() {
 		go func() { failed <- g.dns.ServeUDP(c) }()
@@ -100,12 +132,12 @@ func (g *Gate) Serve(s *fence.Sockets) error {
 	return <-failed
 }
 
-func (g *Gate) accept(l *net.TCPListener) error {
+func accept(l *net.TCPListener, handle func(*net.TCPConn)) error {
 	for {
 		conn, err := l.AcceptTCP()
 		switch {
 		case err == nil:
-			go g.handle(conn, conn.LocalAddr().(*net.TCPAddr).AddrPort())
+			go handle(conn)
 		case isShortage(err):
 			time.Sleep(acceptPause) // the client waits in the backlog
 		default:
@@ -124,7 +156,7 @@ func isShortage(err error) bool {
 func (g *Gate) Check(ctx context.Context, t rule.Target) gatelog.Entry {
 	r := g.admit(t)
 	if r.entry.Allowed() {
-		g.resolve(ctx, r)
+		g.locate(ctx, r)
 	}
 	return r.entry
 }

@@ -30,6 +30,7 @@ const (
 // watch judges the host names in what one client sends.
 type watch struct {
 	gate    *Gate
+	flow    *flow
 	client  *relay.Conn
 	target  rule.Target
 	dialled netip.Addr // as the client knows the target
@@ -128,12 +129,16 @@ func (w *watch) judge(stated rule.Target) error {
 	if !d.Allowed && stated.Port != 0 {
 		t, d = stated, w.gate.judge(stated)
 	}
+	if d.Allowed && (w.gate.hasRequestRules(t) || w.gate.hasRequestRules(stated)) {
+		d = rule.Decision{Reason: "its method and path rules would not be applied"}
+	}
 	if !d.Allowed {
 		d.Reason += ", on a connection to " + w.target.String()
 		return w.refuse(t, d)
 	}
 	if t != w.logged {
 		w.logged = t
+		w.flow.claim(t)
 		w.gate.record(newEntry(w.kind(), t, d))
 	}
 	return nil

@@ -47,6 +47,10 @@ const (
 	toDecline        = "to turn it on"
 )
 
+// ExtraArgs is the variable that holds more flags for a sandbox. Its reader
+// passes them as [Sources.Flags].
+const ExtraArgs = variablePrefix + "EXTRA_ARGS"
+
 // Keys returns the policy table.
 func Keys() []Key { return slices.Clone(keys) }
 
@@ -57,18 +61,37 @@ var keys = []Key{{
 	Tenant: "to tighten it", admit: admitNet,
 }, {
 	Name: "allow", Arg: "RULE", List: true,
-	Help:   "a host or address that may be reached, such as example.com, *.example.com:22 or 192.0.2.0/24:443",
-	set:    many(func(p *Policy) *[]rule.Rule { return &p.Allow }, rule.Parse),
+	Help:   "a host or address that may be reached, such as example.com, *.example.com:22, 192.0.2.0/24:443 or the preset @npm",
+	set:    ruleOrPreset("allow"),
 	Tenant: "within the ceiling", admit: admitAllow,
 }, {
 	Name: "deny", Arg: "RULE", List: true,
 	Help:   "a host or address that may not be reached, whatever allows it",
-	set:    many(func(p *Policy) *[]rule.Rule { return &p.Deny }, rule.Parse),
+	set:    ruleOrPreset("deny"),
 	Tenant: "yes", admit: admitDeny,
 }, {
 	Name: "host-port", Arg: "PORT", List: true,
 	Help: "a port of the host's loopback, made reachable as localhost:PORT",
 	set:  many(func(p *Policy) *[]uint16 { return &p.HostPorts }, parsePort),
+}, {
+	Name: "publish", Arg: "[[ADDRESS:]HOSTPORT:]PORT", List: true,
+	Help: "a port of the sandbox's loopback, made reachable on the host's 127.0.0.1, or on ADDRESS",
+	set:  many(func(p *Policy) *[]Published { return &p.Publish }, parsePublished),
+}, {
+	Name: "upstream-proxy", Arg: "URL", Default: "the caller's HTTPS_PROXY, but not an engine's",
+	Help: "an HTTP proxy for the gate to connect through, except to the hosts in NO_PROXY; or none",
+	set:  one(func(p *Policy) *Proxy { return &p.Proxy }, parseProxy),
+}, {
+	Name: "secret", Arg: "NAME=HOST", List: true,
+	Help: "a variable that holds a stand-in; the gate puts the caller's value in requests to HOST",
+	set:  many(func(p *Policy) *[]rule.Secret { return &p.Secrets }, rule.ParseSecret),
+}, {
+	Name: "ca", Arg: "FILE", List: true,
+	Help: "more roots, in PEM, for the gate and the sandbox to trust",
+	set: func(p *Policy, v value) error {
+		p.CA = append(p.CA, v.abs(v.text))
+		return nil
+	},
 }, {
 	Name: "memory", Arg: "SIZE", Default: "half the RAM",
 	Help:   "the memory limit; swap adds nothing to it",
@@ -153,7 +176,7 @@ var keys = []Key{{
 }, {
 	Name: "ceiling", Arg: "RULE", List: true, BundleOnly: true,
 	Help: "a rule that the allow rules of annotations must stay within",
-	set:  many(func(p *Policy) *[]rule.Rule { return &p.Ceiling }, rule.Parse),
+	set:  ruleOrPreset("ceiling"),
 }, {
 	Name: "uplink", Arg: "FROM", Default: "engine", BundleOnly: true,
 	Help: "where the gate dials from when create makes a new network namespace: engine (that namespace) or host",
@@ -167,6 +190,10 @@ var keys = []Key{{
 		return err
 	},
 }, {
+	Name: "no-gate",
+	Help: "escape hatch: answer every lookup with real addresses, and judge connections by address alone",
+	set:  one(func(p *Policy) *bool { return &p.NoGate }, parseBool),
+}, {
 	Name: "allow-unenforced",
 	Help: "escape hatch: warn about a resource limit that cannot be enforced, and run anyway",
 	set:  one(func(p *Policy) *bool { return &p.AllowUnenforced }, parseBool),
@@ -178,7 +205,6 @@ var keys = []Key{{
 
 // reserved names belong to the interface but do nothing in this version.
 var reserved = []string{
-	"publish", "secret", "upstream-proxy", "ca", "no-gate", "extra-args",
 	"temp", "from", "review", "disk", "image", "read-only", "mask", "record",
 }
 
@@ -198,6 +224,8 @@ func LookupKey(name string, spell func(Key) string) (Key, error) {
 	switch {
 	case IsReserved(name):
 		return Key{}, fmt.Errorf("%s is not supported by this version\nhint: remove it; a key that would do nothing is refused", name)
+	case name == presetKey:
+		return Key{}, errors.New("a preset is defined in the [preset] table of the host's configuration\nhint: to use one, allow it: allow @npm")
 	case name == selectableKey:
 		return Key{}, errors.New("selectable belongs in a [profile.NAME] table of the host's configuration")
 	}

@@ -17,6 +17,16 @@ type Network struct {
 	Allow     []rule.Rule `json:"allow,omitempty"`
 	Deny      []rule.Rule `json:"deny,omitempty"`
 	HostPorts []uint16    `json:"hostPorts,omitempty"`
+	Publish   []Published `json:"publish,omitempty"`
+	Proxy     Proxy       `json:"proxy,omitzero"`
+	// NoGate says that lookups are open, and connections are judged by address.
+	NoGate  bool          `json:"noGate,omitempty"`
+	Secrets []rule.Secret `json:"secrets,omitempty"`
+	// StandIns, which the runtime draws, and SecretValues go by a secret's name.
+	StandIns     map[string]string `json:"standIns,omitempty"`
+	SecretValues map[string]string `json:"-"`
+	// CA lists the files of extra roots.
+	CA []string `json:"ca,omitempty"`
 	// Shared says that the namespace is an engine's. The gate then dials from
 	// that namespace, so it reaches no more than the container could have.
 	Shared bool `json:"shared,omitempty"`
@@ -39,6 +49,18 @@ func (n Network) String() string {
 			text += fmt.Sprintf(", %s %s", []string{"allow", "deny"}[i], strings.Join(names, " "))
 		}
 	}
+	if n.Proxy.Address != "" {
+		text += ", upstream-proxy " + n.Proxy.Address
+	}
+	if n.NoGate {
+		text += ", no-gate"
+	}
+	for _, secret := range n.Secrets {
+		text += ", secret " + secret.String()
+	}
+	for _, file := range n.CA {
+		text += ", ca " + file
+	}
 	return text
 }
 
@@ -46,6 +68,8 @@ func (n Network) String() string {
 func (p Policy) Network() Network {
 	return Network{
 		Mode: p.Mode(), Allow: p.Allow, Deny: p.Deny, HostPorts: p.HostPorts,
+		Publish: p.Publish, Proxy: p.Proxy, NoGate: p.NoGate,
+		Secrets: p.Secrets, SecretValues: p.SecretValues, CA: p.CA,
 		ResolvConf: resolvConf, Hosts: hosts,
 	}
 }
@@ -86,6 +110,19 @@ func (plan *Plan) planNetwork(h Host) error {
 	if i := slices.IndexFunc(n.Allow, isLoopback); i >= 0 && len(n.HostPorts) == 0 {
 		plan.warn("allow %s only lets an allowed name resolve there; for the host's own localhost:PORT, use --host-port PORT", n.Allow[i])
 	}
+	return nil
+}
+
+// checkNoGate announces no-gate, or refuses it where it would do nothing.
+func (plan *Plan) checkNoGate(Host) error {
+	n := plan.Network
+	switch {
+	case !n.NoGate:
+		return nil
+	case !n.Mode.Gated():
+		return fmt.Errorf("net is %s, so no-gate would do nothing\nhint: drop no-gate, or use --net allow", n.Mode)
+	}
+	plan.warn("no-gate: every lookup leaves, and all that shares an address with an allowed name can be reached")
 	return nil
 }
 

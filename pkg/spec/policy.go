@@ -39,11 +39,21 @@ type Policy struct {
 	Allow      []rule.Rule `json:"allow,omitempty"`
 	Deny       []rule.Rule `json:"deny,omitempty"`
 	HostPorts  []uint16    `json:"hostPorts,omitempty"`
+	Publish    []Published `json:"publish,omitempty"`
+	Proxy      Proxy       `json:"proxy,omitzero"`
+	NoGate     bool        `json:"noGate,omitempty"`
 	HostUplink bool        `json:"hostUplink,omitempty"`
 	// Ceiling bounds the rules of annotations. Nil is no ceiling; an empty
 	// one admits no rule.
 	Ceiling []rule.Rule `json:"ceiling,omitzero"`
 	Profile string      `json:"profile,omitempty"`
+	// Presets says which of the rules above came from a preset.
+	Presets []Preset `json:"presets,omitempty"`
+
+	Secrets []rule.Secret `json:"secrets,omitempty"`
+	// SecretValues holds the keys that an agent's defaults made secrets of.
+	SecretValues map[string]string `json:"-"`
+	CA           []string          `json:"ca,omitempty"`
 
 	Limits          Limits `json:"limits"`
 	AllowUnenforced bool   `json:"allowUnenforced,omitempty"`
