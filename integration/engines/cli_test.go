@@ -83,6 +83,7 @@ var commonTests = []cliTest{
 	{"shared namespace", testSharedNamespace},
 	{"dead gate", testDeadGate},
 	{"refusals", testRefusals},
+	{"host-only keys", testHostOnlyKeys},
 	{"keep root", testKeepRoot},
 	{"image environment", testImageEnvironment},
 	{"seeding", testSeeding},

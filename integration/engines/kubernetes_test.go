@@ -42,6 +42,7 @@ func testKubernetes(t *testing.T, root *lab.User, containerdConfig string) {
 		{"exec and signals", testExecAndSignals},
 		{"refusals", testPodRefusals},
 		{"profiles", testPodProfiles},
+		{"secret", testPodSecret},
 		{"manual", func(t *testing.T, k cluster) {
 			followManual(t, k.User, "kubernetes.md", func(string) bool { return true })
 		}},

@@ -26,6 +26,8 @@ var (
 	beyondAnyTenant = []overreach{
 		{"aisb.net", "full", "full"},
 		{"aisb.mount", "/etc:/host", "aisb.mount"},
+		{"aisb.secret", "TOKEN=a.test", "aisb.secret"},
+		{"aisb.no-gate", "true", "aisb.no-gate"},
 		{"aisb.host-port", "22", "aisb.host-port"},
 		{"aisb.insecure-keep-root", "true", "aisb.insecure-keep-root"},
 		{"aisb.allow", "127.0.0.1:80", "127.0.0.1"},
@@ -44,6 +46,7 @@ var annotationTests = []cliTest{
 	{"annotations", testAnnotations},
 	{"profiles", testProfiles},
 	{"host by name", testHostByName},
+	{"secret", testSecret},
 }
 
 func (c cli) refuses(attempts []overreach) {
