@@ -106,6 +106,18 @@ func TestSecretStaysOutside(t *testing.T) {
 	})
 }
 
+func TestFilesOfSecretsAndRootsAreGuarded(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u.Write("~/.config/aisb/secrets/TOKEN", madeUpToken)
+		u.Write("~/.config/other", "shown")
+		u.Sandbox("cat /mnt/other /mnt/aisb/secrets/TOKEN", "--mount", "~/.config:/mnt").Fails().Prints("shown")
+
+		u.Write("ca.pem", lab.CA())
+		u.Sandbox("echo >>ca.pem", "--ca", "ca.pem").Fails().Says("Read-only")
+		u.Sandbox("echo >>ca.pem").OK()
+	})
+}
+
 func TestClientsTrustTheSandboxCA(t *testing.T) {
 	u := withAgent(t, lab.AsUser(t), "pi", ".bin")
 	const url = "https://a.test/@s%2fp"

@@ -15,17 +15,22 @@ import (
 // FirstFile is the descriptor of the first of a command's ExtraFiles.
 const FirstFile = 3
 
-// Start starts cmd's Args as a verb of this binary, with config on its standard
-// input. The process has a session of its own, so a terminal's signals miss it,
-// and none of the caller's stdio, which an engine would wait on.
+// Start starts cmd's Args as a verb of this binary, and sends it config through a
+// pipe, which unlike a file keeps no copy of a secret. The process has a session of
+// its own, so a terminal's signals miss it, and none of the caller's stdio, which
+// an engine would wait on.
 func Start[T any](cmd *exec.Cmd, config T) error {
-	stdin, err := Pack(config)
+	message, err := json.Marshal(config)
+	if err != nil {
+		return err
+	}
+	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return err
 	}
 	defer stdin.Close()
 	cmd.Path, cmd.Args = "/proc/self/exe", append([]string{"aisb-runtime"}, cmd.Args...)
-	cmd.Stdin, cmd.Dir = stdin, "/"
+	cmd.Dir = "/"
 	if cmd.Env == nil {
 		cmd.Env = []string{} // nil would pass on the caller's
 	}
@@ -33,6 +38,7 @@ func Start[T any](cmd *exec.Cmd, config T) error {
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("start the %s: %w", cmd.Args[1], err)
 	}
+	_, _ = stdin.Write(message) // this fails if the process has, which says why
 	return nil
 }
 
@@ -57,7 +63,7 @@ func Pack[T any](config T) (*os.File, error) {
 	return f, nil
 }
 
-// Unpack reads what Pack wrote.
+// Unpack reads what Pack or Start wrote.
 func Unpack[T any](r io.Reader) (config T, err error) {
 	if err = json.NewDecoder(r).Decode(&config); err != nil {
 		err = fmt.Errorf("this command is for the runtime's own use: %w", err)

@@ -12,13 +12,21 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
+// SecretDirs returns the directories of secrets, strongest first.
+func SecretDirs() (dirs []string) {
+	for _, config := range slices.Backward(ConfigFiles()) {
+		dirs = append(dirs, filepath.Join(filepath.Dir(config), "secrets"))
+	}
+	return dirs
+}
+
 // Secret returns the value of a secret: the caller's variable, or else a file of
 // that name beside the host's configuration, for an engine passes no variable.
 func Secret(name string) (string, error) {
 	value := os.Getenv(name)
 	var paths []string
-	for _, config := range slices.Backward(ConfigFiles()) {
-		paths = append(paths, filepath.Join(filepath.Dir(config), "secrets", name))
+	for _, dir := range SecretDirs() {
+		paths = append(paths, filepath.Join(dir, name))
 	}
 	for i := 0; value == "" && i < len(paths); i++ {
 		path := paths[i]

@@ -34,7 +34,7 @@ func (w *Workspace) trusted() []string {
 			paths = append(paths, named)
 		}
 	}
-	return slices.Concat(paths, seed.Links(cmp.Or(w.Policy.PiDir, filepath.Join(w.Host.Home, ".pi/agent"))), w.tools)
+	return slices.Concat(paths, w.Policy.CA, seed.Links(cmp.Or(w.Policy.PiDir, filepath.Join(w.Host.Home, ".pi/agent"))), w.tools)
 }
 
 func realPaths(paths []string) []string {
@@ -53,7 +53,7 @@ func (w *Workspace) protect() error {
 	for _, m := range w.Policy.Mounts {
 		named = append(named, m.Source)
 	}
-	hidden := slices.Concat(private, w.credentials())
+	hidden := slices.Concat(private, w.credentials(), realPaths(host.SecretDirs()))
 	for _, b := range slices.Clone(w.Layout.Binds) {
 		if i := slices.IndexFunc(private, func(dir string) bool { return files.Within(b.Source, dir) }); i >= 0 {
 			return fmt.Errorf("mounting %s is refused: %s is this runtime's own data", b.Source, private[i])
