@@ -121,6 +121,8 @@ func (plan *Plan) checkNoGate(Host) error {
 		return nil
 	case !n.Mode.Gated():
 		return fmt.Errorf("net is %s, so no-gate would do nothing\nhint: drop no-gate, or use --net allow", n.Mode)
+	case n.Inspects():
+		return errors.New("no-gate reads no request, so it cannot enforce a method or path rule\nhint: drop no-gate, or allow whole hosts in place of such rules and presets")
 	}
 	plan.warn("no-gate: every lookup leaves, and all that shares an address with an allowed name can be reached")
 	return nil
