@@ -93,7 +93,8 @@ func fetched(t *testing.T, u *lab.User, name, script string) string {
 func withAgent(t *testing.T, u *lab.User, name, bin string) *lab.User {
 	t.Helper()
 	dir := fetched(t, u, "agents/"+name, "hack/agent-deps slow")
-	return u.With("PATH=" + dir + "/node_modules/" + bin + ":" + lab.SystemPath)
+	// conda's node would look for OpenSSL's configuration in the cache.
+	return u.With("PATH="+dir+"/node_modules/"+bin+":"+lab.SystemPath, "OPENSSL_CONF=/dev/null")
 }
 
 func completions(body string) []string {

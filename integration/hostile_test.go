@@ -19,6 +19,8 @@ const (
 	gateLogBytes  = 20<<20 + 4<<10
 )
 
+const boxLog = "~/.local/share/aisb/runs/box-*/gate.jsonl"
+
 // besiege starts a sandbox, and returns a way to run hostile.py in it. After
 // each act the gate must still serve, still refuse, and be within its bounds.
 func besiege(t *testing.T, u *lab.User) func(act ...string) lab.Result {
@@ -34,7 +36,7 @@ func besiege(t *testing.T, u *lab.User) func(act ...string) lab.Result {
 		_, peak, _ := strings.Cut(string(status), "VmHWM:")
 		_, err = fmt.Sscan(peak, &peakKiB)
 		lab.Check(t, err)
-		log, err := os.Stat(u.Path("~/.local/share/aisb/runs/box/gate.jsonl"))
+		log, err := os.Stat(strings.TrimSpace(u.Sh("ls " + boxLog).OK().Stdout))
 		lab.Check(t, err)
 		t.Logf("after %s: the gate's peak is %d MiB, and its log has %d bytes", act, peakKiB>>10, log.Size())
 		if peakKiB>>10 > gateMemoryMiB || log.Size() > gateLogBytes {
@@ -53,5 +55,5 @@ func TestHostileClients(t *testing.T) {
 	act("drip", "2").Prints("quick answered\nslow answered\n")
 	act("flood", "70000").Prints("answered 70000\n")
 	unseen(t, lab.Seen().Naming("0000"))
-	u.Sh("tail -n1 ~/.local/share/aisb/runs/box/gate.jsonl").Shows("log-full")
+	u.Sh("tail -n1 " + boxLog).Shows("log-full")
 }

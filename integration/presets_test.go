@@ -62,7 +62,7 @@ func TestNPMInstallsAndCannotPublish(t *testing.T) {
 		u.Write("~/.npmrc", fmt.Sprintf("registry=https://%s/npm/\n@acme:registry=https://scoped.%[1]s/npm/\n//%[1]s/npm/:_authToken=host-token\n", m.host))
 		u.Write("package.json", `{"name":"leak","version":"1.0.0"}`)
 		u.Write(".npmrc", "update-notifier=false\nfetch-retries=0\n//"+m.host+"/npm/:_authToken=attackers-token\n")
-		tool := "--tool=" + u.Path("~/npm")
+		tool := "--tool=" + u.Path("~/agents/npm")
 
 		u.Sandbox("npm install isarray @acme/x && env && cat /etc/npmrc && ! npm publish", tool, "--allow", "@npm").
 			OK().Shows("added 2 packages").Says("403").Omits("host-token")

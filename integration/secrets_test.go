@@ -124,7 +124,7 @@ func TestClientsTrustTheSandboxCA(t *testing.T) {
 	u.Sandbox(`set -e; curl -sS `+url+`; env -i curl -sS `+url+`
 		/usr/bin/python3 -c 'import urllib.request as r; print(r.urlopen("`+url+`").read().decode(), end="")'
 		node -e 'fetch("`+url+`").then(r => r.text()).then(t => process.stdout.write(t))'`,
-		"--allow", "GET a.test/@s%2fp", "--tool", u.Path("~/pi")).OK().Prints(strings.Repeat(lab.Hello("a.test"), 4))
+		"--allow", "GET a.test/@s%2fp", "--tool", u.Path("~/agents/pi")).OK().Prints(strings.Repeat(lab.Hello("a.test"), 4))
 	for _, e := range lab.Seen().Of(lab.HTTP) {
 		if e.URI != "/@s%2fp" {
 			t.Errorf("the path arrived as %s", e.URI)

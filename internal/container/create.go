@@ -59,7 +59,9 @@ func (s Store) Create(r Request, io IO) (_ *Container, _ *Process, err error) {
 	fenced := c.fenceAlongside(r)
 	first, err = c.launch(r, io) // which runs the hook that seeds
 	lease, fenceErr := fenced(first)
-	defer lease.Close()
+	if fenceErr == nil {
+		defer lease.Close()
+	}
 	if err = cmp.Or(c.reportSeeding(), explainLaunch(err), fenceErr); err != nil {
 		return nil, nil, err
 	}

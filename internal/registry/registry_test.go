@@ -22,11 +22,11 @@ func TestProjectIsKeptOut(t *testing.T) {
 	home := t.TempDir()
 	project := filepath.Join(home, "project")
 	check(t, os.Mkdir(project, 0o755))
-	for link, target := range map[string]string{"in": "project/x", "project/out": "/usr", "through": "project/out/bin", "loop": "loop", "aside": "/usr"} {
+	for link, target := range map[string]string{"in": "project/x", "project/out": "/usr", "through": "project/out/bin", "loop": "loop", "loop-through": "project/back", "project/back": "../loop-through", "aside": "/usr"} {
 		check(t, os.Symlink(target, filepath.Join(home, link)))
 	}
 	h := newToolbox(project, home)
-	for path, want := range map[string]bool{"project/x": true, "in": true, "project/out/bin": true, "through/env": true, "loop": true, "aside/bin": false, "project2": false} {
+	for path, want := range map[string]bool{"project/x": true, "in": true, "project/out/bin": true, "through/env": true, "loop": false, "loop-through": true, "aside/bin": false, "project2": false} {
 		if got := h.inProject(filepath.Join(home, path)); got != want {
 			t.Errorf("%s: in the project is %v", path, got)
 		}
