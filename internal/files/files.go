@@ -102,6 +102,13 @@ func Same(a, b string) bool {
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
+// IsAt reports whether path still leads to an open file.
+func IsAt(f *os.File, path string) bool {
+	held, errHeld := f.Stat()
+	named, errNamed := os.Stat(path)
+	return errHeld == nil && errNamed == nil && os.SameFile(held, named)
+}
+
 // Exists reports whether path leads to a file.
 func Exists(path string) bool {
 	_, err := os.Stat(path)
@@ -143,4 +150,11 @@ func Follow(path string) (target string, turns []string) {
 		}
 	}
 	return target, turns
+}
+
+// Unmount takes away whatever is mounted on dir. Containers keep their copies.
+func Unmount(dir string) {
+	for err := error(nil); err == nil; { // until there is none, or we may not
+		err = unix.Unmount(dir, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
+	}
 }

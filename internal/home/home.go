@@ -9,23 +9,19 @@
 package home
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/tree"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
-
-// maxPath ends a walk, each level of which holds a descriptor and its whole path.
-const maxPath = 2 * unix.PathMax
 
 // Dir returns the host's path of what a sandbox sees as its home.
 func Dir(name string) string { return filepath.Join(top(name), "files") }
@@ -89,35 +85,10 @@ func Remove(name string) error {
 			return fmt.Errorf("the home %s is in use by a sandbox in %s\nhint: end that sandbox first; aisb-runtime list shows it", name, v.project)
 		}
 	}
-	root, err := os.OpenRoot(top(name))
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	loosen(root)
-	if err := os.RemoveAll(top(name)); err != nil {
+	if err := tree.RemoveAll(top(name)); err != nil {
 		return fmt.Errorf("remove the home %s: %w", name, err)
 	}
 	return nil
-}
-
-// loosen readies a tree for RemoveAll, which reports what remains in its way.
-// Go's module cache, for one, is made of read-only directories. And RemoveAll
-// needs a descriptor for each level, so deep branches are moved to the top.
-func loosen(root *os.Root) {
-	const maxDepth = 16 // at 256 bytes a name, well within maxPath
-	for queue := []string{"."}; len(queue) > 0; queue = queue[1:] {
-		walkIn(root, queue[0], func(parent *os.Root, info fs.FileInfo) bool {
-			_ = openUp(parent, info.Name(), info)
-			path, _ := filepath.Rel(root.Name(), filepath.Join(parent.Name(), info.Name())) // one is below the other
-			if info.IsDir() && strings.Count(path, "/") >= maxDepth {
-				if name := rand.Text(); root.Rename(path, name) == nil {
-					queue = append(queue, name)
-				}
-			}
-			return true
-		})
-	}
 }
 
 // openUp gives a directory's owner back the access that a sandbox took away.
@@ -128,43 +99,22 @@ func openUp(root *os.Root, path string, info fs.FileInfo) error {
 	return root.Chmod(path, info.Mode()|0o700)
 }
 
-// walk visits all that is below root, parents first, and follows no link. It
-// stops when visit returns false, and reports whether it saw everything.
-// Unlike fs.WalkDir it takes names that are not UTF-8, and never opens a FIFO.
-func walk(root *os.Root, visit func(parent *os.Root, info fs.FileInfo) bool) (complete bool) {
-	dir, err := root.Open(".")
-	if err != nil {
-		return false
-	}
-	names, err := dir.Readdirnames(-1)
-	dir.Close()
-	complete = err == nil
-	for _, name := range names {
-		info, err := root.Lstat(name)
-		if err != nil {
-			complete = false
-			continue
-		}
-		if !visit(root, info) {
-			return false
-		}
-		if info.IsDir() && !walkIn(root, name, visit) {
-			complete = false
-		}
-	}
-	return complete
-}
-
-// walkIn is walk for a directory in root.
+// walkIn visits all that is below a directory in root, until visit returns
+// false. It reports whether it saw everything.
 func walkIn(root *os.Root, path string, visit func(parent *os.Root, info fs.FileInfo) bool) (complete bool) {
-	if len(root.Name()) > maxPath {
-		return false
-	}
-	// With the dot, the open fails at once if path has become a FIFO.
 	below, err := root.OpenRoot(path + "/.")
 	if err != nil {
 		return false
 	}
 	defer below.Close()
-	return walk(below, visit)
+	complete = true
+	err = tree.Walk(below, func(e tree.Entry) error {
+		if info, err := e.Dir.Lstat(e.Name); err != nil || e.Err != nil {
+			complete = false
+		} else if !visit(e.Dir, info) {
+			return fs.SkipAll
+		}
+		return nil
+	})
+	return complete && err == nil
 }

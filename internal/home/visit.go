@@ -1,7 +1,6 @@
 package home
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/tree"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -103,8 +103,7 @@ func (v *Visit) reserve(path string, isDir bool) (aside string, err error) {
 		if isDir && info.IsDir() || !isDir && info.Mode().IsRegular() {
 			return "", openUp(v.root, path, info)
 		}
-		aside = path + ".aside-" + strings.ToLower(rand.Text()[:6])
-		if err := v.root.Rename(path, aside); err != nil {
+		if aside, err = tree.SetAside(v.root, path); err != nil {
 			return "", err
 		}
 	}
@@ -129,6 +128,9 @@ func (v *Visit) Begin() ([]string, error) {
 	l, err := v.settle(v.mark.Name())
 	return l.warnings(v.name, v.project), err
 }
+
+// Mark returns the file that keeps the home in use while it is open.
+func (v *Visit) Mark() *os.File { return v.mark }
 
 // Leave ends the visit. After a run that was killed, the next one does its work.
 func (v *Visit) Leave() error {
