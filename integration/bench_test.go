@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -80,21 +81,39 @@ func compareStarts(b *testing.B, u *lab.User, built string) {
 		lab.Check(b, err)
 	})
 
-	timed := func(name, program string, args ...string) contender {
-		return contender{name, func() float64 {
-			// The kernel tears namespaces down in the background; let that finish.
-			time.Sleep(100 * time.Millisecond)
-			start := time.Now()
-			lab.Start(b, u.Command(program, args...)).Wait().OK()
-			return time.Since(start).Seconds() * 1000
-		}}
-	}
+	timed := func(name, program string, args ...string) contender { return timedStart(b, u, name, program, args...) }
 	compare(b, "ms",
 		timed("runc", runc, "run", "--bundle", dockers, "bench"),
 		timed("run", lab.Runtime, "run", "--bundle", plain, "bench"),
 		timed("run+profile", lab.Runtime, "run", "--bundle", dockers, "bench"),
 		timed("sandbox", lab.Runtime, "sandbox", "--allow", "a.test", "--", "true"),
 	)
+}
+
+func timedStart(b *testing.B, u *lab.User, name, program string, args ...string) contender {
+	return contender{name, func() float64 {
+		// The kernel tears namespaces down in the background; let that finish.
+		time.Sleep(100 * time.Millisecond)
+		start := time.Now()
+		lab.Start(b, u.Command(program, args...)).Wait().OK()
+		return time.Since(start).Seconds() * 1000
+	}}
+}
+
+func BenchmarkWorkspace(b *testing.B) {
+	for name, logIn := range map[string]func(testing.TB) *lab.User{"root": lab.AsRoot, "user": lab.AsUser} {
+		for _, dirs := range []int{1, 1000} {
+			b.Run(fmt.Sprintf("%s/%d files", name, 100*dirs), func(b *testing.B) {
+				u := logIn(b)
+				u.Sh(fmt.Sprintf("git init -q; for d in $(seq %d); do mkdir $d; (cd $d; touch $(seq 100)); done; git add -A; sync", dirs)).OK()
+				timed := func(name string, flags ...string) contender {
+					return timedStart(b, u, name, lab.Runtime, slices.Concat([]string{"sandbox", "--allow", "a.test"}, flags, []string{"--", "true"})...)
+				}
+				image := saveImage(b, u, "~/image.tar", busyboxImage(b))
+				compare(b, "ms", timed("plain"), timed("review", "--review"), timed("image", "--image", image), timed("temp", "--temp"))
+			})
+		}
+	}
 }
 
 func BenchmarkTransfer(b *testing.B) {

@@ -22,6 +22,9 @@ func TestGuest(t *testing.T) {
 		// The last command is the fast lane as it runs on a cgroup v2 machine.
 		boot(t, "", "test -e /sys/fs/cgroup/cgroup.controllers && "+tests+" && ./testhost "+inGuest("TestLimitsReachTheCgroup"))
 	})
+	t.Run("workspaces", func(t *testing.T) {
+		boot(t, "", inGuest("TestDisk", "TestRecordedEndings", "TestImageFromAFile", "TestReviewDiffAndApply", "TestMask", "TestLinkedHooksAndConfig"))
+	})
 	t.Run("no IPv6", func(t *testing.T) {
 		boot(t, "ipv6.disable=1", "test ! -e /proc/net/if_inet6 && "+inGuest("TestGatedFetch"))
 	})

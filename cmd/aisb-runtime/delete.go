@@ -12,6 +12,14 @@ func deleteCommand(g *globals) *cobra.Command {
 		Args:    arguments(1, 1),
 	}
 	force := cmd.Flags().BoolP("force", "f", false, "kill it if it runs, and succeed if it does not exist")
-	cmd.RunE = func(_ *cobra.Command, args []string) error { return g.store().Delete(args[0], *force) }
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		run := g.store().History(args[0])
+		existed := run.Exists()
+		err := g.store().Delete(args[0], *force)
+		if err == nil && existed {
+			warn(run.Notices())
+		}
+		return err
+	}
 	return cmd
 }

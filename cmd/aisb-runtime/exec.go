@@ -4,22 +4,27 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/opencontainers/runc/libcontainer"
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
+	"github.com/aisb-runtime/aisb-runtime/internal/history"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
 type execFlags struct {
 	processFlags
 	file, cwd, user, label, apparmor string
+	timeout                          string
 	env, caps, cgroups               []string
 	groups                           []uint
 	tty, ignorePaused                bool
@@ -40,6 +45,7 @@ func execCommand(g *globals) *cobra.Command {
 	flags.BoolVarP(&f.io.Detach, "detach", "d", false, "return once the command has started")
 	flags.BoolVarP(&f.tty, "tty", "t", false, "give the command a terminal")
 	flags.StringVarP(&f.file, "process", "p", "", "read the whole process from a JSON `FILE`")
+	flags.StringVar(&f.timeout, "timeout", "", "end the command and what it started after `TIME`, with status 124")
 	flags.StringVar(&f.cwd, "cwd", "", "the working `DIR` inside")
 	flags.StringArrayVarP(&f.env, "env", "e", nil, "set `NAME=VALUE`, or pass the caller's NAME")
 	flags.StringVarP(&f.user, "user", "u", "", "run as `UID[:GID]`")
@@ -70,15 +76,39 @@ func (f *execFlags) run(c *container.Container, command []string) error {
 	if err != nil {
 		return err
 	}
+	timeout, err := f.limit()
+	if err != nil {
+		return err
+	}
 	process, err := c.Exec(asked, io, f.subCgroups())
 	if err != nil || io.Detach {
 		return err
 	}
+	timedOut := process.Limit(timeout)
 	status, err := process.Wait()
+	late := timedOut()
 	if err = cmp.Or(err, process.Flush()); err != nil {
 		return err
 	}
+	if late {
+		logrus.Infof("the timeout of %s ended the command", timeout)
+		status = history.StatusTimedOut
+	}
 	return exitStatus(status)
+}
+
+func (f *execFlags) limit() (time.Duration, error) {
+	if f.timeout == "" {
+		return math.MaxInt64, nil
+	}
+	if f.io.Detach {
+		return 0, errors.New("--timeout needs a caller that waits\nhint: drop --detach")
+	}
+	timeout, err := spec.ParseDuration(f.timeout)
+	if err != nil {
+		return 0, fmt.Errorf("--timeout: %w", err)
+	}
+	return time.Duration(timeout), nil
 }
 
 // process returns what was asked for: a file, or the flags over the container's own.

@@ -10,14 +10,13 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
+	"github.com/aisb-runtime/aisb-runtime/internal/history"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-const statusTimedOut = 124
-
 // runToEnd creates and starts a container. Unless it is detached, it then waits
-// for it, says what it ran into, and deletes it.
+// for it, says what it ran into, and deletes it. Only a detached one returns nil.
 func (g *globals) runToEnd(r container.Request, io container.IO, keep bool) error {
 	c, process, err := g.store().Create(r, io)
 	if err != nil {
@@ -31,6 +30,11 @@ func (g *globals) runToEnd(r container.Request, io container.IO, keep bool) erro
 		return errors.Join(err, c.Destroy())
 	}
 	if io.Detach {
+		status, err := process.Launched()
+		if err != nil {
+			logrus.Error(errors.Join(err, c.Destroy()))
+			return exitStatus(status)
+		}
 		return nil
 	}
 	status, err := process.Wait()
@@ -42,13 +46,22 @@ func (g *globals) runToEnd(r container.Request, io container.IO, keep bool) erro
 	if keep {
 		finish = c.Keep
 	}
-	// The command has run, so only the loss of its output still overrides its status.
-	finishErr, flushErr := finish(), process.Flush()
+	// The command has run, so only the loss of its output or its record still
+	// overrides its status. A slow reader holds up nothing but a record.
+	var finishErr, lost error
+	if c.Records() {
+		lost = errors.Join(process.Flush(), c.Conclude(process))
+		finishErr = finish()
+	} else {
+		finishErr = errors.Join(c.Conclude(process), finish())
+		lost = process.Flush()
+	}
+	warn(c.Run().Notices())
 	status, err = reportLimits(c, status)
 	if err = errors.Join(finishErr, reportRefusals(c), err); err != nil {
 		logrus.Warn(err)
 	}
-	return cmp.Or[error](flushErr, exitStatus(status))
+	return cmp.Or[error](lost, exitStatus(status))
 }
 
 func reportRefusals(c *container.Container) error {
@@ -99,7 +112,7 @@ func reportLimits(c *container.Container, status int) (int, error) {
 	}
 	if outcome.TimedOut {
 		logrus.Infof("the timeout of %s ended the run\nhint: raise it with --timeout", limits.Timeout)
-		status = statusTimedOut
+		status = history.StatusTimedOut
 	}
 	return status, err
 }

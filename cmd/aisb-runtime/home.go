@@ -17,15 +17,7 @@ import (
 )
 
 func homeCommand(g *globals) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "home",
-		Short:   "List, show and remove the homes that sandboxes keep",
-		Example: "  aisb-runtime home ls\n  aisb-runtime home show\n  aisb-runtime home rm " + spec.DefaultHome,
-		Args:    arguments(0, 0),
-		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(homeListCommand(), homeShowCommand(g), homeRemoveCommand())
-	return cmd
+	return parentCommand("home", "List, show and remove the homes that sandboxes keep", homeListCommand(), homeShowCommand(g), homeRemoveCommand())
 }
 
 func homeListCommand() *cobra.Command {

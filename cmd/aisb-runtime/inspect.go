@@ -13,6 +13,8 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/agent"
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/record"
+	"github.com/aisb-runtime/aisb-runtime/internal/workspace"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -37,6 +39,9 @@ type report struct {
 	Env       []string         `json:"env"`
 	Mounts    []mountReport    `json:"mounts"`
 	Hidden    []string         `json:"hidden"`
+	Masks     []string         `json:"masks"`
+	Image     *record.Image    `json:"image,omitempty"`
+	Record    string           `json:"record,omitempty"`
 	Agent     *agentReport     `json:"agent,omitempty"`
 	Warnings  []string         `json:"warnings"`
 }
@@ -105,7 +110,7 @@ func (g *globals) inspect(flags *policyFlags, args, command []string) (report, e
 		if run, err := findRun(nil); err == nil && run.Exists() && !supposed {
 			return inspectContainer(container.Store{Root: run.Root}, run.ID)
 		}
-		return g.inspectRequest(g.sandboxRequest("ID", flags, command))
+		return g.inspectRequest(g.sandboxRequest(workspace.Request{ID: "ID", Supposed: true, Command: command}, flags))
 	case strings.Contains(args[0], "/") || files.Exists(args[0]+"/"+configName):
 		return g.inspectRequest(g.bundleRequest(spec.DoorRun, "ID", &bundleFlags{bundle: args[0], policy: flags}))
 	case len(flags.given)+len(command) > 0:
@@ -132,7 +137,9 @@ func (g *globals) inspectRequest(r container.Request, err error) (report, error)
 	if err != nil {
 		return report{}, err
 	}
-	return newReport(plan, briefing), nil
+	shown := newReport(plan, briefing)
+	shown.Image = r.Image
+	return shown, nil
 }
 
 func inspectContainer(store container.Store, id string) (report, error) {
@@ -145,7 +152,8 @@ func inspectContainer(store container.Store, id string) (report, error) {
 	plan := *c.Plan()
 	plan.Network = c.Network()
 	r := newReport(&plan, c.Briefing())
-	r.ID, r.Status = id, status.String()
+	r.ID, r.Status, r.Image = id, status.String(), c.Image()
+	r.Warnings = append(r.Warnings, c.Run().Notices()...)
 	return r, err
 }
 
@@ -155,6 +163,7 @@ func newReport(plan *spec.Plan, b agent.Briefing) report {
 		Door: plan.Door, Profile: plan.Policy.Profile, UID: s.Process.User.UID, Net: n.Mode, Limits: plan.Limits,
 		Allow: list(n.Allow), Deny: list(n.Deny), HostPorts: list(n.HostPorts), Publish: list(n.Publish), Proxy: n.Proxy,
 		Presets: list(plan.Policy.Presets), Secrets: list(n.Secrets), CA: list(n.CA),
+		Masks: list(plan.Policy.Masks), Record: plan.Policy.Record,
 		Env: []string{}, Hidden: list(s.Linux.MaskedPaths), Warnings: list(slices.Concat(plan.Warnings, b.Warnings)),
 		Mounts: []mountReport{{Destination: "/", Type: "root", Source: s.Root.Path, Writable: !s.Root.Readonly}},
 	}
@@ -227,6 +236,11 @@ func (r report) print() error {
 	row("cpus", orElse(r.Limits.CPUs, "all"))
 	row("pids", orElse(r.Limits.Pids, "not enforced"))
 	row("tmp-size", r.Limits.TmpSize)
+	if r.Limits.DiskInMemory {
+		row("disk", r.Limits.Disk.String()+", as a tmpfs whose size is added to the memory limit")
+	} else {
+		row("disk", orElse(r.Limits.Disk, "no quota"))
+	}
 	row("timeout", orElse(r.Limits.Timeout, "none"))
 	row("env", strings.Join(r.Env, " "))
 	for _, m := range r.Mounts {
@@ -239,6 +253,13 @@ func (r report) print() error {
 		row("mount", m.Destination+"\t"+spec.Access(m.Writable)+"\t"+from)
 	}
 	rows(row, "hidden", r.Hidden)
+	rows(row, "mask", r.Masks)
+	if r.Image != nil {
+		row("image", r.Image.Ref+"\t"+orElse(r.Image.Digest, "not fetched yet"))
+	}
+	if r.Record != "" {
+		row("record", r.Record)
+	}
 	if a := r.Agent; a != nil {
 		row("agent", a.Name)
 		row("thinking", orElse(a.Thinking, "not forced"))

@@ -8,12 +8,14 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"strings"
 
 	"github.com/opencontainers/runc/libcontainer"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/guard"
 	"github.com/aisb-runtime/aisb-runtime/internal/initproc"
 )
 
@@ -29,7 +31,7 @@ type exitStatus int
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 // failureStatus has the verbs for which 1 means something other than our failure.
-var failureStatus = map[string]int{"sandbox": initproc.StatusFailed, "exec": 255, "check": 2, "lint": 2}
+var failureStatus = map[string]int{"sandbox": initproc.StatusFailed, "exec": 255, "check": 2, "lint": 2, "verify": 2}
 
 func main() {
 	logrus.SetFormatter(plainFormat{})
@@ -51,6 +53,14 @@ func dispatch(args []string) (status int, err error) {
 		return initproc.Init(args[1])
 	case len(args) == 2 && args[0] == initproc.VerbEnter:
 		return initproc.Enter(args[1])
+	case len(args) == 1 && args[0] == initproc.VerbIdle:
+		initproc.Idle()
+		return 0, nil
+	case len(args) == 1 && args[0] == guard.Verb:
+		if err := guard.Cover(); err != nil {
+			return 1, err
+		}
+		return 0, nil
 	}
 	cmd, err := rootCommand().ExecuteC()
 	if err != nil {
@@ -84,7 +94,8 @@ func rootCommand() *cobra.Command {
 		}
 	}
 	group("own", "Commands:",
-		sandboxCommand(g), inspectCommand(g), gateCommand(g), homeCommand(g), lintCommand(g), installCommand(g), hookCommand(g),
+		sandboxCommand(g), inspectCommand(g), gateCommand(g), homeCommand(g),
+		reviewCommand(), copyCommand(g), imageCommand(), recordCommand(), lintCommand(g), installCommand(g), hookCommand(g),
 	)
 	group("oci", "OCI commands, as in runc:",
 		runCommand(g), createCommand(g), startCommand(g), stateCommand(g), killCommand(g), deleteCommand(g),
@@ -117,4 +128,17 @@ func refusedCommand(verb string) *cobra.Command {
 			return fmt.Errorf("%s is not supported: a restored container would bring its own network and privileges", verb)
 		},
 	}
+}
+
+// parentCommand returns a verb that only has others below it, and their first examples.
+func parentCommand(name, short string, children ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: short, Args: arguments(0, 0), RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	var examples []string
+	for _, child := range children {
+		first, _, _ := strings.Cut(child.Example, "\n")
+		examples = append(examples, first)
+	}
+	cmd.Example = strings.Join(examples, "\n")
+	cmd.AddCommand(children...)
+	return cmd
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -18,9 +19,10 @@ func monitorCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			orphaned, err := monitor.Watch(config)
+			store := container.Store{Root: config.Root}
+			orphaned, err := monitor.Watch(config, func(workspace *os.File) error { return store.Conclude(config.ID, workspace) })
 			if orphaned {
-				err = errors.Join(err, container.Store{Root: config.Root}.Sweep())
+				err = errors.Join(err, store.Sweep())
 			}
 			return err
 		},

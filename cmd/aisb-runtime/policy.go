@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/confine"
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/registry"
@@ -70,7 +71,7 @@ func addKeyFlags(cmd *cobra.Command, wanted func(spec.Key) bool) *policyFlags {
 
 // request probes the host and resolves the policy for one container.
 func (g *globals) request(door spec.Door, flags *policyFlags, annotations map[string]string) (r container.Request, err error) {
-	r.Door = door
+	r.Door, r.Runtime = door, version
 	if err := g.chooseDriver(&r); err != nil {
 		return r, err
 	}
@@ -102,7 +103,9 @@ func (g *globals) request(door spec.Door, flags *policyFlags, annotations map[st
 	} else if len(extra) > 0 {
 		err = fmt.Errorf("%w\nhint: some flags come from %s", err, spec.ExtraArgs)
 	}
-	warn(warnings)
+	if !confine.Owns { // or they were given before the process started over
+		warn(warnings)
+	}
 	for _, f := range flags.given {
 		if f.Name == "thinking" && err == nil && door == spec.DoorSandbox && (r.Policy.Agent != "pi" || r.Policy.NoPiConfig) {
 			logrus.Warn("--thinking does nothing here: it is pi's level, and pi is not bridged\nhint: run aisb-runtime sandbox pi, with no -- before pi and without --no-pi-config")
@@ -126,10 +129,6 @@ func explainFlag(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%s\nhint: see %s --help", message, cmd.CommandPath())
 	}
 	name := unknown.GetSpecifiedName()
-	if spec.IsReserved(name) {
-		_, err := spec.LookupKey(name, spec.Key.Variable)
-		return fmt.Errorf("--%s: %w", name, err)
-	}
 	var names []string
 	cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
 	if near, likely := spec.Nearest(name, names); likely {

@@ -2,6 +2,7 @@ package confine
 
 /*
 #define _GNU_SOURCE
+#include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,6 +29,28 @@ static void join_namespaces(void)
 	}
 }
 
+static void write_own(const char *path, const char *format, unsigned id)
+{
+	int fd = open(path, O_WRONLY | O_CLOEXEC);
+
+	if (fd < 0 || dprintf(fd, format, id, id) < 0 || close(fd) < 0)
+		fail(path);
+}
+
+// The ids stay what they are, and capabilities end at the next exec.
+static void own_namespaces(void)
+{
+	unsigned uid = geteuid(), gid = getegid();
+
+	if (getenv("_AISB_OWN") == NULL)
+		return;
+	if (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0)
+		fail("aisb-runtime: make a user namespace");
+	write_own("/proc/self/setgroups", "deny", 0);
+	write_own("/proc/self/uid_map", "%u %u 1", uid);
+	write_own("/proc/self/gid_map", "%u %u 1", gid);
+}
+
 // These are set for one thread at a time and inherited by new ones. Later, each
 // of some forty calls would have to interrupt every thread.
 static void forgo_privileges(void)
@@ -45,6 +68,7 @@ static void forgo_privileges(void)
 __attribute__((constructor)) static void before_threads(void)
 {
 	join_namespaces();
+	own_namespaces();
 	forgo_privileges();
 }
 */
@@ -52,13 +76,33 @@ import "C"
 
 import (
 	"fmt"
+	"os"
 	"strings"
+	"syscall"
 )
 
 // Forgoing is the variable that makes a new process of this binary start with an
 // empty bounding set and no-new-privileges. It holds on to the capabilities
 // that it has, also across a change of uid, until it calls [Keep].
 const Forgoing = "_AISB_FORGO=1"
+
+const owning = "_AISB_OWN"
+
+// Owns says that this process has been through [Own].
+var Owns = os.Getenv(owning) != ""
+
+// Own starts this process over in a user and a mount namespace of its own. There
+// an ordinary user can mount, and can use all their files whatever the modes.
+func Own() error {
+	if Owns {
+		return os.Unsetenv(owning)
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	return os.NewSyscallError("exec", syscall.Exec(self, os.Args, append(os.Environ(), owning+"=1")))
+}
 
 // Joining returns the variable that makes a new process of this binary enter
 // the namespaces that it inherits as fds, in order.

@@ -18,6 +18,8 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/history"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/monitor"
+	"github.com/aisb-runtime/aisb-runtime/internal/record"
+	"github.com/aisb-runtime/aisb-runtime/internal/scratch"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 
 	// Without it libcontainer cannot set device rules.
@@ -41,6 +43,9 @@ type state struct {
 	Briefing agent.Briefing `json:"briefing,omitzero"`
 	// Lease stands for the network namespace, once the container has one.
 	Lease string `json:"lease,omitempty"`
+	// Staging is as in the request, until it has been unmounted.
+	Staging []string      `json:"staging,omitempty"`
+	Image   *record.Image `json:"image,omitempty"`
 }
 
 // Container is one container of a store.
@@ -56,12 +61,19 @@ type Container struct {
 	monitorExited chan struct{}
 	monitorErr    error
 	gate          *exec.Cmd
+	scratch       *scratch.Dir
+	workspace     *os.File
+	// outputs are a detached sandbox's standard output and error, for its record.
+	outputs [2]*os.File
 }
 
 func (c *Container) path(name string) string { return filepath.Join(c.store.dir(c.ID), name) }
 
 // Plan returns the plan that the container runs under.
 func (c *Container) Plan() *spec.Plan { return c.state.Plan }
+
+// Image returns the container's image, or nil.
+func (c *Container) Image() *record.Image { return c.state.Image }
 
 // Run returns the container's history.
 func (c *Container) Run() history.Run { return history.Run{ID: c.ID, Dir: c.state.RunDir} }
@@ -73,6 +85,10 @@ func (c *Container) Inner() *libcontainer.Container { return c.inner }
 func (c *Container) Close() {
 	c.dir.Close()
 	c.owner.Close()
+	c.workspace.Close()
+	if c.scratch != nil {
+		c.scratch.Close()
+	}
 }
 
 // locked runs f under the container's lock, unless the container was deleted
@@ -82,8 +98,7 @@ func (c *Container) locked(f func() error) error {
 		return err
 	}
 	defer c.unlock()
-	held, err := c.dir.Stat()
-	if named, _ := os.Stat(c.dir.Name()); err != nil || !os.SameFile(held, named) {
+	if !files.IsAt(c.dir, c.dir.Name()) {
 		return fmt.Errorf("%w: %s", ErrNotExist, c.ID)
 	}
 	return f()

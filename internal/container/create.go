@@ -36,7 +36,7 @@ func (s Store) Create(r Request, io IO) (_ *Container, _ *Process, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := io.check(st.Plan.Spec.Process); err != nil {
+	if err := cmp.Or(io.check(st.Plan.Spec.Process), checkRecord(st.Plan, io)); err != nil {
 		return nil, nil, err
 	}
 	c, err := s.claim(r.ID, !io.Detach)
@@ -68,7 +68,7 @@ func (s Store) Create(r Request, io IO) (_ *Container, _ *Process, err error) {
 	if err := c.settleIn(r, first.Pid); err != nil {
 		return nil, nil, err
 	}
-	if err := c.watch(first.Pid, lease); err != nil {
+	if err := c.watch(r, first.Pid, lease); err != nil {
 		return nil, nil, err
 	}
 	for _, warning := range st.Plan.Warnings {
@@ -79,11 +79,14 @@ func (s Store) Create(r Request, io IO) (_ *Container, _ *Process, err error) {
 
 // furnish writes what must exist before the container does.
 func (c *Container) furnish(r Request) error {
-	project := ""
-	if r.Door != spec.DoorEngine {
-		project, _ = unix.Getwd() // without one, the run is found by its id alone
+	entry := history.Run{ID: c.ID, Root: c.store.Root}
+	if r.Image != nil {
+		entry.Image = r.Image.Digest
 	}
-	run, err := history.Add(c.ID, c.store.uniqueName(c.ID), c.store.Root, project, r.Door == spec.DoorEngine)
+	if r.Door != spec.DoorEngine {
+		entry.Project, _ = unix.Getwd() // without one, the run is found by its id alone
+	}
+	run, err := history.Add(entry, c.store.uniqueName(c.ID), r.Door == spec.DoorEngine)
 	if err != nil {
 		return err
 	}
@@ -99,10 +102,10 @@ func (c *Container) furnish(r Request) error {
 			return err
 		}
 	}
-	if r.Furnish != nil {
-		return r.Furnish()
+	if err := c.makeScratch(); err != nil || r.Furnish == nil {
+		return err
 	}
-	return nil
+	return r.Furnish()
 }
 
 // launch has libcontainer make the container, whose first process then waits.
@@ -220,15 +223,20 @@ func (s Store) lockLeases() (*os.File, error) {
 	return files.Lock(s.dir(leasesName), unix.LOCK_EX)
 }
 
-func (c *Container) watch(pid int, lease *os.File) error {
+func (c *Container) watch(r Request, pid int, lease *os.File) error {
 	config := monitor.Config{
 		ID: c.ID, Root: c.store.Root, RunDir: c.state.RunDir,
 		Timeout: time.Duration(c.Plan().Limits.Timeout), Cgroups: c.state.CgroupPaths,
+		Record: c.Records(), Concludes: c.scratch != nil,
 	}
 	if c.owner != nil {
 		config.Owner = c.owner.Name()
 	}
-	cmd, err := monitor.Start(config, c.dir.Name(), pid, lease)
+	held := monitor.Files{Lease: lease, Workspace: c.workspace, Outputs: c.outputs}
+	if r.Hold != nil {
+		held.Locks = r.Hold()
+	}
+	cmd, err := monitor.Start(config, c.dir.Name(), pid, held)
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/gateproc"
+	"github.com/aisb-runtime/aisb-runtime/internal/guard"
 	"github.com/aisb-runtime/aisb-runtime/internal/monitor"
 )
 
@@ -79,6 +80,11 @@ func (c *Container) destroy() error {
 	if err := c.releaseNetwork(); err != nil {
 		return err
 	}
+	c.unstage()
+	if g := guard.Load(c.dir.Name(), c.Run().Note); g != nil { // the monitor did not get to it
+		g.Finish()
+	}
+	concludeErr := c.concludeLast()
 	var hookErr error
 	if c.inner != nil {
 		// Once libcontainer's state is gone, only a poststop hook can have failed.
@@ -91,7 +97,7 @@ func (c *Container) destroy() error {
 	if err := os.RemoveAll(c.store.Rootfs(c.ID)); err != nil {
 		return err
 	}
-	return errors.Join(hookErr, c.removeDir())
+	return errors.Join(concludeErr, hookErr, c.removeDir())
 }
 
 // removeDir keeps for last the files by which a later call knows the directory.
@@ -159,6 +165,7 @@ func (c *Container) releaseNetwork() error {
 		if ended := c.gate.Wait(); ended != nil {
 			logrus.Warnf("the gate failed (%v), and from then on the container had no network", ended)
 		}
+		c.gate = nil
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package container
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -8,15 +9,42 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/files"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
 // settleIn does what must follow the mounts and the hooks, but precede the command.
 func (c *Container) settleIn(r Request, pid int) error {
-	if err := c.checkHomeMounts(pid); err != nil || r.Begin == nil {
+	if c.unstage() {
+		if err := c.save(); err != nil {
+			return err
+		}
+	}
+	if err := c.checkHomeMounts(pid); err != nil {
 		return err
 	}
-	return r.Begin(pid)
+	if r.Begin != nil {
+		if err := r.Begin(pid); err != nil {
+			return err
+		}
+	}
+	if r.Guard != nil {
+		if err := cmp.Or(r.Guard.Arm(pid), r.Guard.Save(c.dir.Name())); err != nil {
+			return fmt.Errorf("guard the project: %w", err)
+		}
+	}
+	return c.beginRecord(r, pid)
+}
+
+// unstage takes away the mounts that the container has copies of by now, and
+// reports whether there were any.
+func (c *Container) unstage() bool {
+	staging := c.state.Staging
+	for _, dir := range staging {
+		files.Unmount(dir)
+	}
+	c.state.Staging = nil
+	return len(staging) > 0
 }
 
 // checkHomeMounts makes sure that our mounts in the home are where we put them.

@@ -11,7 +11,9 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/agent"
+	"github.com/aisb-runtime/aisb-runtime/internal/guard"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/record"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -30,6 +32,19 @@ type Request struct {
 	// hooks, and Leave by whoever sees the run end or fail.
 	Begin func(pid int) error
 	Leave func()
+	// Staging are where Furnish mounts something for the container to take over.
+	Staging []string
+	// Hold, if set, returns locks that must last as long as the container.
+	Hold func() []*os.File
+	// Guard, if set, is for the monitor to keep up.
+	Guard *guard.Job
+
+	// These are for the record: our version, the image, the host's path of the
+	// workspace if it has one, and patterns for what to leave out of it.
+	Runtime         string
+	Image           *record.Image
+	WorkspaceOnHost string
+	Unrecorded      []string
 
 	// Systemd and Rootless choose the cgroup driver. Nil leaves it to us.
 	Systemd, Rootless     *bool
@@ -46,7 +61,7 @@ func (s Store) plan(r Request) (st state, err error) {
 	if err := checkID(r.ID); err != nil {
 		return st, err
 	}
-	st.Version = stateVersion
+	st.Version, st.Staging, st.Image = stateVersion, r.Staging, r.Image
 	if st.Cgroup, st.CgroupPaths, err = s.chooseCgroup(&r); err != nil {
 		return st, err
 	}

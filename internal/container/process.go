@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/opencontainers/runc/libcontainer"
-	"github.com/opencontainers/runc/libcontainer/utils"
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
@@ -30,6 +29,7 @@ type Process struct {
 	signals chan os.Signal
 	// init is a socket to a sandbox's PID 1.
 	init *os.File
+	exit initproc.Exit
 }
 
 // Wait relays a foreground process's streams and signals until it ends, and
@@ -64,7 +64,8 @@ func (p *Process) Wait() (status int, err error) {
 			if monitorExited != nil {
 				<-monitorExited // it records the outcome first
 			}
-			return utils.ExitStatus(unix.WaitStatus(state.Sys().(syscall.WaitStatus))), nil
+			p.exit = initproc.NewExit(state.Sys().(syscall.WaitStatus), state.SysUsage().(*syscall.Rusage))
+			return p.exit.Status, nil
 		case report := <-reports:
 			if signals = p.signals; report == initproc.Suspended {
 				p.streams.Suspend()
@@ -114,6 +115,14 @@ func (p *Process) Interrupted() int {
 		}
 	}
 	return 0
+}
+
+// Launched waits until a detached sandbox's command runs, or returns why it does not.
+func (p *Process) Launched() (status int, err error) {
+	if p.init == nil {
+		return 0, nil
+	}
+	return initproc.AwaitLaunch(p.init)
 }
 
 // reports returns what a sandbox's PID 1 says, or nil if there is none.

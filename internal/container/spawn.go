@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/opencontainers/runc/libcontainer"
 	"github.com/opencontainers/runc/libcontainer/utils"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
@@ -16,6 +17,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/initproc"
 	"github.com/aisb-runtime/aisb-runtime/internal/monitor"
+	"github.com/aisb-runtime/aisb-runtime/internal/scratch"
 	"github.com/aisb-runtime/aisb-runtime/internal/stdio"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -93,7 +95,7 @@ func (c *Container) spawn(process *specs.Process, io IO, cgroups map[string]stri
 			return sig == unix.SIGHUP && signal.Ignored(sig) || sig == unix.SIGTSTP && process.Terminal
 		})...)
 		signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
-		if p.streams, err = c.streams(process); err != nil {
+		if p.streams, err = c.streams(process, first); err != nil {
 			return nil, err
 		}
 		defer func() {
@@ -104,7 +106,7 @@ func (c *Container) spawn(process *specs.Process, io IO, cgroups map[string]stri
 	}
 	extra := io.Files
 	if c.Plan().Door == spec.DoorSandbox {
-		if process, extra, err = c.throughInit(p, process, extra, first); err != nil {
+		if process, extra, err = c.throughInit(p, process, extra, first, io.Detach); err != nil {
 			return nil, err
 		}
 	}
@@ -114,6 +116,13 @@ func (c *Container) spawn(process *specs.Process, io IO, cgroups map[string]stri
 	p.inner.Init, p.inner.ExtraFiles, p.inner.SubCgroupPaths = first, extra, cgroups
 	if err := p.connect(io); err != nil {
 		return nil, err
+	}
+	if first && io.Detach && c.Plan().Door == spec.DoorSandbox {
+		theirs, err := c.detachStreams(p.inner)
+		if err != nil {
+			return nil, err
+		}
+		extra = append(slices.Clip(extra), theirs...)
 	}
 	err = c.inner.Start(p.inner)
 	for _, f := range append(extra, p.inner.ConsoleSocket, p.inner.PidfdSocket) {
@@ -126,7 +135,23 @@ func (c *Container) spawn(process *specs.Process, io IO, cgroups map[string]stri
 	return p, err
 }
 
-func (c *Container) streams(p *specs.Process) (*stdio.Streams, error) {
+// detachStreams cuts a sandbox off from our own streams, on which the caller is
+// waiting for its id. It returns the files to close once the process has them.
+func (c *Container) detachStreams(p *libcontainer.Process) (theirs []*os.File, err error) {
+	if p.Stdin, p.Stdout, p.Stderr = nil, nil, nil; !c.Records() {
+		return nil, nil
+	}
+	theirs = make([]*os.File, len(c.outputs))
+	for i := range theirs {
+		if c.outputs[i], theirs[i], err = stdio.Pipe(int(c.Plan().Spec.Linux.UIDMappings[0].HostID)); err != nil {
+			return nil, err
+		}
+	}
+	p.Stdout, p.Stderr = theirs[0], theirs[1]
+	return theirs, nil
+}
+
+func (c *Container) streams(p *specs.Process, first bool) (*stdio.Streams, error) {
 	sandbox, config := c.Plan().Door == spec.DoorSandbox, c.inner.Config()
 	uid := int(p.User.UID)
 	if sandbox {
@@ -136,14 +161,18 @@ func (c *Container) streams(p *specs.Process) (*stdio.Streams, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.Terminal {
-		return stdio.Terminal(uid, sandbox)
+	var copyOf stdio.Copies
+	if first && c.Records() {
+		copyOf = c.draft().Stream
 	}
-	return stdio.Pipes(uid)
+	if p.Terminal {
+		return stdio.Terminal(uid, sandbox, copyOf)
+	}
+	return stdio.Pipes(uid, copyOf)
 }
 
 // throughInit routes a sandbox's process through our own steps inside it.
-func (c *Container) throughInit(p *Process, process *specs.Process, extra []*os.File, first bool) (*specs.Process, []*os.File, error) {
+func (c *Container) throughInit(p *Process, process *specs.Process, extra []*os.File, first, detach bool) (_ *specs.Process, _ []*os.File, err error) {
 	launch := initproc.Launch{Process: process, Files: extra}
 	if process.Terminal && p.streams != nil {
 		launch.Stderr = p.streams.Stderr
@@ -154,6 +183,11 @@ func (c *Container) throughInit(p *Process, process *specs.Process, extra []*os.
 			return nil, nil, err
 		}
 		return launch.Exec(pid)
+	}
+	if launch.Detach = detach; c.Records() {
+		if launch.Exit, err = os.OpenFile(scratch.ExitFile(c.state.RunDir), os.O_WRONLY|os.O_CREATE, 0o600); err != nil {
+			return nil, nil, err
+		}
 	}
 	ours, theirs, err := utils.NewSockPair("init")
 	if err != nil {

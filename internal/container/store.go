@@ -26,6 +26,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/history"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/monitor"
 )
@@ -62,6 +63,9 @@ func (s Store) uniqueName(id string) string {
 	sum := sha256.Sum256([]byte(s.Root))
 	return fmt.Sprintf("%s-%x", id, sum[:4])
 }
+
+// History returns the entry of a container, which outlives it.
+func (s Store) History(id string) history.Run { return history.Load(history.Dir(s.uniqueName(id))) }
 
 // Rootfs returns where a sandbox's generated root goes. Root's sandboxes run as
 // another user, who could not reach it in a store that is private.

@@ -34,7 +34,7 @@ func (s Store) equip(id string, plan *spec.Plan) {
 	}
 	var bundles []string
 	// For the programs that heed no variable. An image's own bundle is left alone.
-	if plan.Door == spec.DoorSandbox && equipped.HasTrustFile() && host.RootsFile() != "" {
+	if plan.Door == spec.DoorSandbox && plan.Policy.Image == "" && equipped.HasTrustFile() && host.RootsFile() != "" {
 		bundles = []string{host.RootsFile()}
 	}
 	equipped.Equip(plan.Spec, filepath.Join(s.dir(id), trustName), bundles...)

@@ -170,7 +170,7 @@ func Release(path, netns string) (last bool, err error) {
 	}
 	_ = os.Remove(controlPath(path))     // only a namespace with a gate has one
 	_ = os.Remove(certificatePath(path)) // and only one that inspects
-	return true, os.Remove(path)
+	return true, os.RemoveAll(path)      // the monitor and the caller may both be here
 }
 
 // otherContainer returns a process in netns that belongs to a container other

@@ -32,6 +32,8 @@ type Run struct {
 	Root string `json:"root"`
 	// Project is the directory that it was started from.
 	Project string `json:"project,omitempty"`
+	// Image is the digest of its image, if it has one of ours.
+	Image string `json:"image,omitempty"`
 	// Dir holds the entry's files.
 	Dir string `json:"-"`
 }
@@ -43,13 +45,30 @@ type Outcome struct {
 	OutOfMemory uint64 `json:"outOfMemory,omitempty"`
 	// ForksRefused counts the processes and threads that could not start.
 	ForksRefused uint64 `json:"forksRefused,omitempty"`
+	// These are set for a run that is recorded. The cgroup gives the usage.
+	Ended      time.Time     `json:"ended,omitzero"`
+	PeakMemory uint64        `json:"peakMemory,omitempty"`
+	CPU        time.Duration `json:"cpu,omitempty"`
+}
+
+// StatusTimedOut is the exit status of a run that its timeout ended.
+const StatusTimedOut = 124
+
+// Dir returns the directory of the entry with a name.
+func Dir(name string) string { return filepath.Join(host.DataDir(), "runs", name) }
+
+// Load returns the entry in dir. One that cannot be read has only its Dir.
+func Load(dir string) Run {
+	run, _ := files.ReadJSON[Run](filepath.Join(dir, "run.json"))
+	run.Dir = dir
+	return run
 }
 
 // Add makes the entry for a container, under a name that starts with its id and
 // that no other container has. An engine restarts a container under its old id,
 // and asks to resume so that the log goes on.
-func Add(id, name, root, project string, resume bool) (Run, error) {
-	run := Run{version, id, time.Now().UTC(), root, project, filepath.Join(host.DataDir(), "runs", name)}
+func Add(run Run, name string, resume bool) (Run, error) {
+	run.Version, run.Created, run.Dir = version, time.Now().UTC(), Dir(name)
 	stale := run.Dir
 	if resume {
 		stale = run.outcomePath()
@@ -85,7 +104,7 @@ func (r Run) Outcome() (Outcome, error) {
 }
 
 // Exists reports whether the container has not been deleted yet.
-func (r Run) Exists() bool { return files.Exists(filepath.Join(r.Root, r.ID)) }
+func (r Run) Exists() bool { return r.ID != "" && files.Exists(filepath.Join(r.Root, r.ID)) }
 
 // list returns the entries whose id has a prefix, newest first.
 func list(prefix string, dataDirs ...string) (runs []Run) {
@@ -95,9 +114,7 @@ func list(prefix string, dataDirs ...string) (runs []Run) {
 			if !strings.HasPrefix(entry.Name(), prefix) {
 				continue
 			}
-			dir := filepath.Join(data, "runs", entry.Name())
-			if run, err := files.ReadJSON[Run](filepath.Join(dir, "run.json")); err == nil && run.Version <= version && strings.HasPrefix(run.ID, prefix) {
-				run.Dir = dir
+			if run := Load(filepath.Join(data, "runs", entry.Name())); run.ID != "" && run.Version <= version && strings.HasPrefix(run.ID, prefix) {
 				runs = append(runs, run)
 			}
 		}
@@ -129,6 +146,16 @@ func Latest(project string) (Run, error) {
 		}
 	}
 	return Run{}, fmt.Errorf("no sandbox has run in %s\nhint: give the id of a container", project)
+}
+
+// Images returns the digests of the images that containers still have.
+func Images() (digests []string) {
+	for _, run := range list("", host.DataDir()) {
+		if run.Image != "" && run.Exists() {
+			digests = append(digests, run.Image)
+		}
+	}
+	return digests
 }
 
 // Prune forgets the oldest deleted containers beside r, once there are a tenth

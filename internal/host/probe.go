@@ -26,11 +26,12 @@ func Probe() (spec.Host, error) {
 		return spec.Host{}, os.NewSyscallError("sysinfo", err)
 	}
 	h := spec.Host{
-		User:   spec.User{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())},
-		Home:   Home(),
-		Memory: spec.Size(info.Totalram) * spec.Size(info.Unit),
-		CPUs:   runtime.NumCPU(),
-		Cgroup: spec.Cgroup{HasSwap: info.Totalswap > 0},
+		User:       spec.User{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())},
+		Home:       Home(),
+		Privileged: Privileged(),
+		Memory:     spec.Size(info.Totalram) * spec.Size(info.Unit),
+		CPUs:       runtime.NumCPU(),
+		Cgroup:     spec.Cgroup{HasSwap: info.Totalswap > 0},
 	}
 	addrs, err := net.InterfaceAddrs()
 	if err != nil {

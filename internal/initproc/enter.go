@@ -30,6 +30,10 @@ func Enter(configFD string) (status int, err error) {
 	if err != nil {
 		return StatusFailed, err
 	}
+	if c.Detach {
+		unix.CloseOnExec(c.Caller)
+		defer func() { c.tell(status, err) }()
+	}
 	if err := c.redirectStderr(); err != nil {
 		return StatusFailed, err
 	}

@@ -27,10 +27,12 @@ import (
 // Path is where a sandbox shows our binary, read-only.
 const Path = "/run/aisb/init"
 
-// The first arguments that select the two steps.
+// The first arguments that select a step.
 const (
 	VerbInit  = "pid1"
 	VerbEnter = "enter"
+	// VerbIdle is the command of a detached sandbox that was given none.
+	VerbIdle = "idle"
 )
 
 // What PID 1 writes to its caller.
@@ -58,8 +60,9 @@ const usernsFD = 63
 // theirs, so that nothing in it can affect them while they hold capabilities.
 type command struct {
 	Process *specs.Process
-	// Stderr and Caller are descriptors, or 0.
-	Stderr, Caller int
+	// These are descriptors, or 0.
+	Stderr, Caller, Exit int
+	Detach               bool
 }
 
 // Launch says how to start a command in a sandbox.
@@ -69,6 +72,10 @@ type Launch struct {
 	Files []*os.File
 	// Stderr, if set, replaces the terminal as standard error.
 	Stderr *os.File
+	// Exit, if set, is where PID 1 leaves an [Exit].
+	Exit *os.File
+	// Detach lets the sandbox outlive its caller, who calls [AwaitLaunch].
+	Detach bool
 }
 
 // Init returns the process and the descriptors that libcontainer must start
@@ -108,7 +115,7 @@ func (l Launch) wrap(verb string, caller *os.File) (*specs.Process, []*os.File, 
 		extra = append(extra, f)
 		return helper.FirstFile + len(extra) - 1
 	}
-	config, err := helper.Pack(command{l.Process, pass(l.Stderr), pass(caller)})
+	config, err := helper.Pack(command{l.Process, pass(l.Stderr), pass(caller), pass(l.Exit), l.Detach})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -117,6 +124,10 @@ func (l Launch) wrap(verb string, caller *os.File) (*specs.Process, []*os.File, 
 	p.User, p.Capabilities = specs.User{Umask: p.User.Umask}, &specs.LinuxCapabilities{}
 	return &p, extra, nil
 }
+
+// Workspace returns a path to the workspace as the sandbox with that PID 1 sees
+// it. PID 1 never changes directory, and no rename can make this lead elsewhere.
+func Workspace(pid int) string { return fmt.Sprintf("/proc/%d/cwd", pid) }
 
 // openUserns waits a little, since PID 1 makes the namespace just after the
 // container starts to count as running.

@@ -12,7 +12,6 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/opencontainers/runc/libcontainer/utils"
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/confine"
@@ -40,19 +39,24 @@ func Init(configFD string) (status int, err error) {
 		return StatusFailed, err
 	}
 	unix.CloseOnExec(c.Caller)
-	caller := os.NewFile(uintptr(c.Caller), "caller")
-	callerGone := make(chan struct{})
-	go func() {
-		_, _ = io.Copy(io.Discard, caller) // it never writes
-		close(callerGone)
-	}()
-
-	pid, err := start(command{Process: c.Process})
-	if err != nil {
+	if c.Exit != 0 {
+		unix.CloseOnExec(c.Exit)
+	}
+	pid, err := start(c)
+	if c.tell(StatusFailed, err); err != nil {
 		return StatusFailed, err
 	}
-	// A write fails only if the caller is gone, which the loop notices.
-	_, _ = caller.Write([]byte{Ready})
+	caller, callerGone := os.NewFile(uintptr(c.Caller), "caller"), make(chan struct{})
+	if c.Detach {
+		caller.Close()
+	} else {
+		go func() {
+			_, _ = io.Copy(io.Discard, caller) // it never writes
+			close(callerGone)
+		}()
+		// A write fails only if the caller is gone, which the loop notices.
+		_, _ = caller.Write([]byte{Ready})
+	}
 	for {
 		select {
 		case <-callerGone:
@@ -63,7 +67,7 @@ func Init(configFD string) (status int, err error) {
 			switch state := reap(pid); {
 			case state == nil:
 			case !state.Stopped():
-				return utils.ExitStatus(*state), nil
+				return c.leave(*state), nil
 			case c.Process.Terminal && state.StopSignal() == unix.SIGTSTP:
 				_, _ = caller.Write([]byte{Suspended})
 			}
@@ -79,10 +83,14 @@ func start(c command) (pid int, err error) {
 		return 0, err
 	}
 	defer ourEnd.Close()
-	user := c.Process.User
+	user, next := c.Process.User, command{Process: c.Process}
+	fds := []uintptr{0, 1, 2, childEnd.Fd()}
+	if c.Detach {
+		next.Detach, next.Caller, fds = true, len(fds), append(fds, uintptr(c.Caller))
+	}
 	pid, err = syscall.ForkExec(Path, []string{Path, VerbEnter, strconv.Itoa(helper.FirstFile)}, &syscall.ProcAttr{
 		Env:   []string{oneCPU},
-		Files: []uintptr{0, 1, 2, childEnd.Fd()},
+		Files: fds,
 		Sys: &syscall.SysProcAttr{
 			Cloneflags:  unix.CLONE_NEWUSER,
 			UidMappings: []syscall.SysProcIDMap{{ContainerID: int(user.UID), Size: 1}},
@@ -100,7 +108,7 @@ func start(c command) (pid int, err error) {
 	if err := errors.Join(holdUserns(pid), confine.Hide(), confine.Keep(0), closingFilter().Load()); err != nil {
 		return 0, err
 	}
-	return pid, json.NewEncoder(ourEnd).Encode(c)
+	return pid, json.NewEncoder(ourEnd).Encode(next)
 }
 
 func holdUserns(pid int) error {

@@ -12,37 +12,53 @@ import (
 
 	"github.com/opencontainers/cgroups"
 	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/history"
 )
 
 // counter is one number in a cgroup file, remembered after the file is gone.
 type counter struct {
 	file *os.File
-	key  string
+	key  string // what precedes the number on its line
 
 	mu    sync.Mutex
 	value uint64
 }
 
-type counters struct{ memory, pids *counter }
+type counters struct {
+	oom, forks, peak, cpu *counter
+	cpuUnit               time.Duration
+}
 
-func watchCounters(paths map[string]string) counters {
+// watchCounters follows the limits that a container meets, and with usage what it uses.
+func watchCounters(paths map[string]string, usage bool) counters {
+	c := counters{peak: &counter{}, cpu: &counter{}}
 	if !cgroups.IsCgroup2UnifiedMode() {
-		return counters{
-			openCounter(paths["memory"], "memory.oom_control", "oom_kill"),
-			openCounter(paths["pids"], "pids.events", "max"),
+		c.oom, c.forks = openCounter(paths["memory"], "memory.oom_control", "oom_kill "), openCounter(paths["pids"], "pids.events", "max ")
+		if usage {
+			c.peak, c.cpu, c.cpuUnit = openCounter(paths["memory"], "memory.max_usage_in_bytes", ""), openCounter(paths["cpuacct"], "cpuacct.usage", ""), time.Nanosecond
 		}
+		return c
 	}
-	c := counters{openCounter(paths[""], "memory.events", "oom_kill"), openCounter(paths[""], "pids.events", "max")}
+	c.oom, c.forks = openCounter(paths[""], "memory.events", "oom_kill "), openCounter(paths[""], "pids.events", "max ")
 	// systemd removes a cgroup as soon as it is empty, so a last look can be too late.
-	go c.memory.follow()
-	go c.pids.follow()
+	go c.oom.follow(-1)
+	go c.forks.follow(-1)
+	if usage {
+		const every = 100 // milliseconds; these files signal no change
+		c.peak, c.cpu, c.cpuUnit = openCounter(paths[""], "memory.peak", ""), openCounter(paths[""], "cpu.stat", "usage_usec "), time.Microsecond
+		go c.peak.follow(every)
+		go c.cpu.follow(every)
+	}
 	return c
 }
 
-func (c counters) read() (outOfMemory, forksRefused uint64) {
-	outOfMemory, _ = c.memory.read()
-	forksRefused, _ = c.pids.read()
-	return outOfMemory, forksRefused
+func (c counters) read(o *history.Outcome) {
+	o.OutOfMemory, _ = c.oom.read()
+	o.ForksRefused, _ = c.forks.read()
+	o.PeakMemory, _ = c.peak.read()
+	cpu, _ := c.cpu.read()
+	o.CPU = time.Duration(cpu) * c.cpuUnit
 }
 
 // openCounter returns a counter that stays zero where there is no such cgroup.
@@ -60,16 +76,16 @@ func (c *counter) read() (value uint64, live bool) {
 	var buf [512]byte
 	n, _ := c.file.ReadAt(buf[:], 0)
 	for line := range strings.Lines(string(buf[:n])) {
-		if text, ok := strings.CutPrefix(line, c.key+" "); ok {
+		if text, ok := strings.CutPrefix(line, c.key); ok {
 			c.value, _ = strconv.ParseUint(strings.TrimSpace(text), 10, 64)
 		}
 	}
 	return c.value, n > 0
 }
 
-func (c *counter) follow() {
+func (c *counter) follow(milliseconds int) {
 	for _, live := c.read(); live; _, live = c.read() {
-		_, err := unix.Poll([]unix.PollFd{{Fd: int32(c.file.Fd()), Events: unix.POLLPRI}}, -1)
+		_, err := unix.Poll([]unix.PollFd{{Fd: int32(c.file.Fd()), Events: unix.POLLPRI}}, milliseconds)
 		if err != nil && !errors.Is(err, unix.EINTR) {
 			return
 		}

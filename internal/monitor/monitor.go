@@ -1,6 +1,7 @@
 // Package monitor is the process that watches one container from outside its
-// cgroup. It enforces the timeout, records which limits were met, holds the
-// container's lease on the gate and notices when a foreground caller dies.
+// cgroup. It enforces the timeout, records which limits were met, guards the
+// project, holds the container's lease on the gate, and stands in for a caller
+// that has detached or died.
 package monitor
 
 import (
@@ -14,7 +15,6 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/helper"
-	"github.com/aisb-runtime/aisb-runtime/internal/history"
 )
 
 // Grace is how long a container has between being asked to end and being killed.
@@ -35,6 +35,23 @@ type Config struct {
 	Owner string
 	// Cgroups are the paths of the container's cgroups, by controller.
 	Cgroups map[string]string
+	// Record asks for the container's usage, and Concludes says that it has a
+	// scratch directory.
+	Record, Concludes bool
+
+	// Start fills in the rest.
+	Dir                      string
+	Pid                      int
+	HasWorkspace, HasOutputs bool
+	Locks                    int
+}
+
+// Files are what a monitor keeps open while the container lives. Only Lease must be set.
+type Files struct {
+	Lease, Workspace *os.File
+	// Outputs are a detached sandbox's standard output and error, for its record.
+	Outputs [2]*os.File
+	Locks   []*os.File
 }
 
 // The monitor's extra files.
@@ -42,11 +59,15 @@ const (
 	filePidfd = iota
 	fileFIFO
 	fileLease
+	fileWorkspace
+	fileStdout
+	fileStderr
+	fileLocks
 )
 
 // Start starts the monitor of the container whose first process is pid, and
-// whose directory is dir. The monitor keeps lease open while the container lives.
-func Start(c Config, dir string, pid int, lease *os.File) (*exec.Cmd, error) {
+// whose directory is dir.
+func Start(c Config, dir string, pid int, held Files) (*exec.Cmd, error) {
 	fd, err := unix.PidfdOpen(pid, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("pidfd_open", err)
@@ -63,7 +84,11 @@ func Start(c Config, dir string, pid int, lease *os.File) (*exec.Cmd, error) {
 	}
 	defer fifo.Close()
 
-	cmd := &exec.Cmd{Args: []string{"monitor", c.ID}, ExtraFiles: []*os.File{filePidfd: pidfd, fileFIFO: fifo, fileLease: lease}}
+	c.Dir, c.Pid, c.HasWorkspace, c.HasOutputs, c.Locks = dir, pid, held.Workspace != nil, held.Outputs[0] != nil, len(held.Locks)
+	cmd := &exec.Cmd{Args: []string{"monitor", c.ID}, ExtraFiles: append([]*os.File{
+		filePidfd: pidfd, fileFIFO: fifo, fileLease: held.Lease,
+		fileWorkspace: held.Workspace, fileStdout: held.Outputs[0], fileStderr: held.Outputs[1],
+	}, held.Locks...)}
 	// Cleaning up after a dead caller needs the way to systemd, and runs hooks.
 	for _, name := range []string{"XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS", "PATH"} {
 		if value, ok := os.LookupEnv(name); ok {
@@ -99,58 +124,6 @@ func Wait(dir string) {
 	}
 }
 
-// Watch is the monitor. It returns when the container has ended, and reports
-// whether that was because its caller died.
-func Watch(c Config) (orphaned bool, err error) {
-	pidfd, fifo, lease := helper.File(filePidfd, "pidfd"), helper.File(fileFIFO, "fifo"), helper.File(fileLease, "lease")
-	defer fifo.Close()
-	defer lease.Close()
-	counters := watchCounters(c.Cgroups)
-
-	exited := when(func() { files.Await(pidfd, -1) })
-	started := when(func() { files.Await(fifo, -1) })
-	var callerDied <-chan struct{}
-	if c.Owner != "" {
-		callerDied = when(func() { _, _ = files.Lock(c.Owner, unix.LOCK_SH) }) // no file is no caller either
-	}
-	run := history.Run{Dir: c.RunDir}
-	pruned := when(func() { _ = run.Prune() }) // the next monitor tries again
-	defer func() { <-pruned }()
-
-	send := func(sig unix.Signal) { _ = unix.PidfdSendSignal(int(pidfd.Fd()), sig, nil, 0) } // it may have just exited
-	var term, kill <-chan time.Time
-	var outcome history.Outcome
-	for {
-		select {
-		case <-started:
-			if started = nil; c.Timeout > 0 {
-				term = time.After(c.Timeout)
-			}
-		case <-term:
-			// Recorded at once, so that it holds even if we are killed next.
-			outcome.TimedOut = true
-			err = run.SetOutcome(outcome)
-			send(unix.SIGTERM)
-			kill = time.After(Grace)
-		case <-callerDied:
-			callerDied, orphaned, kill = nil, true, time.After(0)
-		case <-kill:
-			send(unix.SIGKILL)
-			thaw(c.Cgroups)
-		case <-exited:
-			outcome.OutOfMemory, outcome.ForksRefused = counters.read()
-			if outcome != (history.Outcome{}) {
-				err = run.SetOutcome(outcome)
-			}
-			if outcome.TimedOut {
-				killAll(c.Cgroups)
-			}
-			// A sandbox's PID 1 may have seen its caller die before we did.
-			return orphaned || IsOrphan(c.Owner), err
-		}
-	}
-}
-
 // IsOrphan reports whether owner is there, and the caller that locked it is not.
 func IsOrphan(owner string) bool {
 	f, err := files.Lock(owner, unix.LOCK_SH|unix.LOCK_NB)
@@ -158,14 +131,4 @@ func IsOrphan(owner string) bool {
 		f.Close()
 	}
 	return err == nil
-}
-
-// when returns a channel that closes once wait has returned.
-func when(wait func()) <-chan struct{} {
-	done := make(chan struct{})
-	go func() {
-		wait()
-		close(done)
-	}()
-	return done
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -27,6 +28,7 @@ type Streams struct {
 	// HungUp is closed when the caller's terminal goes away.
 	HungUp chan struct{}
 
+	copyOf   Copies
 	input    *os.File
 	console  *os.File
 	terminal *os.File
@@ -46,24 +48,27 @@ func inBackground() bool {
 	return err == nil && foreground != unix.Getpgrp()
 }
 
+// Copies returns a second destination for "stdout" or "stderr". It may be nil.
+type Copies func(name string) io.Writer
+
 // Pipes returns streams for a process that runs on the host as uid.
-func Pipes(uid int) (_ *Streams, err error) {
-	s := &Streams{}
-	if s.Stdin, s.input, err = pipe(uid); err != nil {
+func Pipes(uid int, copyOf Copies) (_ *Streams, err error) {
+	s := &Streams{copyOf: copyOf}
+	if s.Stdin, s.input, err = Pipe(uid); err != nil {
 		return nil, err
 	}
 	if s.Stdout, err = s.output(os.Stdout, uid); err != nil {
 		return nil, err
 	}
 	// One pipe keeps the order of two streams that go to one place.
-	if s.Stderr = s.Stdout; !sameFile(os.Stdout, os.Stderr) {
+	if s.Stderr = s.Stdout; copyOf != nil || !sameFile(os.Stdout, os.Stderr) {
 		s.Stderr, err = s.output(os.Stderr, uid)
 	}
 	return s, err
 }
 
-// pipe makes a pipe that uid owns, or /dev/stdout would not open for it.
-func pipe(uid int) (r, w *os.File, err error) {
+// Pipe makes a pipe that uid owns, or /dev/stdout would not open for it.
+func Pipe(uid int) (r, w *os.File, err error) {
 	if r, w, err = os.Pipe(); err == nil && os.Geteuid() == 0 {
 		err = r.Chown(uid, -1)
 	}
@@ -78,14 +83,16 @@ func sameFile(a, b *os.File) bool {
 
 // output returns the writing end of a pipe that is copied to dst.
 func (s *Streams) output(dst *os.File, uid int) (*os.File, error) {
-	r, w, err := pipe(uid)
-	if err == nil {
+	r, w, err := Pipe(uid)
+	if err == nil && s.copyOf != nil {
+		s.copyOut(io.MultiWriter(s.copyOf(filepath.Base(dst.Name())), dst), r)
+	} else if err == nil {
 		s.copyOut(dst, r)
 	}
 	return w, err
 }
 
-func (s *Streams) copyOut(dst, src *os.File) {
+func (s *Streams) copyOut(dst io.Writer, src *os.File) {
 	s.outputs = append(s.outputs, src)
 	s.copying.Go(func() error {
 		// Closing passes a broken pipe on to the process.
@@ -104,7 +111,7 @@ func (s *Streams) copyOut(dst, src *os.File) {
 
 // drain copies what src holds now. A process that stays behind may keep it
 // open, and may keep writing, so this neither waits nor goes on for ever.
-func drain(dst, src *os.File) error {
+func drain(dst io.Writer, src *os.File) error {
 	raw, err := src.SyscallConn()
 	if err != nil {
 		return err

@@ -14,8 +14,8 @@ import (
 
 // Terminal returns streams for a process that gets a terminal. With
 // splitStderr, a standard error that the caller redirected stays apart.
-func Terminal(uid int, splitStderr bool) (_ *Streams, err error) {
-	s := &Streams{HungUp: make(chan struct{})}
+func Terminal(uid int, splitStderr bool, copyOf Copies) (_ *Streams, err error) {
+	s := &Streams{HungUp: make(chan struct{}), copyOf: copyOf}
 	if s.console, s.Console, err = utils.NewSockPair("console"); err != nil {
 		return nil, err
 	}

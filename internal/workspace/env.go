@@ -12,7 +12,7 @@ import (
 var ambient = []string{"TERM", "COLORTERM", "LANG", "TZ"}
 
 func (w *Workspace) setEnvironment() {
-	env := []string{"HOME=" + spec.SandboxHome, "PATH=" + w.searchPath()}
+	env := spec.SetEnv(spec.SetEnv(slices.Clone(w.Image.Env), "HOME="+spec.SandboxHome), "PATH="+w.searchPath())
 	for _, preset := range w.Policy.AllowedPresets() {
 		env = append(env, preset.Env...)
 	}

@@ -88,8 +88,7 @@ func (w *Workspace) enterHome() (err error) {
 	return nil
 }
 
-// Begin is for when the home has been seeded and the command is about to start.
-func (w *Workspace) Begin(pid int) error {
+func (w *Workspace) beginHome(pid int) error {
 	w.seedIdentity(pid)
 	if w.visit == nil {
 		return nil
@@ -101,8 +100,7 @@ func (w *Workspace) Begin(pid int) error {
 	return err
 }
 
-// Leave lets go of the home, if Furnish took it.
-func (w *Workspace) Leave() {
+func (w *Workspace) leaveHome() {
 	if w.visit == nil {
 		return
 	}

@@ -14,13 +14,12 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/gitdir"
 	"github.com/aisb-runtime/aisb-runtime/pkg/seed"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
 const (
-	// systemGit is not looked up on PATH, which may lead into a project.
-	systemGit   = "/usr/bin/git"
 	userSection = "[user]\n"
 	// hostMark ends a line that follows the host. git drops it when it sets the key.
 	hostMark = " # follows the host\n"
@@ -38,8 +37,7 @@ func (w *Workspace) askIdentity() func() string {
 		// git looks at the project's repository, where a run may have left a FIFO.
 		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 		defer cancel()
-		git := exec.CommandContext(ctx, systemGit, "config", "--global", "--includes", "--null", "--get-regexp", `^user\.(name|email)$`)
-		git.Dir = w.Layout.Dir // for includeIf
+		git := exec.CommandContext(ctx, gitdir.Program(), "config", "--global", "--includes", "--null", "--get-regexp", `^user\.(name|email)$`)
 		out, _ := git.Output() // with no git or no identity, there is none inside either
 		answer <- identityConfig(string(out))
 	}()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/image"
 	"github.com/aisb-runtime/aisb-runtime/pkg/seed"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -34,7 +35,12 @@ func (w *Workspace) trusted() []string {
 			paths = append(paths, named)
 		}
 	}
-	return slices.Concat(paths, w.Policy.CA, seed.Links(cmp.Or(w.Policy.PiDir, filepath.Join(w.Host.Home, ".pi/agent"))), w.tools)
+	for _, named := range slices.Concat(w.Policy.CA, []string{image.Path(w.Policy.Image)}) {
+		if files.Exists(named) { // or else the start fails, with a better reason
+			paths = append(paths, named)
+		}
+	}
+	return slices.Concat(paths, seed.Links(cmp.Or(w.Policy.PiDir, filepath.Join(w.Host.Home, ".pi/agent"))), w.tools)
 }
 
 func realPaths(paths []string) []string {
@@ -52,6 +58,9 @@ func (w *Workspace) protect() error {
 	trusted, private := realPaths(slices.Clone(named)), w.private()
 	for _, m := range w.Policy.Mounts {
 		named = append(named, m.Source)
+	}
+	if w.Policy.Record != "" {
+		named = append(named, w.Policy.Record)
 	}
 	hidden := slices.Concat(private, w.credentials(), realPaths(host.SecretDirs()))
 	for _, b := range slices.Clone(w.Layout.Binds) {
@@ -111,12 +120,19 @@ func (w *Workspace) freeze(b spec.Bind, path string) error {
 	// A mount point cannot be renamed, so each directory on the way becomes
 	// one. Otherwise the sandbox could move it aside and make its own.
 	for dir := filepath.Dir(path); dir != b.Source; dir = filepath.Dir(dir) {
-		if pin := (spec.Bind{Source: dir, Destination: inside(b, dir), Writable: true, Owner: b.Owner}); !slices.Contains(w.Layout.Binds, pin) {
-			w.Layout.Binds = append(w.Layout.Binds, pin)
-		}
+		w.pin(b, dir)
 	}
 	w.Layout.Binds = append(w.Layout.Binds, spec.Bind{Source: path, Destination: inside(b, path), Owner: b.Owner})
 	return nil
+}
+
+// pin makes a directory in b a mount point. Under review that would show the
+// host's directory in place of the overlay's.
+func (w *Workspace) pin(b spec.Bind, dir string) {
+	pin := spec.Bind{Source: dir, Destination: inside(b, dir), Writable: true, Owner: b.Owner}
+	if b.Layer == "" && dir != b.Source && !slices.Contains(w.Layout.Binds, pin) {
+		w.Layout.Binds = append(w.Layout.Binds, pin)
+	}
 }
 
 // isFrozen reports whether a parent of path is read-only already. Parents sort first.

@@ -61,6 +61,8 @@ var credentialFiles = []string{
 	"maven/*/conf/settings.xml",
 }
 
+var systemPath = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
+
 // commandDir holds a link to the command where its place on PATH is not shown.
 var commandDir = filepath.Join(filepath.Dir(initproc.Path), "bin")
 
@@ -88,7 +90,7 @@ func (w *Workspace) showTools() error {
 			return fmt.Errorf("tool %s: %w\nhint: name the directory that the toolchain is installed in", dir, err)
 		}
 	}
-	if w.Policy.NoTools {
+	if w.Policy.NoTools || w.Policy.Image != "" { // the host's programs need the host's libraries
 		return nil
 	}
 	path := hostPath()
@@ -150,7 +152,7 @@ func (w *Workspace) showTool(dir string) error {
 // shows reports whether a host path is there inside, under the same name.
 func (w *Workspace) shows(path string) bool {
 	within := func(dir string) bool { return files.Within(path, dir) }
-	return isSystem(path) || within(w.Layout.Dir) || slices.ContainsFunc(w.tools, within) ||
+	return isSystem(path) && w.Policy.Image == "" || within(w.Layout.Dir) || slices.ContainsFunc(w.tools, within) ||
 		slices.ContainsFunc(w.Policy.Mounts, func(m spec.Mount) bool { return m.Source == m.Destination && within(m.Source) })
 }
 
@@ -159,6 +161,9 @@ func (w *Workspace) showCommand() error {
 	found, err := exec.LookPath(w.Layout.Args[0])
 	if err != nil {
 		return nil //nolint:nilerr // the sandbox reports a missing command itself
+	}
+	if !filepath.IsAbs(found) && (w.Policy.Temp || filepath.IsLocal(found)) || w.Layout.Args[0] == initproc.Path {
+		return nil // it is in the workspace, or is ours
 	}
 	if found, err = filepath.Abs(found); err != nil {
 		return err
@@ -224,11 +229,14 @@ func (w *Workspace) searchPath() string {
 		}
 	}
 	for _, tool := range w.Policy.Tools {
-		if !slices.ContainsFunc(hostPath(), func(dir string) bool { return files.Within(dir, tool) }) {
+		if w.Policy.Image != "" || !slices.ContainsFunc(hostPath(), func(dir string) bool { return files.Within(dir, tool) }) {
 			dirs = append(dirs, cmp.Or(existing(tool+"/bin"), tool))
 		}
 	}
-	for _, dir := range append(hostPath(), "/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin") {
+	if w.Policy.Image != "" {
+		return strings.Join(append(dirs, w.imagePath()), ":")
+	}
+	for _, dir := range append(hostPath(), systemPath...) {
 		if !w.shows(dir) {
 			dir = files.Real(dir)
 		}

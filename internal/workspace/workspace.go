@@ -14,9 +14,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/gitdir"
+	"github.com/aisb-runtime/aisb-runtime/internal/guard"
 	"github.com/aisb-runtime/aisb-runtime/internal/home"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/image"
 	"github.com/aisb-runtime/aisb-runtime/internal/initproc"
+	"github.com/aisb-runtime/aisb-runtime/internal/review"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -29,11 +33,16 @@ const sandboxID = 2_000_000_000
 type Request struct {
 	Policy spec.Policy
 	Host   spec.Host
+	// ID is the sandbox's, and Named says that the caller chose it.
+	ID    string
+	Named bool
+	// Supposed says that it will not be started, so nothing is fetched.
+	Supposed bool
 	// Command is what to run; empty is a shell.
 	Command []string
-	// Rootfs is where the generated root will go, and StateRoot holds the
-	// state of all containers.
-	Rootfs, StateRoot string
+	// Rootfs is where the generated root will go, Scratch is its directory on
+	// disk, and StateRoot holds the state of all containers.
+	Rootfs, Scratch, StateRoot string
 	// PolicyFile is the file that the caller named, if any.
 	PolicyFile string
 }
@@ -42,6 +51,12 @@ type Request struct {
 type Workspace struct {
 	Layout   spec.Layout
 	Warnings []string
+	Guard    guard.Job
+	Image    image.Image
+	// Staging are where Furnish mounts something for the sandbox to take over.
+	Staging []string
+	// OnHost is the workspace's path on the host, if it has one.
+	OnHost string
 
 	Request
 	self string
@@ -56,12 +71,23 @@ type Workspace struct {
 	// homeOwner owns the named home's files on the host.
 	homeOwner spec.User
 	visit     *home.Visit
+	// temp is the host's directory of a temporary workspace.
+	temp string
+	// trees are the project, and its git directory if that lies outside.
+	trees      []string
+	repository gitdir.Repository
+	review     *review.Review
+	// heldBack is what a review must not apply unasked.
+	heldBack  []string
+	imageHold *os.File
 }
 
 // Plan lays out a sandbox for the project in the working directory.
 func Plan(r Request) (*Workspace, error) {
 	project, err := unix.Getwd() // unlike $PWD, it has no links
-	if err != nil {
+	if r.Policy.Temp {
+		project = spec.TempWorkspace
+	} else if err != nil {
 		return nil, fmt.Errorf("find the project directory: %w", err)
 	}
 	w := &Workspace{Request: r, links: map[string]string{}}
@@ -74,9 +100,12 @@ func Plan(r Request) (*Workspace, error) {
 		return nil, err
 	}
 	if len(r.Command) == 0 {
-		w.Layout.Args = []string{shell()}
+		w.Layout.Args = []string{w.shell()}
 	}
-	for _, step := range []func() error{w.checkProject, w.showSystem, w.showTools, w.showProject, w.showAgents, w.protect, w.checkMountPoints, w.showHome} {
+	for _, step := range []func() error{
+		w.checkProject, w.showSystem, w.showTools, w.showProject, w.showMounts, w.showAgents,
+		w.protect, w.guardProject, w.checkMountPoints, w.showTemp, w.showHome, w.findImage,
+	} {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -85,8 +114,44 @@ func Plan(r Request) (*Workspace, error) {
 	return w, nil
 }
 
+// Furnish makes what the sandbox will mount.
+func (w *Workspace) Furnish() error {
+	for _, step := range []func() error{w.makeRoot, w.makeTemp, w.enterReview, w.enterHome} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Begin is for when the home has been seeded and the command is about to start.
+func (w *Workspace) Begin(pid int) error {
+	w.imageHold.Close() // from here on, the history says that the image is in use
+	return errors.Join(w.fill(pid), w.beginHome(pid))
+}
+
+// Locks returns the files that keep the home and the review in use.
+func (w *Workspace) Locks() (locks []*os.File) {
+	if w.visit != nil {
+		locks = append(locks, w.visit.Mark())
+	}
+	if w.review != nil {
+		locks = append(locks, w.review.Lock())
+	}
+	return locks
+}
+
+// Leave lets go of what Furnish took, once the sandbox has ended.
+func (w *Workspace) Leave() {
+	w.leaveHome()
+	w.leaveReview()
+}
+
 // shell returns the caller's shell if the sandbox will have it.
-func shell() string {
+func (w *Workspace) shell() string {
+	if w.Policy.Image != "" {
+		return "/bin/sh"
+	}
 	for _, path := range []string{os.Getenv("SHELL"), "/bin/bash"} {
 		if filepath.IsAbs(path) && files.Exists(path) && isSystem(files.Real(path)) {
 			return path
@@ -101,29 +166,10 @@ func (w *Workspace) homes() []string {
 	const firstPerson = 1000 // a service's home may well be its project
 	homes := []string{w.Host.Home, host.HomeOf(os.Geteuid())}
 	var project unix.Stat_t
-	if unix.Stat(w.Layout.Dir, &project) == nil && project.Uid >= firstPerson {
+	if unix.Stat(".", &project) == nil && project.Uid >= firstPerson {
 		homes = append(homes, host.HomeOf(int(project.Uid)))
 	}
 	return slices.Compact(homes)
-}
-
-func (w *Workspace) checkProject() error {
-	const hint = "\nhint: change to the project's own directory first"
-	project := w.Layout.Dir
-	for _, home := range w.homes() {
-		if files.Within(files.Real(home), project) {
-			return fmt.Errorf("the project %s is refused: it is or holds the home directory %s"+hint, project, home)
-		}
-	}
-	if err := checkDestination(project); err != nil {
-		return fmt.Errorf("the project %s is refused: %w"+hint, project, err)
-	}
-	for _, dir := range w.private() {
-		if files.Within(dir, project) || files.Within(project, dir) {
-			return fmt.Errorf("the project %s is refused: it overlaps this runtime's own data in %s"+hint+"; or move the data with --root or XDG_DATA_HOME", project, dir)
-		}
-	}
-	return nil
 }
 
 // checkDestination refuses a path inside that would cover the sandbox's own.
@@ -141,15 +187,15 @@ func checkDestination(path string) error {
 	return nil
 }
 
-func (w *Workspace) showProject() error {
-	if err := w.bind(w.Layout.Dir, w.Layout.Dir, true); err != nil {
-		return err
-	}
+func (w *Workspace) showMounts() error {
 	for _, m := range w.Policy.Mounts {
 		if files.Within(m.Destination, spec.SandboxAgents) {
 			return fmt.Errorf("mounting at %s is refused: %s is read-only and whole\nhint: show another directory there with --agents-dir", m.Destination, spec.SandboxAgents)
 		}
 		err := checkDestination(m.Destination)
+		if (w.Policy.Temp || w.Policy.Review) && m.Destination == w.Layout.Dir {
+			err = errors.New("it would take the place of the workspace")
+		}
 		if err == nil {
 			err = w.bind(m.Source, m.Destination, m.Writable)
 		}

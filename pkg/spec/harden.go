@@ -34,7 +34,7 @@ func Harden(door Door, id string, in *specs.Spec, p Policy, h Host) (*Plan, erro
 	plan := &Plan{Door: door, Policy: p, Spec: clone(in)}
 	for _, step := range []func(Host) error{
 		plan.dropPrivileges, plan.mapUser, plan.showAgents, plan.planNetwork, plan.checkSecrets, plan.checkPublished, plan.checkNoGate,
-		plan.guardKernelFiles, plan.limit,
+		plan.guardKernelFiles, plan.shapeRoot, plan.limit,
 	} {
 		if err := step(h); err != nil {
 			return nil, err

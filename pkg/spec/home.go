@@ -45,6 +45,9 @@ func (p *Policy) settleHome(alone Policy) error {
 	case alone.AgentsDir != "" && alone.NoAgents:
 		return errors.New("agents-dir contradicts no-agents\nhint: give one of them")
 	}
+	if alone.Temp {
+		p.HomeVolume, p.AgentsDir = alone.HomeVolume, alone.AgentsDir
+	}
 	p.EphemeralHome = p.EphemeralHome && alone.HomeVolume == ""
 	p.NoAgents = p.NoAgents && alone.AgentsDir == ""
 	return nil

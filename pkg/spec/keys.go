@@ -93,34 +93,67 @@ var keys = []Key{{
 		return nil
 	},
 }, {
-	Name: "memory", Arg: "SIZE", Default: "half the RAM",
+	Name: "memory", Arg: "SIZE", Default: "half the RAM; 512m with temp",
 	Help:   "the memory limit; swap adds nothing to it",
 	set:    one(func(p *Policy) *Size { return &p.Limits.Memory }, func(s string) (Size, error) { return parseSizeFrom(s, 8*MiB) }),
 	Tenant: toLower, admit: lower(func(l *Limits) *Size { return &l.Memory }),
 }, {
-	Name: "cpus", Arg: "N", Default: "all",
+	Name: "cpus", Arg: "N", Default: "all; 1 with temp",
 	Help:   "how many CPUs' worth of time may be used",
 	set:    one(func(p *Policy) *float64 { return &p.Limits.CPUs }, parseCPUs),
 	Tenant: toLower, admit: lower(func(l *Limits) *float64 { return &l.CPUs }),
 }, {
-	Name: "pids", Arg: "N", Default: "4096",
+	Name: "pids", Arg: "N", Default: "4096; 256 with temp",
 	Help:   "how many processes and threads may exist",
 	set:    one(func(p *Policy) *int64 { return &p.Limits.Pids }, parsePids),
 	Tenant: toLower, admit: lower(func(l *Limits) *int64 { return &l.Pids }),
 }, {
-	Name: "tmp-size", Arg: "SIZE", Default: "1g",
-	Help:   "the size of each temporary file system, such as /tmp",
+	Name: "tmp-size", Arg: "SIZE", Default: "1g; 256m with temp",
+	Help:   "the size of each temporary file system, such as /tmp or the layer over an image",
 	set:    one(func(p *Policy) *Size { return &p.Limits.TmpSize }, func(s string) (Size, error) { return parseSizeFrom(s, 64*KiB) }),
 	Tenant: toLower, admit: lower(func(l *Limits) *Size { return &l.TmpSize }),
 }, {
 	Name: "timeout", Arg: "TIME", Default: "none",
 	Help:   "wall-clock time until TERM, which KILL follows; a bare number is seconds",
-	set:    one(func(p *Policy) *Duration { return &p.Limits.Timeout }, parseDuration),
+	set:    one(func(p *Policy) *Duration { return &p.Limits.Timeout }, ParseDuration),
 	Tenant: "to set or lower it", admit: lower(func(l *Limits) *Duration { return &l.Timeout }),
 }, {
 	Name: "env", Arg: "NAME", List: true, SandboxOnly: true,
 	Help: "a variable whose value is passed from the caller's environment",
 	set:  many(func(p *Policy) *[]string { return &p.Env }, parseEnvName),
+}, {
+	Name: "temp", SandboxOnly: true,
+	Help: "work in a fresh directory that is removed afterwards, with an ephemeral home and no ~/.agents",
+	set:  one(func(p *Policy) *bool { return &p.Temp }, parseBool),
+}, {
+	Name: "from", Arg: "DIR", SandboxOnly: true,
+	Help: "a directory to copy into the workspace of temp",
+	set:  onePath(func(p *Policy) *string { return &p.From }),
+}, {
+	Name: "review", SandboxOnly: true,
+	Help: "hold the changes to the project until review apply",
+	set:  one(func(p *Policy) *bool { return &p.Review }, parseBool),
+}, {
+	Name: "disk", Arg: "SIZE", Default: "none", SandboxOnly: true,
+	Help: "how much may be written to the workspace of temp or review",
+	set:  one(func(p *Policy) *Size { return &p.Limits.Disk }, func(s string) (Size, error) { return parseSizeFrom(s, MiB) }),
+}, {
+	Name: "image", Arg: "REF", Default: "the host's /usr", SandboxOnly: true,
+	Help: "the root file system: an image in a registry, an OCI layout or an archive of docker save",
+	set:  setImage,
+}, {
+	Name:   "read-only",
+	Help:   "put no writable layer over the image, or make a bundle's root read-only",
+	set:    one(func(p *Policy) *bool { return &p.ReadOnly }, parseBool),
+	Tenant: toDecline, admit: decline(func(p *Policy) *bool { return &p.ReadOnly }),
+}, {
+	Name: "mask", Arg: "PATH", List: true, SandboxOnly: true,
+	Help: "a path or pattern in the project to hide, such as .env or *.pem",
+	set:  many(func(p *Policy) *[]string { return &p.Masks }, parseMask),
+}, {
+	Name: "record", Arg: "DIR",
+	Help: "a new directory for the signed record of the run",
+	set:  onePath(func(p *Policy) *string { return &p.Record }),
 }, {
 	Name: "tool", Arg: "DIR", List: true, SandboxOnly: true,
 	Help: "a toolchain directory, shown read-only at its host path",
@@ -203,11 +236,6 @@ var keys = []Key{{
 	set:  one(func(p *Policy) *bool { return &p.KeepRoot }, parseBool),
 }}
 
-// reserved names belong to the interface but do nothing in this version.
-var reserved = []string{
-	"temp", "from", "review", "disk", "image", "read-only", "mask", "record",
-}
-
 // errUnrelated marks an unknown name that resembles no key.
 var errUnrelated = errors.New("unknown key")
 
@@ -221,12 +249,10 @@ func LookupKey(name string, spell func(Key) string) (Key, error) {
 			return k, nil
 		}
 	}
-	switch {
-	case IsReserved(name):
-		return Key{}, fmt.Errorf("%s is not supported by this version\nhint: remove it; a key that would do nothing is refused", name)
-	case name == presetKey:
+	switch name {
+	case presetKey:
 		return Key{}, errors.New("a preset is defined in the [preset] table of the host's configuration\nhint: to use one, allow it: allow @npm")
-	case name == selectableKey:
+	case selectableKey:
 		return Key{}, errors.New("selectable belongs in a [profile.NAME] table of the host's configuration")
 	}
 	near, likely := Nearest(name, names)
@@ -281,6 +307,3 @@ func parseUplink(s string) (host bool, err error) {
 	from, err := parseChoice(s, "engine", "host")
 	return from == "host", err
 }
-
-// IsReserved reports whether name is a key that this version does not support.
-func IsReserved(name string) bool { return slices.Contains(reserved, canonical(name)) }

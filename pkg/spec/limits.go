@@ -20,6 +20,7 @@ func (plan *Plan) limit(h Host) (err error) {
 		return err
 	}
 	linux.Resources.Devices = slices.Concat([]specs.LinuxDeviceCgroup{{Allow: false, Access: "rwm"}}, linux.Resources.Devices)
+	plan.Limits.Disk, plan.Limits.DiskInMemory = plan.Policy.Limits.Disk, plan.Policy.DiskInMemory(h)
 	plan.sizeTmpfs(h)
 	return nil
 }
@@ -90,7 +91,7 @@ func least[T ~int64 | ~float64](a, b T) T {
 // bound returns a copy of in with the limits that will hold, and records them.
 func (plan *Plan) bound(in *specs.LinuxResources, h Host) (*specs.LinuxResources, error) {
 	r := copyOf(in)
-	stated, asked, defaults := limitsOf(&r), plan.Policy.Limits, h.defaults()
+	stated, asked, defaults := limitsOf(&r), plan.Policy.Limits, plan.Policy.defaults(h)
 	var err error
 	if r.Unified, err = boundUnified(r.Unified); err != nil {
 		return nil, err
@@ -109,7 +110,7 @@ func (plan *Plan) bound(in *specs.LinuxResources, h Host) (*specs.LinuxResources
 	}
 	lack("memory", h.Cgroup.Memory, l.Memory != 0)
 	lack("swap", !h.Cgroup.Memory || h.Cgroup.Swap || !h.Cgroup.HasSwap, l.Memory != 0)
-	lack("cpus", h.Cgroup.CPU || l.CPUs == 0, true) // all CPUs need no controller
+	lack("cpus", h.Cgroup.CPU || l.CPUs+defaults.CPUs == 0, l.CPUs != 0) // all CPUs need no controller
 	lack("pids", h.Cgroup.Pids, l.Pids != 0)
 	if len(refused) > 0 && !plan.Policy.AllowUnenforced {
 		return nil, fmt.Errorf("this host cannot enforce the limit on %s\nhint: %s\nhint: or run without the limit: --allow-unenforced",
@@ -127,7 +128,7 @@ func (plan *Plan) bound(in *specs.LinuxResources, h Host) (*specs.LinuxResources
 	} else if memory.Limit = new(int64(l.Memory)); h.Cgroup.Swap {
 		memory.Swap = memory.Limit // the spec's "swap" is memory plus swap
 	}
-	if !h.Cgroup.CPU {
+	if l.CPUs = cmp.Or(l.CPUs, defaults.CPUs); !h.Cgroup.CPU {
 		l.CPUs, cpu.Period = 0, nil
 	} else if l.CPUs != 0 {
 		cpu.Period = new(periodOf(&cpu))
@@ -158,9 +159,9 @@ func boundUnified(in map[string]string) (map[string]string, error) {
 // a size that the policy asks for.
 func (plan *Plan) sizeTmpfs(h Host) {
 	asked := plan.Policy.Limits.TmpSize
-	plan.Limits.TmpSize = cmp.Or(asked, h.defaults().TmpSize)
+	plan.Limits.TmpSize = plan.Policy.TmpSize(h)
 	for i, m := range plan.Spec.Mounts {
-		if m.Type != "tmpfs" || IsBind(m) {
+		if m.Type != "tmpfs" || IsBind(m) || plan.Limits.DiskInMemory && m.Destination == TempWorkspace {
 			continue
 		}
 		var stated Size

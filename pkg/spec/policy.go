@@ -64,6 +64,14 @@ type Policy struct {
 	Tools   []string `json:"tools,omitempty"`
 	NoTools bool     `json:"noTools,omitempty"`
 
+	Temp     bool     `json:"temp,omitempty"`
+	From     string   `json:"from,omitempty"`
+	Review   bool     `json:"review,omitempty"`
+	Image    string   `json:"image,omitempty"`
+	ReadOnly bool     `json:"readOnly,omitempty"`
+	Masks    []string `json:"masks,omitempty"`
+	Record   string   `json:"record,omitempty"`
+
 	// An empty name or path below asks for the default.
 	HomeVolume    string `json:"homeVolume,omitempty"`
 	EphemeralHome bool   `json:"ephemeralHome,omitempty"`
@@ -94,6 +102,9 @@ type Limits struct {
 	Pids    int64    `json:"pids,omitempty"`
 	TmpSize Size     `json:"tmpSize,omitempty"`
 	Timeout Duration `json:"timeout,omitempty"`
+	Disk    Size     `json:"disk,omitempty"`
+	// DiskInMemory says, in a [Plan], that Disk is a tmpfs and is part of Memory.
+	DiskInMemory bool `json:"diskInMemory,omitempty"`
 }
 
 // Mount is one value of the mount key.
@@ -108,6 +119,8 @@ type Host struct {
 	// User is the caller, and Home the directory that ~ stands for.
 	User User
 	Home string
+	// Privileged says that the caller is the machine's root.
+	Privileged bool
 	// Memory and CPUs are the size of the machine.
 	Memory Size
 	CPUs   int
@@ -136,8 +149,4 @@ type Cgroup struct {
 	Swap, HasSwap bool
 	// Advice tells the user how to get the controllers that are missing.
 	Advice string
-}
-
-func (h Host) defaults() Limits {
-	return Limits{Memory: h.Memory / 2 / MiB * MiB, CPUs: float64(h.CPUs), Pids: 4096, TmpSize: GiB}
 }

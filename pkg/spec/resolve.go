@@ -70,7 +70,8 @@ func Resolve(door Door, src Sources, h Host) (Policy, []string, error) {
 	}
 	p.Secrets, p.CA = unique(p.Secrets), unique(p.CA)
 	p.Env, p.Tools, p.Mounts = unique(p.Env), unique(p.Tools), unique(p.Mounts)
-	return p, warnings, p.checkNet()
+	err = p.settleWorkspace(door, h)
+	return p, warnings, cmp.Or(err, p.checkNet())
 }
 
 // Rules reads a value of the allow key by itself, and expands its presets.

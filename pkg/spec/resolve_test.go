@@ -135,7 +135,6 @@ func TestMistakes(t *testing.T) {
 		{flags: "mount=a:relative"}:                     "not a mount",
 		{flags: "profile=nope"}:                         "no profile",
 		{env: "AISB_ALOW=a.test"}:                       "did you mean AISB_ALLOW",
-		{env: "AISB_RECORD=out"}:                        "not supported by this version",
 		{policy: "memroy = '1g'"}:                       "did you mean memory",
 		{policy: "\nallow = [a.test]"}:                  "policy.toml:2:",
 		{policy: "memory = ['1g']"}:                     "not a list",

@@ -2,7 +2,9 @@ package spec
 
 import (
 	"cmp"
+	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -27,7 +29,9 @@ type Layout struct {
 	Hidden []string
 
 	Args, Env []string
-	Dir       string
+	// Dir is the workspace. If InMemory is set, it is a tmpfs of that size.
+	Dir      string
+	InMemory Size
 }
 
 // Bind is a host path shown inside.
@@ -37,12 +41,18 @@ type Bind struct {
 	// Owner, if set, is the user whose files appear as the sandbox's own, and
 	// who owns what the sandbox creates. Only root can mount this way.
 	Owner *User
+	// Layer, if set, is a directory that takes every write in place of Source.
+	// It holds the upper and work directories of an overlay.
+	Layer string
 }
+
+// layersDir is where the parts of overlays are mounted. It is hidden.
+const layersDir = "/run/aisb/layers"
 
 // Sandbox returns the spec for a layout. It still has to be hardened.
 func Sandbox(l Layout, p Policy) *specs.Spec {
 	s := TemplateFor(l.User)
-	s.Root.Path, s.Hostname = l.Root, SandboxHostname
+	s.Root.Path, s.Root.Readonly, s.Hostname = l.Root, p.Image == "", SandboxHostname
 	s.Process = &specs.Process{Args: l.Args, Env: l.Env, Cwd: l.Dir}
 	if !p.KeepRoot {
 		s.Process.User = specs.User{UID: SandboxUID, GID: SandboxUID}
@@ -55,13 +65,42 @@ func Sandbox(l Layout, p Policy) *specs.Spec {
 	if !slices.ContainsFunc(l.Binds, func(b Bind) bool { return b.Destination == SandboxHome }) {
 		s.Mounts = append(s.Mounts, tmpfs(SandboxHome, "mode=700"))
 	}
+	if l.InMemory != 0 {
+		workspace := tmpfs(l.Dir, "mode=755")
+		workspace.Options = append(workspace.Options, "size="+l.InMemory.String())
+		s.Mounts = append(s.Mounts, workspace)
+	}
+	var parts []specs.Mount
 	for _, b := range l.Binds {
-		s.Mounts = append(s.Mounts, b.mountFor(l.User))
+		if b.Layer == "" {
+			s.Mounts = append(s.Mounts, b.mountFor(l.User))
+			continue
+		}
+		at := path.Join(layersDir, strconv.Itoa(len(parts)))
+		parts = append(parts,
+			Bind{Source: b.Source, Destination: at + "/lower", Owner: b.Owner}.mountFor(l.User),
+			Bind{Source: b.Layer, Destination: at + "/layer", Writable: true}.mount())
+		s.Mounts = append(s.Mounts, overlay(b.Destination, l.Root+at))
+	}
+	if len(parts) > 0 {
+		s.Linux.MaskedPaths = append(slices.Clip(l.Hidden), layersDir)
 	}
 	slices.SortStableFunc(s.Mounts, func(a, b specs.Mount) int {
 		return cmp.Compare(strings.Count(a.Destination, "/"), strings.Count(b.Destination, "/"))
 	})
+	s.Mounts = append(parts, s.Mounts...)
 	return s
+}
+
+// overlay joins the parts that are mounted below dir. It is mounted in the
+// sandbox's user namespace, hence userxattr. Without volatile, each run would end
+// by syncing the whole of the host's file system.
+func overlay(destination, dir string) specs.Mount {
+	dir = strings.NewReplacer(`\`, `\\`, ",", `\,`, ":", `\:`).Replace(dir)
+	return specs.Mount{Type: "overlay", Source: "overlay", Destination: destination, Options: []string{
+		"nosuid", "nodev", "userxattr", "volatile", "index=off",
+		"lowerdir=" + dir + "/lower", "upperdir=" + dir + "/layer/upper", "workdir=" + dir + "/layer/work",
+	}}
 }
 
 func (b Bind) mount() specs.Mount {

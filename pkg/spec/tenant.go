@@ -96,7 +96,8 @@ func decline(field func(*Policy) *bool) func(*Policy, Policy, Host) error {
 func lower[T cmp.Ordered](field func(*Limits) *T) func(*Policy, Policy, Host) error {
 	return func(p *Policy, asked Policy, h Host) error {
 		var none T
-		defaults := h.defaults()
+		defaults := p.defaults(h)
+		defaults.CPUs = float64(h.CPUs)
 		want, most := *field(&asked.Limits), cmp.Or(*field(&p.Limits), *field(&defaults))
 		if most != none && want > most {
 			return fmt.Errorf("%v is above the host's limit of %v, and an annotation may only lower it\nhint: to raise it, %s", want, most, askTheHost)

@@ -67,7 +67,8 @@ func (d *Duration) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-func parseDuration(s string) (Duration, error) {
+// ParseDuration reads a positive length of time. A bare number is seconds.
+func ParseDuration(s string) (Duration, error) {
 	d, err := time.ParseDuration(s)
 	if _, bare := strconv.ParseFloat(s, 64); bare == nil {
 		d, err = time.ParseDuration(s + "s")

@@ -1,0 +1,123 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/confine"
+	"github.com/aisb-runtime/aisb-runtime/internal/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/review"
+)
+
+func reviewCommand() *cobra.Command {
+	return parentCommand("review", "Show, apply or discard the changes that --review holds",
+		reviewDiffCommand(), reviewApplyCommand(), reviewDiscardCommand(), reviewListCommand())
+}
+
+// onReview adapts a verb whose arguments are [ID] [--] [PATH...]. It gets absolute paths.
+func onReview(run func(r *review.Review, paths []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		if !host.Privileged() { // the sandbox may have left files that their owner cannot read
+			if err := confine.Own(); err != nil {
+				return err
+			}
+		}
+		here, _ := unix.Getwd() // without one, an id will do
+		r, paths, err := findReview(here, args, cmd.ArgsLenAtDash())
+		if err != nil {
+			return err
+		}
+		defer r.Close()
+		if !files.Within(here, r.Project()) {
+			here = r.Project()
+		}
+		for i, path := range paths {
+			if paths[i] = filepath.Clean(path); !filepath.IsAbs(path) {
+				paths[i] = filepath.Join(here, path)
+			}
+		}
+		return run(r, paths)
+	}
+}
+
+func findReview(here string, args []string, dash int) (_ *review.Review, paths []string, err error) {
+	reviews, err := review.List()
+	if err != nil {
+		return nil, nil, err
+	}
+	// Those of this project come first, since projects may use the same names.
+	isHere := func(r *review.Review) bool { return files.Within(here, r.Project()) }
+	own := slices.DeleteFunc(slices.Clone(reviews), func(r *review.Review) bool { return !isHere(r) })
+	if len(args) > 0 && dash != 0 {
+		for _, r := range slices.Concat(own, reviews) {
+			if slices.Contains(r.Runs, args[0]) {
+				return r, args[1:], nil
+			}
+		}
+		if dash == 1 || len(own) == 0 {
+			return nil, nil, fmt.Errorf("%s has no pending review\nhint: aisb-runtime review ls lists them; a run that changed nothing leaves none", args[0])
+		}
+	}
+	if len(own) == 0 {
+		return nil, nil, errNoReview
+	}
+	return own[0], args, nil
+}
+
+var errNoReview = errors.New("no review is pending in this directory\nhint: a run that changed nothing leaves none; aisb-runtime review ls lists those of other projects")
+
+func reviewListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "ls [flags]", Short: "List the pending reviews", Example: "  aisb-runtime review ls", Args: arguments(0, 0)}
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = func(*cobra.Command, []string) error {
+		type entry struct {
+			ID      string    `json:"id"`
+			Project string    `json:"project"`
+			Runs    []string  `json:"runs"`
+			LastRun time.Time `json:"lastRun"`
+			Running bool      `json:"running"`
+		}
+		reviews, err := review.List()
+		entries := make([]entry, len(reviews))
+		for i, r := range reviews {
+			entries[i] = entry{r.ID(), r.Project(), r.Runs, r.Updated, r.Busy()}
+		}
+		if *asJSON {
+			return errors.Join(printJSON(entries), err)
+		}
+		table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
+		fmt.Fprintln(table, "ID\tLAST RUN\tRUNNING\tPROJECT")
+		for _, e := range entries {
+			fmt.Fprintf(table, "%s\t%s\t%v\t%s\n", e.ID, e.LastRun.Local().Format(time.DateTime), e.Running, printable(e.Project))
+		}
+		return errors.Join(table.Flush(), err)
+	}
+	return cmd
+}
+
+// listChanges words some changes for a message, under a heading.
+func listChanges(heading string, changes []review.Change) string {
+	const most = 20
+	lines := []string{heading}
+	for _, c := range changes[:min(len(changes), most)] {
+		lines = append(lines, "  "+printable(c.Path))
+	}
+	if len(changes) > most {
+		lines = append(lines, fmt.Sprintf("  and %d more", len(changes)-most))
+	}
+	return strings.Join(lines, "\n")
+}
+
+func where(changes []review.Change, keep func(review.Change) bool) []review.Change {
+	return slices.DeleteFunc(slices.Clone(changes), func(c review.Change) bool { return !keep(c) })
+}

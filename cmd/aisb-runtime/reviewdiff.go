@@ -1,0 +1,143 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/sirupsen/logrus"
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/guard"
+	"github.com/aisb-runtime/aisb-runtime/internal/review"
+)
+
+func reviewDiffCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "diff [flags] [ID] [--] [PATH...]",
+		Short:   "Show the held changes as a patch",
+		Long:    "Show the held changes as git would. Those in .git are summed up on standard error, and shown if a PATH names them.",
+		Example: "  aisb-runtime review diff\n  aisb-runtime review diff --stat\n  aisb-runtime review diff -- src .git/config",
+	}
+	stat := cmd.Flags().Bool("stat", false, "list the paths")
+	asJSON := cmd.Flags().Bool("json", false, "list the paths as JSON")
+	diff := onReview(func(r *review.Review, paths []string) error {
+		if !r.Busy() { // a sandbox's work so far can be looked at too
+			if err := r.Take(); err != nil {
+				return err
+			}
+		}
+		chosen, held, err := selectChanges(r, paths)
+		all := slices.Concat(chosen, held)
+		slices.SortFunc(all, func(a, b review.Change) int { return strings.Compare(a.Path, b.Path) })
+		if err != nil {
+			return err
+		} else if *asJSON {
+			return printJSON(list(all))
+		}
+		showGit := slices.ContainsFunc(paths, func(path string) bool { return strings.Contains(path+"/", "/.git/") })
+		shown := where(all, func(c review.Change) bool { return showGit || !c.InGit })
+		// A slow reader, such as a pager, must not keep the review from others.
+		if r.Release(); *stat {
+			printStat(shown)
+		} else if err := printPatch(shown); err != nil {
+			return err
+		}
+		reportGit(where(all, func(c review.Change) bool { return !showGit && c.InGit }))
+		reportRisks(all, held)
+		if conflicts := where(all, isConflict); len(conflicts) > 0 {
+			logrus.Warn(listChanges("these have changed on the host too:", conflicts))
+		}
+		return nil
+	})
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		err := diff(cmd, args)
+		if !errors.Is(err, errNoReview) {
+			return err
+		}
+		if logrus.Info(err); *asJSON {
+			return printJSON([]review.Change{})
+		}
+		return nil
+	}
+	return cmd
+}
+
+func selectChanges(r *review.Review, paths []string) (chosen, held []review.Change, err error) {
+	if err := r.Open(); err != nil {
+		return nil, nil, err
+	}
+	changes, err := r.Changes()
+	if err != nil {
+		return nil, nil, err
+	}
+	return review.Select(changes, paths)
+}
+
+func isConflict(c review.Change) bool { return c.Conflict }
+
+func printStat(changes []review.Change) {
+	for _, c := range changes {
+		if c.Type == review.Directory {
+			c.Path += "/"
+		}
+		fmt.Printf("%-8s  %s\n", c.Change, printable(c.Path))
+	}
+}
+
+func printPatch(changes []review.Change) error {
+	out := bufio.NewWriter(os.Stdout)
+	var w io.Writer = out
+	if term.IsTerminal(unix.Stdout) {
+		w = printableLines{out}
+	}
+	return errors.Join(review.Patch(w, changes), out.Flush())
+}
+
+// printableLines keeps a patch from driving a terminal, which could hide a part of it.
+type printableLines struct{ io.Writer }
+
+func (w printableLines) Write(text []byte) (int, error) {
+	lines := strings.Split(string(text), "\n")
+	for i, line := range lines {
+		lines[i] = printable(line)
+	}
+	_, err := io.WriteString(w.Writer, strings.Join(lines, "\n"))
+	return len(text), err
+}
+
+// reportGit sums up the changes in git's own directories.
+func reportGit(changes []review.Change) {
+	if len(changes) == 0 {
+		return
+	}
+	deleted := where(changes, func(c review.Change) bool { return c.Change == "deleted" })
+	refs := where(changes, func(c review.Change) bool {
+		isRef := strings.Contains(c.Path, "/refs/") || strings.HasSuffix(c.Path, "/HEAD") || strings.HasSuffix(c.Path, "/packed-refs")
+		return isRef && c.Type != review.Directory && !strings.Contains(c.Path, "/logs/")
+	})
+	logrus.Info(listChanges(fmt.Sprintf("not shown: %s in .git, of which %d delete and %d concern refs", review.Count(len(changes)), len(deleted), len(refs)), refs))
+}
+
+// reportRisks names what the host may execute, and what apply holds back.
+func reportRisks(changes, held []review.Change) {
+	var paths []string
+	for _, c := range changes {
+		if c.MayExecute {
+			paths = append(paths, c.Path)
+		}
+	}
+	if len(paths) > 0 {
+		logrus.Warn(guard.Executables(paths))
+	}
+	if len(held) > 0 {
+		logrus.Warn(listChanges("held back, since they are protected or could make git run a program:", held) +
+			"\nhint: read one with review diff -- PATH, then name it in review apply, or drop it with review discard")
+	}
+}

@@ -1,0 +1,68 @@
+package integration
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/aisb-runtime/aisb-runtime/integration/lab"
+)
+
+func TestCopy(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u.Sh("mkdir -p ~/src/sub ~/out; echo one >~/src/sub/a; printf '#!/bin/sh\necho ran' >~/src/run; chmod 755 ~/src/run; ln -s sub/a ~/src/link").OK()
+		for _, flags := range [][]string{{"--temp"}, {"--temp", "--disk", "8m"}, {"--review"}, nil} {
+			id, here := detach(t, u, flags...), u.In("~/")
+			here.Run("cp", "src", id+":").OK()
+			here.Run("cp", "src/.", id+":flat").OK()
+			here.Run("cp", "src/sub/a", id+":new/dir/").OK()
+			here.Run("cp", "src/run", id+":flat/sub/a").OK()
+			u.Run("exec", id, "sh", "-c", "src/run; flat/sub/a; cat src/link new/dir/a; stat -c %u src/sub/a; echo two >>src/sub/a; chmod 2755 src/run").OK().
+				Prints("ran\nran\none\none\n1000\n")
+			here.Run("cp", id+":src", "out").OK()
+			here.Run("cp", id+":src/link", "out/followed").OK()
+			here.Sh("cat out/src/link out/followed; stat -c %a out/src/run; find out ! -uid $(id -u); rm -r out/*").Prints("one\ntwo\none\ntwo\n755\n")
+			here.Run("cp", id+":missing", "out").Fails().Says("no such file")
+			here.Run("cp", "src", id+":src/run").Fails().Says("cannot replace a file")
+			u.Run("kill", id, "KILL").OK()
+			awaitStop(t, u, id)
+			here.Run("cp", id+":src", "out").Fails().Says("has ended")
+		}
+		u.Run("cp", "a", "b").Fails().Says("ID:PATH")
+	})
+}
+
+func TestCopyStaysInTheWorkspace(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		secret, outside := u.Write("~/outside/f", "hush"), u.Path("~/outside")
+		u.Write("~/payload", "payload")
+		u.Write(".env", "hush")
+		u.Sh("git init -q").OK()
+		id, here := detach(t, u, "--mask", ".env"), u.In("~/")
+		u.Run("exec", id, "sh", "-c", "mkdir d; echo ok >d/f; mkfifo fifo; ln -s "+secret+" abs; ln -s ../outside rel; ln -s ../../outside/f d/up; ln -s . d/self; ln -s self/.. d/chain").OK()
+		for _, path := range []string{secret, "/etc/passwd", u.Path("d/f"), "C:/f", `c:\f`, `\f`, "../outside/f", "d/../d/f", `..\f`, "abs", "rel/f", "d/up"} {
+			oneError(t, here.Run("cp", id+":"+path, "got").Fails().Says("refused"))
+			oneError(t, here.Run("cp", "payload", id+":"+path).Fails().Says("refused"))
+		}
+		here.Run("cp", id+":fifo", "got").Fails().Says("not a regular file")
+		here.Run("cp", "payload", id+":.git/hooks/pre-commit").Fails().Says("read-only")
+		here.Run("cp", id+":.env", "masked").OK()
+		here.Run("cp", id+":d", "tree").Fails().Says("d/up is refused", "d/chain is refused")
+		here.Sh("ls tree; cat tree/f masked outside/f; test ! -e got").OK().Prints("f\nself\nok\nhush")
+
+		const swap = `import ctypes, os
+os.mkdir("x"); open("x/f", "w").write("ok"); os.symlink("../outside", "y")
+print("ready", flush=True)
+while True: ctypes.CDLL(None).renameat2(-100, b"x", -100, b"y", 2)`
+		u.Start("exec", id, "python3", "-c", swap).Await("ready")
+		var copied, refused int
+		for i := 0; i < 20 || copied == 0 || refused == 0; i++ {
+			here.Run("cp", "payload", id+":x/planted")
+			if r := here.Run("cp", id+":x/f", "got"); r.Status == 0 && u.Read("~/got") == "ok" {
+				copied++
+			} else if refused++; !strings.Contains(r.Stderr, "x/f") || i > 1000 {
+				t.Fatalf("after %d copies: %v", copied, r)
+			}
+		}
+		u.Sh("ls " + outside).Prints("f\n")
+	})
+}

@@ -1,0 +1,86 @@
+package spec
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"path/filepath"
+)
+
+// TempWorkspace is where a sandbox with temp works.
+const TempWorkspace = "/workspace"
+
+// parseMask reads a pattern relative to the project.
+func parseMask(s string) (string, error) {
+	clean := path.Clean(s)
+	if _, err := path.Match(clean, ""); err != nil || !filepath.IsLocal(clean) || clean == "." {
+		return "", fmt.Errorf("%q is not a path in the project\nhint: write it from the top of the project, as in .env, config/keys or *.pem", s)
+	}
+	return clean, nil
+}
+
+// Masked reports whether a mask hides the path, which is relative to the project.
+func Masked(masks []string, name string) bool {
+	for ; name != "." && name != "/"; name = path.Dir(name) {
+		for _, mask := range masks {
+			if matched, _ := path.Match(mask, name); matched || mask == name { // parseMask checked it
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// DiskInMemory reports whether the limit on disk is a tmpfs, since only root can
+// mount a file system of its own.
+func (p Policy) DiskInMemory(h Host) bool { return p.Limits.Disk != 0 && !h.Privileged }
+
+// settleWorkspace adds what temp implies, and refuses keys that contradict each
+// other or that cannot be enforced.
+func (p *Policy) settleWorkspace(door Door, h Host) error {
+	switch {
+	case p.Temp && p.Review:
+		return errors.New("temp contradicts review: nothing of a temporary workspace is kept\nhint: give one of them; --record keeps the changed files of temp")
+	case p.From != "" && !p.Temp:
+		return errors.New("from fills the workspace of temp\nhint: add --temp")
+	case p.Limits.Disk != 0 && !p.Temp && !p.Review:
+		return errors.New("the limit on disk cannot be enforced on the project itself\nhint: add --temp or --review")
+	case p.DiskInMemory(h) && p.Review:
+		return errors.New("the limit on disk cannot be enforced on an ordinary user's review\nhint: run as root, use --temp, or drop --disk")
+	case p.Record != "" && door == DoorEngine:
+		return errors.New("record needs a caller that sees the run end, and an engine's container has none\nhint: use sandbox or run, or drop the key")
+	}
+	if p.Temp {
+		p.EphemeralHome, p.NoAgents = p.EphemeralHome || p.HomeVolume == "", p.NoAgents || p.AgentsDir == ""
+	}
+	if p.DiskInMemory(h) && p.Limits.Memory != 0 {
+		p.Limits.Memory += p.Limits.Disk
+	}
+	p.Masks = unique(p.Masks)
+	return nil
+}
+
+// defaults returns the limits that hold where none is asked for. Zero CPUs is all.
+func (p Policy) defaults(h Host) Limits {
+	if !p.Temp {
+		return Limits{Memory: h.Memory / 2 / MiB * MiB, Pids: 4096, TmpSize: GiB}
+	}
+	l := Limits{Memory: 512 * MiB, CPUs: 1, Pids: 256, TmpSize: 256 * MiB}
+	if p.DiskInMemory(h) {
+		l.Memory += p.Limits.Disk
+	}
+	return l
+}
+
+// shapeRoot applies read-only. Under sandbox only an image has a layer to write to.
+func (plan *Plan) shapeRoot(Host) error {
+	if s := plan.Spec; s.Root != nil && plan.Policy.ReadOnly {
+		root := *s.Root
+		root.Readonly, s.Root = true, &root
+	}
+	return nil
+}
+
+// TmpSize returns the size of a temporary file system.
+func (p Policy) TmpSize(h Host) Size { return cmp.Or(p.Limits.TmpSize, p.defaults(h).TmpSize) }
