@@ -41,8 +41,8 @@ test: test-deps
 test-slow: test-deps runc
 	@hack/deps vm
 	@hack/vm build
-	$(TESTHOST) $(SLOW) -timeout 60m -run TestGuest $(TESTFLAGS) ./integration
-	$(TESTHOST) $(SLOW) -timeout 15m -run TestSlow $(TESTFLAGS) ./integration
+	$(TESTHOST) $(SLOW) -timeout 60m -run '^TestGuest$$' $(TESTFLAGS) ./integration
+	$(TESTHOST) $(SLOW) -timeout 45m -run TestSlow $(TESTFLAGS) ./integration
 	@hack/agent-deps slow
 	$(TESTHOST) $(SLOW) -timeout 15m -run TestOtherAgents $(TESTFLAGS) ./integration
 	@hack/oci-deps
@@ -61,8 +61,9 @@ bench: test-deps runc
 	@hack/engine-deps bench
 	$(TESTHOST) $(GOBUILD) -run '^$$' -bench . -benchtime 31x $(TESTFLAGS) ./integration/engines
 
-lint: linter
+lint: linter build
 	@hack/deps build lint
+	hack/secret-scan bin/aisb-runtime
 	$(GO) vet $(SLOW) ./...
 	GOFLAGS="$$($(GO) env GOFLAGS) -trimpath" $(LINTER) run --allow-parallel-runners
 	shellcheck $(SCRIPTS)

@@ -16,7 +16,7 @@ const (
 
 // hostRunsIt uses git as a person would, and reports whether that ran what was planted.
 func hostRunsIt(u *lab.User) bool {
-	return u.Sh("rm -f ~/ran; git status; git commit --allow-empty -m host; git submodule foreach git commit --allow-empty -m host; git rebase --continue; test -e ~/ran").Status == 0
+	return u.Sh("rm -f ~/ran; git status; git commit --allow-empty -m host; git submodule foreach git commit --allow-empty -m host; git rebase --continue; git -C lib push origin HEAD:refs/heads/x; test -e ~/ran").Status == 0
 }
 
 // withSubmodule adds a submodule at lib to u's repository.
@@ -43,6 +43,8 @@ func TestHostRunsNothingPlanted(t *testing.T) {
 		"nested":           nested,
 		"nested, unlisted": nested + "; chmod 311 n",
 		"bare project":     "cp -r .git/HEAD .git/objects .git/refs .; rm .git/HEAD; (" + evilConfig + "; echo repositoryformatversion = 0; echo worktree = .) >config",
+		"rebase strategy":  "GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qfi HEAD~1; mkdir git-merge-x; " + evilHook + " >git-merge-x/y; chmod +x git-merge-x/y; echo x/y >.git/rebase-merge/strategy",
+		"pushed to":        "git init -q --bare .git/lfs/r; " + evilHook + " >.git/lfs/r/hooks/pre-receive; chmod +x .git/lfs/r/hooks/*; git -C lib config remote.origin.pushurl $PWD/.git/lfs/r",
 		"rebase":           `GIT_SEQUENCE_EDITOR='sed -i "1i break\nexec touch ~/ran"' git rebase -qi HEAD~1`,
 	}
 	lab.Each(t, func(t *testing.T, u *lab.User) {
@@ -103,6 +105,21 @@ func TestGuardActsAtOnce(t *testing.T) {
 		u.Run("exec", id, "sh", "-c", evilConfig+" >>.git/modules/lib/config").OK()
 		u.Run("delete", "--force", id).OK().Says("core.fsmonitor")
 	})
+}
+
+func TestGuardLeavesTheUsersWorkAlone(t *testing.T) {
+	u := lab.AsUser(t)
+	repository(u)
+	u.Write("r/.git/hooks/pre-push", "#!/bin/sh\n")
+	u.Sh("git init -q r; cd r; git commit -q --allow-empty -m r; git config credential.helper store; git clone -q . ~/other").OK()
+	id := detach(t, u)
+	// The guard has been through the project once it has found this.
+	u.Run("exec", id, "sh", "-c", "git init -q z; "+evilConfig+" >>z/.git/config; while grep -q fsmonitor z/.git/config; do sleep 0.1; done").OK()
+	u.Run("exec", id, "sh", "-c", "chmod -R u+w r; git -C r branch -q --track x main").OK()
+	u.Sh("git -C ~/other worktree add -q $PWD/theirs; for i in $(seq 200); do git config branch.b$i.remote o || exit; done").OK()
+	u.Run("exec", id, "true").OK()
+	u.Run("delete", "--force", id).OK()
+	u.Sh("git -C r config credential.helper; ls r/.git/hooks/pre-push; git -C theirs log --format=%s; grep -c 'remote = o' .git/config").Prints("store\nr/.git/hooks/pre-push\nr\n200\n")
 }
 
 func TestGitStillWorks(t *testing.T) {
@@ -199,7 +216,7 @@ func TestMask(t *testing.T) {
 			p := u.Start(lab.SandboxArgs(idle, append(flags, "--name", "box", "--mask", ".env,conf/keys,*.pem,link,later")...)...)
 			p.Await("ready")
 			inside := func(script string) lab.Result { return u.Run("exec", "box", "sh", "-c", script) }
-			inside(read + "; echo x >.env || rm .env || mv conf moved || ln .env copy || git add -An >/dev/null").OK().Prints("")
+			inside(read + "; echo x >.env || rm .env || mv conf moved || ln .env copy || ! git add -An | grep env").OK().Prints("")
 			for range 2 {
 				u.Sh("for f in .env later y.pem real; do printf hush >new; mv new $f; done; rm -r conf/keys; mkdir conf/keys; printf hush >conf/keys/b").OK()
 				lab.Eventually(t, "the masks", func() bool { return inside(read).OK().Stdout == "" })

@@ -25,6 +25,8 @@ func TestGuest(t *testing.T) {
 	t.Run("workspaces", func(t *testing.T) {
 		boot(t, "", inGuest("TestDisk", "TestRecordedEndings", "TestImageFromAFile", "TestReviewDiffAndApply", "TestMask", "TestLinkedHooksAndConfig"))
 	})
+	t.Run("self-test", func(t *testing.T) { boot(t, "", inGuest("TestSelftest", "TestDoctor")) })
+	t.Run("podman", func(t *testing.T) { boot(t, "", inGuest("TestGuestsPodman")) })
 	t.Run("no IPv6", func(t *testing.T) {
 		boot(t, "ipv6.disable=1", "test ! -e /proc/net/if_inet6 && "+inGuest("TestGatedFetch"))
 	})

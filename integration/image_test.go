@@ -121,8 +121,8 @@ func TestImageFromARegistry(t *testing.T) {
 		r := serveRegistry(t, u)
 		again := layer(t, "again=x")
 		ref, digest := r.push(t, "task:1", busyboxImage(t,
-			again, layer(t, "app/gone=x", "app/kept=one\n", "app/cleared/old=x", "app/dir/f=x"),
-			layer(t, "app/.wh.gone", "app/cleared/new=x", "app/cleared/.wh..wh..opq", "/app/kept=two\n"), again))
+			again, layer(t, "app/gone=x", "app/kept=one\n", "app/cleared/old=x", "app/dir/f=x", "remade/old=x"),
+			layer(t, "app/.wh.gone", "app/cleared/new=x", "app/cleared/.wh..wh..opq", "/app/kept=two\n", ".wh.remade", "remade/"), again))
 		image := "--image=" + ref
 
 		oneError(t, u.With("DOCKER_CONFIG=/nonexistent", "HOME="+u.Mkdir("~/other")).Sandbox("echo ran", image).Exits(ownError).Says("docker login "+r.host))
@@ -132,7 +132,7 @@ func TestImageFromARegistry(t *testing.T) {
 
 		asked := r.requests.Load()
 		u.Write("file", "the project's\n")
-		u.Sandbox("cat file /app/kept; ls /app /app/cleared; echo $BAKED $HOME; id -un; id -u postgres; stat -c '%u %a' /app/kept; wget -qO- a.test; ls /usr/bin", image, "--allow", "a.test").
+		u.Sandbox("cat file /app/kept; ls /app /app/cleared; echo $BAKED $HOME; id -un; id -u postgres; stat -c '%u %a' /app/kept; wget -qO- a.test; ls /usr/bin; ls -A /remade", image, "--allow", "a.test").
 			Prints("the project's\ntwo\n/app:\ncleared\ndir\nkept\n\n/app/cleared:\nnew\nin /home/sandbox\nsandbox\n70\n1000 755\n" + lab.Hello("a.test"))
 		const change = "test ! -e /new && echo >/new && rm -r /app && mkdir /app && ls /app"
 		for range 2 {

@@ -105,6 +105,44 @@ func TestReviewMeetsTheHostsChanges(t *testing.T) {
 	})
 }
 
+func TestReviewWhenBothSidesUseGit(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		repository(u)
+		commit := func(name string) string { return "echo x >" + name + "; git add -A; git commit -qm " + name }
+		id := detach(t, u, "--review")
+		u.Run("exec", id, "sh", "-c", commit("one")+"; touch .git/index.lock").OK()
+		u.Sh("touch README; git status -s").Prints("")
+		u.Run("delete", "--force", id).OK()
+		u.Run("review", "discard", "").Fails().Says("empty")
+		u.Run("review", "apply", ".git/refs").OK()
+		u.Sh("git log --format=%s").Prints("one\nfirst\n")
+		u.Run("review", "apply").OK()
+
+		u.Sandbox(commit("theirs"), "--review").OK()
+		u.Sh(commit("ours")).OK()
+		u.Run("review", "apply", "--force", ".git").Fails().Says("--branch NAME")
+		u.Run("review", "apply", "--branch", "agent").OK()
+		u.Run("review", "discard").OK().Says("discarded the review")
+		u.Sh("git merge -q --no-edit agent && git fsck && ls").OK().Prints("README\none\nours\nsrc\ntheirs\n")
+	})
+}
+
+func TestReviewOfARemovedDirectory(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u.Sh("mkdir -p a/b c; echo old | tee a/b/f a/b/g c/f").OK()
+		u.Sandbox("rm -r a c; mkdir c; echo new >c/new", "--review").OK()
+		u.Sh("mkdir a/made").OK()
+		u.Run("review", "apply").Fails().Says("a/made")
+		u.Run("review", "discard", "a/made", "a/b/f").OK()
+		u.Run("review", "apply", "c/new").OK()
+		u.Write("c/new", "newer\n")
+		const all, want = "find . | sort; cat c/new", ".\n./a\n./a/b\n./a/b/f\n./a/made\n./c\n./c/new\nnewer\n"
+		u.Sandbox(all, "--review").Prints(want)
+		u.Run("review", "apply").OK()
+		u.Sh(all).Prints(want)
+	})
+}
+
 func TestReviewHoldsBackHooks(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		repository(u)

@@ -132,6 +132,18 @@ func TestClientsTrustTheSandboxCA(t *testing.T) {
 	}
 }
 
+func TestCheckerJudgesRequests(t *testing.T) {
+	u := lab.AsUser(t)
+	const rule = "GET a.test/acme/**"
+	for _, c := range []struct {
+		method, url string
+		status      int
+	}{{"GET", "https://a.test/acme/x?y", 0}, {"GET", "https://a.test/other/x", 1}, {"PUT", "https://a.test/acme/x", 1}} {
+		u.Run("gate", "check", "--allow", rule, strings.TrimPrefix(c.method+" "+c.url, "GET ")).Exits(c.status)
+		u.Sandbox("curl -fsS -X "+c.method+" '"+c.url+"' || exit 1", "--allow", rule).Exits(c.status)
+	}
+}
+
 func TestPathRuleOnTheHostsAddress(t *testing.T) {
 	u := lab.AsUser(t)
 	host := lab.HostAddr + ":" + lab.ServeOnHost(t, lab.HostAddr)

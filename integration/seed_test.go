@@ -238,7 +238,7 @@ func TestInspectShowsTheBridge(t *testing.T) {
 
 func TestGitIdentity(t *testing.T) {
 	lab.Each(t, func(_ *testing.T, u *lab.User) {
-		const commit = "git init -q && git commit -q --allow-empty -m m && git log -1 --format='%an %ae'"
+		const commit = "{ test -d .git || git init -q; } && git commit -q --allow-empty -m m && git log -1 --format='%an %ae'"
 		u.Sandbox(commit).Fails()
 		u.Write("~/.gitconfig", "[include]\npath = ~/.identity\n[user]\nsigningkey = hunter2\n[credential]\nhelper = hunter2\n")
 		u.Write("~/.identity", "[user]\nname = Zoë \\\"Z\\\" Lee\nemail = z@a.test\n")

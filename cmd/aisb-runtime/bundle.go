@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"github.com/spf13/cobra"
@@ -105,7 +106,9 @@ func decodeDocument[T any](name string, data []byte, v *T) error {
 	}
 	line := func(offset int64) int { return 1 + bytes.Count(data[:min(offset, int64(len(data)))], []byte("\n")) }
 	err := json.Unmarshal(data, v)
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok && strings.Contains(err.Error(), "max depth") {
+		return fmt.Errorf("%s:%d: nested deeper than the limit of 10000 levels", name, line(syntax.Offset)) // which is encoding/json's
+	} else if ok {
 		return fmt.Errorf("%s:%d: not valid JSON: %w", name, line(syntax.Offset), err)
 	}
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {

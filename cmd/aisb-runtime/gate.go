@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net/http"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -29,7 +31,13 @@ func gateCommand(g *globals) *cobra.Command {
 	}
 	cmd.AddCommand(gateLogsCommand(), gateCheckCommand(g), gateAllowCommand(), gateDenyCommand(), &cobra.Command{
 		Use: "serve ID", Hidden: true,
-		RunE: func(*cobra.Command, []string) error { return gateproc.Serve() },
+		RunE: func(*cobra.Command, []string) error {
+			err := gateproc.Serve()
+			if errors.Is(err, gateproc.ErrLogLost) {
+				return exitStatus(gateproc.StatusLogLost)
+			}
+			return err
+		},
 	})
 	return cmd
 }
@@ -105,9 +113,9 @@ func printEntry(entry gatelog.Entry, asJSON bool) error {
 
 func gateCheckCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "check [flags] HOST[:PORT]",
+		Use:   "check [flags] [METHOD ]HOST[:PORT][/PATH]",
 		Short: "Say whether a policy lets a connection through, and why",
-		Long: "Judge a connection (to port 443 by default) as a sandbox with these flags would, without making it.\n" +
+		Long: "Judge a connection (to port 443 by default), or a request (GET by default), as a sandbox with these flags would, without making it.\n" +
 			"The exit status is 0 if it is allowed, 1 if it is refused and 2 on an error.",
 		Example: "  aisb-runtime gate check --allow '*.example.com' git.example.com:22",
 		Args:    arguments(1, 1),
@@ -115,7 +123,8 @@ func gateCheckCommand(g *globals) *cobra.Command {
 	flags := addPolicyFlags(cmd, spec.DoorSandbox)
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		target, err := rule.ParseTarget(args[0])
+		method, host, path := splitRequest(args[0])
+		target, err := rule.ParseTarget(host)
 		if err != nil {
 			return err
 		}
@@ -123,7 +132,7 @@ func gateCheckCommand(g *globals) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		entry, err := check(cmd.Context(), r.Policy.Network(), r.Host, target)
+		entry, err := check(cmd.Context(), r.Policy.Network(), r.Host, target, method, path)
 		if err == nil {
 			err = printEntry(entry, *asJSON)
 		}
@@ -135,12 +144,33 @@ func gateCheckCommand(g *globals) *cobra.Command {
 	return cmd
 }
 
-func check(ctx context.Context, n spec.Network, h spec.Host, target rule.Target) (gatelog.Entry, error) {
+// splitRequest returns no path for what only names a connection.
+func splitRequest(text string) (method, host, path string) {
+	method, host, hasMethod := strings.Cut(strings.TrimSpace(text), " ")
+	if !hasMethod {
+		method, host = http.MethodGet, method
+	}
+	scheme, rest, isURL := strings.Cut(host, "://")
+	if scheme += "://"; !isURL {
+		scheme, rest = "", host
+	}
+	host, path, _ = strings.Cut(rest, "/")
+	if path, _, _ = strings.Cut(path, "?"); path != "" || hasMethod {
+		path = "/" + path
+	}
+	return strings.ToUpper(method), scheme + host, path
+}
+
+func check(ctx context.Context, n spec.Network, h spec.Host, target rule.Target, method, path string) (gatelog.Entry, error) {
 	config, err := gateproc.Configure(n, h.Addrs)
 	if err != nil {
 		return gatelog.Entry{}, err
 	}
-	entry := netgate.New(config).Check(ctx, target)
+	gate := netgate.New(config)
+	entry := gate.Check(ctx, target)
+	if entry.Allowed() && path != "" {
+		entry = gate.CheckRequest(target, method, path)
+	}
 	if !n.Mode.Gated() {
 		entry.Rule, entry.Reason, entry.Fix = "", "net is "+string(n.Mode), ""
 	}

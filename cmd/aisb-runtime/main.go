@@ -17,6 +17,7 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/guard"
 	"github.com/aisb-runtime/aisb-runtime/internal/initproc"
+	"github.com/aisb-runtime/aisb-runtime/internal/probe"
 )
 
 const version = "0.1.0"
@@ -31,7 +32,7 @@ type exitStatus int
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 // failureStatus has the verbs for which 1 means something other than our failure.
-var failureStatus = map[string]int{"sandbox": initproc.StatusFailed, "exec": 255, "check": 2, "lint": 2, "verify": 2}
+var failureStatus = map[string]int{"sandbox": initproc.StatusFailed, "exec": 255, "check": 2, "lint": 2, "verify": 2, "selftest": 2}
 
 func main() {
 	logrus.SetFormatter(plainFormat{})
@@ -57,16 +58,22 @@ func dispatch(args []string) (status int, err error) {
 		initproc.Idle()
 		return 0, nil
 	case len(args) == 1 && args[0] == guard.Verb:
-		if err := guard.Cover(); err != nil {
-			return 1, err
-		}
-		return 0, nil
+		return statusOf(guard.Cover())
+	case len(args) > 1 && args[0] == probe.Verb:
+		return statusOf(probe.Run(args[1:]))
 	}
 	cmd, err := rootCommand().ExecuteC()
 	if err != nil {
 		status = max(1, failureStatus[cmd.Name()])
 	}
 	return status, err
+}
+
+func statusOf(err error) (int, error) {
+	if err != nil {
+		return 1, err
+	}
+	return 0, nil
 }
 
 func rootCommand() *cobra.Command {
@@ -95,7 +102,7 @@ func rootCommand() *cobra.Command {
 	}
 	group("own", "Commands:",
 		sandboxCommand(g), inspectCommand(g), gateCommand(g), homeCommand(g),
-		reviewCommand(), copyCommand(g), imageCommand(), recordCommand(), lintCommand(g), installCommand(g), hookCommand(g),
+		reviewCommand(), copyCommand(g), imageCommand(), recordCommand(), selftestCommand(), doctorCommand(g), lintCommand(g), installCommand(g), hookCommand(g),
 	)
 	group("oci", "OCI commands, as in runc:",
 		runCommand(g), createCommand(g), startCommand(g), stateCommand(g), killCommand(g), deleteCommand(g),

@@ -15,7 +15,6 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/confine"
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
-	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/review"
 )
 
@@ -27,10 +26,13 @@ func reviewCommand() *cobra.Command {
 // onReview adapts a verb whose arguments are [ID] [--] [PATH...]. It gets absolute paths.
 func onReview(run func(r *review.Review, paths []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		if !host.Privileged() { // the sandbox may have left files that their owner cannot read
-			if err := confine.Own(); err != nil {
+		if os.Geteuid() != 0 { // the sandbox may have left files that their owner cannot read
+			if err := confine.Own(0); err != nil {
 				return err
 			}
+		}
+		if slices.Contains(args, "") { // an unset variable must not mean "everything"
+			return errors.New("an argument is empty\nhint: give an id or a path, or leave it out")
 		}
 		here, _ := unix.Getwd() // without one, an id will do
 		r, paths, err := findReview(here, args, cmd.ArgsLenAtDash())
@@ -44,6 +46,8 @@ func onReview(run func(r *review.Review, paths []string) error) func(*cobra.Comm
 		for i, path := range paths {
 			if paths[i] = filepath.Clean(path); !filepath.IsAbs(path) {
 				paths[i] = filepath.Join(here, path)
+			} else if !files.Within(paths[i], r.Project()) { // $PWD may have a link in it
+				paths[i] = filepath.Join(files.Real(filepath.Dir(paths[i])), filepath.Base(path))
 			}
 		}
 		return run(r, paths)

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/sirupsen/logrus"
@@ -20,10 +19,14 @@ func reviewApplyCommand() *cobra.Command {
 		Example: "  aisb-runtime review apply\n  aisb-runtime review apply -- src README.md",
 	}
 	force := cmd.Flags().Bool("force", false, "overwrite what has changed on the host, at the paths that are named")
+	branch := cmd.Flags().String("branch", "", "only put the sandbox's commits on a new branch of this `NAME`, for you to merge")
 	asJSON := cmd.Flags().Bool("json", false, "print what was applied and what remains as JSON")
 	cmd.RunE = onReview(func(r *review.Review, paths []string) error {
 		if *force && len(paths) == 0 {
 			return errors.New("--force needs the paths to overwrite\nhint: aisb-runtime review apply --force -- PATH")
+		}
+		if *branch != "" && (len(paths) > 0 || *asJSON) {
+			return errors.New("--branch takes whole commits, and reports nothing\nhint: drop the paths and --json")
 		}
 		if err := r.Take(); err != nil {
 			return err
@@ -32,9 +35,14 @@ func reviewApplyCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if conflicts := where(chosen, isConflict); len(conflicts) > 0 && !*force {
-			return fmt.Errorf("%s\nhint: keep the host's with review discard -- PATH, or take the sandbox's with review apply --force -- PATH",
-				listChanges("nothing was applied, because these have changed on the host meanwhile:", conflicts))
+		if *branch != "" {
+			if err = r.Branch(chosen, *branch); err == nil {
+				logrus.Infof("the sandbox's commits are on the branch %s\nhint: git merge %[1]s; then apply any path that was not committed, and discard the rest", *branch)
+			}
+			return err
+		}
+		if err := checkConflicts(where(chosen, isConflict), *force); err != nil {
+			return err
 		}
 		remaining, err := r.Apply(chosen)
 		if err != nil {
@@ -50,6 +58,17 @@ func reviewApplyCommand() *cobra.Command {
 	return cmd
 }
 
+func checkConflicts(conflicts []review.Change, force bool) error {
+	refusal := listChanges("nothing was applied, because these have changed on the host meanwhile:", conflicts)
+	switch {
+	case slices.ContainsFunc(conflicts, review.Change.IsHistory):
+		return errors.New(refusal + "\nhint: both sides have committed; keep both with review apply --branch NAME, then git merge NAME")
+	case len(conflicts) > 0 && !force:
+		return errors.New(refusal + "\nhint: keep the host's with review discard -- PATH, or take the sandbox's with review apply --force -- PATH")
+	}
+	return nil
+}
+
 func reviewDiscardCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "discard [ID] [--] [PATH...]",
@@ -60,7 +79,11 @@ func reviewDiscardCommand() *cobra.Command {
 				return err
 			}
 			if len(paths) == 0 || slices.Contains(paths, r.Project()) {
-				return r.Remove()
+				err := r.Remove()
+				if err == nil {
+					logrus.Infof("discarded the review %s of %s", r.ID(), r.Project())
+				}
+				return err
 			}
 			if err := r.Open(); err != nil {
 				return err

@@ -119,8 +119,7 @@ func reportGit(changes []review.Change) {
 	}
 	deleted := where(changes, func(c review.Change) bool { return c.Change == "deleted" })
 	refs := where(changes, func(c review.Change) bool {
-		isRef := strings.Contains(c.Path, "/refs/") || strings.HasSuffix(c.Path, "/HEAD") || strings.HasSuffix(c.Path, "/packed-refs")
-		return isRef && c.Type != review.Directory && !strings.Contains(c.Path, "/logs/")
+		return c.IsHistory() && c.Type != review.Directory && !strings.Contains(c.Path, "/logs/")
 	})
 	logrus.Info(listChanges(fmt.Sprintf("not shown: %s in .git, of which %d delete and %d concern refs", review.Count(len(changes)), len(deleted), len(refs)), refs))
 }

@@ -80,8 +80,8 @@ func (g *globals) sandboxRequest(asked workspace.Request, flags *policyFlags) (c
 	if err != nil {
 		return r, err
 	}
-	if r.Policy.Image != "" && !r.Host.Privileged && !asked.Supposed {
-		if err := confine.Own(); err != nil { // to mount its layers
+	if r.Policy.Image != "" && r.Host.User.UID != 0 && !asked.Supposed {
+		if err := confine.Own(0); err != nil { // to mount its layers
 			return r, err
 		}
 	}

@@ -30,11 +30,14 @@ func CheckLeaks(t testing.TB, dirs ...string) {
 	t.Helper()
 	leaks := Snapshot(t, dirs...)
 	t.Cleanup(func() {
-		if !poll(grace, func() bool { return len(leaks()) == 0 }) {
+		if !Soon(func() bool { return len(leaks()) == 0 }) {
 			t.Errorf("left behind:\n%s", strings.Join(leaks(), "\n"))
 		}
 	})
 }
+
+// Soon reports whether ok comes true in the time that helpers may take to clean up.
+func Soon(ok func() bool) bool { return poll(grace, ok) }
 
 // Snapshot returns a function that lists what [CheckLeaks] would report.
 func Snapshot(t testing.TB, dirs ...string) func() []string {

@@ -17,6 +17,7 @@ type Process struct {
 	cmd            *exec.Cmd
 	stdout, stderr *output
 	exited         chan struct{}
+	patience       time.Duration
 }
 
 // Start starts cmd, and kills it if it outlives the test.
@@ -45,7 +46,7 @@ func own(t testing.TB, f *os.File, cmd *exec.Cmd) {
 
 func launch(t testing.TB, cmd *exec.Cmd, stdout, stderr *output) *Process {
 	t.Helper()
-	p := &Process{t: t, cmd: cmd, stdout: stdout, stderr: stderr, exited: make(chan struct{})}
+	p := &Process{t: t, cmd: cmd, stdout: stdout, stderr: stderr, exited: make(chan struct{}), patience: Patience}
 	Check(t, cmd.Start())
 	go func() {
 		_ = cmd.Wait() // the status is in cmd.ProcessState
@@ -55,6 +56,12 @@ func launch(t testing.TB, cmd *exec.Cmd, stdout, stderr *output) *Process {
 		_ = cmd.Process.Kill()
 		<-p.exited
 	})
+	return p
+}
+
+// Within gives a long command more time than [Patience].
+func (p *Process) Within(patience time.Duration) *Process {
+	p.patience = patience
 	return p
 }
 
@@ -106,7 +113,7 @@ func (p *Process) waitFor(event chan struct{}, complaint string) {
 	p.t.Helper()
 	select {
 	case <-event:
-	case <-time.After(Patience):
+	case <-time.After(p.patience):
 		p.t.Fatalf("the command %s: %v", complaint, p.result())
 	}
 }

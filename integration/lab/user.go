@@ -63,33 +63,43 @@ func Each(t *testing.T, test func(*testing.T, *User)) {
 // AsRoot returns root, clears the servers' record and calls [CheckLeaks].
 func AsRoot(t testing.TB) *User {
 	t.Helper()
-	return logIn(t, 0, "/run")
+	return logIn(t, 0)
 }
 
 // AsUser is [AsRoot] for the ordinary user.
 func AsUser(t testing.TB) *User {
 	t.Helper()
-	u := logIn(t, UserID, userRuntimeDir)
-	return u.With("XDG_RUNTIME_DIR=" + userRuntimeDir)
+	return logIn(t, UserID)
 }
 
-func logIn(t testing.TB, uid int, runtimeDir string) *User {
+func logIn(t testing.TB, uid int) *User {
+	t.Helper()
+	u := Unchecked(t, uid)
+	t.Cleanup(func() { Check(t, os.RemoveAll(u.Home)) })
+	CheckLeaks(t, u.StateRoot, u.Path("~/tmp"))
+	Seen()
+	return u
+}
+
+// Unchecked returns an account that may leave things behind.
+func Unchecked(t testing.TB, uid int) *User {
 	t.Helper()
 	home, err := os.MkdirTemp(Dir, "home")
 	Check(t, err)
-	t.Cleanup(func() { Check(t, os.RemoveAll(home)) })
 	Check(t, os.Chown(home, uid, uid))
 	u := &User{
 		UID:       uid,
 		Home:      home,
 		Project:   home + "/project",
-		StateRoot: runtimeDir + "/aisb",
+		StateRoot: "/run/aisb",
 		Env:       []string{"HOME=" + home, "PATH=" + SystemPath, "TMPDIR=" + home + "/tmp", "LANG=C.UTF-8", "TERM=dumb"},
 		t:         t,
 	}
+	if uid != 0 {
+		u.StateRoot, u.Env = userRuntimeDir+"/aisb", append(u.Env, "XDG_RUNTIME_DIR="+userRuntimeDir)
+	}
 	u.Mkdir(u.Project)
-	CheckLeaks(t, u.StateRoot, u.Mkdir("~/tmp"))
-	Seen()
+	u.Mkdir("~/tmp")
 	return u
 }
 

@@ -41,11 +41,14 @@ static void write_own(const char *path, const char *format, unsigned id)
 static void own_namespaces(void)
 {
 	unsigned uid = geteuid(), gid = getegid();
+	char *value = getenv("_AISB_OWN");
 
-	if (getenv("_AISB_OWN") == NULL)
+	if (value == NULL)
 		return;
-	if (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0)
-		fail("aisb-runtime: make a user namespace");
+	if (unshare(atoi(value)) < 0)
+		fail("aisb-runtime: make namespaces (aisb-runtime doctor looks for the cause)");
+	if (!(atoi(value) & CLONE_NEWUSER))
+		return;
 	write_own("/proc/self/setgroups", "deny", 0);
 	write_own("/proc/self/uid_map", "%u %u 1", uid);
 	write_own("/proc/self/gid_map", "%u %u 1", gid);
@@ -91,9 +94,13 @@ const owning = "_AISB_OWN"
 // Owns says that this process has been through [Own].
 var Owns = os.Getenv(owning) != ""
 
-// Own starts this process over in a user and a mount namespace of its own. There
-// an ordinary user can mount, and can use all their files whatever the modes.
-func Own() error {
+// WithNetwork makes [Own] take an empty network namespace too.
+const WithNetwork = syscall.CLONE_NEWNET
+
+// Own starts this process over in a mount namespace of its own, and in more. An
+// ordinary user also gets a user namespace, and there can mount, and can use all
+// their files whatever the modes.
+func Own(more int) error {
 	if Owns {
 		return os.Unsetenv(owning)
 	}
@@ -101,7 +108,10 @@ func Own() error {
 	if err != nil {
 		return err
 	}
-	return os.NewSyscallError("exec", syscall.Exec(self, os.Args, append(os.Environ(), owning+"=1")))
+	if os.Geteuid() != 0 {
+		more |= syscall.CLONE_NEWUSER
+	}
+	return os.NewSyscallError("exec", syscall.Exec(self, os.Args, append(os.Environ(), fmt.Sprint(owning, "=", syscall.CLONE_NEWNS|more))))
 }
 
 // Joining returns the variable that makes a new process of this binary enter

@@ -1,12 +1,15 @@
 package container
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/opencontainers/runc/libcontainer"
 	"github.com/opencontainers/runc/libcontainer/configs"
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"github.com/opencontainers/selinux/go-selinux"
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 )
@@ -25,6 +28,9 @@ func convert(p *specs.Process) (*libcontainer.Process, error) {
 	affinity, err := configs.ConvertCPUAffinity(p.ExecCPUAffinity)
 	if err != nil {
 		return nil, err
+	}
+	if p.SelinuxLabel != "" && !selinux.GetEnabled() {
+		return nil, errors.New("the process has an SELinux label, and SELinux is off on this host")
 	}
 	out := &libcontainer.Process{
 		Args: p.Args, Env: p.Env, Cwd: p.Cwd,
@@ -47,6 +53,9 @@ func convert(p *specs.Process) (*libcontainer.Process, error) {
 		kind, ok := rlimits[limit.Type]
 		if !ok {
 			return nil, fmt.Errorf("process.rlimits has the unknown type %q", limit.Type)
+		}
+		if slices.ContainsFunc(out.Rlimits, func(o configs.Rlimit) bool { return o.Type == kind }) {
+			return nil, fmt.Errorf("process.rlimits has %s twice", limit.Type)
 		}
 		out.Rlimits = append(out.Rlimits, configs.Rlimit{Type: kind, Hard: limit.Hard, Soft: limit.Soft})
 	}

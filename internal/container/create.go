@@ -19,6 +19,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/gateproc"
 	"github.com/aisb-runtime/aisb-runtime/internal/history"
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/initproc"
 	"github.com/aisb-runtime/aisb-runtime/internal/monitor"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/fence"
@@ -41,13 +42,13 @@ func (s Store) Create(r Request, io IO) (_ *Container, _ *Process, err error) {
 	}
 	c, err := s.claim(r.ID, !io.Detach)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, s.explainFull(err)
 	}
 	c.state = st
 	var first *Process
 	defer func() {
 		if err != nil {
-			err = errors.Join(err, c.abandon(first))
+			err = errors.Join(s.explainFull(err), c.abandon(first))
 			return
 		}
 		c.unlock()
@@ -147,23 +148,22 @@ func (c *Container) configure(r Request) (*configs.Config, error) {
 
 // explainLaunch names the usual reasons why an ordinary user gets no container.
 func explainLaunch(err error) error {
-	sysctl := func(name string) string {
-		data, _ := os.ReadFile("/proc/sys/" + name) // absent is unrestricted
-		return strings.TrimSpace(string(data))
-	}
 	switch {
 	case err == nil:
 	case strings.Contains(err.Error(), "MOUNT_ATTR_IDMAP"):
 		return fmt.Errorf("%w\nhint: root's sandbox needs a file system with idmapped mounts, such as ext4, xfs or btrfs; elsewhere, run as an ordinary user", err)
-	case os.Geteuid() == 0:
-	case sysctl("kernel/apparmor_restrict_unprivileged_userns") == "1":
-		self, _ := os.Executable()
-		return fmt.Errorf("%w\nhint: AppArmor restricts user namespaces here; put this line in /etc/apparmor.d/aisb-runtime and run sudo systemctl reload apparmor:\n"+
-			"hint: abi <abi/4.0>, profile aisb-runtime %s flags=(unconfined) { userns, }", err, self)
-	case sysctl("kernel/unprivileged_userns_clone") == "0":
-		return fmt.Errorf("%w\nhint: user namespaces are off; turn them on: sudo sysctl kernel.unprivileged_userns_clone=1", err)
-	case sysctl("user/max_user_namespaces") == "0":
-		return fmt.Errorf("%w\nhint: user namespaces are off; turn them on: sudo sysctl user.max_user_namespaces=10000", err)
+	case strings.Contains(err.Error(), `mounting "overlay"`):
+		return fmt.Errorf("%w\nhint: an overlay needs XDG_DATA_HOME on a local file system such as ext4, xfs or btrfs, and as root Linux 5.19", err)
+	case host.UsernsAdvice() != "":
+		return fmt.Errorf("%w\nhint: %s", err, host.UsernsAdvice())
+	}
+	return err
+}
+
+// explainFull says where a start needs room. libcontainer passes on only the text of an error.
+func (s Store) explainFull(err error) error {
+	if text := err.Error(); strings.Contains(text, unix.ENOSPC.Error()) && !strings.Contains(text, "hint: ") {
+		return fmt.Errorf("%w\nhint: make room in %s or %s, or move them with --root and XDG_DATA_HOME", err, s.Root, host.DataDir())
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package container
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -10,6 +11,8 @@ import (
 
 	"github.com/opencontainers/cgroups/manager"
 	"github.com/opencontainers/runc/libcontainer"
+	"github.com/opencontainers/runc/libcontainer/configs"
+	"github.com/opencontainers/runtime-spec/specs-go"
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
@@ -85,19 +88,38 @@ func (c *Container) destroy() error {
 		g.Finish()
 	}
 	concludeErr := c.concludeLast()
-	var hookErr error
-	if c.inner != nil {
-		// Once libcontainer's state is gone, only a poststop hook can have failed.
-		if hookErr = c.inner.Destroy(); hookErr != nil && files.Exists(c.path(innerName+"/"+c.ID)) {
-			return hookErr
-		}
-	} else if err := c.destroyCgroup(); err != nil {
+	if err := c.destroyInner(); err != nil {
 		return err
 	}
 	if err := os.RemoveAll(c.store.Rootfs(c.ID)); err != nil {
 		return err
 	}
-	return errors.Join(concludeErr, hookErr, c.removeDir())
+	return errors.Join(concludeErr, c.removeDir())
+}
+
+// destroyInner runs the poststop hooks itself. libcontainer stops at one that
+// fails, where the spec asks for a warning and for the rest to run.
+func (c *Container) destroyInner() error {
+	if c.inner == nil {
+		return c.destroyCgroup()
+	}
+	hooks := c.inner.Config().Hooks
+	poststop := hooks[configs.Poststop]
+	if len(poststop) == 0 {
+		return c.inner.Destroy()
+	}
+	delete(hooks, configs.Poststop)
+	state, err := c.inner.OCIState()
+	if err = cmp.Or(err, c.inner.Destroy()); err != nil {
+		return err
+	}
+	state.Status, state.Pid = specs.StateStopped, 0
+	for i, hook := range poststop {
+		if err := hook.Run(state); err != nil {
+			logrus.Warnf("poststop hook #%d: %v", i, err)
+		}
+	}
+	return nil
 }
 
 // removeDir keeps for last the files by which a later call knows the directory.
@@ -162,7 +184,9 @@ func (c *Container) releaseNetwork() error {
 	}
 	last, err := gateproc.Release(c.state.Lease, c.netnsPath())
 	if last && c.gate != nil {
-		if ended := c.gate.Wait(); ended != nil {
+		if ended := c.gate.Wait(); c.gate.ProcessState.ExitCode() == gateproc.StatusLogLost {
+			logrus.Warnf("the gate's log lacks its last decisions, which were enforced all the same: it could not be written\nhint: make room in %s", c.state.RunDir)
+		} else if ended != nil {
 			logrus.Warnf("the gate failed (%v), and from then on the container had no network", ended)
 		}
 		c.gate = nil

@@ -79,6 +79,16 @@ func (s Store) plan(r Request) (st state, err error) {
 	return st, err
 }
 
+// Cgroup returns which limits a new container could be held to.
+func (s Store) Cgroup() (spec.Cgroup, error) {
+	h, err := host.Probe()
+	r := Request{ID: "probe", Door: spec.DoorSandbox, Spec: &specs.Spec{}, Host: h}
+	if err == nil {
+		_, _, err = s.chooseCgroup(&r)
+	}
+	return r.Host.Cgroup, err
+}
+
 // chooseCgroup picks the driver and the name, and notes in r what they can enforce.
 func (s Store) chooseCgroup(r *Request) (*cgroups.Cgroup, map[string]string, error) {
 	named := &specs.Spec{Linux: &specs.Linux{}}

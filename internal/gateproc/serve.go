@@ -13,6 +13,13 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/fence"
 )
 
+// ErrLogLost says that the gate did its work but could not log all of it. Its
+// process then exits with StatusLogLost, having no other way to tell.
+var ErrLogLost = errors.New("the log is incomplete")
+
+// StatusLogLost goes with ErrLogLost.
+const StatusLogLost = 3
+
 // Serve is the gate process. It returns when its last container has ended.
 func Serve() error {
 	c, err := helper.Begin[config]()
@@ -66,12 +73,14 @@ func Serve() error {
 
 	done := make(chan error, 2)
 	g := netgate.New(gate)
-	defer g.Flush()
 	go serveControl(control, g)
 	published.serve(g, done)
 	go func() { done <- g.Serve(sockets) }()
 	go func() { done <- lockByte(lease, byteMembers, unix.F_WRLCK) }()
-	return <-done
+	if err = <-done; g.Flush() != nil && err == nil {
+		return ErrLogLost
+	}
+	return err
 }
 
 // reportReady ends the report that startGate reads, by putting the null device

@@ -80,20 +80,21 @@ func (s Setting) split() (section, subsection, name string) {
 // that can. It lists the settings there that do not.
 var plainNames = map[string]string{
 	"core": "repositoryformatversion filemode bare logallrefupdates ignorecase symlinks precomposeunicode autocrlf eol safecrlf " +
-		"sparsecheckout sparsecheckoutcone quotepath abbrev compression untrackedcache commentchar whitespace",
+		"sparsecheckout sparsecheckoutcone quotepath abbrev compression untrackedcache commentchar whitespace longpaths preloadindex fscache sharedrepository",
 	"remote":     "url pushurl fetch push tagopt prune mirror promisor partialclonefilter gh-resolved",
 	"branch":     "remote pushremote merge rebase description sort autosetupmerge autosetuprebase vscode-merge-base",
 	"submodule":  "url active branch ignore recurse",
 	"extensions": "objectformat worktreeconfig partialclone refstorage relativeworktrees",
-	"diff":       "algorithm renames colormoved",
-	"merge":      "ff conflictstyle",
+	"diff":       "algorithm renames renamelimit colormoved context noprefix mnemonicprefix submodule",
+	"merge":      "ff conflictstyle renamelimit renames log autostash",
 	"pull":       "ff rebase",
 	"init":       "defaultbranch",
-	"gc":         "auto",
+	"gc":         "auto autodetach autopacklimit pruneexpire reflogexpire",
+	"http":       "postbuffer version lowspeedlimit lowspeedtime",
 	"lfs":        "repositoryformatversion",
 
 	"alias": "", "browser": "", "credential": "", "difftool": "", "filter": "", "gpg": "", "guitool": "", "help": "",
-	"hook": "", "http": "", "imap": "", "include": "", "includeif": "", "instaweb": "", "interactive": "", "maintenance": "",
+	"hook": "", "imap": "", "include": "", "includeif": "", "instaweb": "", "interactive": "", "maintenance": "",
 	"man": "", "mergetool": "", "pager": "", "protocol": "", "receive": "", "safe": "", "sendemail": "", "sequence": "",
 	"ssh": "", "tar": "", "trailer": "", "uploadpack": "", "url": "", "web": "",
 }
@@ -102,13 +103,26 @@ var plainNames = map[string]string{
 // another tool, are likely to call a program.
 var programNames = []string{"*cmd", "*command", "*program", "*helper", "*hook*", "*editor", "*pager", "*path", "*driver", "*tool", "*exec*", "*script", "*template*", "*file", "*dir", "output*"}
 
+const lower = "abcdefghijklmnopqrstuvwxyz"
+
+// LocalRemote returns the path in a setting that names a repository on this
+// machine, whose hooks a push would run.
+func (s Setting) LocalRemote() (path string, ok bool) {
+	_, _, name := s.split()
+	path = strings.TrimPrefix(s.Value, "file://")
+	host, _, isRemote := strings.Cut(path, ":")
+	isURL := name == "url" || name == "pushurl" || (name == "remote" || name == "pushremote") && strings.Contains(path, "/")
+	return path, isURL && (!isRemote || strings.Contains(host, "/"))
+}
+
 // IsInert reports whether a setting is known not to make git run a program.
 func (s Setting) IsInert() bool {
 	section, _, name := s.split()
 	plain, risky := plainNames[section]
 	switch {
-	case section == "alias": // a short name for one of git's own commands
-		return strings.Trim(s.Value, "abcdefghijklmnopqrstuvwxyz") == ""
+	case section == "alias": // a short name for one of git's own commands, with no option that takes a value
+		command, options, _ := strings.Cut(s.Value, " ")
+		return strings.Trim(command, lower) == "" && (options == "" || slices.Contains([]string{"log", "status", "branch"}, command) && strings.Trim(options, lower+" -") == "")
 	case section == "submodule" && name == "update":
 		return !strings.HasPrefix(s.Value, "!")
 	case risky:

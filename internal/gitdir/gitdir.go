@@ -4,6 +4,7 @@ package gitdir
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"io/fs"
 	"os"
@@ -24,6 +25,9 @@ const (
 	CommonDir      = "commondir"
 	Hooks          = "hooks"
 	RebaseTodo     = "rebase-merge/git-rebase-todo"
+	// A merge strategy that git does not have is the name of a program.
+	RebaseStrategy   = "rebase-merge/strategy"
+	SequencerOptions = "sequencer/opts"
 )
 
 // IsBulk reports whether a directory in a git directory holds only data, and
@@ -57,10 +61,7 @@ func Find(project string) (r Repository) {
 	if !info.IsDir() {
 		r.Fixed = append(r.Fixed, dotGit)
 	}
-	common := own
-	if target := pointer(filepath.Join(own, CommonDir), ""); target != "" {
-		common = target
-	}
+	common := commonOf(own)
 	if !files.Within(own, project) || !files.Within(common, project) {
 		if !belongs(own, common, project) {
 			r.Unshown = common
@@ -71,6 +72,8 @@ func Find(project string) (r Repository) {
 	r.add(common, project, true)
 	return r
 }
+
+func commonOf(dir string) string { return cmp.Or(pointer(filepath.Join(dir, CommonDir), ""), dir) }
 
 // Resolve returns the git directory that a .git directory, file or link stands for.
 func Resolve(dotGit string) string {

@@ -68,7 +68,7 @@ func TestGitReadsWhatFormatWrites(t *testing.T) {
 
 func TestIsInert(t *testing.T) {
 	for s, want := range map[Setting]bool{
-		{"user.name", "x"}: true, {"remote.a.b.url", "https://a.test"}: true, {"branch.x.merge", "y"}: true, {"alias.st", "status"}: true,
+		{"user.name", "x"}: true, {"remote.a.b.url", "https://a.test"}: true, {"branch.x.merge", "y"}: true, {"alias.st", "status"}: true, {"alias.lg", "log --oneline"}: true,
 		{"submodule.x.update", "rebase"}: true, {"my.own", "x"}: true, {"core.bare", "false"}: true,
 		{"core.fsmonitor", "x"}: false, {"core.hookspath", "x"}: false, {"core.sshcommand", "x"}: false, {"core.unheardof", "x"}: false,
 		{"remote.a.uploadpack", "x"}: false, {"remote.a.url", "ext::sh"}: false, {"alias.st", "!x"}: false, {"alias.st", "rebase -x y"}: false,

@@ -9,7 +9,7 @@ import (
 // startupNames are the files that a shell, an editor, an agent or a tool runs or
 // obeys on entering a directory, without being asked to.
 var startupNames = []string{
-	".envrc", ".env.sh", "mise.toml", ".mise.toml", "mise.local.toml", ".rvmrc",
+	".envrc", ".env.sh", "mise.toml", ".mise.toml", "mise.local.toml", ".mise.local.toml", ".rvmrc",
 	".exrc", ".nvim.lua", ".nvimrc", ".lvimrc", ".dir-locals.el", ".devcontainer.json", ".gdbinit",
 	".mcp.json", "opencode.json", ".aider.conf.yml",
 	".pre-commit-config.yaml", "lefthook.yml", ".lefthook.yml", "lefthook-local.yml", ".gitmodules",
@@ -22,13 +22,14 @@ var startupDirs = map[string][]string{
 	".claude": {"settings*.json", "hooks"}, ".codex": {"*.toml", "hooks*"}, ".cursor": {"*.json", "hooks"},
 	".gemini": {"settings.json"}, ".pi": {"settings.json", "extensions"}, ".opencode": {"plugin*"},
 	".husky": {"*"}, ".githooks": {"*"}, ".git-hooks": {"*"}, ".hooks": {"*"}, ".cargo": {"config*"},
+	".config": {"mise", "mise.toml"}, ".mise": {"config*"},
 }
 
 // MayExecute reports whether the host may execute a file or a link unasked. The
 // path is relative to the project.
 func MayExecute(file string) bool {
 	// Packages bring their authors' settings along, and nobody works there.
-	if strings.Contains(file, "node_modules/") || strings.Contains(file, "site-packages/") {
+	if strings.Contains("/"+file, "/node_modules/") || strings.Contains(file, "/site-packages/") {
 		return false
 	}
 	name := path.Base(file)

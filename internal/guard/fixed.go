@@ -129,8 +129,8 @@ func (g *Guard) hold(f *Fixed) error {
 
 // coverAgain has its last check after the mount, so that what it finds stays so.
 func (g *Guard) coverAgain(f *Fixed, isConfig bool) error {
-	const attempts = 50
-	for range attempts {
+	const maxTampered = 50
+	for g.tampered < maxTampered {
 		// This is quicker than a mount, and the host's git may run at any moment.
 		if isConfig {
 			if err := g.checkConfig(f.Path, true); err != nil {
@@ -154,7 +154,11 @@ func (g *Guard) coverAgain(f *Fixed, isConfig bool) error {
 		if err != nil {
 			return err
 		}
-		if isConfig && !g.isSettled(f.Path) || identify(f.Path) != before {
+		if identify(f.Path) != before {
+			return nil // that change brings another round
+		}
+		if isConfig && !g.isSettled(f.Path, before) {
+			g.tampered++
 			continue
 		}
 		if f.Covered = before; info.IsDir() && f.Kind == Frozen {
@@ -165,7 +169,7 @@ func (g *Guard) coverAgain(f *Fixed, isConfig bool) error {
 		}
 		return err
 	}
-	return fmt.Errorf("%s keeps being replaced", g.name(f.Path))
+	return fmt.Errorf("%s keeps being tampered with", g.name(f.Path))
 }
 
 func (g *Guard) covers(path string, kind Kind) (covers []cover) {
@@ -178,16 +182,19 @@ func (g *Guard) covers(path string, kind Kind) (covers []cover) {
 // isSettled reports whether a covered configuration is harmless, and beyond the
 // reach of a descriptor or a hard link that the sandbox got hold of before. If
 // not, it puts a copy in its place.
-func (g *Guard) isSettled(path string) bool {
+func (g *Guard) isSettled(path string, covered identity) bool {
 	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
 	if err != nil {
 		return false
 	}
 	var st unix.Stat_t
 	_, err = unix.FcntlInt(f.Fd(), unix.F_SETLEASE, unix.F_RDLCK) // fails thus while it has a writer
-	alone := !errors.Is(err, unix.EAGAIN) && unix.Fstat(int(f.Fd()), &st) == nil && st.Nlink == 1
+	alone := !errors.Is(err, unix.EAGAIN) && unix.Fstat(int(f.Fd()), &st) == nil && st.Nlink <= 1
 	f.Close()
 	config := gitdir.Read(path)
+	if identify(path) != covered {
+		return true // of this one there is no more to say
+	}
 	if _, dropped := g.sift(path, config); len(dropped) > 0 {
 		return false
 	}

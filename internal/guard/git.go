@@ -6,12 +6,15 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/gitdir"
@@ -50,6 +53,8 @@ func (g *Guard) checkPointer(dotGit string) error {
 	switch {
 	case dir == dotGit: // git is still writing it
 		return nil
+	case g.treeOf(dir) == "" && g.isOutOfReach(dir) && gitdir.Find(filepath.Dir(dotGit)).Outside != "":
+		return nil // the host has added a worktree of another repository
 	case g.treeOf(dir) == "":
 		return g.setAside(dotGit, "leads git out of the project")
 	}
@@ -89,7 +94,11 @@ func (g *Guard) checkHooks(dir string, fresh bool) (err error) {
 	}
 	g.openUp(dir)
 	for _, hook := range gitdir.ActiveHooks(dir) {
-		if path := filepath.Join(dir, hook.Name()); fresh || g.isNew(path) {
+		path := filepath.Join(dir, hook.Name())
+		sum := sha256.Sum256(fmt.Append(gitdir.Read(path), hook.Type(), unix.Access(path, unix.X_OK)))
+		if !fresh && !g.isNew(path) {
+			g.hooks[path] = sum // by which a mere chmod -R is known later
+		} else if g.hooks[path] != sum || !hook.Type().IsRegular() {
 			err = errors.Join(err, g.setAside(path, "is a hook that was written during the run"))
 		}
 	}
@@ -99,10 +108,16 @@ func (g *Guard) checkHooks(dir string, fresh bool) (err error) {
 // checkConfig takes out of a configuration the new settings that could run a program.
 func (g *Guard) checkConfig(path string, fresh bool) error {
 	info, err := os.Lstat(path)
-	if err != nil || !fresh && !g.isNew(path) {
+	if err != nil {
 		return nil //nolint:nilerr // there is none
 	}
 	config := gitdir.Read(path)
+	if !fresh && !g.isNew(path) {
+		if config != nil {
+			g.Configs[path] = config // the user's, to compare a later one with
+		}
+		return nil
+	}
 	clean, dropped := g.sift(path, config)
 	if !info.Mode().IsRegular() || config == nil {
 		clean, dropped = g.Configs[path], []string{"no readable file"}
@@ -110,8 +125,8 @@ func (g *Guard) checkConfig(path string, fresh bool) error {
 	if len(dropped) == 0 {
 		return nil
 	}
-	why := "had what could make git run a program (" + strings.Join(dropped[:min(len(dropped), 5)], ", ") + ")"
-	if err := g.setAside(path, why+". It was written anew without that; the whole was kept"); err != nil {
+	why := "had new settings that are not known to be harmless (" + strings.Join(dropped[:min(len(dropped), 5)], ", ") + ")"
+	if err := g.setAside(path, why+". It was written anew without them; the whole was kept"); err != nil {
 		return err
 	}
 	return g.replace(path, clean)
@@ -130,7 +145,8 @@ func (g *Guard) sift(path string, config []byte) (clean []byte, dropped []string
 	}
 	old, _ := gitdir.Parse(accepted) // then none is old
 	settings = slices.DeleteFunc(settings, func(s gitdir.Setting) bool {
-		keep := s.IsInert() || slices.Contains(old, s) || s.Key == "core.worktree" && g.isWorktree(filepath.Dir(path), s.Value)
+		remote, isLocal := s.LocalRemote()
+		keep := s.IsInert() && (!isLocal || g.isSafeRemote(remote)) || slices.Contains(old, s) || s.Key == "core.worktree" && g.isWorktree(filepath.Dir(path), s.Value)
 		if !keep {
 			dropped = append(dropped, s.Key)
 		}
@@ -159,6 +175,22 @@ func (g *Guard) isWorktree(dir, value string) bool {
 	return files.Within(target, g.Project) && !strings.Contains(target[len(g.Project):]+"/", "/.git/") && !slices.ContainsFunc(turns, isLink)
 }
 
+// isOutOfReach reports whether the sandbox has no say in where a path leads, or
+// in what is there but for what we search.
+func (g *Guard) isOutOfReach(path string) bool {
+	target, turns := files.Follow(path)
+	unguarded := func(at string) bool {
+		return slices.ContainsFunc(g.Unguarded, func(dir string) bool { return files.Within(at, dir) })
+	}
+	return !unguarded(target) && !slices.ContainsFunc(turns, func(turn string) bool {
+		return files.Real(turn) != turn && (g.treeOf(turn) != "" || unguarded(turn) || files.Within(turn, "/proc"))
+	})
+}
+
+func (g *Guard) isSafeRemote(path string) bool {
+	return filepath.IsAbs(path) && g.isOutOfReach(path) && g.isOutOfReach(path+".git")
+}
+
 // replace writes a file as the owner of its directory.
 func (g *Guard) replace(path string, data []byte) error {
 	return g.in(path, func(dir *os.Root, name string) error {
@@ -182,22 +214,34 @@ func (g *Guard) replace(path string, data []byte) error {
 	})
 }
 
-var execCommand = regexp.MustCompile(`(?m)^\s*(x|exec)\s`)
+var (
+	execCommand = regexp.MustCompile(`(?m)^\s*(x|exec)\s`)
+	ownStrategy = regexp.MustCompile(`^(ort|recursive|resolve|octopus|ours|subtree)\n?$`)
+)
 
-// checkRebase is for the end of the run, as the sandbox may use exec itself.
-func (g *Guard) checkRebase(dir string) error {
-	todo := files.Real(filepath.Join(dir, gitdir.RebaseTodo))
-	if linked := filepath.Join(dir, filepath.Dir(gitdir.RebaseTodo)); todo != filepath.Join(dir, gitdir.RebaseTodo) {
-		return g.setAside(linked, "would lead git rebase elsewhere")
+// checkRebase is for the end of the run, as the sandbox may use all this itself.
+func (g *Guard) checkRebase(dir string) (err error) {
+	for name, runs := range map[string]func([]byte) bool{
+		gitdir.RebaseTodo:     execCommand.Match,
+		gitdir.RebaseStrategy: func(text []byte) bool { return !ownStrategy.Match(text) },
+		gitdir.SequencerOptions: func(text []byte) bool {
+			return bytes.Contains(bytes.ToLower(text), []byte("strategy")) || bytes.Contains(bytes.ToLower(text), []byte("include"))
+		},
+	} {
+		path := filepath.Join(dir, name)
+		g.openUp(filepath.Dir(path))
+		if text := gitdir.Read(path); files.Real(path) != path {
+			err = cmp.Or(err, g.setAside(filepath.Dir(path), "would lead git elsewhere"))
+		} else if g.isNew(path) && (runs(text) || len(text) > gitdir.MaxConfig) {
+			err = cmp.Or(err, g.setAside(path, "names a program for git to run on --continue"))
+		}
 	}
-	if text := gitdir.Read(todo); g.isNew(todo) && (execCommand.Match(text) || len(text) > gitdir.MaxConfig) {
-		return g.setAside(todo, "has commands for git rebase --continue to run")
-	}
-	return nil
+	return err
 }
 
 // search checks every git directory in top, and calls found with each other file.
-func (g *Guard) search(top string, found func(path string)) (err error) {
+// A quick search stays out of the objects.
+func (g *Guard) search(top string, quick bool, found func(path string)) (err error) {
 	note := func(e error) { err = cmp.Or(err, e) }
 	gitDirs := map[string]bool{}
 	enter := func(dir string) {
@@ -226,7 +270,7 @@ func (g *Guard) search(top string, found func(path string)) (err error) {
 			// git can pass through a directory that cannot be listed.
 			if errors.Is(e.Err, fs.ErrPermission) && g.openUp(path) {
 				g.say("%s was made unreadable during the run, and is readable again", g.name(path))
-				note(g.search(path, found))
+				note(g.search(path, quick, found))
 			}
 		case e.Name == "HEAD":
 			enter(parent)
@@ -238,21 +282,17 @@ func (g *Guard) search(top string, found func(path string)) (err error) {
 			} else if found != nil {
 				found(path)
 			}
-		case gitDirs[parent] && gitdir.IsBulk(e.Name) && g.isInGitDir(parent):
+		case quick && gitDirs[parent] && gitdir.IsBulk(e.Name):
 			return fs.SkipDir
-		case g.isInGitDir(path):
+		case quick:
 			g.watcher.add(path)
 			enter(path)
 		case strings.EqualFold(e.Name, ".git"):
 			enter(path)
+		case g.hasEnded():
+			return fs.SkipDir // Finish searches again
 		}
 		return nil
 	}))
 	return err
-}
-
-// isInGitDir reports whether path is in the project's own repository, and so in
-// no worktree.
-func (g *Guard) isInGitDir(path string) bool {
-	return len(g.GitDirs) > 0 && files.Within(path, g.GitDirs[0]) && g.GitDirs[0] != g.Project
 }

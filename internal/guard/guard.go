@@ -28,6 +28,8 @@ type Job struct {
 	Masks   []string `json:"masks,omitempty"`
 	// Trees are the directories in which the sandbox really writes.
 	Trees []string `json:"trees,omitempty"`
+	// Unguarded are the other directories in which it does, such as its home.
+	Unguarded []string `json:"unguarded,omitempty"`
 	// Views are the mounts that may show any of these.
 	Views []View `json:"views"`
 	// Started is the time of the start, as [tree.Changed] has it.
@@ -91,7 +93,7 @@ func Load(dir string, notify func(notice string)) *Guard {
 	if err != nil {
 		return nil
 	}
-	return &Guard{Job: job, path: path, notify: notify}
+	return &Guard{Job: job, path: path, notify: notify, hooks: map[string][32]byte{}}
 }
 
 // Guard is a job in progress.
@@ -105,6 +107,11 @@ type Guard struct {
 	said    map[string]bool
 	// inert remembers the configurations that passed, by their text.
 	inert map[[32]byte]bool
+	// hooks has the digests of the hooks that were seen unchanged.
+	hooks map[string][32]byte
+	// tampered counts the times that a replaced configuration had to be mended.
+	tampered int
+	ended    <-chan struct{}
 }
 
 const maxNotices = 100

@@ -37,7 +37,7 @@ func (j *Job) Arm(pid int) error {
 // Run guards the sandbox whose first process is pid, until ended is closed. If it
 // returns an error before that, the sandbox must be killed. Finish must follow.
 func (g *Guard) Run(pid int, ended <-chan struct{}) error {
-	g.sandbox, g.watcher = &sandbox{pid}, newWatcher()
+	g.sandbox, g.watcher, g.ended = &sandbox{pid}, newWatcher(), ended
 	var changed <-chan struct{}
 	var poll <-chan time.Time
 	if g.watcher != nil {
@@ -45,7 +45,7 @@ func (g *Guard) Run(pid int, ended <-chan struct{}) error {
 	} else {
 		poll = time.Tick(pollEvery)
 	}
-	search := time.NewTimer(searchEvery)
+	search := time.NewTimer(0) // the first notes what other repositories have of old
 	err := g.round()
 	for err == nil {
 		select {
@@ -67,6 +67,15 @@ func (g *Guard) Run(pid int, ended <-chan struct{}) error {
 	return err
 }
 
+func (g *Guard) hasEnded() bool {
+	select {
+	case <-g.ended:
+		return true
+	default:
+		return false
+	}
+}
+
 // round checks what is quick to check: the mounts, and the project's own repository.
 func (g *Guard) round() error {
 	err := g.hide()
@@ -83,17 +92,17 @@ func (g *Guard) round() error {
 	}
 	dotGit := filepath.Join(g.Project, ".git")
 	if len(g.GitDirs) > 0 {
-		return errors.Join(err, g.search(g.GitDirs[0], nil))
+		return errors.Join(err, g.search(g.GitDirs[0], true, nil))
 	}
 	if gitdir.Resolve(dotGit) != dotGit {
 		return errors.Join(err, g.checkPointer(dotGit))
 	}
-	return errors.Join(err, g.search(dotGit, nil))
+	return errors.Join(err, g.search(dotGit, true, nil))
 }
 
 func (g *Guard) searchTrees(found func(path string)) (err error) {
 	for _, top := range g.Trees {
-		err = errors.Join(err, g.search(top, found))
+		err = errors.Join(err, g.search(top, false, found))
 	}
 	return err
 }
@@ -105,7 +114,7 @@ func (g *Guard) Finish() {
 		g.say("git could not change its configuration, which is read-only in a sandbox\n" +
 			"hint: run git remote add, git config or git branch -u on the host; git push works without -u")
 	}
-	g.sandbox, g.watcher = nil, nil
+	g.sandbox, g.watcher, g.ended, g.inert = nil, nil, nil, nil
 	var err error
 	for i := range g.Fixed {
 		err = errors.Join(err, g.hold(&g.Fixed[i]))

@@ -81,6 +81,7 @@ func Add(run Run, name string, resume bool) (Run, error) {
 		err = files.WriteJSON(filepath.Join(run.Dir, "run.json"), run)
 	}
 	if err != nil {
+		_ = os.Remove(run.Dir) // if it is empty
 		return run, fmt.Errorf("make a place for the gate's log: %w\nhint: set XDG_DATA_HOME to a writable directory with free space", err)
 	}
 	return run, nil

@@ -7,9 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path"
 	"slices"
-	"strings"
 	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -114,9 +112,8 @@ func fetchLayer(layer v1.Layer, id v1.Hash, owner spec.User) (err error) {
 	defer stream.Close()
 	sum := sha256.New()
 	summed := io.TeeReader(stream, sum)
-	if err := tree.As(owner, func() error {
-		return tree.Unpack(summed, root, func(name string) (bool, error) { return whiteOut(root, name) })
-	}); err != nil {
+	deletions := whiteouts{layer: root}
+	if err := tree.As(owner, func() error { return tree.Unpack(summed, root, deletions.take, deletions.write) }); err != nil {
 		return err
 	}
 	if _, err := io.Copy(io.Discard, summed); err != nil {
@@ -130,28 +127,6 @@ func fetchLayer(layer v1.Layer, id v1.Hash, owner spec.User) (err error) {
 		return os.NewSyscallError("syncfs", err)
 	}
 	return os.Rename(partial, final)
-}
-
-// whiteOut translates a deletion from an image's spelling into overlayfs's.
-func whiteOut(root *os.Root, name string) (done bool, err error) {
-	deleted, ok := strings.CutPrefix(path.Base(name), ".wh.")
-	if !ok {
-		return false, nil
-	}
-	dir, err := root.Open(path.Dir(name))
-	if err != nil {
-		return true, err
-	}
-	defer dir.Close()
-	if deleted == ".wh..opq" {
-		err = unix.Fsetxattr(int(dir.Fd()), tree.OpaqueAttribute, []byte("y"), 0)
-	} else if err = unix.Mknodat(int(dir.Fd()), deleted, unix.S_IFCHR, 0); errors.Is(err, unix.EEXIST) {
-		err = nil // it concerns lower layers alone
-	}
-	if err != nil {
-		return true, fmt.Errorf("%s: %w\nhint: XDG_DATA_HOME must be on a local file system such as ext4, XFS or Btrfs", name, err)
-	}
-	return true, nil
 }
 
 // size adds up the files that can be seen in a directory.

@@ -105,6 +105,13 @@ func dial(dir string) (*os.File, error) {
 // WasStarted reports whether the container in dir ever had a monitor.
 func WasStarted(dir string) bool { return files.Exists(filepath.Join(dir, fifoName)) }
 
+// IsThere reports whether the container in dir has a monitor now.
+func IsThere(dir string) bool {
+	fifo, err := dial(dir)
+	fifo.Close()
+	return err == nil
+}
+
 // Begin starts the clock of the container in dir. It fails if no monitor is there.
 func Begin(dir string) error {
 	fifo, err := dial(dir)

@@ -65,7 +65,7 @@ func (w *watch) startChores() {
 		w.chores.Go(func() { w.guard(g) })
 	}
 	w.chores.Go(func() {
-		scratch.Sweep(w.run)
+		scratch.Sweep(w.RunDir)
 		_ = w.run.Prune() // the next monitor tries again
 	})
 }

@@ -51,8 +51,8 @@ type Ending struct {
 	ExitStatus int       `json:"exitStatus"`
 	Cause      Cause     `json:"cause"`
 	// PeakMemory is in bytes.
-	PeakMemory uint64  `json:"peakMemory"`
-	CPUSeconds float64 `json:"cpuSeconds"`
+	PeakMemory uint64  `json:"peakMemory,omitempty"`
+	CPUSeconds float64 `json:"cpuSeconds,omitempty"`
 	// UsageFrom is "cgroup", or "rusage" where there was none, or "" if neither is known.
 	UsageFrom string `json:"usageFrom"`
 }

@@ -12,7 +12,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/tree"
 )
 
@@ -130,50 +129,4 @@ func syncTree(top string) error {
 	}
 	defer dir.Close()
 	return os.NewSyscallError("syncfs", unix.Syncfs(int(dir.Fd())))
-}
-
-// prune takes out of the layer what makes no difference, where a later run would
-// see it in place of the host's newer file. It removes a review with no change.
-func (r *Review) prune() ([]Change, error) {
-	changes, idle, err := r.compare()
-	if err != nil {
-		return nil, err
-	}
-	if len(changes) == 0 {
-		return nil, r.Remove()
-	}
-	for _, it := range idle { // children come first
-		if same, _ := it.host.equals(it.layer); same { // compare has read both
-			r.base[key{it.abs}] = it.host.state
-		}
-		if it.layer.info != nil && !it.buried && !it.opaque {
-			_ = it.layer.root.Remove(it.layer.path) // a directory may still hold a change
-		}
-	}
-	return changes, files.WriteJSON(r.path("base.json"), r.base)
-}
-
-// Discard drops the changes at or below the absolute paths, and returns those that remain.
-func (r *Review) Discard(paths []string) ([]Change, error) {
-	changes, idle, err := r.compare()
-	if err == nil {
-		_, _, err = Select(changes, paths)
-	}
-	if err != nil {
-		return nil, err
-	}
-	items := idle
-	for _, c := range changes {
-		items = append(items, c.item)
-	}
-	items = slices.DeleteFunc(items, func(it *item) bool { return !slices.Contains(paths, it.abs) })
-	if i := slices.IndexFunc(items, func(it *item) bool { return it.buried && it.host.Kind != "" }); i >= 0 {
-		return nil, fmt.Errorf("the sandbox removed a directory above %s, so it cannot come back alone\nhint: discard that directory, or apply only the paths that you want", items[i].abs)
-	}
-	for _, it := range items {
-		if err := it.layer.root.RemoveAll(it.layer.path); err != nil {
-			return nil, err
-		}
-	}
-	return r.prune()
 }

@@ -55,6 +55,8 @@ func (r *Review) compare() (changes []Change, idle []*item, err error) {
 		was := r.base[key{it.abs}]
 		same, err1 := it.host.equals(it.layer)
 		untouched, err2 := it.layer.is(was)
+		// A lock that a killed git left would only stop the host's.
+		same = same || it.inGit && it.layer.Kind == File && strings.HasSuffix(it.abs, ".lock")
 		// The host may have removed a directory that a change lies in.
 		if same || untouched && (!needed[it.abs] || it.host.Kind == Directory) {
 			idle = append(idle, it)
@@ -84,11 +86,10 @@ func (r *Review) settle(items []*item) (err error) {
 		was, known := r.base[key{it.abs}]
 		switch {
 		case known:
-		case it.host.Kind == "" || it.host.Kind == Directory || !it.moved && tree.Changed(it.host.info) < r.Since:
+		case it.host.Kind == "" || it.host.Kind == Directory && it.layer.Kind == Directory || !it.moved && tree.Changed(it.host.info) < r.Since:
 			was, err = it.host.whole()
-		case it.host.isIndex && r.index != nil && it.abs == r.index.Name():
-			was.Kind = File
-			was.Sum, err = digest(r.index, true)
+		case it.host.isIndex && r.Staged != "" && r.Since != 0 && it.abs == r.indexPath():
+			was = state{Kind: File, Sum: r.Staged}
 		default:
 			was.Kind = unknown
 		}
@@ -171,7 +172,10 @@ func (r *Review) heldBy(c Change, gitDirs map[string]bool) string {
 	return ""
 }
 
-var decisive = []string{gitdir.Config, gitdir.WorktreeConfig, gitdir.CommonDir, gitdir.Hooks, path.Base(gitdir.RebaseTodo)}
+var decisive = []string{
+	gitdir.Config, gitdir.WorktreeConfig, gitdir.CommonDir, gitdir.Hooks,
+	path.Base(gitdir.RebaseTodo), path.Base(gitdir.RebaseStrategy), path.Base(gitdir.SequencerOptions),
+}
 
 // Count words a number of changes.
 func Count(n int) string {
@@ -189,6 +193,10 @@ func Select(changes []Change, paths []string) (chosen, held []Change, err error)
 			return nil, nil, errors.New("the review has no change at " + p + "\nhint: aisb-runtime review diff --stat lists them")
 		}
 	}
+	// A ref or an index without its objects would break the repository.
+	needObjects := slices.ContainsFunc(changes, func(c Change) bool {
+		return c.InGit && !c.Held && slices.ContainsFunc(paths, func(p string) bool { return files.Within(c.abs, p) })
+	})
 	for _, c := range changes {
 		within := func(p string) bool { return files.Within(c.abs, p) }
 		// A file needs the directories above it.
@@ -196,6 +204,8 @@ func Select(changes []Change, paths []string) (chosen, held []Change, err error)
 			return c.layer.Kind == Directory && c.host.Kind != Directory && files.Within(p, c.abs)
 		}
 		switch {
+		case needObjects && c.isNewObject():
+			chosen = append(chosen, c)
 		case len(paths) > 0 && !slices.ContainsFunc(paths, within) && !slices.ContainsFunc(paths, above):
 		case c.Held && !slices.ContainsFunc(paths, func(p string) bool { return within(p) && files.Within(p, c.heldBy) }):
 			held = append(held, c)

@@ -45,15 +45,16 @@ type Review struct {
 	Masks     []string `json:"masks,omitempty"`
 	// Since is when a run began whose paths are not in the base yet, or 0.
 	Since int64 `json:"since,omitempty"`
+	// Staged is the digest of the project's git index as that run found it.
+	Staged string `json:"staged,omitempty"`
 
 	dir    string
 	lock   *os.File
 	layers *os.Root
 	base   base
 	// roots are those that the items of a scan refer to.
-	roots []*os.Root
-	// index is the project's git index as the run found it.
-	index *os.File
+	roots  []*os.Root
+	staged <-chan string
 }
 
 // ID returns the review's name.
@@ -161,7 +162,6 @@ func (r *Review) Open() (err error) {
 // Close lets go of the review.
 func (r *Review) Close() {
 	r.closeLayers()
-	r.index.Close()
 	r.lock.Close()
 }
 

@@ -11,11 +11,8 @@ import (
 	"strconv"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/aisb-runtime/aisb-runtime/internal/disk"
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
-	"github.com/aisb-runtime/aisb-runtime/internal/gitdir"
 	"github.com/aisb-runtime/aisb-runtime/internal/tree"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -73,6 +70,7 @@ func (r *Review) Enter(run Run) (earlier int, err error) {
 		r.Runs = append(r.Runs, run.ID)
 	}
 	r.Protected, r.Masks = union(r.Protected, run.Protected), union(r.Masks, run.Masks)
+	r.Staged = ""
 	r.Updated, r.Since = time.Now().UTC(), cmp.Or(r.Since, time.Now().UnixNano())
 	if err := r.prepare(run.User); err != nil {
 		return 0, err
@@ -80,13 +78,16 @@ func (r *Review) Enter(run Run) (earlier int, err error) {
 	if err := errors.Join(r.save(), r.Open()); err != nil {
 		return 0, err
 	}
-	// git replaces this file and never writes it, so a descriptor keeps its content.
-	r.index, _ = os.OpenFile(r.indexPath(), os.O_RDONLY|unix.O_NONBLOCK, 0)
+	r.staged = r.readIndex()
 	return earlier, nil
 }
 
-func (r *Review) indexPath() string {
-	return filepath.Join(gitdir.Resolve(filepath.Join(r.Project(), ".git")), "index")
+// Begin is for when the sandbox's command is about to start.
+func (r *Review) Begin() error {
+	if r.Staged = <-r.staged; r.Staged == "" {
+		return nil
+	}
+	return r.save()
 }
 
 func nonZero(size spec.Size) string {

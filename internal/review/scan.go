@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/aisb-runtime/aisb-runtime/internal/tree"
 )
 
@@ -74,9 +72,7 @@ func (s *scanner) visit(e tree.Entry) error {
 		return err
 	}
 	defer dir.Close()
-	var mark [1]byte
-	_, _ = unix.Fgetxattr(int(dir.Fd()), tree.OpaqueAttribute, mark[:]) // most have none
-	it.opaque = it.buried || mark[0] == 'y'
+	it.opaque = it.buried || isOpaque(dir)
 	if s.opaque[e.Path] = it.opaque; !it.opaque || it.host.Kind != Directory {
 		return nil
 	}

@@ -134,16 +134,22 @@ func (d *Dir) ending() record.Ending {
 	return e
 }
 
-// Sweep concludes the directories beside that of run whose containers are gone.
-func Sweep(run history.Run) {
-	entries, _ := os.ReadDir(filepath.Dir(Path(run.Dir))) // none yet is no error
+// Stale returns the runs beside the one in runDir that have a directory and no container.
+func Stale(runDir string) (runs []history.Run) {
+	entries, _ := os.ReadDir(filepath.Dir(Path(runDir))) // none yet is no error
 	for _, entry := range entries {
-		dir := filepath.Join(filepath.Dir(run.Dir), entry.Name())
-		if history.Load(dir).Exists() {
-			continue
+		if run := history.Load(filepath.Join(filepath.Dir(runDir), entry.Name())); !run.Exists() {
+			runs = append(runs, run)
 		}
+	}
+	return runs
+}
+
+// Sweep concludes what is [Stale].
+func Sweep(runDir string) {
+	for _, run := range Stale(runDir) {
 		// A new run may have taken the name before we had the lock.
-		if d, _ := take(history.Load(dir), unix.LOCK_EX|unix.LOCK_NB); d != nil && history.Load(dir).Exists() {
+		if d, _ := take(run, unix.LOCK_EX|unix.LOCK_NB); d != nil && history.Load(run.Dir).Exists() {
 			d.Close()
 		} else if d != nil {
 			_ = d.Conclude(nil) // the next run tries again

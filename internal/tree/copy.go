@@ -29,7 +29,7 @@ func Copy(from Source, to *os.Root, name string, owner spec.User) ([]Omission, e
 		w.CloseWithError(err)
 		packed <- err
 	}()
-	err := As(owner, func() error { return Unpack(r, to, nil) })
+	err := As(owner, func() error { return Unpack(r, to, nil, nil) })
 	r.Close()
 	if packErr := <-packed; packErr != nil && !errors.Is(packErr, io.ErrClosedPipe) {
 		err = packErr

@@ -2,6 +2,7 @@ package tree
 
 import (
 	"archive/tar"
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -14,13 +15,18 @@ import (
 )
 
 // Unpack writes a tar stream into root, as the calling thread's user. It drops
-// devices, FIFOs, owners and the set-id bits. If special is not nil it sees each
-// entry first, and may deal with it.
-func Unpack(r io.Reader, root *os.Root, special func(name string) (done bool, err error)) error {
-	u := unpacker{root: root, in: tar.NewReader(r)}
+// devices, FIFOs, owners and the set-id bits.
+//
+// For a layer of an image, take sees each name first, and is true for those that
+// it will deal with; last is called before the directories get their modes.
+func Unpack(r io.Reader, root *os.Root, take func(name string) bool, last func() error) error {
+	u := unpacker{root: root, in: tar.NewReader(r), isLayer: take != nil}
 	for {
 		h, err := u.in.Next()
 		if errors.Is(err, io.EOF) {
+			if u.isLayer {
+				return cmp.Or(last(), u.finishDirs())
+			}
 			return u.finishDirs()
 		}
 		if err != nil {
@@ -30,10 +36,7 @@ func Unpack(r io.Reader, root *os.Root, special func(name string) (done bool, er
 		if h.Name, err = local(h.Name); err == nil && !done {
 			err = root.MkdirAll(path.Dir(h.Name), 0o755)
 		}
-		if err == nil && !done && special != nil {
-			done, err = special(h.Name)
-		}
-		if err == nil && !done {
+		if err == nil && !done && (!u.isLayer || !take(h.Name)) {
 			err = u.entry(h)
 		}
 		if err != nil {
@@ -52,8 +55,9 @@ func local(name string) (string, error) {
 }
 
 type unpacker struct {
-	root *os.Root
-	in   *tar.Reader
+	root    *os.Root
+	in      *tar.Reader
+	isLayer bool
 	// dirs get their modes last, since a mode may forbid filling them.
 	dirs []*tar.Header
 }
@@ -62,6 +66,9 @@ func (u *unpacker) entry(h *tar.Header) error {
 	switch h.Typeflag {
 	case tar.TypeDir:
 		if info, err := u.root.Stat(h.Name); err == nil && info.IsDir() {
+			if u.isLayer && h.Name != "." { // its files came first; a copy leaves the user's own as it is
+				u.dirs = append(u.dirs, h)
+			}
 			return nil
 		}
 		u.dirs = append(u.dirs, h)
@@ -115,7 +122,8 @@ func (u *unpacker) file(name string, h *tar.Header) error {
 }
 
 func (u *unpacker) finishDirs() (err error) {
-	for _, h := range slices.Backward(u.dirs) {
+	slices.SortStableFunc(u.dirs, func(a, b *tar.Header) int { return strings.Compare(b.Name, a.Name) })
+	for _, h := range u.dirs {
 		mode := h.FileInfo().Mode() & (fs.ModePerm | fs.ModeSticky)
 		err = errors.Join(err, u.root.Chtimes(h.Name, h.ModTime, h.ModTime), u.root.Chmod(h.Name, mode))
 	}

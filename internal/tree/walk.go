@@ -17,10 +17,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// OpaqueAttribute marks a directory in a layer of an overlay that hides the
-// directories below it.
-const OpaqueAttribute = "user.overlay.opaque"
-
 // Entry is a file that Walk has come to.
 type Entry struct {
 	// Dir holds the file under Name. Path is relative to the top of the walk.

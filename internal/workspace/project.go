@@ -1,7 +1,9 @@
 package workspace
 
 import (
+	"context"
 	"fmt"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"time"
@@ -110,7 +112,11 @@ func (w *Workspace) guardProject() error {
 			job.Pin(filepath.Dir(path)) // or it could be moved to where the next run's mask misses it
 		}
 	}
+	job.Unguarded = w.private() // the home is in there
 	for _, b := range slices.Clone(w.Layout.Binds) {
+		if b.Writable && !slices.ContainsFunc(w.trees, func(top string) bool { return files.Within(b.Source, top) || files.Within(top, b.Source) }) {
+			job.Unguarded = append(job.Unguarded, b.Source)
+		}
 		if !slices.ContainsFunc(w.trees, func(top string) bool { return files.Within(top, b.Source) || files.Within(b.Source, top) }) {
 			continue
 		}
@@ -134,9 +140,18 @@ func (w *Workspace) checkMasks() error {
 	for _, mask := range w.Policy.Masks {
 		if w.Guard.Project == "" || len(w.Guard.Matches(mask)) == 0 {
 			w.Warnings = append(w.Warnings, "mask: nothing matches "+mask+" yet")
+		} else if len(w.repository.Dirs) > 0 && w.isTracked(mask) {
+			w.Warnings = append(w.Warnings, "mask: git tracks "+mask+", so the sandbox can read it in the history, and git commit -a would commit it as empty")
 		}
 	}
 	return nil
+}
+
+func (w *Workspace) isTracked(mask string) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second) // a run may have left a FIFO
+	defer cancel()
+	out, _ := exec.CommandContext(ctx, gitdir.Program(), "-c", "core.fsmonitor=false", "ls-files", "--", ":(glob)"+mask).Output() // then nothing is
+	return len(out) > 0
 }
 
 func (w *Workspace) enterReview() error {

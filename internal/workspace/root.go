@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/guard"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
@@ -75,6 +76,11 @@ func (w *Workspace) generated(root *os.Root) map[string]string {
 		generated["/etc/gitconfig"] = w.identity()
 	} else {
 		generated["/etc/resolv.conf"] = "" // to mount on; an image's may be a link that dangles
+	}
+	// Or git add -A would commit the empty file, and a checkout empty the real one.
+	if masks := w.Guard.Masks; len(masks) > 0 {
+		generated["/etc/gitconfig"] += "[core]\n\texcludesFile = /etc/gitignore\n"
+		generated["/etc/gitignore"] = "/" + strings.Join(masks, "\n/") + "\n"
 	}
 	return generated
 }

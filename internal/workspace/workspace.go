@@ -127,6 +127,11 @@ func (w *Workspace) Furnish() error {
 // Begin is for when the home has been seeded and the command is about to start.
 func (w *Workspace) Begin(pid int) error {
 	w.imageHold.Close() // from here on, the history says that the image is in use
+	if w.review != nil {
+		if err := w.review.Begin(); err != nil {
+			return err
+		}
+	}
 	return errors.Join(w.fill(pid), w.beginHome(pid))
 }
 

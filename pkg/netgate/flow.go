@@ -129,10 +129,11 @@ func (f *flow) end() {
 	delete(f.gate.flows.open, f)
 }
 
-// Flush logs the bytes of the connections that are still open. It is the last
-// call before the gate's process exits.
-func (g *Gate) Flush() {
+// Flush logs the bytes of the connections that are still open, and fails if the
+// log could not take all. It is the last call before the gate's process exits.
+func (g *Gate) Flush() error {
 	for _, f := range g.flows.all() {
 		f.end()
 	}
+	return g.log.Flush()
 }

@@ -42,6 +42,14 @@ func (g *Gate) judgeRequest(t rule.Target, method, path string) rule.Decision {
 	return g.policy.Load().Request(t, host, method, path)
 }
 
+// CheckRequest returns the decision that a request would meet, on a connection
+// that [Gate.Check] allows.
+func (g *Gate) CheckRequest(t rule.Target, method, path string) gatelog.Entry {
+	e := newEntry(gatelog.Request, t, g.judgeRequest(t, method, path))
+	e.Method, e.Path = method, path
+	return e
+}
+
 // inspect serves a client whose requests are each judged or given a secret.
 func (g *Gate) inspect(client *relay.Conn, r *route) {
 	if g.inspector == nil {
@@ -52,9 +60,7 @@ func (g *Gate) inspect(client *relay.Conn, r *route) {
 	r.flow.carry(r.entry, nil)
 	g.inspector.Serve(client.Stream(), intercept.Route{
 		Target: r.target, Record: g.record,
-		Judge: func(method, path string) gatelog.Entry {
-			return newEntry(gatelog.Request, r.target, g.judgeRequest(r.target, method, path))
-		},
+		Judge: func(method, path string) gatelog.Entry { return g.CheckRequest(r.target, method, path) },
 		Dial: func(ctx context.Context) (net.Conn, error) {
 			attempt := *r // requests dial side by side
 			conn := g.reach(ctx, &attempt)

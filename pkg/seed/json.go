@@ -101,7 +101,7 @@ func scan(data []byte, relaxed bool) error {
 			comma = i
 		case c == '{' || c == '[':
 			if depth, comma = depth+1, -1; depth > maxDepth {
-				return errorAt(data, i, "nested too deeply")
+				return errorAt(data, i, fmt.Sprintf("nested too deeply: the limit is %d levels", maxDepth))
 			}
 		case c == '}' || c == ']':
 			if relaxed && comma >= 0 {

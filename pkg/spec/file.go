@@ -18,6 +18,7 @@ import (
 const (
 	// MaxFileSize is the most that [ParseFile] reads.
 	MaxFileSize = MiB
+	maxKeys     = 5000
 	// fileVersion is the format that a file without a version key has.
 	fileVersion = 1
 
@@ -79,6 +80,9 @@ func decodeTOML(path string, data []byte) (table, error) {
 	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
 		return nil, fmt.Errorf("%s is not UTF-8 text\nhint: save it as UTF-8", path)
 	}
+	if err := checkKeys(data); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
 	var top table
 	err := toml.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &top)
 	if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
@@ -89,6 +93,22 @@ func decodeTOML(path string, data []byte) (table, error) {
 		return nil, fmt.Errorf("%s: %w\nhint: a line looks like allow = [\"example.com\"] or memory = \"2g\"", path, err)
 	}
 	return top, nil
+}
+
+// checkKeys bounds the keys and tables, roughly, before the decoder meets them:
+// it takes the square of their number. A list may be as long as the file.
+func checkKeys(data []byte) error {
+	keys := 0
+	for line := range bytes.Lines(data) {
+		line = bytes.TrimSpace(line)
+		if name, _, assigns := bytes.Cut(line, []byte("=")); !bytes.HasPrefix(line, []byte("#")) && (assigns || bytes.HasPrefix(line, []byte("["))) {
+			keys += max(1, bytes.Count(line, []byte("="))) + bytes.Count(name, []byte("."))
+		}
+	}
+	if keys > maxKeys {
+		return fmt.Errorf("it has more than the limit of %d keys and tables", maxKeys)
+	}
+	return nil
 }
 
 func (f *File) parseProfile(name string, node any) (p profile, err error) {

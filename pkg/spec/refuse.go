@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -14,6 +15,7 @@ import (
 // sections that the first requires.
 var checks = []func(*specs.Spec, Policy, Host) error{
 	checkShape,
+	checkHooks,
 	checkPrivileged,
 	checkNamespaces,
 	checkNetDevices,
@@ -23,15 +25,35 @@ var checks = []func(*specs.Spec, Policy, Host) error{
 
 func checkShape(s *specs.Spec, _ Policy, _ Host) error {
 	const hint = "\nhint: aisb-runtime spec writes a config.json to start from"
+	var minor, patch uint
+	_, versionErr := fmt.Sscanf(s.Version, "1.%d.%d", &minor, &patch)
+	_, unnamed := s.Annotations[""]
 	switch {
-	case !strings.HasPrefix(s.Version, "1."):
-		return fmt.Errorf("config.json has ociVersion %q, and this runtime reads 1.x"+hint, s.Version)
+	case unnamed:
+		return errors.New("config.json has an annotation with an empty key\nhint: name it, or remove it")
+	case versionErr != nil:
+		return fmt.Errorf("config.json has ociVersion %q, and this runtime reads 1.x.y"+hint, s.Version)
 	case s.Root == nil || s.Root.Path == "":
 		return errors.New("config.json has no root.path" + hint)
 	case s.Process == nil:
 		return errors.New("config.json has no process" + hint)
 	case s.Linux == nil:
 		return errors.New("config.json has no linux section" + hint)
+	}
+	return nil
+}
+
+// checkHooks holds hooks to the spec. A relative path would be looked up in the
+// directory of whoever happens to call delete.
+func checkHooks(s *specs.Spec, _ Policy, _ Host) error {
+	h := copyOf(s.Hooks)
+	for _, hook := range slices.Concat(h.Prestart, h.CreateRuntime, h.CreateContainer, h.StartContainer, h.Poststart, h.Poststop) { //nolint:staticcheck // engines still use prestart
+		switch {
+		case !path.IsAbs(hook.Path):
+			return fmt.Errorf("the hook %q is not an absolute path\nhint: give its whole path", hook.Path)
+		case hook.Timeout != nil && *hook.Timeout <= 0:
+			return fmt.Errorf("the hook %s has a timeout of %d\nhint: give a positive number of seconds, or none", hook.Path, *hook.Timeout)
+		}
 	}
 	return nil
 }

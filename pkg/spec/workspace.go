@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"path/filepath"
+	"strings"
 )
 
 // TempWorkspace is where a sandbox with temp works.
@@ -14,6 +15,9 @@ const TempWorkspace = "/workspace"
 // parseMask reads a pattern relative to the project.
 func parseMask(s string) (string, error) {
 	clean := path.Clean(s)
+	if strings.Contains(s, "**") {
+		return "", fmt.Errorf("%q: a mask matches one level at a time\nhint: list the levels, as in .env,*/.env,*/*/.env", s)
+	}
 	if _, err := path.Match(clean, ""); err != nil || !filepath.IsLocal(clean) || clean == "." {
 		return "", fmt.Errorf("%q is not a path in the project\nhint: write it from the top of the project, as in .env, config/keys or *.pem", s)
 	}

@@ -23,6 +23,8 @@ type Writer struct {
 	mu   sync.Mutex
 	size int64
 	seen map[uint64]bool // decisions written since everyLineBytes
+	// unwritten is what a full disk did not take yet. The bounds hold for it too.
+	unwritten []byte
 }
 
 // NewWriter returns a Writer for a file opened with O_APPEND. What the file
@@ -35,7 +37,8 @@ func NewWriter(file *os.File) *Writer {
 	return w
 }
 
-// Write appends e in a single write, unbuffered, unless a bound drops it.
+// Write appends e in a single write, unbuffered, unless a bound drops it. If that
+// fails, the next write or Flush tries again.
 func (w *Writer) Write(e Entry) error {
 	if w.file == nil {
 		return nil
@@ -66,8 +69,23 @@ func (w *Writer) append(e Entry) error {
 	if err != nil {
 		return err
 	}
-	// Counted even if the write fails, which keeps seen bounded on a full disk.
 	w.size += int64(len(line)) + 1
-	_, err = w.file.Write(append(line, '\n'))
+	w.unwritten = append(append(w.unwritten, line...), '\n')
+	return w.retry()
+}
+
+// Flush writes what earlier writes could not.
+func (w *Writer) Flush() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.retry()
+}
+
+func (w *Writer) retry() error {
+	if len(w.unwritten) == 0 {
+		return nil
+	}
+	n, err := w.file.Write(w.unwritten)
+	w.unwritten = w.unwritten[n:]
 	return err
 }

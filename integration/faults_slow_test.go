@@ -1,0 +1,32 @@
+//go:build slow
+
+package integration
+
+import (
+	"testing"
+
+	"github.com/aisb-runtime/aisb-runtime/integration/lab"
+)
+
+func TestSlowKilledAtEveryStep(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		hits := killSweep(t, u, 240)
+		for _, what := range []string{"--allow a.test", "hook seed", "gate serve", "monitor box", "while launching", "while fencing", "while created", "while running"} {
+			if hits[what] == 0 {
+				t.Errorf("the sweep missed %q", what)
+			}
+		}
+	})
+}
+
+func TestSlowHundredAtOnce(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) { crowd(t, u, 100) })
+}
+
+func TestSlowThousandInARow(t *testing.T) { series(t, lab.AsRoot(t), 1000) }
+
+func TestSlowAllMutants(t *testing.T) {
+	for _, m := range mutants {
+		t.Run(m.guard, m.check)
+	}
+}

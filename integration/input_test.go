@@ -1,0 +1,79 @@
+package integration
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	specs "github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/aisb-runtime/aisb-runtime/integration/lab"
+)
+
+func TestOversizedInputIsRefused(t *testing.T) {
+	u := withStandIns(lab.AsUser(t))
+	nested := func(n int) string { return strings.Repeat("[", n) + strings.Repeat("]", n) }
+	var manyKeys strings.Builder
+	for i := range 50_000 {
+		fmt.Fprintf(&manyKeys, "[profile.p%d]\n", i)
+	}
+	for _, c := range []struct{ file, text, limit string }{
+		{"b/config.json", strings.Repeat(" ", 17<<20), "limit of 16m"},
+		{"b/config.json", `{"x":` + nested(1e6) + "}", "limit of 10000 levels"},
+		{"p.toml", strings.Repeat("#", 2<<20), "larger than 1m"},
+		{"p.toml", "allow = " + nested(4e5), "maximum of 10000 levels"},
+		{"p.toml", strings.Repeat("a.", 4e5) + "a = 1", "limit of 5000 keys"},
+		{"p.toml", manyKeys.String(), "limit of 5000 keys"},
+		{piSettings, strings.Repeat(" ", 5<<20), "larger than 4 MiB"},
+		{piSettings, `{"x":` + nested(1e6) + "}", "limit is 32 levels"},
+	} {
+		u.Write(c.file, c.text)
+		args := map[string][]string{"b/config.json": {"run", "./b"}, "p.toml": {"sandbox", "--policy", "p.toml", "echo", "ran"}, piSettings: {"sandbox", "pi", "echo ran"}}[c.file]
+		oneError(t, u.Run(args...).Fails().Says(c.limit))
+	}
+}
+
+func TestPolicyFileAsEditorsSaveIt(t *testing.T) {
+	u := lab.AsUser(t)
+	const clean = "allow = [\n  'a.test',\n]\ntmp-size = '8m'\n[profile.x]\nno-agents = true\n"
+	inspect := func(text string) lab.Result {
+		return u.Run("inspect", "--json", "--profile", "x", "--policy", u.Write("~/p.toml", text)).OK()
+	}
+	want := inspect(clean).Shows("a.test", "8388608").Stdout
+	for _, text := range []string{"\ufeff" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), strings.ReplaceAll(clean, "-", "_")} {
+		inspect(text).Prints(want)
+	}
+}
+
+// These are rules of the runtime spec that libcontainer leaves to its caller.
+func TestSpecRulesBeyondLibcontainer(t *testing.T) {
+	u := lab.AsRoot(t)
+	nofile := specs.POSIXRlimit{Type: "RLIMIT_NOFILE", Hard: 512, Soft: 512}
+	for complaint, edit := range map[string]func(*specs.Spec){
+		"twice":                func(s *specs.Spec) { s.Process.Rlimits = []specs.POSIXRlimit{nofile, nofile} },
+		"not an absolute path": func(s *specs.Spec) { s.Hooks = &specs.Hooks{Poststop: []specs.Hook{{Path: "true"}}} },
+		"timeout of 0": func(s *specs.Spec) {
+			s.Hooks = &specs.Hooks{Poststart: []specs.Hook{{Path: "/bin/true", Timeout: new(0)}}}
+		},
+		"empty key":  lab.Annotate("", "x"),
+		"ociVersion": func(s *specs.Spec) { s.Version = "1.x" },
+	} {
+		oneError(t, u.Run("run", u.Bundle("echo ran", edit)).Fails().Says(complaint))
+	}
+	create(t, u, "box", u.Bundle("true", func(s *specs.Spec) {
+		s.Hooks = &specs.Hooks{Poststop: []specs.Hook{{Path: "/bin/false"}, {Path: "/bin/sh", Args: []string{"sh", "-c", "cat >" + u.Path("state")}}}}
+	}))
+	u.Run("delete", "--force", "box").OK().Says("warning: poststop hook #0")
+	u.Sh("cat state").Shows(`"status":"stopped"`)
+}
+
+func TestSecretInTheTreeFailsCI(t *testing.T) {
+	u := lab.AsUser(t)
+	checkout, err := lab.Checkout()
+	lab.Check(t, err)
+	repository(u)
+	scan := u.Write("~/scan", u.Read(checkout+"/hack/secret-scan")) + " aisb-runtime"
+	u.Sh(scan).OK()
+	u.Sh("ssh-keygen -qt ed25519 -N '' -f src/key").OK()
+	u.Sh(scan).Exits(1).Shows("src/key")
+}
