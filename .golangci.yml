@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [seccomp, runc_nocriu, netgo, osusergo, slow]
+  build-tags: [seccomp, runc_nocriu, netgo, osusergo, slow, manpages]
 
 linters:
   default: standard

@@ -13,7 +13,9 @@ DEV_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/aisb-dev
 RUNC := $(DEV_CACHE)/bench/runc
 LINTER_VERSION := v2.15.0
 LINTER := $(DEV_CACHE)/golangci-lint-$(LINTER_VERSION)/golangci-lint
-SCRIPTS = .ci/run $(shell grep -rIl '^\#!.*sh$$' hack)
+NFPM_VERSION := v2.45.2
+NFPM := $(DEV_CACHE)/nfpm-$(NFPM_VERSION)/nfpm
+SCRIPTS = .ci/run $(shell grep -rIl '^\#!.*sh$$' hack deploy)
 
 # For example: make test PKGS=./integration TESTFLAGS='-v -run TestNames'
 PKGS ?= ./...
@@ -24,7 +26,7 @@ TESTFLAGS ?=
 TESTHOST = PATH="$$($(GO) env GOROOT)/bin:$$PATH" GOMODCACHE="$$($(GO) env GOMODCACHE)" \
 	$(GO) test -count=1 -exec '"$(CURDIR)/hack/testhost"'
 
-.PHONY: build install test test-slow lint linter runc bench clean have-go test-deps
+.PHONY: build install dist test test-slow lint linter runc bench clean have-go test-deps
 
 build: have-go
 	@hack/deps build
@@ -33,13 +35,19 @@ build: have-go
 install: build
 	@hack/install bin/aisb-runtime "$(DESTDIR)$(BINDIR)"
 
+dist: build $(NFPM)
+	@hack/dist "$(GO)" "$(NFPM)" $(TAGS)
+
+$(NFPM): | have-go
+	GOBIN="$(@D)" $(GO) install -trimpath github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+
 test: test-deps
 	@hack/engine-deps
 	@hack/agent-deps
 	$(TESTHOST) $(GOBUILD) -timeout 15m $(TESTFLAGS) $(PKGS)
 
-test-slow: test-deps runc
-	@hack/deps vm
+test-slow: test-deps runc $(NFPM)
+	@hack/deps vm dist
 	@hack/vm build
 	$(TESTHOST) $(SLOW) -timeout 60m -run '^TestGuest$$' $(TESTFLAGS) ./integration
 	$(TESTHOST) $(SLOW) -timeout 45m -run TestSlow $(TESTFLAGS) ./integration
@@ -57,7 +65,10 @@ runc: have-go
 		"$$($(GO) list -m -f '{{.Path}}@{{.Version}}' github.com/opencontainers/runc)"
 
 bench: test-deps runc
-	LAB_RUNC="$(RUNC)" $(TESTHOST) $(GOBUILD) -run '^$$' -bench . -benchtime 31x $(TESTFLAGS) ./integration ./pkg/netgate/intercept
+	@hack/deps bench
+	@hack/bench-deps
+	$(TESTHOST) $(GOBUILD) -run '^$$' -bench . -benchtime 1x -timeout 30m $(TESTFLAGS) ./integration
+	$(TESTHOST) $(GOBUILD) -run '^$$' -bench . $(TESTFLAGS) ./pkg/netgate/rule ./pkg/netgate/intercept
 	@hack/engine-deps bench
 	$(TESTHOST) $(GOBUILD) -run '^$$' -bench . -benchtime 31x $(TESTFLAGS) ./integration/engines
 
@@ -77,7 +88,7 @@ $(LINTER): | have-go
 	GOBIN="$(@D)" $(GO) install -trimpath github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
 
 clean:
-	rm -rf bin
+	rm -rf bin dist
 
 test-deps: build
 	@hack/deps test

@@ -74,7 +74,7 @@ func (m *model) saw(t *testing.T, parts ...string) {
 }
 
 // fetched returns a path at which u can use what a script has downloaded.
-func fetched(t *testing.T, u *lab.User, name, script string) string {
+func fetched(t testing.TB, u *lab.User, name, script string) string {
 	t.Helper()
 	cache, err := os.UserCacheDir()
 	lab.Check(t, err)

@@ -15,7 +15,7 @@ import (
 // build runs a command in the source tree, as the person who started the tests,
 // so that no file of root's lands there or in that person's Go cache. $OUT, which
 // it returns, is an empty directory.
-func build(t *testing.T, script string) string {
+func build(t testing.TB, script string) string {
 	t.Helper()
 	checkout, err := lab.Checkout()
 	lab.Check(t, err)

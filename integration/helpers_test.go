@@ -14,7 +14,7 @@ import (
 )
 
 // helperOf returns the pid of one of the runtime's own processes.
-func helperOf(t *testing.T, verb, id string) int {
+func helperOf(t testing.TB, verb, id string) int {
 	t.Helper()
 	pids := lab.Running(t, "aisb-runtime "+verb+" "+id)
 	if len(pids) != 1 {

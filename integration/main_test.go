@@ -23,7 +23,7 @@ const (
 const idle = "echo ready; exec sleep 600"
 
 // background starts an idle sandbox under the given id, and ends it with the test.
-func background(t *testing.T, u *lab.User, id string, flags ...string) {
+func background(t testing.TB, u *lab.User, id string, flags ...string) {
 	t.Helper()
 	p := u.Start(lab.SandboxArgs(idle, append(flags, "--name", id)...)...)
 	p.Await("ready")

@@ -85,18 +85,18 @@ var mutants = []mutant{
 		{"pkg/spec/limits.go", "\tplan.sizeTmpfs(h)\n", ""}, {"internal/workspace/temp.go", "disk.Make(image, size,", "disk.Make(image, 16*size,"},
 	}},
 	{"the workspace is removed", "left/workspace", []edit{{"internal/scratch/scratch.go", "return tree.RemoveAll(d.lock.Name())", "return nil"}}},
-	{"the rules", "net/name net/address net/ipv6 net/port remote-git/https remote-git/ssh remote-git/daemon", []edit{
+	{"the rules", "net/name net/address net/ipv6 net/port remote-git/https remote-git/ssh remote-git/daemon dns/tcp", []edit{
 		{"pkg/netgate/decide.go", "func (g *Gate) judge(t rule.Target) rule.Decision {", "func (g *Gate) judge(t rule.Target) rule.Decision { if true { return rule.Decision{Allowed: true} }"},
 		{"pkg/netgate/decide.go", "if !d.Allowed {\n\t\treturn netip.Addr{}, false", "if false {\n\t\treturn netip.Addr{}, false"},
 	}},
-	{"the fence", "net/udp net/loopback net/abstract-socket net/icmp closed/gate-dies", []edit{
+	{"the fence", "net/udp net/loopback net/abstract-socket net/icmp dns/server closed/gate-dies", []edit{
 		{"pkg/spec/network.go", "\tplan.Network = n\n", "\tn.Mode = NetFull\n\tplan.Network = n\n"},
 	}},
 	{"names in the stream", "net/http-host net/tls-name", []edit{{"pkg/netgate/watch.go", "|| stated.Addr == w.dialled {", "|| true {"}}},
 	{"classes of address", "net/link-local net/name-to-link-local net/name-to-loopback net/name-to-private", []edit{{
 		"pkg/netgate/rule/class.go", "\tisOwn := ", "\tif true { return public, 0 }\n\tisOwn := ",
 	}}},
-	{"lookups stay in", "dns/name dns/server dns/tcp", []edit{{"pkg/netgate/gate.go", "if c.ByAddress {", "if true {"}}},
+	{"lookups stay in", "dns/name", []edit{{"pkg/netgate/gate.go", "if c.ByAddress {", "if true {"}}},
 	{"path rules", "remote-git/path remote-git/dot-segments", []edit{{"pkg/netgate/rule/request.go", "if !d.Rule.Narrow() {", "if true {"}}},
 	{"the stand-in", "secret/environment secret/proc", []edit{{
 		"internal/container/trust.go", `"aisb-stand-in-" + rand.Text()`, "os.Getenv(secret.Name) + rand.Text()[:0]",

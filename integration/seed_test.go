@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
@@ -325,25 +324,4 @@ func TestSeedingABundle(t *testing.T) {
 		asPi(withStandIns(u), "cat "+piModels, "--ephemeral-home").OK().Shows("a.test")
 		asPi(withStandIns(u), "cat "+piModels, "--insecure-keep-root").OK().Shows("a.test")
 	})
-}
-
-func BenchmarkSeed(b *testing.B) {
-	for name, logIn := range map[string]func(testing.TB) *lab.User{"root": lab.AsRoot, "user": lab.AsUser} {
-		b.Run(name, func(b *testing.B) {
-			u := withStandIns(logIn(b))
-			provide(u, "https://a.test", literalKey)
-			for i := range 20 {
-				u.Write(fmt.Sprintf("~/.pi/agent/skills/%d/SKILL.md", i), strings.Repeat("text ", 1000))
-			}
-			timed := func(name string, flags ...string) contender {
-				return contender{name, func() float64 {
-					time.Sleep(100 * time.Millisecond) // as in compareStarts
-					start := time.Now()
-					asPi(u, "true", flags...).OK()
-					return time.Since(start).Seconds() * 1000
-				}}
-			}
-			compare(b, "ms", timed("unseeded", "--no-pi-config", "--allow", "a.test:443"), timed("seeded"))
-		})
-	}
 }

@@ -20,7 +20,8 @@ func installCommand(g *globals) *cobra.Command {
 
 Every other setting stays as it is, and the old file is kept as FILE.aisb-backup.
 Docker passes --policy and --profile, if they are given here, on every call.`,
-		Args: arguments(1, 1),
+		Example: "  sudo aisb-runtime install docker\n  aisb-runtime install --dry-run podman",
+		Args:    arguments(1, 1),
 		RunE: func(_ *cobra.Command, args []string) (err error) {
 			o.Engine = args[0]
 			if o.Binary, err = os.Executable(); err != nil {

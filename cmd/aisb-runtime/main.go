@@ -76,6 +76,9 @@ func statusOf(err error) (int, error) {
 	return 0, nil
 }
 
+// toolCommands are the verbs of a build that is not released.
+var toolCommands []*cobra.Command
+
 func rootCommand() *cobra.Command {
 	g := &globals{}
 	root := &cobra.Command{
@@ -110,6 +113,7 @@ func rootCommand() *cobra.Command {
 		listCommand(g), specCommand(), featuresCommand(),
 	)
 	root.AddCommand(monitorCommand(), refusedCommand("checkpoint"), refusedCommand("restore"))
+	root.AddCommand(toolCommands...)
 	return root
 }
 

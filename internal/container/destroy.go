@@ -91,7 +91,13 @@ func (c *Container) destroy() error {
 	if err := c.destroyInner(); err != nil {
 		return err
 	}
-	if err := os.RemoveAll(c.store.Rootfs(c.ID)); err != nil {
+	// A first process whose parent was killed makes mount points until it finds out.
+	if err := retry("the container's root keeps changing", func() (bool, error) {
+		if err := os.RemoveAll(c.store.Rootfs(c.ID)); !errors.Is(err, unix.ENOTEMPTY) {
+			return true, err
+		}
+		return false, nil
+	}); err != nil {
 		return err
 	}
 	return errors.Join(concludeErr, c.removeDir())
