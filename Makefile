@@ -67,7 +67,7 @@ runc: have-go
 bench: test-deps runc
 	@hack/deps bench
 	@hack/bench-deps
-	$(TESTHOST) $(GOBUILD) -run '^$$' -bench . -benchtime 1x -timeout 30m $(TESTFLAGS) ./integration
+	$(TESTHOST) $(GOBUILD) -run '^$$' -bench . -benchtime 1x -timeout 30m -v $(TESTFLAGS) ./integration
 	$(TESTHOST) $(GOBUILD) -run '^$$' -bench . $(TESTFLAGS) ./pkg/netgate/rule ./pkg/netgate/intercept
 	@hack/engine-deps bench
 	$(TESTHOST) $(GOBUILD) -run '^$$' -bench . -benchtime 31x $(TESTFLAGS) ./integration/engines

@@ -96,7 +96,7 @@ func BenchmarkIdle(b *testing.B) {
 			background(b, u, fmt.Sprint("box", i), "--allow", "a.test")
 			u.Run("exec", fmt.Sprint("box", i), "curl", "-sS", "a.test").OK()
 		}
-		time.Sleep(5 * time.Second)
+		time.Sleep(4 * time.Second)
 		var all float64
 		for name, command := range map[string]string{"caller": "aisb-runtime sandbox", "gate": "gate serve", "monitor": "aisb-runtime monitor", "init": "init pid1"} {
 			var pss float64

@@ -15,7 +15,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-const startRounds = 31
+const startRounds = 21
 
 // trueBundles returns a bundle that runs true with no seccomp profile, with Docker's, and with ours.
 func trueBundles(b *testing.B, u *lab.User) (plain, dockers, ours string) {

@@ -15,7 +15,8 @@ func TestGuestsPodman(t *testing.T) {
 	if !lab.HasSystemd() {
 		t.Fatal("this test runs in the guest: use make test-slow")
 	}
-	lab.Start(t, exec.Command("sh", "-c", "echo "+lab.UserName+":100000:65536 | tee /etc/subuid >/etc/subgid")).Wait().OK()
+	// Without udev, /dev/net/tun is root's alone.
+	lab.Start(t, exec.Command("sh", "-c", "modprobe tun; chmod 666 /dev/net/tun; echo "+lab.UserName+":100000:65536 | tee /etc/subuid >/etc/subgid")).Wait().OK()
 	// podman keeps mounts and a process of its own, so these accounts have no leak check.
 	for name, u := range map[string]*lab.User{"root": lab.Unchecked(t, 0), "user": lab.Unchecked(t, lab.UserID)} {
 		t.Run(name, func(t *testing.T) {
@@ -37,7 +38,7 @@ func TestGuestsPodman(t *testing.T) {
 			podman("exec " + id + limits).OK().Prints("67108864\n0\n50\nCapBnd:\t0000000000000000\n")
 			podman("rm -f -t 0 " + id).OK()
 			lab.Eventually(t, "all of it to go", func() bool {
-				return len(lab.Running(t, "aisb-runtime")) == 0 && u.Sh("find /sys/fs/cgroup -name 'libpod-"+id+".scope'").Stdout == ""
+				return len(lab.Running(t, "gate serve"))+len(lab.Running(t, "aisb-runtime monitor")) == 0 && u.Sh("find /sys/fs/cgroup -name 'libpod-"+id+".scope'").Stdout == ""
 			})
 		})
 	}

@@ -16,20 +16,22 @@ import (
 // TestGuest runs some of this package's tests again where users run: on a
 // distribution's kernel, with cgroup v2 and systemd.
 func TestGuest(t *testing.T) {
-	t.Run("systemd", func(t *testing.T) {
-		tests := inGuest("TestLimitsReachTheCgroup", "TestMemoryBomb", "TestForkBomb", "TestGatedFetch",
-			"TestNoPrivilege", "TestLifecycle", "TestKilledRuntimeLeavesNothing", "TestDeleteFinishesAfterEverythingIsKilled")
+	basics := inGuest("TestLimitsReachTheCgroup", "TestMemoryBomb", "TestForkBomb", "TestGatedFetch",
+		"TestNoPrivilege", "TestLifecycle", "TestKilledRuntimeLeavesNothing", "TestDeleteFinishesAfterEverythingIsKilled")
+	for _, guest := range []struct{ name, kernelParameters, script string }{
+		{"self-test as a user", "", inGuest("TestSelftest") + "/user"},
+		{"self-test as root", "", inGuest("TestSelftest", "TestDoctor") + "/root"},
 		// The last command is the fast lane as it runs on a cgroup v2 machine.
-		boot(t, "", "test -e /sys/fs/cgroup/cgroup.controllers && "+tests+" && ./testhost "+inGuest("TestLimitsReachTheCgroup"))
-	})
-	t.Run("workspaces", func(t *testing.T) {
-		boot(t, "", inGuest("TestDisk", "TestRecordedEndings", "TestImageFromAFile", "TestReviewDiffAndApply", "TestMask", "TestLinkedHooksAndConfig"))
-	})
-	t.Run("self-test", func(t *testing.T) { boot(t, "", inGuest("TestSelftest", "TestDoctor")) })
-	t.Run("podman", func(t *testing.T) { boot(t, "", inGuest("TestGuestsPodman")) })
-	t.Run("no IPv6", func(t *testing.T) {
-		boot(t, "ipv6.disable=1", "test ! -e /proc/net/if_inet6 && "+inGuest("TestGatedFetch"))
-	})
+		{"systemd", "", "test -e /sys/fs/cgroup/cgroup.controllers && " + basics + " && ./testhost " + inGuest("TestLimitsReachTheCgroup")},
+		{"workspaces", "", inGuest("TestDisk", "TestRecordedEndings", "TestImageFromAFile", "TestReviewDiffAndApply", "TestMask", "TestLinkedHooksAndConfig")},
+		{"podman", "", inGuest("TestGuestsPodman")},
+		{"no IPv6", "ipv6.disable=1", "test ! -e /proc/net/if_inet6 && " + inGuest("TestGatedFetch")},
+	} {
+		t.Run(guest.name, func(t *testing.T) {
+			t.Parallel() // each has a machine of its own
+			boot(t, guest.kernelParameters, guest.script)
+		})
+	}
 }
 
 // inGuest returns a command that runs the tests.

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -28,7 +27,7 @@ func copyCommand(g *globals) *cobra.Command {
 		Example: "  aisb-runtime cp ./tests task1:tests\n  aisb-runtime cp task1:out/report.json .",
 		Args:    arguments(2, 2),
 		RunE: func(_ *cobra.Command, args []string) error {
-			if sandboxSide.MatchString(args[0]) == sandboxSide.MatchString(args[1]) {
+			if isInSandbox(args[0]) == isInSandbox(args[1]) {
 				return errors.New("exactly one side of cp must be ID:PATH\nhint: start a path of the host's that has a colon with ./")
 			}
 			from, err := g.openEnd(args[0])
@@ -49,10 +48,11 @@ func copyCommand(g *globals) *cobra.Command {
 	}
 }
 
-var (
-	sandboxSide = regexp.MustCompile(`^[\w+-][\w+.-]*:`)
-	driveLetter = regexp.MustCompile(`^[A-Za-z]:`)
-)
+// isInSandbox tells ID:PATH from a path of the host's.
+func isInSandbox(arg string) bool {
+	id, _, found := strings.Cut(arg, ":")
+	return found && id != "" && id[0] != '.' && !strings.Contains(id, "/")
+}
 
 // end is one side of a copy.
 type end struct {
@@ -64,12 +64,12 @@ type end struct {
 }
 
 func (g *globals) openEnd(arg string) (e end, err error) {
-	if !sandboxSide.MatchString(arg) {
+	if !isInSandbox(arg) {
 		return openHostEnd(arg)
 	}
 	id, name, _ := strings.Cut(arg, ":")
 	parts := strings.Split(strings.ReplaceAll(name, `\`, "/"), "/")
-	if name != "" && parts[0] == "" || driveLetter.MatchString(name) || slices.Contains(parts, "..") {
+	if name != "" && parts[0] == "" || strings.Index(name, ":") == 1 || slices.Contains(parts, "..") {
 		return e, fmt.Errorf("%s is refused: it could lead out of the workspace\nhint: write a path relative to the workspace, with no .. and no drive letter", arg)
 	}
 	c, err := g.store().Load(id)

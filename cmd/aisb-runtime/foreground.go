@@ -10,6 +10,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
+	"github.com/aisb-runtime/aisb-runtime/internal/helper"
 	"github.com/aisb-runtime/aisb-runtime/internal/history"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
@@ -37,6 +38,7 @@ func (g *globals) runToEnd(r container.Request, io container.IO, keep bool) erro
 		}
 		return nil
 	}
+	helper.TrimWhenSettled()
 	status, err := process.Wait()
 	if err != nil {
 		return errors.Join(err, c.Destroy(), process.Flush())

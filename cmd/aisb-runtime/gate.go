@@ -29,16 +29,7 @@ func gateCommand(g *globals) *cobra.Command {
 		Args:    arguments(0, 0),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(gateLogsCommand(), gateCheckCommand(g), gateAllowCommand(), gateDenyCommand(), &cobra.Command{
-		Use: "serve ID", Hidden: true,
-		RunE: func(*cobra.Command, []string) error {
-			err := gateproc.Serve()
-			if errors.Is(err, gateproc.ErrLogLost) {
-				return exitStatus(gateproc.StatusLogLost)
-			}
-			return err
-		},
-	})
+	cmd.AddCommand(gateLogsCommand(), gateCheckCommand(g), gateAllowCommand(), gateDenyCommand())
 	return cmd
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/guard"
 	"github.com/aisb-runtime/aisb-runtime/internal/initproc"
+	"github.com/aisb-runtime/aisb-runtime/internal/monitor"
 	"github.com/aisb-runtime/aisb-runtime/internal/probe"
 )
 
@@ -46,9 +47,10 @@ func main() {
 }
 
 func dispatch(args []string) (status int, err error) {
-	// These run inside a container, and need none of the command line.
+	// These are our own processes, which need none of the command line.
 	switch {
 	case len(args) == 1 && args[0] == "init":
+		debug.SetGCPercent(-1) // it ends in an exec
 		libcontainer.Init()
 	case len(args) == 2 && args[0] == initproc.VerbInit:
 		return initproc.Init(args[1])
@@ -59,9 +61,14 @@ func dispatch(args []string) (status int, err error) {
 		return 0, nil
 	case len(args) == 1 && args[0] == guard.Verb:
 		return statusOf(guard.Cover())
+	case len(args) == 2 && args[0] == monitor.Verb:
+		return statusOf(runMonitor())
+	case len(args) == 3 && args[0] == "gate" && args[1] == "serve":
+		return statusOf(runGate())
 	case len(args) > 1 && args[0] == probe.Verb:
 		return statusOf(probe.Run(args[1:]))
 	}
+	debug.SetGCPercent(300) // a start then needs no collection
 	cmd, err := rootCommand().ExecuteC()
 	if err != nil {
 		status = max(1, failureStatus[cmd.Name()])
@@ -112,7 +119,7 @@ func rootCommand() *cobra.Command {
 		execCommand(g), psCommand(g), pauseCommand(g), resumeCommand(g), updateCommand(g), eventsCommand(g),
 		listCommand(g), specCommand(), featuresCommand(),
 	)
-	root.AddCommand(monitorCommand(), refusedCommand("checkpoint"), refusedCommand("restore"))
+	root.AddCommand(refusedCommand("checkpoint"), refusedCommand("restore"))
 	root.AddCommand(toolCommands...)
 	return root
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/agent"
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/helper"
 	"github.com/aisb-runtime/aisb-runtime/internal/history"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/monitor"
@@ -57,12 +58,12 @@ type Container struct {
 	inner *libcontainer.Container
 
 	// These are set only in the process that created the container.
-	owner         *os.File
-	monitorExited chan struct{}
-	monitorErr    error
-	gate          *exec.Cmd
-	scratch       *scratch.Dir
-	workspace     *os.File
+	owner              *os.File
+	monitor, earlyGate helper.Early
+	monitorGone        <-chan struct{}
+	gate               *exec.Cmd
+	scratch            *scratch.Dir
+	workspace          *os.File
 	// outputs are a detached sandbox's standard output and error, for its record.
 	outputs [2]*os.File
 }

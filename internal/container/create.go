@@ -18,6 +18,7 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/gateproc"
+	"github.com/aisb-runtime/aisb-runtime/internal/helper"
 	"github.com/aisb-runtime/aisb-runtime/internal/history"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/initproc"
@@ -37,6 +38,12 @@ func (s Store) Create(r Request, io IO) (_ *Container, _ *Process, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	// The gate boots on another core while we furnish and launch.
+	var gate helper.Early
+	if gateproc.CanStartEarly(st.Plan.Network) {
+		gate = helper.StartEarly(func() (*helper.Process, error) { return gateproc.Start(r.ID) })
+		defer gate.Dismiss()
+	}
 	if err := cmp.Or(io.check(st.Plan.Spec.Process), checkRecord(st.Plan, io)); err != nil {
 		return nil, nil, err
 	}
@@ -44,7 +51,8 @@ func (s Store) Create(r Request, io IO) (_ *Container, _ *Process, err error) {
 	if err != nil {
 		return nil, nil, s.explainFull(err)
 	}
-	c.state = st
+	c.state, c.earlyGate = st, gate
+	defer func() { c.monitor.Dismiss() }()
 	var first *Process
 	defer func() {
 		if err != nil {
@@ -115,6 +123,8 @@ func (c *Container) launch(r Request, io IO) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
+	// libcontainer hands this to the first process, which has no use for more threads.
+	os.Setenv("GOMAXPROCS", "1")
 	if c.inner, err = libcontainer.Create(c.path(innerName), c.ID, config); err != nil {
 		return nil, err
 	}
@@ -190,7 +200,7 @@ func (c *Container) fence(r Request, pid int) (_ *os.File, err error) {
 		ID: c.ID, Pid: pid, Lease: c.state.Lease, Network: plan.Network,
 		Inherit:   plan.Policy.Net == "" && len(plan.Policy.Allow)+len(plan.Policy.Deny)+len(plan.Policy.Secrets)+len(plan.Policy.CA) == 0,
 		Joined:    plan.Network.Shared && c.netnsPath() != "",
-		HostAddrs: r.Host.Addrs, Log: c.Run().GateLog(),
+		HostAddrs: r.Host.Addrs, Log: c.Run().GateLog(), Early: c.earlyGate,
 	})
 	if err != nil {
 		return nil, err
@@ -223,11 +233,15 @@ func (s Store) lockLeases() (*os.File, error) {
 	return files.Lock(s.dir(leasesName), unix.LOCK_EX)
 }
 
+func (c *Container) startMonitor() {
+	c.monitor = helper.StartEarly(func() (*helper.Process, error) { return monitor.Start(c.ID) })
+}
+
 func (c *Container) watch(r Request, pid int, lease *os.File) error {
 	config := monitor.Config{
 		ID: c.ID, Root: c.store.Root, RunDir: c.state.RunDir,
 		Timeout: time.Duration(c.Plan().Limits.Timeout), Cgroups: c.state.CgroupPaths,
-		Record: c.Records(), Concludes: c.scratch != nil,
+		Record: c.Records(), Concludes: c.scratch != nil, Dir: c.dir.Name(), Pid: pid,
 	}
 	if c.owner != nil {
 		config.Owner = c.owner.Name()
@@ -236,16 +250,14 @@ func (c *Container) watch(r Request, pid int, lease *os.File) error {
 	if r.Hold != nil {
 		held.Locks = r.Hold()
 	}
-	cmd, err := monitor.Start(config, c.dir.Name(), pid, held)
-	if err != nil {
-		return err
+	if c.monitor == nil {
+		c.startMonitor()
 	}
-	c.monitorExited = make(chan struct{})
-	go func() {
-		c.monitorErr = cmd.Wait()
-		close(c.monitorExited)
-	}()
-	return nil
+	p, err := c.monitor()
+	if err == nil {
+		c.monitorGone, err = monitor.Assign(p, config, held)
+	}
+	return err
 }
 
 // abandon undoes a Create that failed.

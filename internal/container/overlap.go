@@ -38,7 +38,9 @@ func (c *Container) fenceAlongside(r Request) func(*Process) (*os.File, error) {
 			case <-time.After(time.Millisecond):
 			}
 		}
-		lease, err = c.fence(r, pid)
+		if lease, err = c.fence(r, pid); err == nil {
+			c.startMonitor() // it too has time to boot
+		}
 	}()
 
 	return func(first *Process) (*os.File, error) {

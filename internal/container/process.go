@@ -49,9 +49,9 @@ func (p *Process) Wait() (status int, err error) {
 	if reports != nil {
 		signals = nil
 	}
-	var monitorExited <-chan struct{}
+	var monitorGone <-chan struct{}
 	if p.container != nil {
-		monitorExited = p.container.monitorExited
+		monitorGone = p.container.monitorGone
 	}
 	var kill <-chan time.Time
 	hungUp := p.streams.HungUp
@@ -61,8 +61,8 @@ func (p *Process) Wait() (status int, err error) {
 			if state == nil {
 				return 0, errors.New("lost track of the container's process")
 			}
-			if monitorExited != nil {
-				<-monitorExited // it records the outcome first
+			if monitorGone != nil {
+				<-monitorGone // it records the outcome first
 			}
 			p.exit = initproc.NewExit(state.Sys().(syscall.WaitStatus), state.SysUsage().(*syscall.Rusage))
 			return p.exit.Status, nil
@@ -88,11 +88,11 @@ func (p *Process) Wait() (status int, err error) {
 			p.signal(unix.SIGHUP)
 		case <-kill:
 			p.signal(unix.SIGKILL)
-		case <-monitorExited:
+		case <-monitorGone:
 			// Either the container has ended, or nothing enforces its timeout.
-			monitorExited = nil
-			if p.container.monitorErr != nil {
-				logrus.Warnf("the monitor failed (%v), so the container was ended", p.container.monitorErr)
+			monitorGone = nil
+			if status, _ := p.container.inner.Status(); status != libcontainer.Stopped {
+				logrus.Warn("the monitor has died, so the container was ended")
 			}
 			p.signal(unix.SIGKILL)
 		}

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -49,6 +50,18 @@ func ReadJSON[T any](path string) (v T, err error) {
 		err = fmt.Errorf("%s: %w", path, err)
 	}
 	return v, err
+}
+
+// Name is a path, as the key of a JSON object, that survives even if it is not UTF-8.
+type Name struct{ Path string }
+
+// MarshalText quotes the path.
+func (n Name) MarshalText() ([]byte, error) { return strconv.AppendQuoteToASCII(nil, n.Path), nil }
+
+// UnmarshalText undoes MarshalText.
+func (n *Name) UnmarshalText(text []byte) (err error) {
+	n.Path, err = strconv.Unquote(string(text))
+	return err
 }
 
 // ReadAtMost reads a file up to one byte past limit, so that the caller can

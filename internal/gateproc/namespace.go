@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/helper"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/fence"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -35,6 +36,8 @@ type Member struct {
 	HostAddrs []netip.Addr
 	// Log is where the container's user will look for the gate's log.
 	Log string
+	// Early, if set, is the gate that [Start] has started for it.
+	Early helper.Early
 }
 
 // Admission is a container's place in a fenced namespace.

@@ -22,11 +22,11 @@ const StatusLogLost = 3
 
 // Serve is the gate process. It returns when its last container has ended.
 func Serve() error {
-	c, err := helper.Begin[config]()
+	c, files, err := helper.Begin[config]()
 	if err != nil {
 		return err
 	}
-	netns, lease := helper.File(fileNetns, "netns"), helper.File(fileLease, "lease")
+	netns, lease := files[fileNetns], files[fileLease]
 	if !c.Network.Mode.Gated() {
 		if err := fence.Seal(netns); err != nil {
 			return err

@@ -37,7 +37,7 @@ type config struct {
 	Inspection inspection
 }
 
-// The gate's extra files.
+// The gate's files.
 const (
 	fileNetns = iota
 	fileLease
@@ -46,7 +46,51 @@ const (
 // ready is all that a gate says on standard error if all went well.
 const ready = "ready"
 
-// startGate starts the gate, and waits until the fence is up and it is confined.
+// Start starts a gate that first enters some namespaces. One that needs none can
+// be started before its container is.
+func Start(id string, enter ...*os.File) (*helper.Process, error) {
+	var join []int
+	for i := range enter {
+		join = append(join, helper.FirstFile+i)
+	}
+	report, theirs, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer theirs.Close()
+	p, err := helper.Start(&exec.Cmd{Args: []string{"gate", "serve", id}, ExtraFiles: enter, Stderr: theirs, Env: []string{confine.Joining(join...), confine.Forgoing}})
+	if err != nil {
+		report.Close()
+		return nil, err
+	}
+	p.Report = report
+	return p, nil
+}
+
+// CanStartEarly reports whether the gate of a network needs to enter no namespace.
+func CanStartEarly(n spec.Network) bool { return n.Mode.Gated() && !n.Shared && os.Geteuid() == 0 }
+
+func (m Member) process(netns *os.File) (*helper.Process, error) {
+	if m.Early != nil {
+		return m.Early()
+	}
+	var enter []*os.File
+	if os.Geteuid() != 0 {
+		// An ordinary user has power over the namespace only from within its owner.
+		fd, err := unix.IoctlRetInt(int(netns.Fd()), unix.NS_GET_USERNS)
+		if err != nil {
+			return nil, fmt.Errorf("find the owner of the network namespace: %w", err)
+		}
+		enter = append(enter, os.NewFile(uintptr(fd), "userns"))
+		defer enter[0].Close()
+	}
+	if m.Network.Shared {
+		enter = append(enter, netns)
+	}
+	return Start(m.ID, enter...)
+}
+
+// startGate gives a gate the namespace, and waits until the fence is up and it is confined.
 func (m Member) startGate() (*exec.Cmd, error) {
 	inspection, err := prepareInspection(m.Network)
 	if err != nil {
@@ -62,44 +106,22 @@ func (m Member) startGate() (*exec.Cmd, error) {
 		return nil, err
 	}
 	defer alive.Close()
-	cmd := &exec.Cmd{Args: []string{"gate", "serve", m.ID}, ExtraFiles: []*os.File{fileNetns: netns, fileLease: alive}}
-
-	var join []int
-	enter := func(ns *os.File) {
-		join = append(join, helper.FirstFile+len(cmd.ExtraFiles))
-		cmd.ExtraFiles = append(cmd.ExtraFiles, ns)
-	}
-	if os.Geteuid() != 0 {
-		// An ordinary user has power over the namespace only from within its owner.
-		fd, err := unix.IoctlRetInt(int(netns.Fd()), unix.NS_GET_USERNS)
-		if err != nil {
-			return nil, fmt.Errorf("find the owner of the network namespace: %w", err)
-		}
-		userns := os.NewFile(uintptr(fd), "userns")
-		defer userns.Close()
-		enter(userns)
-	}
-	if m.Network.Shared {
-		enter(netns)
-	}
-	cmd.Env = []string{confine.Joining(join...), confine.Forgoing}
-
-	report, err := cmd.StderrPipe()
+	p, err := m.process(netns)
 	if err != nil {
 		return nil, err
 	}
-	if err := helper.Start(cmd, config{m.Network, m.HostAddrs, m.Log, m.Network.Proxy.Credentials, m.Lease, filepath.Dir(m.Lease), host.Privileged(), inspection}); err != nil {
-		return nil, err
-	}
-	said, _ := io.ReadAll(report) // a failed read is not "ready" either
+	defer p.Report.Close()
+	job := config{m.Network, m.HostAddrs, m.Log, m.Network.Proxy.Credentials, m.Lease, filepath.Dir(m.Lease), host.Privileged(), inspection}
+	_ = helper.Tell(p, job, []*os.File{fileNetns: netns, fileLease: alive}...) // the report says why it failed
+	said, _ := io.ReadAll(p.Report)                                            // a failed read is not "ready" either
 	if string(said) != ready {
-		_ = cmd.Process.Kill() // it has most likely exited
-		if ended := cmd.Wait(); len(said) == 0 {
+		_ = p.Process.Kill() // it has most likely exited
+		if ended := p.Wait(); len(said) == 0 {
 			said = fmt.Append(nil, ended)
 		}
 		return nil, fmt.Errorf("the gate did not start: %s", strings.TrimSpace(strings.ReplaceAll(string(said), "aisb-runtime: ", "")))
 	}
-	return cmd, nil
+	return p.Cmd, nil
 }
 
 // Configure returns the gate's configuration for a network, with the uplink's

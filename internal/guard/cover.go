@@ -84,10 +84,11 @@ func (s *sandbox) cover(covers []cover) error {
 		defer ns.Close()
 		cmd.ExtraFiles = append(cmd.ExtraFiles, ns)
 	}
-	if err := helper.Start(cmd, covers); err != nil {
+	p, err := helper.Start(cmd)
+	if err != nil {
 		return err
 	}
-	if err := cmd.Wait(); err != nil {
+	if err := errors.Join(helper.Tell(p, covers), p.Wait()); err != nil {
 		return fmt.Errorf("%w: %s", err, strings.TrimSpace(strings.TrimPrefix(said.String(), "aisb-runtime: ")))
 	}
 	return nil
@@ -95,7 +96,7 @@ func (s *sandbox) cover(covers []cover) error {
 
 // Cover is the process that cover starts.
 func Cover() error {
-	covers, err := helper.Unpack[[]cover](os.Stdin)
+	covers, _, err := helper.Begin[[]cover]()
 	if err != nil {
 		return err
 	}

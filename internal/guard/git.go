@@ -23,11 +23,11 @@ import (
 
 // isGitDir is laxer than git, so that it misses nothing that git would accept.
 func isGitDir(dir string) bool {
-	has := func(name string) bool {
+	holds := func(name string) bool {
 		_, err := os.Lstat(dir + "/" + name)
 		return err == nil
 	}
-	return strings.EqualFold(filepath.Base(dir), ".git") || has("HEAD") && (has("objects") || has(gitdir.CommonDir))
+	return strings.EqualFold(filepath.Base(dir), ".git") || holds("HEAD") && (holds("objects") || holds(gitdir.CommonDir))
 }
 
 // checkGitDir looks at what has changed in a git directory, or with fresh at all of it.
@@ -214,19 +214,17 @@ func (g *Guard) replace(path string, data []byte) error {
 	})
 }
 
-var (
-	execCommand = regexp.MustCompile(`(?m)^\s*(x|exec)\s`)
-	ownStrategy = regexp.MustCompile(`^(ort|recursive|resolve|octopus|ours|subtree)\n?$`)
-)
+// has compiles its pattern only when asked: every process of ours would pay for it otherwise.
+func has(pattern string) func(text []byte) bool {
+	return func(text []byte) bool { return regexp.MustCompile(pattern).Match(text) }
+}
 
 // checkRebase is for the end of the run, as the sandbox may use all this itself.
 func (g *Guard) checkRebase(dir string) (err error) {
 	for name, runs := range map[string]func([]byte) bool{
-		gitdir.RebaseTodo:     execCommand.Match,
-		gitdir.RebaseStrategy: func(text []byte) bool { return !ownStrategy.Match(text) },
-		gitdir.SequencerOptions: func(text []byte) bool {
-			return bytes.Contains(bytes.ToLower(text), []byte("strategy")) || bytes.Contains(bytes.ToLower(text), []byte("include"))
-		},
+		gitdir.RebaseTodo:       has(`(?m)^\s*(x|exec)\s`),
+		gitdir.RebaseStrategy:   func(text []byte) bool { return !has(`^(ort|recursive|resolve|octopus|ours|subtree)\n?$`)(text) },
+		gitdir.SequencerOptions: has(`(?i)strategy|include`),
 	} {
 		path := filepath.Join(dir, name)
 		g.openUp(filepath.Dir(path))

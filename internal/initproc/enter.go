@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/confine"
+	"github.com/aisb-runtime/aisb-runtime/internal/helper"
 )
 
 // Enter gives up what the nested user namespace granted, and becomes the
@@ -30,10 +32,33 @@ func Enter(configFD string) (status int, err error) {
 	if err != nil {
 		return StatusFailed, err
 	}
-	if c.Detach {
-		unix.CloseOnExec(c.Caller)
-		defer func() { c.tell(status, err) }()
+	return c.enter()
+}
+
+// enterNested is Enter for PID 1's child, which has a copy of its descriptors. It
+// stays dumpable until it is told to go on, or PID 1 could not write its maps.
+func enterNested(configFD string, parent *os.File) (status int, err error) {
+	if err := closingFilter().Load(); err != nil {
+		return StatusFailed, err
 	}
+	c, err := helper.Unpack[command](parent)
+	if err != nil {
+		return StatusFailed, nil //nolint:nilerr // PID 1 has failed, and says why
+	}
+	config, _ := strconv.Atoi(configFD) // PID 1 has read it
+	for _, fd := range []int{config, c.Caller, c.Exit} {
+		if fd != 0 {
+			unix.CloseOnExec(fd)
+		}
+	}
+	if err := confine.Hide(); err != nil {
+		return StatusFailed, err
+	}
+	return c.enter()
+}
+
+func (c command) enter() (status int, err error) {
+	defer func() { c.tell(status, err) }()
 	if err := c.redirectStderr(); err != nil {
 		return StatusFailed, err
 	}

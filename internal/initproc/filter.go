@@ -13,13 +13,11 @@ import (
 // Loosen returns profile with the two calls that lead into the nested user
 // namespace allowed. Both steps load closingFilter before a command runs.
 func Loosen(profile *specs.LinuxSeccomp) *specs.LinuxSeccomp {
-	const otherNamespaces = unix.CLONE_NEWNS | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC |
-		unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWCGROUP
 	loose := *profile
 	loose.Syscalls = append(slices.Clip(loose.Syscalls),
 		specs.LinuxSyscall{Names: []string{"setns"}, Action: specs.ActAllow},
-		specs.LinuxSyscall{Names: []string{"clone"}, Action: specs.ActAllow, Args: []specs.LinuxSeccompArg{
-			{Index: 0, Op: specs.OpMaskedEqual, Value: otherNamespaces | unix.CLONE_NEWUSER, ValueTwo: unix.CLONE_NEWUSER},
+		specs.LinuxSyscall{Names: []string{"unshare"}, Action: specs.ActAllow, Args: []specs.LinuxSeccompArg{
+			{Index: 0, Op: specs.OpEqualTo, Value: unix.CLONE_NEWUSER},
 		}},
 	)
 	return &loose
@@ -34,8 +32,7 @@ func closingFilter() confine.Filter {
 		return confine.Rule{Calls: strings.Fields(calls), Errno: unix.EPERM, Args: args}
 	}
 	rules := []confine.Rule{
-		deny("setns"),
-		deny("clone", has(0, unix.CLONE_NEWUSER)),
+		deny("setns unshare"),
 		deny("chmod fchmod creat mknod", has(1, unix.S_ISUID)),
 		deny("fchmodat fchmodat2 mknodat", has(2, unix.S_ISUID)),
 		// Its mode is behind a pointer. Callers fall back to openat.

@@ -4,8 +4,8 @@
 // uid. So the container's user namespace has uid 0 alone, PID 1 lives there, and
 // the command runs in a nested namespace that calls the same user 1000:
 //
-//	libcontainer -> pid1 -> (new user namespace)  -> enter -> command
-//	libcontainer ---------> (join that namespace) -> enter -> an exec's command
+//	libcontainer -> pid1 -> (fork, new user namespace) -> enter -> command
+//	libcontainer ---------> (join that namespace)      -> enter -> an exec's command
 //
 // Entering a user namespace grants every capability in it, and the container's
 // filter must allow the calls that do so. The enter step takes both back.
@@ -87,7 +87,7 @@ func (l Launch) Init(caller *os.File) (*specs.Process, []*os.File, error) {
 		// SETFCAP to map uid 0 into the nested namespace; SETPCAP to drop both.
 		caps := []string{"CAP_SETFCAP", "CAP_SETPCAP"}
 		p.Capabilities = &specs.LinuxCapabilities{Bounding: caps, Effective: caps, Permitted: caps}
-		p.Env = append(p.Env, confine.Forgoing)
+		p.Env = append(p.Env, confine.Nesting, confine.Forgoing)
 	}
 	return p, extra, err
 }

@@ -8,14 +8,11 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"strconv"
 	"sync"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/confine"
-	"github.com/aisb-runtime/aisb-runtime/internal/helper"
 )
 
 // Forwarded are the signals that are passed on to a command.
@@ -27,6 +24,12 @@ var Forwarded = []os.Signal{
 // Init is PID 1. It starts the command, forwards signals to it, reaps orphans
 // and returns the command's status, after which the kernel ends all the rest.
 func Init(configFD string) (status int, err error) {
+	pid, nested := confine.Nested()
+	if pid < 0 {
+		return StatusFailed, errors.New("this command is for the runtime's own use")
+	} else if pid == 0 {
+		return enterNested(configFD, nested)
+	}
 	signals, exits := make(chan os.Signal, 32), make(chan os.Signal, 1)
 	signal.Notify(exits, unix.SIGCHLD)
 	signal.Notify(signals, Forwarded...)
@@ -38,11 +41,7 @@ func Init(configFD string) (status int, err error) {
 	if err := c.redirectStderr(); err != nil {
 		return StatusFailed, err
 	}
-	unix.CloseOnExec(c.Caller)
-	if c.Exit != 0 {
-		unix.CloseOnExec(c.Exit)
-	}
-	pid, err := start(c)
+	err = release(pid, nested, c)
 	if c.tell(StatusFailed, err); err != nil {
 		return StatusFailed, err
 	}
@@ -75,40 +74,26 @@ func Init(configFD string) (status int, err error) {
 	}
 }
 
-// start starts the enter step in a nested user namespace, and lets it go on
-// once this process is as confined as the command will be.
-func start(c command) (pid int, err error) {
-	childEnd, ourEnd, err := os.Pipe()
-	if err != nil {
-		return 0, err
+// release readies the child's user namespace, and lets it go on once this process
+// is as confined as the command will be.
+func release(pid int, child *os.File, c command) error {
+	defer child.Close()
+	if _, err := child.Read(make([]byte, 1)); err != nil {
+		return errors.New("the command got no user namespace\nhint: the sysctl user.max_user_namespaces must allow two for each sandbox")
 	}
-	defer ourEnd.Close()
-	user, next := c.Process.User, command{Process: c.Process}
-	fds := []uintptr{0, 1, 2, childEnd.Fd()}
-	if c.Detach {
-		next.Detach, next.Caller, fds = true, len(fds), append(fds, uintptr(c.Caller))
+	set := func(file, format string, args ...any) error {
+		return os.WriteFile(fmt.Sprintf("/proc/%d/%s", pid, file), fmt.Appendf(nil, format, args...), 0)
 	}
-	pid, err = syscall.ForkExec(Path, []string{Path, VerbEnter, strconv.Itoa(helper.FirstFile)}, &syscall.ProcAttr{
-		Env:   []string{oneCPU},
-		Files: fds,
-		Sys: &syscall.SysProcAttr{
-			Cloneflags:  unix.CLONE_NEWUSER,
-			UidMappings: []syscall.SysProcIDMap{{ContainerID: int(user.UID), Size: 1}},
-			GidMappings: []syscall.SysProcIDMap{{ContainerID: int(user.GID), Size: 1}},
-			AmbientCaps: []uintptr{unix.CAP_SETPCAP},
-			Setpgid:     true,
-			Foreground:  c.Process.Terminal,
-		},
-	})
-	childEnd.Close()
-	if err != nil {
-		return 0, fmt.Errorf("start the command in a nested user namespace: %w\nhint: the sysctl user.max_user_namespaces must allow two for each sandbox", err)
+	user := c.Process.User
+	err := errors.Join(set("setgroups", "deny"), set("uid_map", "%d 0 1", user.UID), set("gid_map", "%d 0 1", user.GID), unix.Setpgid(pid, pid))
+	if err == nil && c.Process.Terminal {
+		err = unix.IoctlSetPointerInt(unix.Stdin, unix.TIOCSPGRP, pid)
 	}
 	spareThreads()
-	if err := errors.Join(holdUserns(pid), confine.Hide(), confine.Keep(0), closingFilter().Load()); err != nil {
-		return 0, err
+	if err := errors.Join(err, holdUserns(pid), confine.Hide(), confine.Keep(0), closingFilter().Load()); err != nil {
+		return err
 	}
-	return pid, json.NewEncoder(ourEnd).Encode(next)
+	return json.NewEncoder(child).Encode(c)
 }
 
 func holdUserns(pid int) error {

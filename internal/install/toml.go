@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
@@ -20,12 +21,12 @@ func (k key) within(table key) bool {
 	return len(k) >= len(table) && slices.Equal(k[:len(table)], table)
 }
 
-var bareKey = regexp.MustCompile(`^[\w-]+$`)
+var bareKey = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w-]+$`) })
 
 func (k key) String() string {
 	parts := slices.Clone(k)
 	for i, part := range parts {
-		if !bareKey.MatchString(part) {
+		if !bareKey().MatchString(part) {
 			parts[i] = strconv.Quote(part)
 		}
 	}

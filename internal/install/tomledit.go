@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // splice replaces a span in the course of changing k.
@@ -96,12 +97,12 @@ func (d *document) addItem(k key, item string, others []string) {
 	}
 }
 
-var comma = regexp.MustCompile(`^(\s|#.*\n)*, ?`)
+var comma = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(\s|#.*\n)*, ?`) })
 
 func (d *document) removeItem(k key, item string) {
 	s, _ := d.find(k)
 	if at, ok := s.items[item]; ok {
-		at.end += len(comma.FindString(d.text[at.end:]))
+		at.end += len(comma().FindString(d.text[at.end:]))
 		d.splice(k, at, "")
 	}
 }

@@ -17,6 +17,9 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/helper"
 )
 
+// Verb is the first argument of a monitor.
+const Verb = "monitor"
+
 // Grace is how long a container has between being asked to end and being killed.
 const Grace = 2 * time.Second
 
@@ -39,11 +42,9 @@ type Config struct {
 	// scratch directory.
 	Record, Concludes bool
 
-	// Start fills in the rest.
-	Dir                      string
-	Pid                      int
-	HasWorkspace, HasOutputs bool
-	Locks                    int
+	// Dir is the container's directory, and Pid its first process.
+	Dir string
+	Pid int
 }
 
 // Files are what a monitor keeps open while the container lives. Only Lease must be set.
@@ -54,7 +55,7 @@ type Files struct {
 	Locks   []*os.File
 }
 
-// The monitor's extra files.
+// The monitor's files. The locks follow them.
 const (
 	filePidfd = iota
 	fileFIFO
@@ -62,19 +63,30 @@ const (
 	fileWorkspace
 	fileStdout
 	fileStderr
-	fileLocks
 )
 
-// Start starts the monitor of the container whose first process is pid, and
-// whose directory is dir.
-func Start(c Config, dir string, pid int, held Files) (*exec.Cmd, error) {
-	fd, err := unix.PidfdOpen(pid, 0)
+// Start starts a monitor for a container that is yet to be made.
+func Start(id string) (*helper.Process, error) {
+	cmd := &exec.Cmd{Args: []string{Verb, id}, Env: []string{"GOMAXPROCS=1"}}
+	// Cleaning up after a dead caller needs the way to systemd, and runs hooks.
+	for _, name := range []string{"XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS", "PATH"} {
+		if value, ok := os.LookupEnv(name); ok {
+			cmd.Env = append(cmd.Env, name+"="+value)
+		}
+	}
+	return helper.Start(cmd)
+}
+
+// Assign gives a monitor its container. It returns a channel that closes when the
+// monitor has let go of that, or has died.
+func Assign(p *helper.Process, c Config, held Files) (gone <-chan struct{}, err error) {
+	fd, err := unix.PidfdOpen(c.Pid, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("pidfd_open", err)
 	}
 	pidfd := os.NewFile(uintptr(fd), "pidfd")
 	defer pidfd.Close()
-	path := filepath.Join(dir, fifoName)
+	path := filepath.Join(c.Dir, fifoName)
 	if err := unix.Mkfifo(path, 0o600); err != nil {
 		return nil, &os.PathError{Op: "mkfifo", Path: path, Err: err}
 	}
@@ -83,19 +95,19 @@ func Start(c Config, dir string, pid int, held Files) (*exec.Cmd, error) {
 		return nil, err
 	}
 	defer fifo.Close()
-
-	c.Dir, c.Pid, c.HasWorkspace, c.HasOutputs, c.Locks = dir, pid, held.Workspace != nil, held.Outputs[0] != nil, len(held.Locks)
-	cmd := &exec.Cmd{Args: []string{"monitor", c.ID}, ExtraFiles: append([]*os.File{
+	// Its exit would come later: closing an inotify instance takes 10 ms.
+	ours, err := dial(c.Dir)
+	if err != nil {
+		return nil, err
+	}
+	gone = when(func() {
+		files.Await(ours, -1)
+		ours.Close()
+	})
+	return gone, helper.Tell(p, c, append([]*os.File{
 		filePidfd: pidfd, fileFIFO: fifo, fileLease: held.Lease,
 		fileWorkspace: held.Workspace, fileStdout: held.Outputs[0], fileStderr: held.Outputs[1],
-	}, held.Locks...)}
-	// Cleaning up after a dead caller needs the way to systemd, and runs hooks.
-	for _, name := range []string{"XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS", "PATH"} {
-		if value, ok := os.LookupEnv(name); ok {
-			cmd.Env = append(cmd.Env, name+"="+value)
-		}
-	}
-	return cmd, helper.Start(cmd, c)
+	}, held.Locks...)...)
 }
 
 func dial(dir string) (*os.File, error) {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/guard"
-	"github.com/aisb-runtime/aisb-runtime/internal/helper"
 	"github.com/aisb-runtime/aisb-runtime/internal/history"
 	"github.com/aisb-runtime/aisb-runtime/internal/scratch"
 )
@@ -25,22 +24,17 @@ type watch struct {
 	chores sync.WaitGroup
 }
 
-// Watch is the monitor. It returns when the container has ended, and reports
-// whether its caller died. If no caller is there to do so, it calls conclude.
-func Watch(c Config, conclude func(workspace *os.File) error) (orphaned bool, err error) {
-	w := watch{Config: c, run: history.Run{Dir: c.RunDir}, pidfd: helper.File(filePidfd, "pidfd"), fifo: helper.File(fileFIFO, "fifo")}
-	defer w.fifo.Close()
-	lease := helper.File(fileLease, "lease")
-	for i := range c.Locks {
-		defer helper.File(fileLocks+i, "lock").Close()
+// Watch is the monitor, given what [helper.Begin] returned. It returns when the
+// container has ended, and reports whether its caller died. If no caller is there
+// to do so, it calls conclude.
+func Watch(c Config, held []*os.File, conclude func(workspace *os.File) error) (orphaned bool, err error) {
+	w := watch{Config: c, run: history.Run{Dir: c.RunDir}, pidfd: held[filePidfd], fifo: held[fileFIFO]}
+	for _, f := range held[fileFIFO:] { // the FIFO closes last
+		defer f.Close()
 	}
-	var workspace *os.File
-	if c.HasWorkspace {
-		workspace = helper.File(fileWorkspace, "workspace")
-		defer workspace.Close()
-	}
+	lease, workspace := held[fileLease], held[fileWorkspace]
 	w.exited = when(func() { files.Await(w.pidfd, -1) })
-	w.startChores()
+	w.startChores(map[string]*os.File{"stdout": held[fileStdout], "stderr": held[fileStderr]})
 
 	orphaned, err = w.await()
 	lease.Close()
@@ -54,10 +48,9 @@ func Watch(c Config, conclude func(workspace *os.File) error) (orphaned bool, er
 	return orphaned, err
 }
 
-func (w *watch) startChores() {
-	if w.HasOutputs {
-		for i, name := range map[int]string{fileStdout: "stdout", fileStderr: "stderr"} {
-			pipe := helper.File(i, name)
+func (w *watch) startChores(outputs map[string]*os.File) {
+	for name, pipe := range outputs {
+		if pipe != nil {
 			w.chores.Go(func() { _, _ = io.Copy(scratch.Draft(w.RunDir).Stream(name), pipe) }) // until the sandbox is gone
 		}
 	}

@@ -1,7 +1,6 @@
 package record
 
 import (
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
@@ -10,7 +9,9 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/tree"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -25,9 +26,11 @@ type stamp struct {
 	Size, Changed int64
 }
 
+type stamps map[files.Name]stamp
+
 // survey returns the stamp of each path, and the directories that it could not read.
-func survey(root *os.Root, skip []string) (stamps map[string]stamp, unread []string) {
-	stamps = map[string]stamp{}
+func survey(root *os.Root, skip []string) (found stamps, unread []string) {
+	found = stamps{}
 	err := tree.Walk(root, func(e tree.Entry) error {
 		if spec.Masked(skip, e.Path) {
 			return fs.SkipDir
@@ -36,33 +39,28 @@ func survey(root *os.Root, skip []string) (stamps map[string]stamp, unread []str
 		case err != nil || e.Err != nil:
 			unread = append(unread, e.Path)
 		case info.IsDir():
-			stamps[e.Path] = stamp{Mode: info.Mode()}
+			found[files.Name{Path: e.Path}] = stamp{Mode: info.Mode()}
 		default:
-			stamps[e.Path] = stamp{info.Mode(), info.Size(), tree.Changed(info)}
+			found[files.Name{Path: e.Path}] = stamp{info.Mode(), info.Size(), tree.Changed(info)}
 		}
 		return nil
 	})
 	if err != nil {
 		unread = append(unread, ".")
 	}
-	return stamps, unread
+	return found, unread
 }
 
 func (d Draft) addChanges(m *Manifest, workspace *os.Root, skip []string) error {
-	f, err := os.Open(d.beforePath())
+	before, err := files.ReadJSON[stamps](d.beforePath())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil // a bundle has no workspace
 	} else if err != nil {
 		return err
 	}
-	defer f.Close()
 	if workspace == nil {
 		m.Incomplete = append(m.Incomplete, "the changes are unknown: the processes that held the workspace were killed")
 		return nil
-	}
-	var before map[string]stamp
-	if err := gob.NewDecoder(f).Decode(&before); err != nil {
-		return err
 	}
 	if err := os.Mkdir(d.content(changesName), 0o700); err != nil {
 		return err
@@ -78,7 +76,7 @@ func (d Draft) addChanges(m *Manifest, workspace *os.Root, skip []string) error 
 	}
 	budget := int64(max(minBudget, m.Policy.Limits.Disk))
 	for _, c := range compare(before, after, unread) {
-		switch size := after[c.Path].Size; {
+		switch size := after[files.Name{Path: c.Path}].Size; {
 		case c.Change == "deleted":
 		case c.Type == "link":
 			err = tree.In(workspace, c.Path, func(dir *os.Root, name string) (err error) {
@@ -99,12 +97,13 @@ func (d Draft) addChanges(m *Manifest, workspace *os.Root, skip []string) error 
 	return nil
 }
 
-func compare(before, after map[string]stamp, unread []string) (changes []Change) {
+func compare(before, after stamps, unread []string) (changes []Change) {
 	all := maps.Clone(after)
 	maps.Copy(all, before)
-	for _, name := range slices.Sorted(maps.Keys(all)) {
-		old, was := before[name]
-		now, is := after[name]
+	for _, key := range slices.SortedFunc(maps.Keys(all), func(a, b files.Name) int { return strings.Compare(a.Path, b.Path) }) {
+		name := key.Path
+		old, was := before[key]
+		now, is := after[key]
 		switch c := (Change{Path: name, Change: "modified", Type: typeOf(now.Mode), Mode: fmt.Sprintf("%04o", now.Mode.Perm())}); {
 		case !is && (slices.Contains(unread, ".") || spec.Masked(unread, name)):
 		case !is:

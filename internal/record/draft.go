@@ -2,7 +2,6 @@ package record
 
 import (
 	"bytes"
-	"encoding/gob"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -38,7 +37,7 @@ type Start struct {
 
 func (d Draft) content(name string) string { return filepath.Join(d.Dir, "content", name) }
 func (d Draft) startPath() string          { return filepath.Join(d.Dir, "start.json") }
-func (d Draft) beforePath() string         { return filepath.Join(d.Dir, "before.gob") }
+func (d Draft) beforePath() string         { return filepath.Join(d.Dir, "before.json") }
 
 // Check refuses a place where a record could not be published.
 func Check(destination string) error {
@@ -66,8 +65,7 @@ func (d Draft) Begin(s Start, workspace *os.Root) error {
 	}
 	if workspace != nil {
 		before, _ := survey(workspace, s.Skip)
-		var encoded bytes.Buffer // not JSON, which would mangle a name that is not UTF-8
-		if err := errors.Join(gob.NewEncoder(&encoded).Encode(before), os.WriteFile(d.beforePath(), encoded.Bytes(), 0o600)); err != nil {
+		if err := files.WriteJSON(d.beforePath(), before); err != nil {
 			return err
 		}
 	}

@@ -52,7 +52,7 @@ func (r *Review) compare() (changes []Change, idle []*item, err error) {
 	}
 	gitDirs, needed := r.gitDirs(items), map[string]bool{}
 	for _, it := range slices.Backward(items) {
-		was := r.base[key{it.abs}]
+		was := r.base[files.Name{Path: it.abs}]
 		same, err1 := it.host.equals(it.layer)
 		untouched, err2 := it.layer.is(was)
 		// A lock that a killed git left would only stop the host's.
@@ -83,7 +83,7 @@ func (r *Review) compare() (changes []Change, idle []*item, err error) {
 func (r *Review) settle(items []*item) (err error) {
 	settled := make(base, len(items))
 	for _, it := range items {
-		was, known := r.base[key{it.abs}]
+		was, known := r.base[files.Name{Path: it.abs}]
 		switch {
 		case known:
 		case it.host.Kind == "" || it.host.Kind == Directory && it.layer.Kind == Directory || !it.moved && tree.Changed(it.host.info) < r.Since:
@@ -93,7 +93,7 @@ func (r *Review) settle(items []*item) (err error) {
 		default:
 			was.Kind = unknown
 		}
-		if settled[key{it.abs}] = was; err != nil {
+		if settled[files.Name{Path: it.abs}] = was; err != nil {
 			return err
 		}
 	}

@@ -28,7 +28,7 @@ func (r *Review) prune() ([]Change, error) {
 	}
 	for _, it := range idle { // children come first
 		if same, _ := it.host.equals(it.layer); same { // compare has read both
-			r.base[key{it.abs}] = it.host.state
+			r.base[files.Name{Path: it.abs}] = it.host.state
 		}
 		if it.layer.info != nil && !it.opaque && it.unbury() == nil {
 			_ = it.layer.root.Remove(it.layer.path) // a directory may still hold a change

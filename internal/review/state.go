@@ -7,9 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"strconv"
 	"strings"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/gitdir"
 	"github.com/aisb-runtime/aisb-runtime/internal/tree"
 )
@@ -38,17 +38,7 @@ const (
 )
 
 // base has the state that the host had when the sandbox saw it, by absolute path.
-type base map[key]state
-
-// key is a path that survives JSON even if it is not UTF-8.
-type key struct{ path string }
-
-func (k key) MarshalText() ([]byte, error) { return strconv.AppendQuoteToASCII(nil, k.path), nil }
-
-func (k *key) UnmarshalText(text []byte) (err error) {
-	k.path, err = strconv.Unquote(string(text))
-	return err
-}
+type base map[files.Name]state
 
 // file is a path in the project or in the layer. Its digest is read when needed.
 type file struct {

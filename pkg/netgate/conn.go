@@ -32,40 +32,53 @@ func (g *Gate) handle(conn *net.TCPConn, dst netip.AddrPort) {
 
 	f := g.newFlow(client)
 	defer f.end()
-	r := g.admit(t)
+	// Judging, dialling and logging take a deep stack, which this goroutine would
+	// keep for as long as the connection lasts.
+	opened := make(chan func())
+	go func() { opened <- g.open(f, conn, t, addr) }()
+	if carry := <-opened; carry != nil {
+		carry()
+	}
+	if f.watch != nil {
+		f.watch.account(0)
+	}
+}
+
+// open decides on a connection. It returns what carries it on, or nil if it is over.
+func (g *Gate) open(f *flow, conn *net.TCPConn, t rule.Target, addr netip.Addr) (carry func()) {
+	client, r := f.client, g.admit(t)
 	if r.flow = f; r.entry.Allowed() && r.entry.Kind == gatelog.Connect {
 		f.claim(r.target)
 	}
 	switch {
 	case isResolver(t), !r.entry.Allowed() && t.Port == dns.Port && g.resolver.Expecting():
-		g.dns.ServeTCP(conn, addr)
+		return func() { g.dns.ServeTCP(conn, addr) }
 	case !r.entry.Allowed():
 		g.record(r.entry)
 		client.Reset()
+		return nil
 	case g.inspector.HasSecret(r.target), g.hasRequestRules(r.target):
-		g.inspect(client, r)
+		return func() { g.inspect(client, r) }
 	case r.entry.Kind == gatelog.HostPort, g.byAddress:
-		g.connect(client, r, func(server *relay.Conn) error { return client.CopyTo(server, relay.All) })
-	default:
-		g.connectWatched(client, r, addr)
+		return g.connect(client, r, func(server *relay.Conn) error { return client.CopyTo(server, relay.All) })
 	}
+	return g.connectWatched(client, r, addr)
 }
 
 // connectWatched is connect for a client whose bytes are judged. The server
 // hears nothing of a client that opens with a false name.
-func (g *Gate) connectWatched(client *relay.Conn, r *route, dialled netip.Addr) {
+func (g *Gate) connectWatched(client *relay.Conn, r *route, dialled netip.Addr) (carry func()) {
 	w := g.newWatch(client, r.target, dialled)
-	w.flow = r.flow
-	defer w.account(0)
+	w.flow, r.flow.watch = r.flow, w
 	var first []byte
 	if wait := firstBytesWait(r.target.Port); wait > 0 {
 		var err error
 		if first, err = w.next(time.Now().Add(wait)); err != nil && !errors.Is(err, io.EOF) {
 			client.Reset()
-			return
+			return nil
 		}
 	}
-	g.connect(client, r, func(server *relay.Conn) error {
+	return g.connect(client, r, func(server *relay.Conn) error {
 		err := server.Send(first)
 		first = nil // not to be kept for the life of the connection
 		if err != nil {
@@ -87,15 +100,15 @@ func firstBytesWait(port uint16) time.Duration {
 	return 200 * time.Millisecond
 }
 
-// connect resolves and dials an admitted route, logs the outcome, and relays.
-func (g *Gate) connect(client *relay.Conn, r *route, forward func(server *relay.Conn) error) {
+// connect resolves and dials an admitted route, logs the outcome, and returns the relay.
+func (g *Gate) connect(client *relay.Conn, r *route, forward func(server *relay.Conn) error) (carry func()) {
 	conn := g.reach(context.Background(), r)
 	g.record(r.entry)
 	if conn == nil {
 		client.Reset()
-		return
+		return nil
 	}
 	server := relay.NewConn(conn)
 	r.flow.carry(r.entry, server)
-	relay.Join(client, server, func() error { return forward(server) })
+	return func() { relay.Join(client, server, func() error { return forward(server) }) }
 }

@@ -20,6 +20,7 @@ type flow struct {
 	gate   *Gate
 	client *relay.Conn
 	policy *rule.Policy // in force when the client connected
+	watch  *watch       // nil unless its bytes are judged
 
 	mu       sync.Mutex
 	claims   []rule.Target // the targets that it was allowed for

@@ -57,7 +57,7 @@ func Sandbox(l Layout, p Policy) *specs.Spec {
 	if !p.KeepRoot {
 		s.Process.User = specs.User{UID: SandboxUID, GID: SandboxUID}
 	}
-	s.Linux.MaskedPaths = l.Hidden
+	s.Linux.MaskedPaths, s.Linux.RootfsPropagation = l.Hidden, "rprivate"
 	// On cgroup v1 this is a tmpfs that "ro" does not reach, and the sandbox's user owns it.
 	s.Linux.ReadonlyPaths = []string{"/sys/fs/cgroup"}
 
@@ -115,6 +115,7 @@ func (b Bind) mount() specs.Mount {
 
 func (b Bind) mountFor(sandbox User) specs.Mount {
 	m := b.mount()
+	m.Options = slices.DeleteFunc(m.Options, func(o string) bool { return o == "rprivate" }) // a sandbox's whole tree is
 	if b.Owner != nil {
 		m.UIDMappings, m.GIDMappings = mapOne(b.Owner.UID, sandbox.UID), mapOne(b.Owner.GID, sandbox.GID)
 	}
