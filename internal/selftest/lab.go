@@ -61,7 +61,7 @@ func newLab(ctx context.Context) (l *lab, err error) {
 	if l.dir, err = os.MkdirTemp(files.Real(scratchParent()), dirPrefix); err != nil {
 		return l, err
 	}
-	for _, step := range []func() error{l.isolate, route, l.serveNames, l.serveEcho, l.serveWeb} {
+	for _, step := range []func() error{route, l.isolate, l.serveNames, l.serveEcho, l.serveWeb} {
 		if err := step(); err != nil {
 			return l, err
 		}
@@ -86,6 +86,9 @@ func route() error {
 	lo, err := netlink.LinkByName("lo")
 	if err != nil {
 		return err
+	}
+	if lo.Attrs().Flags&net.FlagUp != 0 {
+		return errors.New("the network namespace is not a new one")
 	}
 	err = netlink.LinkSetUp(lo)
 	for _, text := range []string{publicAddr, privateAddr, linkLocalAddr, publicAddr6} {
