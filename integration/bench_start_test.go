@@ -50,7 +50,7 @@ func BenchmarkStart(b *testing.B) {
 		repository(u)
 		dir := peers(b, u)
 		plain, dockers, ours := trueBundles(b, u)
-		u = u.With("PATH=" + lab.SystemPath + ":" + dir + "/node_modules/.bin")
+		u = u.With("PATH="+lab.SystemPath+":"+dir+"/node_modules/.bin", "LD_LIBRARY_PATH="+dir+"/crun/lib")
 		compare(b, "ms", startRounds, []string{"runc", "crun"},
 			timed(b, u, "runc", dir+"/runc", "run", "--bundle", dockers, "bench"),
 			timed(b, u, "runc, our profile", dir+"/runc", "run", "--bundle", ours, "bench"),

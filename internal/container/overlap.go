@@ -31,11 +31,12 @@ func (c *Container) fenceAlongside(r Request) func(*Process) (*os.File, error) {
 	)
 	go func() {
 		defer close(done)
+		began := time.Now()
 		for pid = childInContainer(children); pid == 0; pid = childInContainer(children) {
 			select {
 			case <-launched:
 				return
-			case <-time.After(time.Millisecond):
+			case <-time.After(max(time.Millisecond, time.Since(began)/16)): // rarely, where starts are slow
 			}
 		}
 		if lease, err = c.fence(r, pid); err == nil {
