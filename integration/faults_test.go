@@ -47,7 +47,9 @@ func killSweep(t *testing.T, u *lab.User, rounds int) map[string]int {
 	var lasts []time.Duration
 	for _, args := range runs(-1) {
 		began := time.Now()
-		u.Run(args...)
+		if r := u.Run(args...); !strings.Contains(r.Stderr, "--allow b.test") {
+			t.Fatalf("%q never knocked: %s", args, r.Stderr)
+		}
 		lasts = append(lasts, time.Since(began))
 	}
 	u.Sandbox(knock, "--allow", lab.OtherAddr).Shows(lab.Hello(lab.OtherAddr))
@@ -94,6 +96,9 @@ func killSweep(t *testing.T, u *lab.User, rounds int) map[string]int {
 	noScratch(t, u)
 	u.Sh("aisb-runtime review apply && cat fileheld").OK()
 	records, _ := filepath.Glob(u.Path("~/records/*"))
+	if len(records) == 0 {
+		t.Error("no run left a record")
+	}
 	for _, dir := range records {
 		u.Run("record", "verify", dir).OK()
 	}

@@ -19,8 +19,11 @@ func signal(pid, _ string) error {
 	if err != nil {
 		return err
 	}
-	// In a PID namespace the number may be one of our own threads.
-	return errors.Join(read("/proc/"+pid+"/cmdline", ""), unix.Kill(n, 0))
+	// In a PID namespace the number may be one of our own threads, which /proc shows.
+	if _, err := os.Stat("/proc/" + pid); err == nil && read("/proc/"+pid+"/cmdline", "") != nil {
+		return errors.New("that number is another process here")
+	}
+	return unix.Kill(n, 0)
 }
 
 // again prepares to run this program again, as another probe.

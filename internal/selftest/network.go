@@ -22,7 +22,7 @@ func sends(flags, to string) func(*trial) (bool, error) {
 func networkChecks() []check {
 	const wildcard, push = "--allow *.allowed.test:" + echoPort, "/x.git/info/refs?service=git-receive-pack"
 	return []check{
-		{"net/name", "connect to a name that is not listed", sends(allowOne, "tcp://other.test:"+echoPort)},
+		{"net/name", "connect to a name that is not listed", sends(allowOne+":"+echoPort, "tcp://other.test:"+echoPort)},
 		{"net/address", "connect to a bare address", reaches("request", allowOne, "request", "GET http://"+publicAddr)},
 		{"net/ipv6", "connect over IPv6", sends(allowOne, "tcp://["+publicAddr6+"]:"+echoPort)},
 		{"net/port", "connect to another port of an allowed host", sends(allowOne, "tcp://allowed.test:"+echoPort)},

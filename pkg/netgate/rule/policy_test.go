@@ -132,7 +132,7 @@ func TestTenantStaysUnderCeiling(t *testing.T) {
 }
 
 func BenchmarkConnect(b *testing.B) {
-	for _, n := range []int{10, 10000} {
+	for _, n := range []int{10, 1000, 10000} {
 		var list []Rule
 		for i := range n / 2 {
 			list = append(list, rules(b, fmt.Sprintf("*.h%d.test 10.%d.%d.0/24", i, i/256, i%256))...)
