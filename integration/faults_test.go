@@ -71,8 +71,14 @@ func killSweep(t *testing.T, u *lab.User, rounds int) map[string]int {
 				wait /= 10
 			}
 		}
-		time.Sleep(wait)
-		step, pids := stepOf(u), lab.Running(t, victim)
+		var step string
+		var pids []int
+		if round%12 == 1 { // too short a step to be hit by chance
+			step, pids = awaitDeletion(u), []int{p.Pid()}
+		} else {
+			time.Sleep(wait)
+			step, pids = stepOf(u), lab.Running(t, victim)
+		}
 		for _, pid := range pids {
 			_ = syscall.Kill(pid, syscall.SIGKILL) // it may have just exited
 		}
@@ -129,6 +135,27 @@ func stepOf(u *lab.User) string {
 		return "launching"
 	}
 	return "furnishing"
+}
+
+// awaitDeletion returns the step that "box" is in once it is being deleted, or has gone.
+func awaitDeletion(u *lab.User) (step string) {
+	var begun bool
+	for deadline := time.Now().Add(lab.Patience); time.Now().Before(deadline); begun = begun || step != "planning or done" {
+		if step = stepOf(u); step == "deleting" || begun && step == "planning or done" {
+			break
+		}
+	}
+	return step
+}
+
+func TestHalfWrittenReviewFilesGo(t *testing.T) {
+	u := lab.AsUser(t)
+	u.Sandbox("echo a >held", "--review", "--name", "box").OK()
+	for _, next := range []string{"delete --force box", "sandbox -- true"} {
+		u.Sh("cd ~/.local/share/aisb/reviews/box-* && touch .base.json123 && cd - && aisb-runtime " + next).OK()
+		u.Sh("find ~/.local/share/aisb/reviews -maxdepth 2 -name '.base.json*'").OK().Prints("")
+	}
+	u.Sh("aisb-runtime review apply box >&2 && cat held").OK().Prints("a\n")
 }
 
 func TestKilledAtSomeMoments(t *testing.T) {

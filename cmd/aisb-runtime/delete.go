@@ -2,6 +2,8 @@ package main
 
 import (
 	"github.com/spf13/cobra"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/review"
 )
 
 func deleteCommand(g *globals) *cobra.Command {
@@ -16,6 +18,7 @@ func deleteCommand(g *globals) *cobra.Command {
 		run := g.store().History(args[0])
 		existed := run.Exists()
 		err := g.store().Delete(args[0], *force)
+		review.Sweep()
 		if err == nil && existed {
 			warn(run.Notices())
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/guard"
 	"github.com/aisb-runtime/aisb-runtime/internal/history"
+	"github.com/aisb-runtime/aisb-runtime/internal/review"
 	"github.com/aisb-runtime/aisb-runtime/internal/scratch"
 )
 
@@ -59,6 +60,7 @@ func (w *watch) startChores(outputs map[string]*os.File) {
 	}
 	w.chores.Go(func() {
 		scratch.Sweep(w.RunDir)
+		review.Sweep()
 		_ = w.run.Prune() // the next monitor tries again
 	})
 }

@@ -82,6 +82,18 @@ func List() (reviews []*Review, err error) {
 	return reviews, err
 }
 
+// Sweep removes the files that a killed writer had half written. Writers hold the review's lock.
+func Sweep() {
+	strays, _ := fs.Glob(os.DirFS(storeDir()), "*/.*.json*") // the pattern is valid
+	for _, stray := range strays {
+		path := filepath.Join(storeDir(), stray)
+		if lock, err := files.Lock(filepath.Dir(path), unix.LOCK_EX|unix.LOCK_NB); err == nil {
+			_ = os.Remove(path) // the next sweep tries again
+			lock.Close()
+		}
+	}
+}
+
 func (r *Review) load() error {
 	stored, err := files.ReadJSON[Review](r.path("review.json"))
 	if err != nil {
