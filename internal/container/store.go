@@ -29,6 +29,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/history"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/monitor"
+	"github.com/aisb-runtime/aisb-runtime/internal/review"
 )
 
 const (
@@ -83,6 +84,7 @@ func (s Store) claim(id string, foreground bool) (*Container, error) {
 	}
 	// A caller that died may have left this very id, and its monitor may be at it now.
 	s.reap(id, unix.LOCK_EX)
+	review.Sweep()
 	err := s.Sweep()
 	if err != nil {
 		return nil, err

@@ -11,7 +11,6 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/guard"
 	"github.com/aisb-runtime/aisb-runtime/internal/history"
-	"github.com/aisb-runtime/aisb-runtime/internal/review"
 	"github.com/aisb-runtime/aisb-runtime/internal/scratch"
 )
 
@@ -60,7 +59,6 @@ func (w *watch) startChores(outputs map[string]*os.File) {
 	}
 	w.chores.Go(func() {
 		scratch.Sweep(w.RunDir)
-		review.Sweep()
 		_ = w.run.Prune() // the next monitor tries again
 	})
 }
