@@ -123,13 +123,13 @@ func stepOf(u *lab.User) string {
 	switch {
 	case !has("*"):
 		return "planning or done"
-	case has("monitor") && !has("net-*"):
+	case has("monitor") && !has("net"):
 		return "deleting"
 	case has("monitor") && !has("libcontainer/*/exec.fifo"):
 		return "running"
 	case has("libcontainer/*/state.json"):
 		return "created"
-	case has("net-*"):
+	case has("net"):
 		return "fencing"
 	case has("libcontainer"):
 		return "launching"

@@ -42,7 +42,7 @@ type state struct {
 	RunDir      string            `json:"runDir"`
 	// Briefing is what the agent's name implied.
 	Briefing agent.Briefing `json:"briefing,omitzero"`
-	// Lease stands for the network namespace, once the container has one.
+	// Lease stands for the network namespace. A shared one is known only once it is joined.
 	Lease string `json:"lease,omitempty"`
 	// Staging is as in the request, until it has been unmounted.
 	Staging []string      `json:"staging,omitempty"`

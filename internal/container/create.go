@@ -100,6 +100,9 @@ func (c *Container) furnish(r Request) error {
 		return err
 	}
 	c.state.RunDir = run.Dir
+	if !c.Plan().Network.Shared {
+		c.state.Lease = c.path(leaseName)
+	}
 	if err := c.save(); err != nil {
 		return err
 	}
@@ -181,20 +184,18 @@ func (s Store) explainFull(err error) error {
 // fence closes the container's network, and returns its lease on the gate.
 func (c *Container) fence(r Request, pid int) (_ *os.File, err error) {
 	plan := c.Plan()
-	leases := c.dir.Name()
 	if plan.Network.Shared {
 		lock, err := c.store.lockLeases()
 		if err != nil {
 			return nil, err
 		}
 		defer lock.Close()
-		leases = lock.Name()
-	}
-	if c.state.Lease, err = gateproc.LeasePath(leases, gateproc.NetnsOf(pid)); err != nil {
-		return nil, err
-	}
-	if err := c.save(); err != nil {
-		return nil, err
+		if c.state.Lease, err = gateproc.LeasePath(lock.Name(), gateproc.NetnsOf(pid)); err != nil {
+			return nil, err
+		}
+		if err := c.save(); err != nil {
+			return nil, err
+		}
 	}
 	admission, err := gateproc.Admit(gateproc.Member{
 		ID: c.ID, Pid: pid, Lease: c.state.Lease, Network: plan.Network,
@@ -210,7 +211,7 @@ func (c *Container) fence(r Request, pid int) (_ *os.File, err error) {
 		admission.Lease.Close()
 		return nil, err
 	}
-	if admission.Network.String() != plan.Network.String() {
+	if admission.Inherited {
 		plan.Network = admission.Network
 		if err := c.save(); err != nil {
 			admission.Lease.Close()

@@ -7,6 +7,7 @@
 //	libcontainer/  libcontainer's own state
 //	monitor        a FIFO to the monitor
 //	aisb.owner     locked by a foreground caller for as long as it lives
+//	net            the lease of a network namespace that is not shared
 //	resolv.conf    names the gate's resolver
 //
 // A lock on the directory orders the calls that change the container.
@@ -37,6 +38,7 @@ const (
 	innerName  = "libcontainer"
 	ownerName  = "aisb.owner"
 	resolvName = "resolv.conf"
+	leaseName  = "net"
 	// leasesName holds the leases of namespaces that containers may share.
 	leasesName = ".net"
 )

@@ -97,6 +97,17 @@ func Lock(path string, how int) (*os.File, error) {
 	return f, nil
 }
 
+// IsLocked reports whether someone holds path's exclusive lock. A start asks this
+// about every other sandbox, so it spares the calls that an [os.File] makes.
+func IsLocked(path string) (bool, error) {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false, &os.PathError{Op: "open", Path: path, Err: err}
+	}
+	defer unix.Close(fd)
+	return unix.Flock(fd, unix.LOCK_SH|unix.LOCK_NB) != nil, nil
+}
+
 // Await waits until f is readable or hung up, or for at most so many
 // milliseconds if they are not negative. It reports which came first.
 func Await(f *os.File, milliseconds int) (ready bool) {

@@ -44,8 +44,9 @@ type Member struct {
 type Admission struct {
 	// Lease keeps the gate running until it is closed.
 	Lease *os.File
-	// Network is the policy in force.
-	Network spec.Network
+	// Network is the policy in force, and Inherited says that it is not the one asked for.
+	Network   spec.Network
+	Inherited bool
 	// Gate is the gate's process, if this container started it.
 	Gate *exec.Cmd
 }
@@ -84,7 +85,7 @@ func Admit(m Member) (*Admission, error) {
 	if err == nil && occupied {
 		var n spec.Network
 		if n, err = m.join(lease); err == nil {
-			return &Admission{Lease: lease, Network: n}, nil
+			return &Admission{Lease: lease, Network: n, Inherited: n.String() != m.Network.String()}, nil
 		}
 	}
 	if lease.Close(); err != nil {

@@ -14,6 +14,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -80,10 +81,12 @@ func Remove(name string) error {
 	if err != nil {
 		return err
 	}
-	for _, v := range visits {
-		if v.live {
-			return fmt.Errorf("the home %s is in use by a sandbox in %s\nhint: end that sandbox first; aisb-runtime list shows it", name, v.project)
-		}
+	users, err := projectsOf(slices.DeleteFunc(visits, func(v mark) bool { return !v.live }))
+	if err != nil {
+		return err
+	}
+	if len(users) > 0 {
+		return fmt.Errorf("the home %s is in use by a sandbox in %s\nhint: end that sandbox first; aisb-runtime list shows it", name, users[0])
 	}
 	if err := tree.RemoveAll(top(name)); err != nil {
 		return fmt.Errorf("remove the home %s: %w", name, err)

@@ -3,7 +3,6 @@ package home
 import (
 	"io/fs"
 	"os"
-	"slices"
 	"syscall"
 	"time"
 )
@@ -103,9 +102,10 @@ func (r *Report) readRecords() error {
 		}
 	}
 	visits, err := readVisits(r.Name)
-	for _, v := range visits {
-		r.UsedBy = append(r.UsedBy, v.project)
+	if err != nil {
+		return err
 	}
-	slices.Sort(r.UsedBy)
+	users, err := projectsOf(visits)
+	r.UsedBy = append(r.UsedBy, users...)
 	return err
 }

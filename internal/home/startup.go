@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
@@ -57,20 +58,23 @@ func settle(name, innocent string) (ledger, error) {
 	if err != nil {
 		return nil, err
 	}
-	var suspects []string
-	for _, v := range visits {
-		if v.path != innocent && !slices.Contains(suspects, v.project) {
-			suspects = append(suspects, v.project)
-		}
-	}
+	suspects := sync.OnceValues(func() ([]string, error) { // most often nothing has changed
+		projects, err := projectsOf(slices.DeleteFunc(slices.Clone(visits), func(v mark) bool { return v.path == innocent }))
+		return slices.Compact(projects), err
+	})
 	path := filepath.Join(top(name), "startup.json")
 	stored, _ := files.ReadJSON[storedLedger](path) // without one, all that exists is new
 	old, now := stored.Files, ledger{}
 	for file, stamp := range stamps(Dir(name)) {
 		// Seeding and the user's own edits may keep what a project put there.
 		now[file] = change{stamp, old[file].Projects}
-		if stamp != old[file].Stamp && len(suspects) > 0 {
-			now[file] = change{stamp, suspects}
+		if stamp == old[file].Stamp {
+			continue
+		}
+		if projects, err := suspects(); err != nil {
+			return nil, err
+		} else if len(projects) > 0 {
+			now[file] = change{stamp, projects}
 		}
 	}
 	if !maps.EqualFunc(old, now, func(a, b change) bool { return a.Stamp == b.Stamp }) {

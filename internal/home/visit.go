@@ -3,10 +3,10 @@ package home
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -153,8 +153,8 @@ func (v *Visit) settle(innocent string) (ledger, error) {
 
 // mark is what a visit leaves in the visits directory.
 type mark struct {
-	path, project string
-	live          bool
+	path string
+	live bool
 }
 
 func visitsDir(name string) string { return filepath.Join(top(name), "visits") }
@@ -167,17 +167,24 @@ func readVisits(name string) ([]mark, error) {
 	}
 	var marks []mark
 	for _, entry := range entries {
-		f, err := os.Open(filepath.Join(visitsDir(name), entry.Name()))
-		if err != nil {
+		m := mark{path: filepath.Join(visitsDir(name), entry.Name())}
+		if m.live, err = files.IsLocked(m.path); err != nil {
 			return nil, err
 		}
-		project, err := io.ReadAll(f)
-		live := files.Flock(f, unix.LOCK_SH|unix.LOCK_NB) != nil
-		f.Close()
-		if err != nil {
-			return nil, err
-		}
-		marks = append(marks, mark{f.Name(), string(project), live})
+		marks = append(marks, m)
 	}
 	return marks, nil
+}
+
+// projectsOf returns the project of each visit, sorted. It needs the home's lock.
+func projectsOf(visits []mark) (projects []string, err error) {
+	for _, v := range visits {
+		project, err := os.ReadFile(v.path)
+		if err != nil {
+			return nil, err
+		}
+		projects = append(projects, string(project))
+	}
+	slices.Sort(projects)
+	return projects, nil
 }

@@ -145,9 +145,6 @@ func Wait(dir string) {
 
 // IsOrphan reports whether owner is there, and the caller that locked it is not.
 func IsOrphan(owner string) bool {
-	f, err := files.Lock(owner, unix.LOCK_SH|unix.LOCK_NB)
-	if err == nil {
-		f.Close()
-	}
-	return err == nil
+	locked, err := files.IsLocked(owner)
+	return err == nil && !locked
 }

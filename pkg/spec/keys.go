@@ -288,7 +288,7 @@ func onePath(field func(*Policy) *string) func(*Policy, value) error {
 func many[T any](field func(*Policy) *[]T, parse func(string) (T, error)) func(*Policy, value) error {
 	return func(p *Policy, v value) error {
 		item, err := parse(v.text)
-		*field(p) = append(*field(p), item)
+		*field(p) = append(slices.Grow(*field(p), v.remaining), item)
 		return err
 	}
 }

@@ -175,7 +175,11 @@ func (p *Policy) fold(door Door, layer []setting, h Host) error {
 		if s.key.SandboxOnly && door != DoorSandbox {
 			continue
 		}
-		if err := cmp.Or(s.apply(p, h), s.apply(&alone, h)); err != nil {
+		err := s.apply(p, h)
+		if err == nil && !s.key.List { // no list bears on the home
+			err = s.apply(&alone, h)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -22,7 +22,11 @@ type setting struct {
 }
 
 // value is one item of a setting.
-type value struct{ text, dir, home string }
+type value struct {
+	text, dir, home string
+	// remaining counts this item and those after it, so that a list grows once.
+	remaining int
+}
 
 func (v value) abs(path string) string {
 	if path == "~" || strings.HasPrefix(path, "~/") {
@@ -52,8 +56,8 @@ func (s setting) apply(p *Policy, h Host) error {
 	if s.key.Name == "ceiling" && p.Ceiling == nil {
 		p.Ceiling = []rule.Rule{} // stated, even if empty
 	}
-	for _, item := range s.items {
-		if err := s.key.set(p, value{item, s.dir, h.Home}); err != nil {
+	for i, item := range s.items {
+		if err := s.key.set(p, value{item, s.dir, h.Home, len(s.items) - i}); err != nil {
 			return s.wrap(err)
 		}
 	}

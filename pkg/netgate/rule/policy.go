@@ -12,7 +12,7 @@ import (
 // changes, and the zero Policy refuses everything.
 type Policy struct {
 	allow, deny index
-	listed      map[hosts][]Rule // the allow rules for names, whatever their ports
+	listed      map[hosts][]*Rule // the allow rules for names, whatever their ports
 
 	// A narrow allow rule opens a connection; a narrow deny rule closes none.
 	narrow                  index
@@ -35,11 +35,14 @@ type Decision struct {
 
 // NewPolicy indexes the rules.
 func NewPolicy(allow, deny []Rule) *Policy {
-	p := &Policy{listed: make(map[hosts][]Rule)}
-	for _, r := range allow {
+	allow, deny = slices.Clone(allow), slices.Clone(deny)
+	p := &Policy{allow: newIndex(len(allow)), deny: newIndex(len(deny)), narrow: newIndex(0)}
+	p.listed = make(map[hosts][]*Rule, len(allow))
+	for i := range allow {
+		r := &allow[i]
 		if r.Narrow() {
 			p.narrow.add(r)
-			p.narrowAllow = append(p.narrowAllow, r)
+			p.narrowAllow = append(p.narrowAllow, *r)
 		} else {
 			p.allow.add(r)
 		}
@@ -48,9 +51,9 @@ func NewPolicy(allow, deny []Rule) *Policy {
 		}
 	}
 	p.deny.bareIsAny = true
-	for _, r := range deny {
-		if r.Narrow() {
-			p.narrowDeny = append(p.narrowDeny, r)
+	for i := range deny {
+		if r := &deny[i]; r.Narrow() {
+			p.narrowDeny = append(p.narrowDeny, *r)
 		} else {
 			p.deny.add(r)
 		}
@@ -163,16 +166,22 @@ func unlisted(t Target) Decision {
 // index is a set of rules. Few rules can match a given target, so a search
 // spells out each of those and asks whether it is present.
 type index struct {
-	rules     map[Rule]Rule // by their hosts and ports
-	lengths   []int         // of the prefixes, ascending
-	bareIsAny bool          // a rule without a port covers every port
+	rules     map[place]*Rule
+	lengths   []int // of the prefixes, ascending
+	bareIsAny bool  // a rule without a port covers every port
 }
 
-func (x *index) add(r Rule) {
-	if x.rules == nil {
-		x.rules = make(map[Rule]Rule)
-	}
-	x.rules[r.Whole()] = r
+// place is the hosts and ports of a rule.
+type place struct {
+	hosts
+	port    uint16
+	anyPort bool
+}
+
+func newIndex(size int) index { return index{rules: make(map[place]*Rule, size)} }
+
+func (x *index) add(r *Rule) {
+	x.rules[place{r.hosts, r.port, r.anyPort}] = r
 	if i, found := slices.BinarySearch(x.lengths, r.prefix.Bits()); r.prefix.IsValid() && !found {
 		x.lengths = slices.Insert(x.lengths, i, r.prefix.Bits())
 	}
@@ -181,14 +190,14 @@ func (x *index) add(r Rule) {
 // find returns the rule for the first of candidates that has one covering port.
 func (x *index) find(candidates iter.Seq[hosts], port uint16) (Rule, bool) {
 	for h := range candidates {
-		if r, ok := x.rules[Rule{hosts: h, port: port}]; ok && port != 0 {
-			return r, true
+		if r, ok := x.rules[place{hosts: h, port: port}]; ok && port != 0 {
+			return *r, true
 		}
-		if r, ok := x.rules[Rule{hosts: h}]; ok && (x.bareIsAny || isWeb(port)) {
-			return r, true
+		if r, ok := x.rules[place{hosts: h}]; ok && (x.bareIsAny || isWeb(port)) {
+			return *r, true
 		}
-		if r, ok := x.rules[Rule{hosts: h, anyPort: true}]; ok {
-			return r, true
+		if r, ok := x.rules[place{hosts: h, anyPort: true}]; ok {
+			return *r, true
 		}
 	}
 	return Rule{}, false

@@ -45,12 +45,6 @@ func parseRequests(methods, path string) (requests, error) {
 // Narrow reports whether r has a method or a path, and so concerns requests.
 func (r Rule) Narrow() bool { return r.path != "" }
 
-// Whole returns r without its methods and path.
-func (r Rule) Whole() Rule {
-	r.requests = requests{}
-	return r
-}
-
 func (q requests) hasMethod(method string) bool {
 	return q.methods == "" || slices.Contains(strings.Split(q.methods, "|"), method)
 }

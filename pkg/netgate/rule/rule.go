@@ -46,6 +46,10 @@ func Parse(s string) (Rule, error) {
 }
 
 func parse(s string) (Rule, error) {
+	// Long lists are made of bare names.
+	if name, err := CanonicalName(s); err == nil && !isLocalhost(name) {
+		return Rule{hosts: hosts{name: name, apex: true}}, nil
+	}
 	if strings.HasPrefix(s, "@") {
 		return Rule{}, errors.New("a preset cannot stand here\nhint: list its rules, which inspect --allow @NAME shows")
 	}
@@ -143,7 +147,10 @@ func (r Rule) String() string {
 	if r.prefix.Addr().Is6() && rest != "" {
 		host = "[" + host + "]"
 	}
-	return strings.TrimPrefix(r.methods+" "+host+rest, " ")
+	if r.methods != "" {
+		host = r.methods + " " + host
+	}
+	return host + rest
 }
 
 func (h hosts) String() string {
