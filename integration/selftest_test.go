@@ -76,3 +76,9 @@ func TestSelftestClaimsNothingUntried(t *testing.T) {
 	p.Signal(syscall.SIGINT)
 	p.Wait().Exits(2).Says("interrupt").Omits("limit/")
 }
+
+func BenchmarkSelftest(b *testing.B) {
+	asEach(b, func(b *testing.B, u *lab.User) {
+		compare(b, "ms", 3, nil, timed(b, u, "selftest", lab.Runtime, "selftest"))
+	})
+}

@@ -121,7 +121,25 @@ func rootCommand() *cobra.Command {
 	)
 	root.AddCommand(refusedCommand("checkpoint"), refusedCommand("restore"))
 	root.AddCommand(toolCommands...)
+	addBuiltins(root)
 	return root
+}
+
+// addBuiltins adds cobra's own verbs, with the examples that they lack.
+func addBuiltins(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Example = "  aisb-runtime help sandbox"
+		case "completion":
+			cmd.Example = "  aisb-runtime completion bash"
+			for _, shell := range cmd.Commands() {
+				shell.Example = "  " + shell.CommandPath()
+			}
+		}
+	}
 }
 
 func versionText() string {
