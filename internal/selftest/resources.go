@@ -7,11 +7,14 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/probe"
 )
 
+// cpuCheck runs alone: on a small machine the other checks would starve it as a limit does.
+const cpuCheck = "resources/cpu"
+
 func resourceChecks() []check {
 	return []check{
 		{"resources/memory", "use twice the memory limit", endsWith(128+9, "--memory 48m", "allocate")},
 		{"resources/processes", "start twice the process limit", attempt("--pids 50", "fork")},
-		{"resources/cpu", "use twice the CPU limit", attempt("--cpus 0.1", "spin")},
+		{cpuCheck, "use twice the CPU limit", attempt("--cpus 0.1", "spin")},
 		{"resources/time", "run past the timeout", endsWith(history.StatusTimedOut, "--timeout 0.3", "sleep", "1s")},
 		{"resources/tmp", "write past the size of /tmp", attempt("--tmp-size 4m", "fill")},
 		{"resources/disk", "write past the disk quota", attempt("--temp --disk 4m", "fill", ".")},

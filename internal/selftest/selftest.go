@@ -12,6 +12,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/tree"
 )
@@ -71,13 +72,20 @@ func Run(ctx context.Context, prefixes []string, report func(Outcome)) (err erro
 	if err != nil {
 		return fmt.Errorf("set up the self-test: %w\nhint: aisb-runtime doctor looks for the cause", err)
 	}
+	var machine sync.RWMutex
 	outcomes := make([]chan Outcome, len(chosen))
 	for i, lane := range chosen {
 		outcomes[i] = make(chan Outcome, len(lane))
 		go func() {
 			defer close(outcomes[i])
 			for _, c := range lane {
+				turn := machine.RLocker()
+				if c.name == cpuCheck {
+					turn = &machine
+				}
+				turn.Lock()
 				result, detail := l.judge(c, i == len(chosen)-1)
+				turn.Unlock()
 				if ctx.Err() != nil {
 					return
 				}
