@@ -158,6 +158,29 @@ func TestHalfWrittenReviewFilesGo(t *testing.T) {
 	u.Sh("aisb-runtime review apply box >&2 && cat held").OK().Prints("a\n")
 }
 
+func TestHalfWrittenHistoryGoes(t *testing.T) {
+	u := lab.AsUser(t)
+	const inEntry = "cd ~/.local/share/aisb/runs/box-* && "
+	u.Sandbox("sleep 600", "--detach", "--name", "box").OK()
+	u.Sh(inEntry + "touch .run.json123 .outcome.json123").OK()
+	u.Run("delete", "--force", "box").OK()
+	u.Sh(inEntry + "ls -A").OK().Shows("run.json").Omits("123")
+
+	// This is all that a runtime leaves if it is killed as it begins the entry.
+	u.Sandbox("sleep 600", "--detach", "--name", "box").OK()
+	u.Sh(inEntry + "rm * && touch .run.json123").OK()
+	u.Run("delete", "--force", "box").OK()
+	u.Sh("ls -A ~/.local/share/aisb/runs").OK().Prints("")
+}
+
+func TestHalfWrittenLedgerGoes(t *testing.T) {
+	u := lab.AsUser(t)
+	u.Sandbox("true").OK()
+	u.Sh("touch " + defaultHomeDir + "/../.startup.json123").OK()
+	u.Sandbox("echo : >~/.bashrc").OK()
+	u.Sh("ls -A " + defaultHomeDir + "/..").OK().Shows("startup.json").Omits("123")
+}
+
 func TestKilledAtSomeMoments(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		if hits := killSweep(t, u, 18); len(hits) == 0 {

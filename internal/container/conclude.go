@@ -110,6 +110,7 @@ func (c *Container) concludeLast() error {
 	if c.state.RunDir == "" {
 		return nil
 	}
+	defer c.Run().Tidy()
 	return scratch.Conclude(c.Run(), nil)
 }
 

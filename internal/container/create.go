@@ -95,15 +95,17 @@ func (c *Container) furnish(r Request) error {
 	if r.Door != spec.DoorEngine {
 		entry.Project, _ = unix.Getwd() // without one, the run is found by its id alone
 	}
-	run, err := history.Add(entry, c.store.uniqueName(c.ID), r.Door == spec.DoorEngine)
-	if err != nil {
-		return err
-	}
-	c.state.RunDir = run.Dir
+	// The state comes first, so that delete finds an entry that was only begun.
+	name := c.store.uniqueName(c.ID)
+	c.state.RunDir = history.Dir(name)
 	if !c.Plan().Network.Shared {
 		c.state.Lease = c.path(leaseName)
 	}
 	if err := c.save(); err != nil {
+		return err
+	}
+	if err := history.Add(entry, name, r.Door == spec.DoorEngine); err != nil {
+		c.state.RunDir = ""
 		return err
 	}
 	if err := files.Replace(c.path(resolvName), []byte("nameserver "+fence.Resolver.String()+"\n"), 0o644); err != nil {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -38,6 +39,17 @@ func Replace(path string, data []byte, mode os.FileMode) error {
 		os.Remove(f.Name())
 	}
 	return err
+}
+
+// RemovePartial removes what calls of [Replace] left of the named files in dir when
+// they were killed. No such call may be under way.
+func RemovePartial(dir string, names ...string) {
+	entries, _ := os.ReadDir(dir) // no directory holds none
+	for _, entry := range entries {
+		if slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(entry.Name(), "."+name) }) {
+			_ = os.Remove(filepath.Join(dir, entry.Name())) // it does no harm where it is
+		}
+	}
 }
 
 // ReadJSON reads what WriteJSON wrote.

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/files"
@@ -21,6 +22,9 @@ const (
 	version = 1
 	// keep is how many runs are remembered, besides those that still exist.
 	keep = 500
+
+	runName     = "run.json"
+	outcomeName = "outcome.json"
 )
 
 // Run is the entry of one container.
@@ -59,7 +63,7 @@ func Dir(name string) string { return filepath.Join(host.DataDir(), "runs", name
 
 // Load returns the entry in dir. One that cannot be read has only its Dir.
 func Load(dir string) Run {
-	run, _ := files.ReadJSON[Run](filepath.Join(dir, "run.json"))
+	run, _ := files.ReadJSON[Run](filepath.Join(dir, runName))
 	run.Dir = dir
 	return run
 }
@@ -67,7 +71,7 @@ func Load(dir string) Run {
 // Add makes the entry for a container, under a name that starts with its id and
 // that no other container has. An engine restarts a container under its old id,
 // and asks to resume so that the log goes on.
-func Add(run Run, name string, resume bool) (Run, error) {
+func Add(run Run, name string, resume bool) error {
 	run.Version, run.Created, run.Dir = version, time.Now().UTC(), Dir(name)
 	stale := run.Dir
 	if resume {
@@ -78,19 +82,26 @@ func Add(run Run, name string, resume bool) (Run, error) {
 		err = os.MkdirAll(run.Dir, 0o700)
 	}
 	if err == nil {
-		err = files.WriteJSON(filepath.Join(run.Dir, "run.json"), run)
+		err = files.WriteJSON(filepath.Join(run.Dir, runName), run)
 	}
 	if err != nil {
-		_ = os.Remove(run.Dir) // if it is empty
-		return run, fmt.Errorf("make a place for the gate's log: %w\nhint: set XDG_DATA_HOME to a writable directory with free space", err)
+		run.Tidy()
+		return fmt.Errorf("make a place for the gate's log: %w\nhint: set XDG_DATA_HOME to a writable directory with free space", err)
 	}
-	return run, nil
+	return nil
+}
+
+// Tidy removes what was half written, and the entry itself if that was all of it.
+// Its writers must be gone.
+func (r Run) Tidy() {
+	files.RemovePartial(r.Dir, runName, outcomeName)
+	_ = syscall.Rmdir(r.Dir) // if it is empty
 }
 
 // GateLog returns the path of the gate's log.
 func (r Run) GateLog() string { return filepath.Join(r.Dir, "gate.jsonl") }
 
-func (r Run) outcomePath() string { return filepath.Join(r.Dir, "outcome.json") }
+func (r Run) outcomePath() string { return filepath.Join(r.Dir, outcomeName) }
 
 // SetOutcome records why the container ended.
 func (r Run) SetOutcome(o Outcome) error { return files.WriteJSON(r.outcomePath(), o) }
@@ -169,7 +180,7 @@ func (r Run) Prune() error {
 	for _, entry := range entries {
 		// A runtime was killed while it made this one.
 		dir := filepath.Join(filepath.Dir(r.Dir), entry.Name())
-		if info, _ := entry.Info(); info != nil && time.Since(info.ModTime()) > time.Hour && !files.Exists(filepath.Join(dir, "run.json")) {
+		if info, _ := entry.Info(); info != nil && time.Since(info.ModTime()) > time.Hour && !files.Exists(filepath.Join(dir, runName)) {
 			err = errors.Join(err, os.RemoveAll(dir))
 		}
 	}

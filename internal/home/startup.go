@@ -78,6 +78,7 @@ func settle(name, innocent string) (ledger, error) {
 		}
 	}
 	if !maps.EqualFunc(old, now, func(a, b change) bool { return a.Stamp == b.Stamp }) {
+		files.RemovePartial(top(name), filepath.Base(path))
 		if err := files.WriteJSON(path, storedLedger{ledgerVersion, now}); err != nil {
 			return nil, err
 		}

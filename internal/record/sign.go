@@ -73,6 +73,7 @@ func makeKey(path string) ([]byte, error) {
 	if data, err := os.ReadFile(path); err == nil {
 		return data, nil // another run was quicker
 	}
+	files.RemovePartial(filepath.Split(path))
 	public, private, err := ed25519.GenerateKey(nil)
 	if err != nil {
 		return nil, err
