@@ -181,6 +181,23 @@ func TestHalfWrittenLedgerGoes(t *testing.T) {
 	u.Sh("ls -A " + defaultHomeDir + "/..").OK().Shows("startup.json").Omits("123")
 }
 
+func TestEmptyStateGoes(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u = u.With("STATE=" + u.StateRoot)
+		u.Sandbox("true").OK()
+		u.Sh("mkdir $STATE/box $STATE/other").OK()
+		u.Sandbox("true", "--name", "box").OK()
+		u.Sh("ls $STATE").OK().Prints("")
+
+		// A call that still holds its directory keeps it.
+		u.Sh("mkdir $STATE/box && flock $STATE/box aisb-runtime sandbox --name box -- true").Exits(ownError).Says("already exists")
+		u.Run("delete", "--force", "box").OK()
+
+		// So does another runtime, in a store that it may share.
+		u.Sh("mkdir -p ~/state/box ~/state/other && aisb-runtime --root ~/state sandbox --name box -- true && ls ~/state").OK().Prints("other\n")
+	})
+}
+
 func TestKilledAtSomeMoments(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		if hits := killSweep(t, u, 18); len(hits) == 0 {

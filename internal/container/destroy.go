@@ -139,6 +139,10 @@ func (c *Container) removeDir() error {
 	if err != nil {
 		return err
 	}
+	// A state without its owner's file would pass for a detached container's.
+	if err := os.RemoveAll(c.path(stateName)); err != nil {
+		return err
+	}
 	return os.RemoveAll(c.dir.Name())
 }
 

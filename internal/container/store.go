@@ -86,11 +86,17 @@ func (s Store) claim(id string, foreground bool) (*Container, error) {
 	}
 	// A caller that died may have left this very id, and its monitor may be at it now.
 	s.reap(id, unix.LOCK_EX)
+	s.reapEmpty(id)
 	review.Sweep()
 	err := s.Sweep()
 	if err != nil {
 		return nil, err
 	}
+	store, err := files.Lock(s.Root, unix.LOCK_SH) // keeps reapEmpty off until the directory is locked
+	if err != nil {
+		return nil, err
+	}
+	defer store.Close()
 	if err := os.Mkdir(s.dir(id), 0o700); errors.Is(err, fs.ErrExist) {
 		return nil, fmt.Errorf("container with given ID already exists: %s\nhint: choose another, or end that one: aisb-runtime delete --force %[1]s", id)
 	} else if err != nil {
@@ -130,8 +136,12 @@ func (s Store) prepare() error {
 // over those that someone else is busy with.
 func (s Store) Sweep() error {
 	ids, err := s.ids()
+	// In any other store, an empty directory may be one that runc has just made.
+	private := s.Root == host.RunDir()
 	for _, id := range ids {
-		s.reap(id, unix.LOCK_EX|unix.LOCK_NB)
+		if s.reap(id, unix.LOCK_EX|unix.LOCK_NB); private {
+			s.reapEmpty(id)
+		}
 	}
 	return err
 }
@@ -154,6 +164,23 @@ func (s Store) reap(id string, how int) {
 	}
 	if err := c.Destroy(); err != nil {
 		logrus.Warnf("clean up after %s, whose caller died: %v", id, err)
+	}
+}
+
+// reapEmpty removes the directory of a call that was killed just after it made
+// that, or just before it removed it.
+func (s Store) reapEmpty(id string) {
+	if files.Exists(filepath.Join(s.dir(id), stateName)) || !files.Exists(s.dir(id)) {
+		return
+	}
+	store, err := files.Lock(s.Root, unix.LOCK_EX)
+	if err != nil {
+		return
+	}
+	defer store.Close()
+	if dir, err := files.Lock(s.dir(id), unix.LOCK_EX|unix.LOCK_NB); err == nil {
+		_ = unix.Rmdir(s.dir(id)) // if it is empty
+		dir.Close()
 	}
 }
 
