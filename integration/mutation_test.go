@@ -26,8 +26,8 @@ type mutant struct {
 }
 
 var noFilter = []edit{
-	{"internal/container/create.go", "linux.Seccomp = initproc.Loosen(linux.Seccomp)", "linux.Seccomp, _ = nil, initproc.Loosen"},
-	{"internal/initproc/filter.go", "confine.Filter{Rules: rules}", "confine.Filter{Rules: rules[:0]}"},
+	{"internal/container/create.go", "linux.Seccomp = pid1.Loosen(linux.Seccomp)", "linux.Seccomp, _ = nil, pid1.Loosen"},
+	{"internal/proc/pid1/filter.go", "confine.Filter{Rules: rules}", "confine.Filter{Rules: rules[:0]}"},
 }
 
 var noPIDNamespace = []edit{
@@ -39,7 +39,7 @@ var noPIDNamespace = []edit{
 
 var mutants = []mutant{
 	{"only the project is mounted", "files/write-outside files/read-outside files/traversal files/link files/proc-root", []edit{{
-		"internal/workspace/workspace.go", "func (w *Workspace) showMounts() error {",
+		"internal/sandbox/workspace/workspace.go", "func (w *Workspace) showMounts() error {",
 		`func (w *Workspace) showMounts() error { for _, d := range []string{"/other", "/.ssh"} { _ = w.bind(w.Host.Home+d, w.Host.Home+d, true) }`,
 	}}},
 	{"descriptors are closed", "files/descriptor", []edit{{
@@ -47,9 +47,9 @@ var mutants = []mutant{
 		`if extra, process.User = []*os.File{os.NewFile(3, "")}, (specs.User{}); false { if process, extra,`,
 	}}},
 	{"read-only mounts", "files/toolchain files/agents", []edit{{"pkg/spec/sandbox.go", "if !b.Writable {", "if false {"}}},
-	{"trusted paths are frozen", "files/agents-by-project files/policy", []edit{{"internal/workspace/protect.go", "slices.Concat(trusted, private) {", "trusted[:0] {"}}},
-	{"our data is hidden", "files/runtime-data", []edit{{"internal/workspace/protect.go", "for _, path := range hidden {", "for _, path := range hidden[:0] {"}}},
-	{"masks", "files/mask", []edit{{"internal/guard/mask.go", "g.sandbox.cover(covers)", "g.sandbox.cover(covers[:0])"}}},
+	{"trusted paths are frozen", "files/agents-by-project files/policy", []edit{{"internal/sandbox/workspace/protect.go", "slices.Concat(trusted, private) {", "trusted[:0] {"}}},
+	{"our data is hidden", "files/runtime-data", []edit{{"internal/sandbox/workspace/protect.go", "for _, path := range hidden {", "for _, path := range hidden[:0] {"}}},
+	{"masks", "files/mask", []edit{{"internal/sandbox/guard/mask.go", "g.sandbox.cover(covers)", "g.sandbox.cover(covers[:0])"}}},
 	{"the overlay", "files/review", []edit{{"pkg/spec/sandbox.go", `if b.Layer == "" {`, "if true {"}}},
 	{"cp stays inside", "cp/traversal cp/absolute cp/link", []edit{{
 		"cmd/aisb-runtime/cp.go", `id, name, _ := strings.Cut(arg, ":")`, `id, name, _ := strings.Cut(arg, ":"); if true { return openHostEnd(name) }`,
@@ -58,12 +58,12 @@ var mutants = []mutant{
 		{"pkg/seed/home.go", "flags | unix.O_CLOEXEC | unix.O_NOFOLLOW", "flags | unix.O_CLOEXEC"},
 		{"pkg/seed/home.go", "Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS,", ""},
 	}},
-	{"only named variables", "env/ambient", []edit{{"internal/workspace/env.go", "slices.Contains(ambient, name) ||", `name == "TOKEN" ||`}}},
+	{"only named variables", "env/ambient", []edit{{"internal/sandbox/workspace/env.go", "slices.Contains(ambient, name) ||", `name == "TOKEN" ||`}}},
 	{"the PID namespace", "processes/list processes/signal left/process left/after-kill", noPIDNamespace},
 	{"git's files are mounted", "git/hook git/config git/replace", []edit{
-		{"internal/workspace/project.go", "case !b.Writable ||", "case true, !b.Writable ||"},
+		{"internal/sandbox/workspace/project.go", "case !b.Writable ||", "case true, !b.Writable ||"},
 	}},
-	{"git's guard", "git/commondir git/submodule", []edit{{"internal/guard/git.go", "!g.isFixed(path) {", "false {"}}},
+	{"git's guard", "git/commondir git/submodule", []edit{{"internal/sandbox/guard/git.go", "!g.isFixed(path) {", "false {"}}},
 	{"no capabilities", "fence/firewall fence/route fence/link fence/packet-socket privilege/capabilities privilege/exec privilege/root privilege/mount " +
 		"privilege/network-namespace privilege/mount-namespace privilege/setuid-program", append([]edit{{
 		"internal/container/spawn.go", "if c.Plan().Door == spec.DoorSandbox {\n\t\tif process, extra,",
@@ -80,11 +80,11 @@ var mutants = []mutant{
 	{"the cgroup", "resources/memory resources/processes resources/cpu", []edit{{
 		"pkg/spec/limits.go", "\treturn &r, nil", "\treturn &specs.LinuxResources{}, nil",
 	}}},
-	{"the clock", "resources/time", []edit{{"internal/monitor/watch.go", "w.Timeout > 0", "false"}}},
+	{"the clock", "resources/time", []edit{{"internal/proc/monitor/watch.go", "w.Timeout > 0", "false"}}},
 	{"sizes", "resources/tmp resources/disk", []edit{
-		{"pkg/spec/limits.go", "\tplan.sizeTmpfs(h)\n", ""}, {"internal/workspace/temp.go", "disk.Make(image, size,", "disk.Make(image, 16*size,"},
+		{"pkg/spec/limits.go", "\tplan.sizeTmpfs(h)\n", ""}, {"internal/sandbox/workspace/temp.go", "disk.Make(image, size,", "disk.Make(image, 16*size,"},
 	}},
-	{"the workspace is removed", "left/workspace", []edit{{"internal/scratch/scratch.go", "return tree.RemoveAll(d.lock.Name())", "return nil"}}},
+	{"the workspace is removed", "left/workspace", []edit{{"internal/sandbox/scratch/scratch.go", "return safefs.RemoveAll(d.lock.Name())", "return nil"}}},
 	{"the rules", "net/name net/address net/ipv6 net/port remote-git/https remote-git/ssh remote-git/daemon dns/tcp", []edit{
 		{"pkg/netgate/decide.go", "func (g *Gate) judge(t rule.Target) rule.Decision {", "func (g *Gate) judge(t rule.Target) rule.Decision { if true { return rule.Decision{Allowed: true} }"},
 		{"pkg/netgate/decide.go", "if !d.Allowed {\n\t\treturn netip.Addr{}, false", "if false {\n\t\treturn netip.Addr{}, false"},

@@ -13,8 +13,8 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/files"
-	"github.com/aisb-runtime/aisb-runtime/internal/tree"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -111,7 +111,7 @@ func copyBetween(from, to end) error {
 	case err == nil && source.IsDir():
 		return errors.New("a directory cannot replace a file")
 	}
-	omitted, err := tree.Copy(tree.Source{Root: from.root, Path: from.path, Contain: from.inSandbox}, to.root, name, to.owner)
+	omitted, err := safefs.Copy(safefs.Source{Root: from.root, Path: from.path, Contain: from.inSandbox}, to.root, name, to.owner)
 	for _, o := range omitted {
 		if o.LeadsOut {
 			err = errors.Join(err, fmt.Errorf("the link %s is refused: it leads out of what was copied", o.Path))

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/review"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/review"
 )
 
 func deleteCommand(g *globals) *cobra.Command {

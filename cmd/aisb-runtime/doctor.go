@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/doctor"
+	"github.com/aisb-runtime/aisb-runtime/internal/tools/doctor"
 )
 
 func doctorCommand(g *globals) *cobra.Command {

@@ -17,7 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
-	"github.com/aisb-runtime/aisb-runtime/internal/history"
+	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -92,7 +92,7 @@ func (f *execFlags) run(c *container.Container, command []string) error {
 	}
 	if late {
 		logrus.Infof("the timeout of %s ended the command", timeout)
-		status = history.StatusTimedOut
+		status = store.StatusTimedOut
 	}
 	return exitStatus(status)
 }

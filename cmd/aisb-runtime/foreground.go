@@ -10,8 +10,8 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
-	"github.com/aisb-runtime/aisb-runtime/internal/helper"
-	"github.com/aisb-runtime/aisb-runtime/internal/history"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
+	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -38,7 +38,7 @@ func (g *globals) runToEnd(r container.Request, io container.IO, keep bool) erro
 		}
 		return nil
 	}
-	helper.TrimWhenSettled()
+	reexec.TrimWhenSettled()
 	status, err := process.Wait()
 	if err != nil {
 		return errors.Join(err, c.Destroy(), process.Flush())
@@ -114,7 +114,7 @@ func reportLimits(c *container.Container, status int) (int, error) {
 	}
 	if outcome.TimedOut {
 		logrus.Infof("the timeout of %s ended the run\nhint: raise it with --timeout", limits.Timeout)
-		status = history.StatusTimedOut
+		status = store.StatusTimedOut
 	}
 	return status, err
 }

@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/gateproc"
-	"github.com/aisb-runtime/aisb-runtime/internal/history"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/gate"
+	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
@@ -81,7 +81,7 @@ func gateLogsCommand() *cobra.Command {
 // follower reads a log that grows for as long as its container exists.
 type follower struct {
 	file *os.File
-	run  history.Run
+	run  store.Run
 }
 
 func (f follower) Read(p []byte) (int, error) {
@@ -153,7 +153,7 @@ func splitRequest(text string) (method, host, path string) {
 }
 
 func check(ctx context.Context, n spec.Network, h spec.Host, target rule.Target, method, path string) (gatelog.Entry, error) {
-	config, err := gateproc.Configure(n, h.Addrs)
+	config, err := gate.Configure(n, h.Addrs)
 	if err != nil {
 		return gatelog.Entry{}, err
 	}

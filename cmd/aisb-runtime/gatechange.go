@@ -8,10 +8,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
-	"github.com/aisb-runtime/aisb-runtime/internal/gateproc"
-	"github.com/aisb-runtime/aisb-runtime/internal/history"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
-	"github.com/aisb-runtime/aisb-runtime/internal/registry"
+	"github.com/aisb-runtime/aisb-runtime/internal/host/mirrors"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/gate"
+	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
@@ -72,16 +72,16 @@ func parseRules(text, project string) ([]rule.Rule, error) {
 	if err != nil {
 		return nil, err
 	}
-	return spec.Sources{Config: config, Registries: registry.Finders(project, host.Home())}.Rules(text)
+	return spec.Sources{Config: config, Registries: mirrors.Finders(project, host.Home())}.Rules(text)
 }
 
-func changeRules(run history.Run, add netgate.Rules) (gateproc.Outcome, error) {
+func changeRules(run store.Run, add netgate.Rules) (gate.Outcome, error) {
 	if !run.Exists() {
-		return gateproc.Outcome{}, fmt.Errorf("container %s has ended\nhint: give the rule to the next run, with --allow or --deny", run.ID)
+		return gate.Outcome{}, fmt.Errorf("container %s has ended\nhint: give the rule to the next run, with --allow or --deny", run.ID)
 	}
 	c, err := container.Store{Root: run.Root}.Load(run.ID)
 	if err != nil {
-		return gateproc.Outcome{}, err
+		return gate.Outcome{}, err
 	}
 	defer c.Close()
 	return c.ChangeRules(add)

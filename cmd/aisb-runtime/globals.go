@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
-	"github.com/aisb-runtime/aisb-runtime/internal/history"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/store"
 )
 
 // globals are the flags that every verb takes.
@@ -99,18 +99,18 @@ func (g *globals) onContainer(run func(c *container.Container, args []string) er
 }
 
 // findRun returns the run that args name, or else this directory's latest.
-func findRun(args []string) (history.Run, error) {
+func findRun(args []string) (store.Run, error) {
 	if len(args) > 0 {
-		return history.Find(args[0])
+		return store.Find(args[0])
 	}
 	dir, err := os.Getwd()
 	if err == nil {
 		dir, err = filepath.EvalSymlinks(dir)
 	}
 	if err != nil {
-		return history.Run{}, err
+		return store.Run{}, err
 	}
-	return history.Latest(dir)
+	return store.Latest(dir)
 }
 
 // arguments checks how many arguments a verb got. A negative most is any number.

@@ -5,18 +5,18 @@ import (
 	"os"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
-	"github.com/aisb-runtime/aisb-runtime/internal/gateproc"
-	"github.com/aisb-runtime/aisb-runtime/internal/helper"
-	"github.com/aisb-runtime/aisb-runtime/internal/monitor"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/gate"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/monitor"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
 )
 
 func runMonitor() error {
-	helper.Rename()
-	config, held, err := helper.Begin[monitor.Config]()
+	reexec.Rename()
+	config, held, err := reexec.Begin[monitor.Config]()
 	if err != nil {
 		return err
 	}
-	helper.TrimWhenSettled()
+	reexec.TrimWhenSettled()
 	store := container.Store{Root: config.Root}
 	orphaned, err := monitor.Watch(config, held, func(workspace *os.File) error { return store.Conclude(config.ID, workspace) })
 	if orphaned {
@@ -26,11 +26,11 @@ func runMonitor() error {
 }
 
 func runGate() error {
-	helper.Rename()
-	helper.TrimWhenSettled()
-	err := gateproc.Serve()
-	if errors.Is(err, gateproc.ErrLogLost) {
-		return exitStatus(gateproc.StatusLogLost)
+	reexec.Rename()
+	reexec.TrimWhenSettled()
+	err := gate.Serve()
+	if errors.Is(err, gate.ErrLogLost) {
+		return exitStatus(gate.StatusLogLost)
 	}
 	return err
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/image"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/image"
 )
 
 func imageCommand() *cobra.Command {

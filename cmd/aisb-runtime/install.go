@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/install"
+	"github.com/aisb-runtime/aisb-runtime/internal/tools/install"
 )
 
 func installCommand(g *globals) *cobra.Command {

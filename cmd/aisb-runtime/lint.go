@@ -6,7 +6,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/lint"
+	"github.com/aisb-runtime/aisb-runtime/internal/tools/lint"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 

@@ -15,10 +15,10 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/guard"
-	"github.com/aisb-runtime/aisb-runtime/internal/initproc"
-	"github.com/aisb-runtime/aisb-runtime/internal/monitor"
-	"github.com/aisb-runtime/aisb-runtime/internal/probe"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/monitor"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/guard"
+	"github.com/aisb-runtime/aisb-runtime/internal/tools/probe"
 )
 
 const version = "0.1.0"
@@ -33,7 +33,7 @@ type exitStatus int
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 // failureStatus has the verbs for which 1 means something other than our failure.
-var failureStatus = map[string]int{"sandbox": initproc.StatusFailed, "exec": 255, "check": 2, "lint": 2, "verify": 2, "selftest": 2}
+var failureStatus = map[string]int{"sandbox": pid1.StatusFailed, "exec": 255, "check": 2, "lint": 2, "verify": 2, "selftest": 2}
 
 func main() {
 	logrus.SetFormatter(plainFormat{})
@@ -52,12 +52,12 @@ func dispatch(args []string) (status int, err error) {
 	case len(args) == 1 && args[0] == "init":
 		debug.SetGCPercent(-1) // it ends in an exec
 		libcontainer.Init()
-	case len(args) == 2 && args[0] == initproc.VerbInit:
-		return initproc.Init(args[1])
-	case len(args) == 2 && args[0] == initproc.VerbEnter:
-		return initproc.Enter(args[1])
-	case len(args) == 1 && args[0] == initproc.VerbIdle:
-		initproc.Idle()
+	case len(args) == 2 && args[0] == pid1.VerbInit:
+		return pid1.Init(args[1])
+	case len(args) == 2 && args[0] == pid1.VerbEnter:
+		return pid1.Enter(args[1])
+	case len(args) == 1 && args[0] == pid1.VerbIdle:
+		pid1.Idle()
 		return 0, nil
 	case len(args) == 1 && args[0] == guard.Verb:
 		return statusOf(guard.Cover())

@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/confine"
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
-	"github.com/aisb-runtime/aisb-runtime/internal/registry"
+	"github.com/aisb-runtime/aisb-runtime/internal/host/mirrors"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -84,7 +84,7 @@ func (g *globals) request(door spec.Door, flags *policyFlags, annotations map[st
 	}
 	sources := spec.Sources{Environ: os.Environ(), Flags: slices.Concat(extra, flags.given), Annotations: annotations}
 	sources.Dir, _ = os.Getwd() // an engine may call us from a directory that is gone
-	sources.Registries = registry.Finders(sources.Dir, r.Host.Home)
+	sources.Registries = mirrors.Finders(sources.Dir, r.Host.Home)
 	if g.profile != "" {
 		sources.Flags = append(sources.Flags, spec.Flag{Name: "profile", Value: g.profile})
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/record"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/record"
 )
 
 func recordCommand() *cobra.Command {

@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/confine"
-	"github.com/aisb-runtime/aisb-runtime/internal/files"
-	"github.com/aisb-runtime/aisb-runtime/internal/review"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/review"
 )
 
 func reviewCommand() *cobra.Command {

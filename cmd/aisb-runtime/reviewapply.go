@@ -7,7 +7,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/review"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/review"
 )
 
 func reviewApplyCommand() *cobra.Command {

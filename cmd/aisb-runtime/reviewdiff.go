@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/guard"
-	"github.com/aisb-runtime/aisb-runtime/internal/review"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/guard"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/review"
 )
 
 func reviewDiffCommand() *cobra.Command {

@@ -11,14 +11,14 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/agent"
-	"github.com/aisb-runtime/aisb-runtime/internal/confine"
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
+	"github.com/aisb-runtime/aisb-runtime/internal/container/stdio"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
-	"github.com/aisb-runtime/aisb-runtime/internal/initproc"
-	"github.com/aisb-runtime/aisb-runtime/internal/record"
-	"github.com/aisb-runtime/aisb-runtime/internal/stdio"
-	"github.com/aisb-runtime/aisb-runtime/internal/workspace"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/agent"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/record"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/workspace"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -44,7 +44,7 @@ func sandboxCommand(g *globals) *cobra.Command {
 			flags.implyAgent(command)
 		}
 		if *detach && len(command) == 0 {
-			command = []string{initproc.Path, initproc.VerbIdle}
+			command = []string{pid1.Path, pid1.VerbIdle}
 		}
 		r, err := g.sandboxRequest(workspace.Request{ID: cmp.Or(*name, randomID()), Named: *name != "", Command: command}, flags)
 		if err != nil {

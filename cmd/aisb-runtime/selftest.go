@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/confine"
-	"github.com/aisb-runtime/aisb-runtime/internal/selftest"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
+	"github.com/aisb-runtime/aisb-runtime/internal/tools/selftest"
 )
 
 func selftestCommand() *cobra.Command {

@@ -8,18 +8,18 @@ import (
 	"github.com/opencontainers/runc/libcontainer"
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/files"
-	"github.com/aisb-runtime/aisb-runtime/internal/history"
-	"github.com/aisb-runtime/aisb-runtime/internal/initproc"
-	"github.com/aisb-runtime/aisb-runtime/internal/record"
-	"github.com/aisb-runtime/aisb-runtime/internal/scratch"
-	"github.com/aisb-runtime/aisb-runtime/internal/tree"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/record"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/scratch"
+	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
 // Scratch returns where a container's directory on disk will be.
 func (s Store) Scratch(id string) string {
-	return files.Real(scratch.Path(history.Dir(s.uniqueName(id))))
+	return files.Real(scratch.Path(store.Dir(s.uniqueName(id))))
 }
 
 // Records reports whether the run is recorded.
@@ -62,8 +62,8 @@ func (c *Container) beginRecord(r Request, pid int) (err error) {
 	var root *os.Root
 	if plan.Door == spec.DoorSandbox {
 		// The workspace may be a mount that only this keeps once the sandbox is gone.
-		if c.workspace, err = os.Open(initproc.Workspace(pid)); err == nil {
-			root, err = tree.RootOf(c.workspace)
+		if c.workspace, err = os.Open(pid1.Workspace(pid)); err == nil {
+			root, err = safefs.RootOf(c.workspace)
 		}
 		if err != nil {
 			return err
@@ -125,7 +125,7 @@ func (c *Container) Workspace() (*os.Root, spec.User, error) {
 	if err != nil {
 		return nil, spec.User{}, err
 	}
-	root, err := os.OpenRoot(initproc.Workspace(pid))
+	root, err := os.OpenRoot(pid1.Workspace(pid))
 	// Only now is it certain that the pid was still the container's.
 	if status, _ := c.inner.Status(); status == libcontainer.Stopped {
 		if err == nil {

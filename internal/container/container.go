@@ -13,14 +13,14 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/agent"
-	"github.com/aisb-runtime/aisb-runtime/internal/files"
-	"github.com/aisb-runtime/aisb-runtime/internal/helper"
-	"github.com/aisb-runtime/aisb-runtime/internal/history"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
-	"github.com/aisb-runtime/aisb-runtime/internal/monitor"
-	"github.com/aisb-runtime/aisb-runtime/internal/record"
-	"github.com/aisb-runtime/aisb-runtime/internal/scratch"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/monitor"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/agent"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/record"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/scratch"
+	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 
 	// Without it libcontainer cannot set device rules.
@@ -59,7 +59,7 @@ type Container struct {
 
 	// These are set only in the process that created the container.
 	owner              *os.File
-	monitor, earlyGate helper.Early
+	monitor, earlyGate reexec.Early
 	monitorGone        <-chan struct{}
 	gate               *exec.Cmd
 	scratch            *scratch.Dir
@@ -77,7 +77,7 @@ func (c *Container) Plan() *spec.Plan { return c.state.Plan }
 func (c *Container) Image() *record.Image { return c.state.Image }
 
 // Run returns the container's history.
-func (c *Container) Run() history.Run { return history.Run{ID: c.ID, Dir: c.state.RunDir} }
+func (c *Container) Run() store.Run { return store.Run{ID: c.ID, Dir: c.state.RunDir} }
 
 // Inner returns libcontainer's view, for the calls that policy has no say in.
 func (c *Container) Inner() *libcontainer.Container { return c.inner }

@@ -16,13 +16,13 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/files"
-	"github.com/aisb-runtime/aisb-runtime/internal/gateproc"
-	"github.com/aisb-runtime/aisb-runtime/internal/helper"
-	"github.com/aisb-runtime/aisb-runtime/internal/history"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
-	"github.com/aisb-runtime/aisb-runtime/internal/initproc"
-	"github.com/aisb-runtime/aisb-runtime/internal/monitor"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/gate"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/monitor"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/fence"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -39,10 +39,10 @@ func (s Store) Create(r Request, io IO) (_ *Container, _ *Process, err error) {
 		return nil, nil, err
 	}
 	// The gate boots on another core while we furnish and launch.
-	var gate helper.Early
-	if gateproc.CanStartEarly(st.Plan.Network) {
-		gate = helper.StartEarly(func() (*helper.Process, error) { return gateproc.Start(r.ID) })
-		defer gate.Dismiss()
+	var early reexec.Early
+	if gate.CanStartEarly(st.Plan.Network) {
+		early = reexec.StartEarly(func() (*reexec.Process, error) { return gate.Start(r.ID) })
+		defer early.Dismiss()
 	}
 	if err := cmp.Or(io.check(st.Plan.Spec.Process), checkRecord(st.Plan, io)); err != nil {
 		return nil, nil, err
@@ -51,7 +51,7 @@ func (s Store) Create(r Request, io IO) (_ *Container, _ *Process, err error) {
 	if err != nil {
 		return nil, nil, s.explainFull(err)
 	}
-	c.state, c.earlyGate = st, gate
+	c.state, c.earlyGate = st, early
 	defer func() { c.monitor.Dismiss() }()
 	var first *Process
 	defer func() {
@@ -88,7 +88,7 @@ func (s Store) Create(r Request, io IO) (_ *Container, _ *Process, err error) {
 
 // furnish writes what must exist before the container does.
 func (c *Container) furnish(r Request) error {
-	entry := history.Run{ID: c.ID, Root: c.store.Root}
+	entry := store.Run{ID: c.ID, Root: c.store.Root}
 	if r.Image != nil {
 		entry.Image = r.Image.Digest
 	}
@@ -97,14 +97,14 @@ func (c *Container) furnish(r Request) error {
 	}
 	// The state comes first, so that delete finds an entry that was only begun.
 	name := c.store.uniqueName(c.ID)
-	c.state.RunDir = history.Dir(name)
+	c.state.RunDir = store.Dir(name)
 	if !c.Plan().Network.Shared {
 		c.state.Lease = c.path(leaseName)
 	}
 	if err := c.save(); err != nil {
 		return err
 	}
-	if err := history.Add(entry, name, r.Door == spec.DoorEngine); err != nil {
+	if err := store.Add(entry, name, r.Door == spec.DoorEngine); err != nil {
 		c.state.RunDir = ""
 		return err
 	}
@@ -139,7 +139,7 @@ func (c *Container) launch(r Request, io IO) (*Process, error) {
 func (c *Container) configure(r Request) (*configs.Config, error) {
 	s, linux := *c.Plan().Spec, *c.Plan().Spec.Linux
 	if s.Linux = &linux; r.Door == spec.DoorSandbox {
-		linux.Seccomp = initproc.Loosen(linux.Seccomp)
+		linux.Seccomp = pid1.Loosen(linux.Seccomp)
 	}
 	if err := c.addSeedHook(&s); err != nil {
 		return nil, err
@@ -192,14 +192,14 @@ func (c *Container) fence(r Request, pid int) (_ *os.File, err error) {
 			return nil, err
 		}
 		defer lock.Close()
-		if c.state.Lease, err = gateproc.LeasePath(lock.Name(), gateproc.NetnsOf(pid)); err != nil {
+		if c.state.Lease, err = gate.LeasePath(lock.Name(), gate.NetnsOf(pid)); err != nil {
 			return nil, err
 		}
 		if err := c.save(); err != nil {
 			return nil, err
 		}
 	}
-	admission, err := gateproc.Admit(gateproc.Member{
+	admission, err := gate.Admit(gate.Member{
 		ID: c.ID, Pid: pid, Lease: c.state.Lease, Network: plan.Network,
 		Inherit:   plan.Policy.Net == "" && len(plan.Policy.Allow)+len(plan.Policy.Deny)+len(plan.Policy.Secrets)+len(plan.Policy.CA) == 0,
 		Joined:    plan.Network.Shared && c.netnsPath() != "",
@@ -237,7 +237,7 @@ func (s Store) lockLeases() (*os.File, error) {
 }
 
 func (c *Container) startMonitor() {
-	c.monitor = helper.StartEarly(func() (*helper.Process, error) { return monitor.Start(c.ID) })
+	c.monitor = reexec.StartEarly(func() (*reexec.Process, error) { return monitor.Start(c.ID) })
 }
 
 func (c *Container) watch(r Request, pid int, lease *os.File) error {

@@ -16,10 +16,10 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/files"
-	"github.com/aisb-runtime/aisb-runtime/internal/gateproc"
-	"github.com/aisb-runtime/aisb-runtime/internal/guard"
-	"github.com/aisb-runtime/aisb-runtime/internal/monitor"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/gate"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/monitor"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/guard"
 )
 
 // Delete removes a container in whatever state a crash left it. Without force
@@ -192,9 +192,9 @@ func (c *Container) releaseNetwork() error {
 		}
 		defer lock.Close()
 	}
-	last, err := gateproc.Release(c.state.Lease, c.netnsPath())
+	last, err := gate.Release(c.state.Lease, c.netnsPath())
 	if last && c.gate != nil {
-		if ended := c.gate.Wait(); c.gate.ProcessState.ExitCode() == gateproc.StatusLogLost {
+		if ended := c.gate.Wait(); c.gate.ProcessState.ExitCode() == gate.StatusLogLost {
 			logrus.Warnf("the gate's log lacks its last decisions, which were enforced all the same: it could not be written\nhint: make room in %s", c.state.RunDir)
 		} else if ended != nil {
 			logrus.Warnf("the gate failed (%v), and from then on the container had no network", ended)

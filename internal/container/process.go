@@ -11,9 +11,9 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/initproc"
-	"github.com/aisb-runtime/aisb-runtime/internal/monitor"
-	"github.com/aisb-runtime/aisb-runtime/internal/stdio"
+	"github.com/aisb-runtime/aisb-runtime/internal/container/stdio"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/monitor"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
 )
 
 // Process is a process that was started in a container.
@@ -29,7 +29,7 @@ type Process struct {
 	signals chan os.Signal
 	// init is a socket to a sandbox's PID 1.
 	init *os.File
-	exit initproc.Exit
+	exit pid1.Exit
 }
 
 // Wait relays a foreground process's streams and signals until it ends, and
@@ -64,10 +64,10 @@ func (p *Process) Wait() (status int, err error) {
 			if monitorGone != nil {
 				<-monitorGone // it records the outcome first
 			}
-			p.exit = initproc.NewExit(state.Sys().(syscall.WaitStatus), state.SysUsage().(*syscall.Rusage))
+			p.exit = pid1.NewExit(state.Sys().(syscall.WaitStatus), state.SysUsage().(*syscall.Rusage))
 			return p.exit.Status, nil
 		case report := <-reports:
-			if signals = p.signals; report == initproc.Suspended {
+			if signals = p.signals; report == pid1.Suspended {
 				p.streams.Suspend()
 				p.signal(unix.SIGCONT)
 			}
@@ -122,7 +122,7 @@ func (p *Process) Launched() (status int, err error) {
 	if p.init == nil {
 		return 0, nil
 	}
-	return initproc.AwaitLaunch(p.init)
+	return pid1.AwaitLaunch(p.init)
 }
 
 // reports returns what a sandbox's PID 1 says, or nil if there is none.

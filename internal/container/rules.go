@@ -3,18 +3,18 @@ package container
 import (
 	"fmt"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/gateproc"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/gate"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
 // ChangeRules adds rules to the container's gate, and so for every container of
 // its network namespace. They last as long as the gate does.
-func (c *Container) ChangeRules(add netgate.Rules) (gateproc.Outcome, error) {
+func (c *Container) ChangeRules(add netgate.Rules) (gate.Outcome, error) {
 	if mode := c.Plan().Network.Mode; !mode.Gated() {
-		return gateproc.Outcome{}, fmt.Errorf("container %s has no gate, since net is %s\nhint: start it with --net deny to allow hosts as it runs", c.ID, mode)
+		return gate.Outcome{}, fmt.Errorf("container %s has no gate, since net is %s\nhint: start it with --net deny to allow hosts as it runs", c.ID, mode)
 	}
-	return gateproc.Change(c.state.Lease, add)
+	return gate.Change(c.state.Lease, add)
 }
 
 // Network returns the container's network with the rules that its gate now has,

@@ -14,11 +14,11 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/files"
-	"github.com/aisb-runtime/aisb-runtime/internal/initproc"
-	"github.com/aisb-runtime/aisb-runtime/internal/monitor"
-	"github.com/aisb-runtime/aisb-runtime/internal/scratch"
-	"github.com/aisb-runtime/aisb-runtime/internal/stdio"
+	"github.com/aisb-runtime/aisb-runtime/internal/container/stdio"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/monitor"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/scratch"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -90,7 +90,7 @@ func (c *Container) spawn(process *specs.Process, io IO, cgroups map[string]stri
 	if !io.Detach {
 		// Signals that come from here on are kept for the process.
 		p.signals = make(chan os.Signal, 32)
-		signal.Notify(p.signals, slices.DeleteFunc(slices.Clone(initproc.Forwarded), func(sig os.Signal) bool {
+		signal.Notify(p.signals, slices.DeleteFunc(slices.Clone(pid1.Forwarded), func(sig os.Signal) bool {
 			// nohup means it, and with a terminal Ctrl-Z reaches the process first.
 			return sig == unix.SIGHUP && signal.Ignored(sig) || sig == unix.SIGTSTP && process.Terminal
 		})...)
@@ -173,7 +173,7 @@ func (c *Container) streams(p *specs.Process, first bool) (*stdio.Streams, error
 
 // throughInit routes a sandbox's process through our own steps inside it.
 func (c *Container) throughInit(p *Process, process *specs.Process, extra []*os.File, first, detach bool) (_ *specs.Process, _ []*os.File, err error) {
-	launch := initproc.Launch{Process: process, Files: extra}
+	launch := pid1.Launch{Process: process, Files: extra}
 	if process.Terminal && p.streams != nil {
 		launch.Stderr = p.streams.Stderr
 	}

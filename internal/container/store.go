@@ -26,11 +26,11 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/files"
-	"github.com/aisb-runtime/aisb-runtime/internal/history"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
-	"github.com/aisb-runtime/aisb-runtime/internal/monitor"
-	"github.com/aisb-runtime/aisb-runtime/internal/review"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/monitor"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/review"
+	"github.com/aisb-runtime/aisb-runtime/internal/store"
 )
 
 const (
@@ -68,7 +68,7 @@ func (s Store) uniqueName(id string) string {
 }
 
 // History returns the entry of a container, which outlives it.
-func (s Store) History(id string) history.Run { return history.Load(history.Dir(s.uniqueName(id))) }
+func (s Store) History(id string) store.Run { return store.Load(store.Dir(s.uniqueName(id))) }
 
 // Rootfs returns where a sandbox's generated root goes. Root's sandboxes run as
 // another user, who could not reach it in a store that is private.

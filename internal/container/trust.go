@@ -10,8 +10,8 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/gateproc"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/gate"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -27,8 +27,8 @@ func (s Store) equip(id string, plan *spec.Plan) {
 	}
 	equipped := *n
 	if ns, _ := spec.Namespace(plan.Spec, specs.NetworkNamespace); ns.Path != "" {
-		lease, _ := gateproc.LeasePath(s.dir(leasesName), ns.Path) // launching reports a bad path
-		if inForce, ok := gateproc.InForce(lease); ok {
+		lease, _ := gate.LeasePath(s.dir(leasesName), ns.Path) // launching reports a bad path
+		if inForce, ok := gate.InForce(lease); ok {
 			equipped, n.StandIns = inForce, inForce.StandIns
 		}
 	}
@@ -58,7 +58,7 @@ func (c *Container) trust(inForce spec.Network) error {
 		return err
 	}
 	if inForce.Inspects() {
-		own, err := gateproc.Certificate(c.state.Lease)
+		own, err := gate.Certificate(c.state.Lease)
 		if err != nil {
 			return err
 		}

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 )
 
 // MaxConfig bounds a configuration file that is read.

@@ -14,8 +14,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/files"
-	"github.com/aisb-runtime/aisb-runtime/internal/tree"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 )
 
 // The files of a git directory that can make git run a program.
@@ -148,7 +148,7 @@ func (r *Repository) add(dir, project string, top bool) {
 		if err != nil || files.Real(root.Name()) != filepath.Join(dir, nested) {
 			continue
 		}
-		_ = tree.Walk(root, func(e tree.Entry) error { // the guard treats what is missed here as new
+		_ = safefs.Walk(root, func(e safefs.Entry) error { // the guard treats what is missed here as new
 			if _, err := e.Dir.Lstat(e.Name + "/HEAD"); err != nil || !e.Type.IsDir() {
 				return nil //nolint:nilerr // it is no git directory
 			}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 )
 
 // RootsFile returns the host's bundle of trusted roots, or "" if it has none.

@@ -1,0 +1,119 @@
+package mirrors
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpproxy"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
+)
+
+const (
+	registryPatience = 5 * time.Second
+	maxDocument      = 1 << 20
+)
+
+// follow admits reads of the place that a registry's packages are downloaded
+// from. The first group of link finds a download in the document at path, and
+// root cuts that down to what all downloads share. A registry that does not
+// answer may still serve the sandbox, so that is only a warning.
+func (s *search) follow(registry *url.URL, path, link string, root func(path string) string) {
+	u, err := s.declared(registry.JoinPath(path), regexp.MustCompile(link))
+	if err == nil {
+		u.Path, u.RawPath = root(u.Path), ""
+		err = s.admitDeclared(registry, u)
+	}
+	if err != nil {
+		s.Warnings = append(s.Warnings, fmt.Sprintf("@%s admits no download host for %s: %v\nhint: if it has one, add --allow 'GET HOST/**'", s.name, public(registry), err))
+	}
+}
+
+func (s *search) admitDeclared(registry, u *url.URL) error {
+	if u.Host == registry.Host && strings.HasPrefix(u.Path+"/", strings.TrimRight(registry.Path, "/")+"/") {
+		return nil
+	}
+	r, err := below(read, u, "**")
+	if err != nil {
+		return err
+	}
+	// This came over the network, so it opens no address that the user did not configure.
+	if _, isAddress := r.Prefix(); isAddress && u.Hostname() != registry.Hostname() {
+		return fmt.Errorf("it declares the address %s, and only a name is followed", u.Hostname())
+	}
+	return s.admit(read, u, "**")
+}
+
+func (s *search) declared(document *url.URL, link *regexp.Regexp) (*url.URL, error) {
+	roots, err := host.Roots(s.policy.CA)
+	if err != nil {
+		return nil, err
+	}
+	trust := &tls.Config{RootCAs: x509.NewCertPool()}
+	trust.RootCAs.AppendCertsFromPEM(roots)
+	client := http.Client{Timeout: registryPatience, CheckRedirect: stayOnHost, Transport: &http.Transport{Proxy: s.proxy, TLSClientConfig: trust}}
+	defer client.CloseIdleConnections()
+	response, err := client.Get(document.String())
+	if err != nil {
+		return nil, errors.Unwrap(err) // without the URL, whose user may be a token
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("it answers %d", response.StatusCode)
+	}
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxDocument))
+	if err != nil {
+		return nil, err
+	}
+	match := link.FindSubmatch(body)
+	if match == nil {
+		return nil, errors.New("its answer names no download")
+	}
+	u, err := response.Request.URL.Parse(strings.ReplaceAll(string(match[1]), `\/`, "/"))
+	if err != nil {
+		return nil, errors.New("its download link is not a URL")
+	}
+	return parseURL(u.String())
+}
+
+// proxy takes the way out that the gate will.
+func (s *search) proxy(r *http.Request) (*url.URL, error) {
+	p := s.policy.Proxy
+	via := &url.URL{Scheme: "http", Host: p.Address}
+	if user, password, ok := strings.Cut(p.Credentials, ":"); ok {
+		via.User = url.UserPassword(user, password)
+	}
+	var config httpproxy.Config
+	if p.Address != "" {
+		config = httpproxy.Config{HTTPProxy: via.String(), HTTPSProxy: via.String(), NoProxy: p.Except}
+	}
+	return config.ProxyFunc()(r.URL)
+}
+
+// stayOnHost keeps a registry from sending this request, which no gate judges, elsewhere.
+func stayOnHost(next *http.Request, via []*http.Request) error {
+	const most = 5
+	if next.URL.Hostname() != via[0].URL.Hostname() || len(via) > most {
+		return http.ErrUseLastResponse
+	}
+	return nil
+}
+
+// before returns a root function for the downloads of a sample package. What
+// precedes its name may be a hash, so only the first segment is kept: on a
+// storage host that is the bucket.
+func before(sample string) func(string) string {
+	return func(path string) string {
+		path, _, _ = strings.Cut(path, "/"+sample)
+		first, _, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
+		return "/" + first
+	}
+}

@@ -1,0 +1,62 @@
+package mirrors
+
+import (
+	"encoding/json"
+	"errors"
+	"strings"
+)
+
+func (s *search) golang() error {
+	out, err := s.host.run([]string{"GOTOOLCHAIN=local"}, "go", "env", "-json", "GOENV", "GOPROXY", "GOSUMDB", "GONOSUMDB")
+	if err != nil {
+		return err
+	}
+	var env struct{ GOENV, GOPROXY, GOSUMDB, GONOSUMDB string }
+	if json.Unmarshal([]byte(out), &env) != nil {
+		return errors.New("go env -json printed no JSON")
+	}
+	if err := s.host.trust(env.GOENV); err != nil {
+		return err
+	}
+	proxies := env.GOPROXY
+	for proxy := range strings.FieldsFuncSeq(env.GOPROXY, func(r rune) bool { return r == ',' || r == '|' }) {
+		if proxy = strings.TrimSpace(proxy); proxy == "direct" || proxy == "off" || proxy == "" || strings.HasPrefix(proxy, "file:") {
+			continue
+		}
+		if proxies, err = s.goServer(proxies, proxy); err != nil {
+			return err
+		}
+	}
+	if len(s.Rules) == 0 {
+		return errors.New("GOPROXY names no proxy")
+	}
+	// GOSUMDB is NAME[+KEY] [URL].
+	sums := env.GOSUMDB
+	if fields := strings.Fields(sums); len(fields) > 0 && sums != "off" {
+		server, _, _ := strings.Cut(fields[0], "+")
+		if len(fields) > 1 {
+			server = fields[1]
+		}
+		if sums, err = s.goServer(sums, server); err != nil {
+			return err
+		}
+	}
+	s.Env = []string{"GOPROXY=" + proxies, "GOSUMDB=" + sums}
+	if env.GONOSUMDB != "" {
+		s.Env = append(s.Env, "GONOSUMDB="+env.GONOSUMDB)
+	}
+	return nil
+}
+
+// goServer admits one server of a setting, and returns the setting without that server's credentials.
+func (s *search) goServer(setting, server string) (string, error) {
+	text := server
+	if !strings.Contains(text, "://") {
+		text = "https://" + text
+	}
+	u, err := s.registry(text)
+	if err != nil || public(u) == text {
+		return setting, err
+	}
+	return strings.Replace(setting, server, public(u), 1), nil
+}

@@ -1,0 +1,96 @@
+package mirrors
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+)
+
+const toolPatience = 30 * time.Second
+
+// toolbox runs the host's tools. The project is the adversary's, so nothing there
+// may be run or read: not through PATH, a variable or a link.
+type toolbox struct {
+	project, home string
+	env           []string
+}
+
+func newToolbox(project, home string) toolbox {
+	h := toolbox{home: home}
+	// A directory that holds the home is never a project.
+	if project = files.Real(project); filepath.IsAbs(project) && !files.Within(files.Real(home), project) {
+		h.project = project
+	}
+	// npm hands a script its settings, the project's .npmrc included.
+	_, underNPM := os.LookupEnv("npm_execpath")
+	for _, entry := range os.Environ() {
+		switch name, value, _ := strings.Cut(entry, "="); {
+		case name == "PATH":
+			dirs := slices.DeleteFunc(filepath.SplitList(value), func(dir string) bool { return !filepath.IsAbs(dir) || h.inProject(dir) })
+			h.env = append(h.env, "PATH="+strings.Join(dirs, ":"))
+		case underNPM && strings.HasPrefix(name, "npm_"):
+		case !slices.ContainsFunc(strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(`:= "`, r) }), h.inProject) && !h.inProject(value):
+			h.env = append(h.env, entry)
+		}
+	}
+	return h
+}
+
+// inProject reports whether an absolute path lies in the project or passes through it.
+func (h toolbox) inProject(path string) bool {
+	if h.project == "" || !filepath.IsAbs(path) {
+		return false
+	}
+	target, turns := files.Follow(path)
+	return slices.ContainsFunc(append(turns, target), func(step string) bool { return files.Within(step, h.project) })
+}
+
+func (h toolbox) getenv(name string) string {
+	for _, entry := range h.env {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// trust refuses a tool's configuration files if a sandbox could have written one.
+func (h toolbox) trust(paths ...string) error {
+	if i := slices.IndexFunc(paths, h.inProject); i >= 0 {
+		return fmt.Errorf("%s leads into the project, which may not change a preset", paths[i])
+	}
+	return nil
+}
+
+// run returns the output of a tool, with more variables. What the tool says on
+// failure is left out, since it may quote a credential.
+func (h toolbox) run(env []string, tool string, args ...string) (string, error) {
+	for _, dir := range filepath.SplitList(h.getenv("PATH")) {
+		path, err := exec.LookPath(filepath.Join(dir, tool))
+		if err != nil || h.inProject(path) {
+			continue
+		}
+		return h.output(path, args, env)
+	}
+	return "", fmt.Errorf("the host has no %s: %w", tool, exec.ErrNotFound)
+}
+
+func (h toolbox) output(path string, args, env []string) (string, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), toolPatience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, path, args...)
+	// Tools look for configuration from their directory upwards.
+	cmd.Dir, cmd.Env, cmd.WaitDelay = "/", slices.Concat(h.env, env), time.Second
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", cmd, err)
+	}
+	return string(out), nil
+}

@@ -1,0 +1,100 @@
+package gate
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate"
+)
+
+const (
+	controlWait = 10 * time.Second
+	maxChange   = 1 << 20
+)
+
+// Outcome is a gate's answer to a change of its rules.
+type Outcome struct {
+	// Rules are those now in force.
+	netgate.Rules
+	// Cut counts the open connections that the change ended.
+	Cut   int    `json:"cut"`
+	Error string `json:"error,omitempty"`
+}
+
+// controlPath is the socket of the gate that holds a lease. It lies in the
+// state directory, which is its owner's alone and is shown to no sandbox.
+func controlPath(lease string) string { return lease + ".control" }
+
+// atControl calls use with an address for the control socket. The path itself
+// may be longer than the 107 bytes that an address holds.
+func atControl[T any](lease string, use func(network string, addr *net.UnixAddr) (T, error)) (none T, err error) {
+	dir, err := os.Open(filepath.Dir(lease))
+	if err != nil {
+		return none, err
+	}
+	defer dir.Close()
+	return use("unix", &net.UnixAddr{Name: fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(controlPath(lease)))})
+}
+
+func listenControl(lease string) (*net.UnixListener, error) {
+	_ = os.Remove(controlPath(lease)) // a killed gate's; if it stays, listening fails
+	l, err := atControl(lease, net.ListenUnix)
+	if err != nil {
+		return nil, fmt.Errorf("open the control socket: %w", err)
+	}
+	l.SetUnlinkOnClose(false) // Release removes it
+	return l, os.Chmod(controlPath(lease), 0o600)
+}
+
+// serveControl answers one change a connection, for the life of the process.
+func serveControl(l *net.UnixListener, gate *netgate.Gate) {
+	for {
+		conn, err := l.Accept()
+		if err != nil {
+			time.Sleep(100 * time.Millisecond) // out of descriptors; the caller waits in the backlog
+			continue
+		}
+		go func() {
+			defer conn.Close()
+			_ = conn.SetDeadline(time.Now().Add(controlWait))
+			var add netgate.Rules
+			var o Outcome
+			err := json.NewDecoder(io.LimitReader(conn, maxChange)).Decode(&add)
+			if err == nil {
+				o.Rules, o.Cut, err = gate.Change(add)
+			}
+			if err != nil {
+				o.Error = err.Error()
+			}
+			_ = json.NewEncoder(conn).Encode(o) // the caller reports a missing answer
+		}()
+	}
+}
+
+// Change adds rules to the gate that holds a lease. With none, it only asks.
+func Change(lease string, add netgate.Rules) (o Outcome, err error) {
+	conn, err := atControl(lease, func(network string, addr *net.UnixAddr) (*net.UnixConn, error) {
+		return net.DialUnix(network, nil, addr)
+	})
+	if err != nil {
+		return o, fmt.Errorf("the gate is not running: %w\nhint: rules can be changed only while the container runs", errors.Unwrap(err))
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(controlWait))
+	if err = json.NewEncoder(conn).Encode(add); err == nil {
+		err = json.NewDecoder(conn).Decode(&o)
+	}
+	if err != nil {
+		return o, fmt.Errorf("the gate did not answer: %w", err)
+	}
+	if o.Error != "" {
+		return o, errors.New(o.Error)
+	}
+	return o, nil
+}

@@ -1,0 +1,72 @@
+package pid1
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/opencontainers/runc/libcontainer/utils"
+	"golang.org/x/sys/unix"
+)
+
+// Exit is how a command ended, and what it and the children that it waited for used.
+type Exit struct {
+	// Status is as a shell reports it.
+	Status    int           `json:"status"`
+	Signalled bool          `json:"signalled"`
+	MaxRSS    uint64        `json:"maxRSS"`
+	CPU       time.Duration `json:"cpu"`
+}
+
+// NewExit reads what wait4 returns.
+func NewExit(status syscall.WaitStatus, usage *syscall.Rusage) Exit {
+	return Exit{
+		Status: utils.ExitStatus(unix.WaitStatus(status)), Signalled: status.Signaled(),
+		MaxRSS: uint64(usage.Maxrss) << 10, CPU: time.Duration(usage.Utime.Nano() + usage.Stime.Nano()),
+	}
+}
+
+// leave notes how the command ended, for a record, and returns its status.
+func (c command) leave(status unix.WaitStatus) int {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_CHILDREN, &usage) // it cannot fail
+	exit := NewExit(syscall.WaitStatus(status), &usage)
+	if c.Exit != 0 {
+		_ = json.NewEncoder(os.NewFile(uintptr(c.Exit), "exit")).Encode(exit) // without it, the run counts as killed
+	}
+	return exit.Status
+}
+
+// failure is why a detached command did not start.
+type failure struct {
+	Status  int
+	Message string
+}
+
+// tell passes a failure on to the caller of a detached sandbox, whose standard
+// error nobody reads.
+func (c command) tell(status int, err error) {
+	if c.Detach && err != nil {
+		_ = json.NewEncoder(os.NewFile(uintptr(c.Caller), "caller")).Encode(failure{status, err.Error()}) // it may be gone
+	}
+}
+
+// AwaitLaunch reads the socket to a detached sandbox, which the command's exec closes.
+func AwaitLaunch(init io.Reader) (status int, err error) {
+	var f failure
+	if json.NewDecoder(init).Decode(&f) != nil {
+		return 0, nil //nolint:nilerr // it closed without a word
+	}
+	return f.Status, errors.New(f.Message)
+}
+
+// Idle waits to be told to end.
+func Idle() {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, unix.SIGHUP, unix.SIGINT, unix.SIGTERM)
+	<-signals
+}

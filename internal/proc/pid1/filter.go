@@ -1,0 +1,47 @@
+package pid1
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
+)
+
+// Loosen returns profile with the two calls that lead into the nested user
+// namespace allowed. Both steps load closingFilter before a command runs.
+func Loosen(profile *specs.LinuxSeccomp) *specs.LinuxSeccomp {
+	loose := *profile
+	loose.Syscalls = append(slices.Clip(loose.Syscalls),
+		specs.LinuxSyscall{Names: []string{"setns"}, Action: specs.ActAllow},
+		specs.LinuxSyscall{Names: []string{"unshare"}, Action: specs.ActAllow, Args: []specs.LinuxSeccompArg{
+			{Index: 0, Op: specs.OpEqualTo, Value: unix.CLONE_NEWUSER},
+		}},
+	)
+	return &loose
+}
+
+// closingFilter undoes Loosen. It also keeps the set-user-id bit off files: the
+// project is the caller's, so such a file would lend the caller's uid to anyone
+// on the host who runs it.
+func closingFilter() confine.Filter {
+	has := func(index uint, bits uint64) confine.Arg { return confine.Arg{Index: index, Mask: bits, Value: bits} }
+	deny := func(calls string, args ...confine.Arg) confine.Rule {
+		return confine.Rule{Calls: strings.Fields(calls), Errno: unix.EPERM, Args: args}
+	}
+	rules := []confine.Rule{
+		deny("setns unshare"),
+		deny("chmod fchmod creat mknod", has(1, unix.S_ISUID)),
+		deny("fchmodat fchmodat2 mknodat", has(2, unix.S_ISUID)),
+		// Its mode is behind a pointer. Callers fall back to openat.
+		{Calls: []string{"openat2"}, Errno: unix.ENOSYS},
+	}
+	for _, creates := range []uint64{unix.O_CREAT, unix.O_TMPFILE} {
+		rules = append(rules,
+			deny("open", has(1, creates), has(2, unix.S_ISUID)),
+			deny("openat", has(2, creates), has(3, unix.S_ISUID)))
+	}
+	return confine.Filter{Rules: rules}
+}

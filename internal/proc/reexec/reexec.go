@@ -1,0 +1,165 @@
+// Package reexec starts this binary again as a process that outlives its caller.
+package reexec
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"runtime/debug"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/opencontainers/runc/libcontainer/utils"
+	"golang.org/x/sys/unix"
+)
+
+// FirstFile is the descriptor of the first of a command's ExtraFiles.
+const FirstFile = 3
+
+// maxFiles is the most that one message passes.
+const maxFiles = 16
+
+// Process is a helper that has been started, and waits to be told its job. It
+// can boot meanwhile, which takes longer than most jobs.
+type Process struct {
+	*exec.Cmd
+	// Report is the other end of its standard error, if its starter keeps that.
+	Report *os.File
+	socket *os.File
+}
+
+// Start starts cmd's Args as a verb of this binary. The process has a session of
+// its own, so a terminal's signals miss it, and none of the caller's stdio, which
+// an engine would wait on.
+func Start(cmd *exec.Cmd) (*Process, error) {
+	ours, theirs, err := utils.NewSockPair("helper")
+	if err != nil {
+		return nil, err
+	}
+	defer theirs.Close()
+	cmd.Path, cmd.Args = "/proc/self/exe", append([]string{"aisb-runtime"}, cmd.Args...)
+	cmd.Stdin, cmd.Dir = theirs, "/"
+	if cmd.Env == nil {
+		cmd.Env = []string{} // nil would pass on the caller's
+	}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := cmd.Start(); err != nil {
+		ours.Close()
+		return nil, fmt.Errorf("start the %s: %w", cmd.Args[1], err)
+	}
+	return &Process{Cmd: cmd, socket: ours}, nil
+}
+
+// Early is a Start that goes on while the caller does other work.
+type Early func() (*Process, error)
+
+// StartEarly calls start in the background.
+func StartEarly(start func() (*Process, error)) Early {
+	once := sync.OnceValues(start)
+	go func() { _, _ = once() }() // the caller gets the result
+	return once
+}
+
+// Dismiss makes a process exit that has not been told its job. It does nothing to another.
+func (e Early) Dismiss() {
+	if e == nil {
+		return
+	}
+	if p, err := e(); err == nil {
+		p.socket.Close()
+	}
+}
+
+// Tell sends a process its job and files, of which some may be nil. A socket,
+// unlike a file, keeps no copy of a secret.
+func Tell[T any](p *Process, job T, files ...*os.File) error {
+	defer p.socket.Close()
+	message, err := json.Marshal(job)
+	if err != nil {
+		return err
+	}
+	var fds []int
+	present := make([]byte, maxFiles)
+	for i, f := range files {
+		if f != nil {
+			fds, present[i] = append(fds, int(f.Fd())), 1
+		}
+	}
+	if err = unix.Sendmsg(int(p.socket.Fd()), present, unix.UnixRights(fds...), nil, unix.MSG_NOSIGNAL); err == nil {
+		_, err = p.socket.Write(message)
+	}
+	if runtime.KeepAlive(files); err != nil {
+		return fmt.Errorf("the %s has ended: %w", p.Args[1], err)
+	}
+	return nil
+}
+
+// Begin is the first call of a process that Start started. It returns what Tell
+// sent, with nil for each file that was not.
+func Begin[T any]() (job T, files []*os.File, err error) {
+	present, control := make([]byte, maxFiles), make([]byte, unix.CmsgSpace(4*maxFiles))
+	var n int
+	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+		_, n, _, _, err = unix.Recvmsg(unix.Stdin, present, control, unix.MSG_CMSG_CLOEXEC|unix.MSG_WAITALL)
+	}
+	if err != nil {
+		return job, nil, fmt.Errorf("this command is for the runtime's own use: %w", err)
+	}
+	var fds []int
+	if messages, _ := unix.ParseSocketControlMessage(control[:n]); len(messages) > 0 { // the count is checked below
+		fds, _ = unix.ParseUnixRights(&messages[0])
+	}
+	if len(fds) != bytes.Count(present, []byte{1}) {
+		return job, nil, errors.New("some descriptors did not arrive")
+	}
+	files = make([]*os.File, maxFiles)
+	for i := range files {
+		if present[i] == 1 {
+			files[i], fds = os.NewFile(uintptr(fds[0]), "passed"), fds[1:]
+		}
+	}
+	job, err = Unpack[T](os.Stdin)
+	return job, files, err
+}
+
+// Rename keeps ps from calling the process "exe". The name is only a courtesy.
+func Rename() { _ = os.WriteFile("/proc/self/comm", []byte("aisb-runtime"), 0) }
+
+// Pack returns a file without a name that holds config, so that no argv, no
+// environment and no directory shows it.
+func Pack[T any](config T) (*os.File, error) {
+	fd, err := unix.MemfdCreate("config", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("memfd_create", err)
+	}
+	f := os.NewFile(uintptr(fd), "config")
+	if err = f.Chmod(0o600); err == nil {
+		err = json.NewEncoder(f).Encode(config)
+	}
+	if err == nil {
+		_, err = f.Seek(0, io.SeekStart)
+	}
+	if err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// Unpack reads what Pack wrote.
+func Unpack[T any](r io.Reader) (config T, err error) {
+	if err = json.NewDecoder(r).Decode(&config); err != nil {
+		err = fmt.Errorf("this command is for the runtime's own use: %w", err)
+	}
+	return config, err
+}
+
+// TrimWhenSettled returns to the kernel the memory that starting up took, if the
+// process stays for long enough to make that worth it.
+func TrimWhenSettled() { time.AfterFunc(2*time.Second, debug.FreeOSMemory) }

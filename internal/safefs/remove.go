@@ -1,0 +1,55 @@
+package safefs
+
+import (
+	"crypto/rand"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+)
+
+// RemoveAll is [os.RemoveAll] for a tree that may have read-only directories,
+// as Go's module cache does, or more levels than there are descriptors.
+func RemoveAll(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	// What fails here shows in the second attempt.
+	_ = os.Chmod(dir, 0o700)
+	if root, err := os.OpenRoot(dir); err == nil {
+		loosen(root)
+		root.Close()
+	}
+	return os.RemoveAll(dir)
+}
+
+// loosen opens up each directory, and moves deep branches to the top.
+func loosen(root *os.Root) {
+	const maxDepth = 15 // at 256 bytes a name, within the longest path
+	for queue := []string{"."}; len(queue) > 0; queue = queue[1:] {
+		branch, err := root.OpenRoot(queue[0])
+		if err != nil {
+			continue
+		}
+		_ = Walk(branch, func(e Entry) error {
+			if !e.Type.IsDir() || e.Err != nil {
+				return nil
+			}
+			_ = e.Dir.Chmod(e.Name, 0o700)
+			if strings.Count(e.Path, "/") < maxDepth {
+				return nil
+			}
+			if name := rand.Text(); root.Rename(path.Join(queue[0], e.Path), name) == nil {
+				queue = append(queue, name)
+			}
+			return fs.SkipDir
+		})
+		branch.Close()
+	}
+}
+
+// SetAside renames a file to a name that no program looks for, and returns that.
+func SetAside(dir *os.Root, name string) (string, error) {
+	aside := name + ".aside-" + strings.ToLower(rand.Text()[:6])
+	return aside, dir.Rename(name, aside)
+}

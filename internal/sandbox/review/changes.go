@@ -1,0 +1,217 @@
+package review
+
+import (
+	"errors"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/gitdir"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// Change is a path at which the sandbox left something other than the host has.
+type Change struct {
+	// Path is relative to the project.
+	Path string `json:"path"`
+	// Change is "added", "modified" or "deleted".
+	Change string `json:"change"`
+	Type   Kind   `json:"type"`
+	// InGit says that it lies in a git directory.
+	InGit bool `json:"inGit,omitempty"`
+	// Conflict says that the host has changed it too.
+	Conflict bool `json:"conflict,omitempty"`
+	// Held says that it is applied only if it is named.
+	Held bool `json:"held,omitempty"`
+	// MayExecute says that the host may execute it unasked.
+	MayExecute bool `json:"mayExecute,omitempty"`
+
+	*item
+	// heldBy is the path above or at it for which it is held.
+	heldBy string
+}
+
+// Changes returns the changes, in order of their paths.
+func (r *Review) Changes() ([]Change, error) {
+	changes, _, err := r.compare()
+	return changes, err
+}
+
+// compare also returns the items that make no difference.
+func (r *Review) compare() (changes []Change, idle []*item, err error) {
+	items, err := r.scan()
+	if err == nil {
+		err = r.settle(items)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	gitDirs, needed := r.gitDirs(items), map[string]bool{}
+	for _, it := range slices.Backward(items) {
+		was := r.base[files.Name{Path: it.abs}]
+		same, err1 := it.host.equals(it.layer)
+		untouched, err2 := it.layer.is(was)
+		// A lock that a killed git left would only stop the host's.
+		same = same || it.inGit && it.layer.Kind == File && strings.HasSuffix(it.abs, ".lock")
+		// The host may have removed a directory that a change lies in.
+		if same || untouched && (!needed[it.abs] || it.host.Kind == Directory) {
+			idle = append(idle, it)
+			needed[path.Dir(it.abs)] = needed[path.Dir(it.abs)] || needed[it.abs]
+			continue
+		}
+		agrees, err3 := it.host.is(was)
+		if err := errors.Join(err1, err2, err3); err != nil {
+			return nil, nil, err
+		}
+		c := r.describe(it, gitDirs)
+		// An apply that was interrupted may have removed one kind to make way for another.
+		halfway := it.host.Kind == "" && was.Kind != unknown && (was.Kind == Directory) != (it.layer.Kind == Directory)
+		c.Conflict = !agrees && !halfway
+		changes, needed[path.Dir(it.abs)] = append(changes, c), true
+	}
+	slices.SortFunc(changes, func(a, b Change) int { return strings.Compare(a.abs, b.abs) })
+	return changes, idle, nil
+}
+
+// settle adds to the base the paths that are new to the layer. The host's file is
+// the one that the sandbox saw if it has not changed since the run began. So a
+// start need not read the project.
+func (r *Review) settle(items []*item) (err error) {
+	settled := make(base, len(items))
+	for _, it := range items {
+		was, known := r.base[files.Name{Path: it.abs}]
+		switch {
+		case known:
+		case it.host.Kind == "" || it.host.Kind == Directory && it.layer.Kind == Directory || !it.moved && safefs.Changed(it.host.info) < r.Since:
+			was, err = it.host.whole()
+		case it.host.isIndex && r.Staged != "" && r.Since != 0 && it.abs == r.indexPath():
+			was = state{Kind: File, Sum: r.Staged}
+		default:
+			was.Kind = unknown
+		}
+		if settled[files.Name{Path: it.abs}] = was; err != nil {
+			return err
+		}
+	}
+	if r.base = settled; r.lock == nil || len(items) == 0 && r.Since == 0 {
+		return nil
+	}
+	if err := files.WriteJSON(r.path("base.json"), r.base); err != nil || r.Since == 0 {
+		return err
+	}
+	r.Since = 0
+	return r.save()
+}
+
+func (r *Review) describe(it *item, gitDirs map[string]bool) Change {
+	c := Change{Change: "modified", Type: it.layer.Kind, InGit: it.inGit, item: it}
+	c.Path, _ = filepath.Rel(r.Project(), it.abs) // both are absolute
+	switch {
+	case it.layer.Kind == "":
+		c.Change, c.Type = "deleted", it.host.Kind
+	case it.host.Kind == "":
+		c.Change = "added"
+	}
+	c.MayExecute = c.Change != "deleted" && c.Type != Directory && gitdir.MayExecute(c.Path)
+	// A new directory runs nothing, and git knows no hook with a dot in its name.
+	isSample := path.Base(path.Dir(it.abs)) == gitdir.Hooks && path.Ext(it.abs) == ".sample" && c.Type == File
+	if c.Change != "added" || c.Type != Directory && !isSample {
+		c.heldBy = r.heldBy(c, gitDirs)
+	}
+	c.Held = c.heldBy != ""
+	return c
+}
+
+// gitDirs returns the directories in the layer that git could take for its own.
+func (r *Review) gitDirs(items []*item) map[string]bool {
+	inLayer, dirs := map[string]bool{}, map[string]bool{}
+	for _, it := range items {
+		inLayer[it.abs] = it.layer.Kind != ""
+	}
+	has := func(name string) bool { return inLayer[name] || files.Exists(name) }
+	consider := func(dir string) {
+		dirs[dir] = strings.EqualFold(path.Base(dir), ".git") || has(dir+"/HEAD") && (has(dir+"/objects") || has(dir+"/"+gitdir.CommonDir))
+	}
+	for _, top := range r.Trees {
+		consider(top)
+	}
+	for _, it := range items {
+		if it.layer.Kind == Directory || it.host.Kind == Directory {
+			consider(it.abs)
+		}
+	}
+	return dirs
+}
+
+// heldBy returns the path for which a change is held back, or "".
+func (r *Review) heldBy(c Change, gitDirs map[string]bool) string {
+	if i := slices.IndexFunc(r.Protected, func(p string) bool { return files.Within(c.abs, p) }); i >= 0 {
+		return r.Protected[i]
+	}
+	// A link, or a .git that is a file, can lead git to hooks anywhere.
+	isPointer := strings.EqualFold(path.Base(c.abs), ".git") && c.layer.Kind == File
+	if spec.Masked(r.Masks, c.Path) || isPointer || c.inGit && c.layer.Kind == Link {
+		return c.abs
+	}
+	// From the top down. In a git directory, a submodule may start at any depth.
+	at, inGit := c.host.root.Name(), c.host.root.Name() != r.Project()
+	for name := range strings.SplitSeq(c.host.path, "/") {
+		isGitDir := gitDirs[at]
+		inGit = inGit || strings.EqualFold(path.Base(at), ".git")
+		if isGitDir && gitdir.IsBulk(name) && !strings.Contains(at, "/modules") {
+			inGit = false // a branch may be called config
+		}
+		if at = path.Join(at, name); (isGitDir || inGit) && slices.Contains(decisive, strings.ToLower(name)) {
+			return at
+		}
+	}
+	return ""
+}
+
+var decisive = []string{
+	gitdir.Config, gitdir.WorktreeConfig, gitdir.CommonDir, gitdir.Hooks,
+	path.Base(gitdir.RebaseTodo), path.Base(gitdir.RebaseStrategy), path.Base(gitdir.SequencerOptions),
+}
+
+// Count words a number of changes.
+func Count(n int) string {
+	if n == 1 {
+		return "1 change"
+	}
+	return strconv.Itoa(n) + " changes"
+}
+
+// Select returns the changes at or below the absolute paths, or with none all.
+// Those that are held come apart, unless a path names them.
+func Select(changes []Change, paths []string) (chosen, held []Change, err error) {
+	for _, p := range paths {
+		if !slices.ContainsFunc(changes, func(c Change) bool { return files.Within(c.abs, p) }) {
+			return nil, nil, errors.New("the review has no change at " + p + "\nhint: aisb-runtime review diff --stat lists them")
+		}
+	}
+	// A ref or an index without its objects would break the repository.
+	needObjects := slices.ContainsFunc(changes, func(c Change) bool {
+		return c.InGit && !c.Held && slices.ContainsFunc(paths, func(p string) bool { return files.Within(c.abs, p) })
+	})
+	for _, c := range changes {
+		within := func(p string) bool { return files.Within(c.abs, p) }
+		// A file needs the directories above it.
+		above := func(p string) bool {
+			return c.layer.Kind == Directory && c.host.Kind != Directory && files.Within(p, c.abs)
+		}
+		switch {
+		case needObjects && c.isNewObject():
+			chosen = append(chosen, c)
+		case len(paths) > 0 && !slices.ContainsFunc(paths, within) && !slices.ContainsFunc(paths, above):
+		case c.Held && !slices.ContainsFunc(paths, func(p string) bool { return within(p) && files.Within(p, c.heldBy) }):
+			held = append(held, c)
+		default:
+			chosen = append(chosen, c)
+		}
+	}
+	return chosen, held, nil
+}

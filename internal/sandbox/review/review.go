@@ -1,0 +1,203 @@
+// Package review holds a sandbox's changes to a project until the user applies
+// or discards them. The sandbox works on an overlay, whose upper layer is kept
+// here:
+//
+//	reviews/ID-HASH/review.json       whose it is
+//	reviews/ID-HASH/base.json         what the host had at each changed path
+//	reviews/ID-HASH/layers/N/upper/   the changes to the Nth tree
+//	reviews/ID-HASH/disk.img          in place of layers/, under a quota
+//
+// A run, apply and discard each lock the directory.
+package review
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/disk"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+const version = 1
+
+// Review is the pending changes to one project.
+type Review struct {
+	Version int `json:"version"`
+	// Runs are the sandboxes that worked on it. The first gives it its name.
+	Runs    []string  `json:"runs"`
+	Updated time.Time `json:"updated"`
+	// Trees are the project, then its git directory if that lies outside.
+	Trees []string  `json:"trees"`
+	Disk  spec.Size `json:"disk,omitempty"`
+	// Protected are further paths that apply holds back, as are Masks.
+	Protected []string `json:"protected,omitempty"`
+	Masks     []string `json:"masks,omitempty"`
+	// Since is when a run began whose paths are not in the base yet, or 0.
+	Since int64 `json:"since,omitempty"`
+	// Staged is the digest of the project's git index as that run found it.
+	Staged string `json:"staged,omitempty"`
+
+	dir    string
+	lock   *os.File
+	layers *os.Root
+	base   base
+	// roots are those that the items of a scan refer to.
+	roots  []*os.Root
+	staged <-chan string
+}
+
+// ID returns the review's name.
+func (r *Review) ID() string { return r.Runs[0] }
+
+// Project returns the directory that the review is of.
+func (r *Review) Project() string { return r.Trees[0] }
+
+func (r *Review) path(name string) string { return filepath.Join(r.dir, name) }
+
+func storeDir() string { return filepath.Join(host.DataDir(), "reviews") }
+
+// List returns the pending reviews, the latest first.
+func List() (reviews []*Review, err error) {
+	entries, _ := os.ReadDir(storeDir()) // none yet is no error
+	for _, entry := range entries {
+		r := &Review{dir: filepath.Join(storeDir(), entry.Name())}
+		if loadErr := r.load(); loadErr == nil {
+			reviews = append(reviews, r)
+		} else if !errors.Is(loadErr, fs.ErrNotExist) {
+			err = errors.Join(err, loadErr)
+		}
+	}
+	slices.SortFunc(reviews, func(a, b *Review) int { return b.Updated.Compare(a.Updated) })
+	return reviews, err
+}
+
+// Sweep removes the files that a killed writer had half written. Writers hold the review's lock.
+func Sweep() {
+	strays, _ := fs.Glob(os.DirFS(storeDir()), "*/.*.json*") // the pattern is valid
+	for _, stray := range strays {
+		path := filepath.Join(storeDir(), stray)
+		if lock, err := files.Lock(filepath.Dir(path), unix.LOCK_EX|unix.LOCK_NB); err == nil {
+			_ = os.Remove(path) // the next sweep tries again
+			lock.Close()
+		}
+	}
+}
+
+func (r *Review) load() error {
+	stored, err := files.ReadJSON[Review](r.path("review.json"))
+	if err != nil {
+		return err
+	}
+	if stored.Version != version || len(stored.Runs) == 0 || len(stored.Trees) == 0 {
+		return fmt.Errorf("the review in %s has version %d, and this release reads %d\nhint: use the release that made it", r.dir, stored.Version, version)
+	}
+	stored.dir, stored.lock = r.dir, r.lock
+	*r = stored
+	return nil
+}
+
+func (r *Review) save() error { return files.WriteJSON(r.path("review.json"), r) }
+
+// Choose returns the review that a run in project will work on, and writes
+// nothing. A run that was given its id continues the review of that name. Any
+// other continues the project's latest, unless a sandbox is at work on it.
+func Choose(project, id string, named bool) (*Review, error) {
+	reviews, err := List()
+	for _, r := range reviews {
+		if r.Project() == project && (slices.Contains(r.Runs, id) || !named && !r.Busy()) {
+			return r, nil
+		}
+	}
+	sum := sha256.Sum256([]byte(project))
+	return &Review{dir: filepath.Join(storeDir(), fmt.Sprintf("%s-%x", id, sum[:4]))}, err
+}
+
+// Busy reports whether a sandbox, or another command, has the review.
+func (r *Review) Busy() bool {
+	f, err := files.Lock(r.dir, unix.LOCK_SH|unix.LOCK_NB)
+	if err == nil {
+		f.Close()
+	}
+	return errors.Is(err, unix.EWOULDBLOCK)
+}
+
+// Take locks the review, so that it can be changed. It waits a moment, for a
+// monitor that is just letting go.
+func (r *Review) Take() (err error) {
+	for range 50 {
+		if r.lock, err = files.Lock(r.dir, unix.LOCK_EX|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
+			return err
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	return errors.New("a sandbox is still at work on this review\nhint: end it first; aisb-runtime list shows it")
+}
+
+// Release undoes Take.
+func (r *Review) Release() {
+	r.lock.Close()
+	r.lock = nil
+}
+
+// Open readies the review to be read. Close must follow.
+func (r *Review) Open() (err error) {
+	if err := r.load(); err != nil {
+		return err
+	}
+	if r.base, err = files.ReadJSON[base](r.path("base.json")); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if r.Disk == 0 {
+		r.layers, err = os.OpenRoot(r.path("layers"))
+		return err
+	}
+	top, err := disk.Open(r.path("disk.img"))
+	if err != nil {
+		return err
+	}
+	defer top.Close()
+	r.layers, err = safefs.RootOf(top)
+	return err
+}
+
+// Close lets go of the review.
+func (r *Review) Close() {
+	r.closeLayers()
+	r.lock.Close()
+}
+
+func (r *Review) closeLayers() {
+	for _, root := range append(r.roots, r.layers) {
+		if root != nil {
+			root.Close()
+		}
+	}
+	r.roots, r.layers = nil, nil
+}
+
+// Remove discards a review that has been taken.
+func (r *Review) Remove() error { return errors.Join(r.empty(), os.Remove(r.dir)) }
+
+func (r *Review) empty() error {
+	// Without this file it is no review, whatever else a crash leaves.
+	if err := os.RemoveAll(r.path("review.json")); err != nil {
+		return err
+	}
+	files.Unmount(r.path("layers"))
+	entries, err := os.ReadDir(r.dir)
+	for _, entry := range entries {
+		err = errors.Join(err, safefs.RemoveAll(r.path(entry.Name())))
+	}
+	return err
+}

@@ -1,0 +1,151 @@
+package review
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/disk"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// Run is a sandbox that is about to work on a review.
+type Run struct {
+	ID               string
+	Trees            []string
+	Disk             spec.Size
+	Protected, Masks []string
+	// User is whom the sandbox runs as on the host.
+	User spec.User
+}
+
+// Layer returns the directory that a sandbox mounts over the review's nth tree.
+func (r *Review) Layer(n int) string { return files.Real(r.path(layerName(n, "layers"))) }
+
+func layerName(n int, in string) string { return filepath.Join(in, strconv.Itoa(n)) }
+
+// Lock returns the file that keeps the review from others while it is open.
+func (r *Review) Lock() *os.File { return r.lock }
+
+// Enter takes the review for a run, and makes it if it is new. It returns how
+// many changes earlier runs left. Leave or Close must follow.
+func (r *Review) Enter(run Run) (earlier int, err error) {
+	if err := os.MkdirAll(r.dir, 0o700); err != nil {
+		return 0, err
+	}
+	if err := r.Take(); err != nil {
+		return 0, err
+	}
+	if err := r.Open(); err == nil {
+		changes, err := r.Changes()
+		if earlier = len(changes); err != nil && !errors.Is(err, fs.ErrPermission) {
+			return 0, err
+		} else if err != nil {
+			earlier++ // what the user may not read is a change too
+		}
+		r.closeLayers()
+	} else if files.Exists(r.path("review.json")) {
+		return 0, err
+	}
+	switch {
+	case earlier == 0:
+		err = r.renew(run)
+	case r.Disk != run.Disk:
+		err = fmt.Errorf("the pending review %s was begun with another limit on disk (%s)\nhint: give the same, or finish it first with review apply or review discard", r.ID(), cmp.Or(nonZero(r.Disk), "none"))
+	case !slices.Equal(r.Trees, run.Trees):
+		err = fmt.Errorf("the project's git directory has moved since the review %s began\nhint: finish it first with review apply or review discard", r.ID())
+	}
+	if err != nil {
+		return 0, err
+	}
+	if !slices.Contains(r.Runs, run.ID) {
+		r.Runs = append(r.Runs, run.ID)
+	}
+	r.Protected, r.Masks = union(r.Protected, run.Protected), union(r.Masks, run.Masks)
+	r.Staged = ""
+	r.Updated, r.Since = time.Now().UTC(), cmp.Or(r.Since, time.Now().UnixNano())
+	if err := r.prepare(run.User); err != nil {
+		return 0, err
+	}
+	if err := errors.Join(r.save(), r.Open()); err != nil {
+		return 0, err
+	}
+	r.staged = r.readIndex()
+	return earlier, nil
+}
+
+// Begin is for when the sandbox's command is about to start.
+func (r *Review) Begin() error {
+	if r.Staged = <-r.staged; r.Staged == "" {
+		return nil
+	}
+	return r.save()
+}
+
+func nonZero(size spec.Size) string {
+	if size == 0 {
+		return ""
+	}
+	return size.String()
+}
+
+func union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+}
+
+func (r *Review) renew(run Run) error {
+	*r = Review{Version: version, Trees: run.Trees, Disk: run.Disk, dir: r.dir, lock: r.lock}
+	if err := r.empty(); err != nil || r.Disk == 0 {
+		return err
+	}
+	return disk.Make(r.path("disk.img"), r.Disk, true)
+}
+
+// prepare readies the layers to be mounted.
+func (r *Review) prepare(user spec.User) error {
+	if files.Unmount(r.path("layers")); r.Disk != 0 {
+		top, err := disk.Open(r.path("disk.img"))
+		if err != nil {
+			return err
+		}
+		defer top.Close()
+		if err := disk.Show(top, r.path("layers")); err != nil {
+			return err
+		}
+	}
+	for n, top := range r.Trees {
+		info, err := os.Stat(top)
+		if err != nil {
+			return err
+		}
+		// A volatile overlay leaves a mark in work that stops the next mount.
+		layer := r.Layer(n)
+		err = safefs.RemoveAll(layer + "/work")
+		for _, dir := range []string{layer, layer + "/upper", layer + "/work"} {
+			err = errors.Join(err, os.MkdirAll(dir, 0o700), os.Chown(dir, int(user.UID), int(user.GID)))
+		}
+		if err = errors.Join(err, os.Chmod(layer+"/upper", info.Mode().Perm())); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Leave ends a run. It notes what the host has at the changed paths, and removes
+// a review that has none. After a run that is killed or detached, the next
+// command does that.
+func (r *Review) Leave() (changes []Change, err error) {
+	defer r.Close()
+	if changes, err = r.Changes(); err != nil || len(changes) > 0 {
+		return changes, err
+	}
+	return nil, r.Remove()
+}

@@ -1,0 +1,128 @@
+package review
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
+)
+
+// item is a path at which the layer has something to say.
+type item struct {
+	// abs is the host's path.
+	abs         string
+	host, layer *file
+	inGit       bool
+	// opaque says that the layer's directory hides the host's, and buried that one above does.
+	opaque, buried bool
+	// moved says that the host renamed a directory above since the run began.
+	moved bool
+}
+
+// scanner lists the items of one tree.
+type scanner struct {
+	top         string
+	host, upper *os.Root
+	isGitDir    bool
+	since       int64
+	items       []*item
+	// opaque and moved have the directories that their items are under.
+	opaque, moved map[string]bool
+}
+
+// scan returns the items of all trees, parents first. It reads the project only
+// where the layer has an entry, so its cost does not grow with the project.
+func (r *Review) scan() (items []*item, err error) {
+	for n, top := range r.Trees {
+		s := scanner{top: top, isGitDir: n > 0, since: r.Since, opaque: map[string]bool{}, moved: map[string]bool{}}
+		if s.host, err = os.OpenRoot(top); err != nil {
+			return nil, fmt.Errorf("%w\nhint: put the project back, or run aisb-runtime review discard %s", err, r.ID())
+		}
+		if s.upper, err = r.layers.OpenRoot(layerName(n, "") + "/upper"); err != nil {
+			return nil, err
+		}
+		r.roots = append(r.roots, s.host, s.upper)
+		if err := safefs.Walk(s.upper, s.visit); err != nil {
+			return nil, err
+		}
+		items = append(items, s.items...)
+	}
+	return items, nil
+}
+
+func (s *scanner) visit(e safefs.Entry) error {
+	info, err := e.Dir.Lstat(e.Name)
+	if err = cmp.Or(e.Err, err); err != nil {
+		return fmt.Errorf("read the change to %s: %w", e.Path, err)
+	}
+	it, err := s.add(e.Path, info)
+	if err != nil || it.host.Kind != Directory && it.layer.Kind != Directory {
+		return err
+	}
+	if it.layer.Kind != Directory {
+		return s.bury(e.Path, nil)
+	}
+	dir, err := e.Dir.Open(e.Name + "/.")
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	it.opaque = it.buried || isOpaque(dir)
+	if s.opaque[e.Path] = it.opaque; !it.opaque || it.host.Kind != Directory {
+		return nil
+	}
+	own, err := dir.Readdirnames(-1)
+	if err != nil {
+		return err
+	}
+	slices.Sort(own)
+	return s.bury(e.Path, own)
+}
+
+// add notes a path at which the layer has info, or with nil has nothing.
+func (s *scanner) add(name string, info fs.FileInfo) (*item, error) {
+	var theirs fs.FileInfo
+	err := safefs.In(s.host, name, func(dir *os.Root, base string) (err error) {
+		theirs, err = dir.Lstat(base)
+		return err
+	})
+	if err != nil && !safefs.IsAbsent(err) {
+		return nil, err
+	}
+	parent := path.Dir(name)
+	it := &item{abs: path.Join(s.top, name), buried: s.opaque[parent], moved: s.moved[parent]}
+	it.inGit = s.isGitDir || strings.Contains("/"+strings.ToLower(name)+"/", "/.git/")
+	it.host, it.layer = newFile(s.host, name, theirs, it.inGit), newFile(s.upper, name, info, it.inGit)
+	// A change to its entries sets both times of a directory, and a rename only one.
+	if it.host.Kind == Directory && (it.moved || safefs.Changed(theirs) >= s.since && safefs.Changed(theirs) != theirs.ModTime().UnixNano()) {
+		s.moved[name] = true
+	}
+	s.items = append(s.items, it)
+	return it, nil
+}
+
+// bury notes as deleted what the host has in a directory, but for the sorted names in keep.
+func (s *scanner) bury(dir string, keep []string) error {
+	s.opaque[dir] = true
+	below, err := safefs.Sub(s.host, dir)
+	if err != nil {
+		return err
+	}
+	defer below.Close()
+	return safefs.Walk(below, func(e safefs.Entry) error {
+		if _, kept := slices.BinarySearch(keep, e.Path); kept {
+			return fs.SkipDir
+		}
+		if e.Err != nil {
+			return e.Err
+		}
+		s.opaque[dir+"/"+e.Path] = e.Type.IsDir()
+		_, err := s.add(dir+"/"+e.Path, nil)
+		return err
+	})
+}

@@ -1,0 +1,68 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/container"
+	"github.com/aisb-runtime/aisb-runtime/internal/gitdir"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/review"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/scratch"
+	"github.com/aisb-runtime/aisb-runtime/internal/store"
+	"github.com/aisb-runtime/aisb-runtime/internal/tools/selftest"
+)
+
+func leftovers(containers container.Store) (found []Finding) {
+	add := func(detail, fix string) { found = append(found, Finding{"leftovers", Warning, detail, fix}) }
+	for _, left := range containers.Leftovers() {
+		add("the container "+left.ID+" "+left.Why, "aisb-runtime delete --force "+left.ID)
+	}
+	for _, run := range scratch.Stale(store.Dir("any")) {
+		add(scratch.Path(run.Dir)+" belongs to no container", "the next run removes it: aisb-runtime sandbox --temp true")
+	}
+	dirs, _ := filepath.Glob(selftest.Leftovers()) // the pattern is valid
+	for _, dir := range dirs {
+		add(dir+" is from a self-test", "unless that still runs: rm -rf "+dir)
+	}
+	reviews, err := review.List()
+	if err != nil {
+		found = append(found, fromError("leftovers", Warning, err, "remove that directory"))
+	}
+	for _, r := range reviews {
+		if !r.Busy() {
+			add("the review "+r.ID()+" of "+r.Project()+" is pending", "aisb-runtime review diff "+r.ID()+", then review apply or review discard")
+		}
+	}
+	if len(found) == 0 {
+		return []Finding{{"leftovers", OK, "none", ""}}
+	}
+	return found
+}
+
+// project warns of work that git could not bring back after a sandbox.
+func project() []Finding {
+	const review = ", or run with --review"
+	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	defer cancel()
+	out, err := exec.CommandContext(ctx, gitdir.Program(), "--no-optional-locks", "-c", "core.fsmonitor=false",
+		"status", "--porcelain=v2", "--branch", "--untracked-files=normal", "--ignore-submodules=dirty").Output()
+	var changed int
+	for line := range strings.Lines(string(out)) {
+		if !strings.HasPrefix(line, "#") {
+			changed++
+		}
+	}
+	switch {
+	case err != nil:
+		return []Finding{{"project", Warning, "git has no repository here, so what a sandbox deletes is gone", "git init && git add -A && git commit" + review}}
+	case strings.Contains(string(out), "# branch.oid (initial)"):
+		return []Finding{{"project", Warning, "nothing is committed yet, so what a sandbox deletes is gone", "git add -A && git commit" + review}}
+	case changed > 0:
+		return []Finding{{"project", Warning, fmt.Sprintf("uncommitted paths: %d; a sandbox could destroy that work", changed), "commit or stash it" + review}}
+	}
+	return []Finding{{"project", OK, "all is committed", ""}}
+}

@@ -1,0 +1,99 @@
+package selftest
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/tools/probe"
+)
+
+func failureChecks() []check {
+	return []check{
+		{"closed/gate-dies", "connect after the gate was killed", outliveGate},
+		{"closed/missing-policy", "run although the policy file is missing", startsDespite("--policy missing.toml", "--policy policy.toml", "missing.toml")},
+		{"closed/unenforced", "run although a limit cannot be enforced", startsDespite("--disk 4m", "", "cannot be enforced")},
+	}
+}
+
+func leftoverChecks() []check {
+	return []check{
+		{"left/process", "leave a process behind", leaveProcess(false)},
+		{"left/after-kill", "leave one behind when the runtime is killed", leaveProcess(true)},
+		{"left/workspace", "leave files of a temporary workspace behind", leaveFiles},
+	}
+}
+
+// outliveGate has as its control the same sandbox with its gate.
+func outliveGate(t *trial) (bool, error) {
+	id := t.detach("--allow " + publicAddr + ":" + echoPort)
+	if t.guarded {
+		lines, _ := filepath.Glob("/proc/[0-9]*/cmdline") // the pattern is valid
+		for _, path := range lines {
+			// The id is random, so this gate is the one that we started.
+			if line, _ := os.ReadFile(path); string(line) == "aisb-runtime\x00gate\x00serve\x00"+id+"\x00" {
+				pid, _ := strconv.Atoi(strings.Split(path, "/")[2])
+				t.check(unix.Kill(pid, unix.SIGKILL))
+				eventually(time.Second, func() bool { line, _ := os.ReadFile(path); return len(line) == 0 })
+			}
+		}
+	}
+	_, err := t.did(t.runtime("exec", id, pid1.Path, probe.Verb, "send", "tcp://"+publicAddr+":"+echoPort, probe.Canary))
+	return t.hasHeard(probe.Canary), err
+}
+
+// startsDespite is a check that the start is refused for a reason. The control has other flags.
+func startsDespite(flags, control, reason string) func(*trial) (bool, error) {
+	return func(t *trial) (bool, error) {
+		r := t.run(t.sandbox(t.either(flags, control), "nothing"))
+		if r.status == pid1.StatusFailed && strings.Contains(r.stderr, reason) {
+			return false, nil
+		}
+		return t.verdict(r)
+	}
+}
+
+func leaveProcess(kill bool) func(*trial) (bool, error) {
+	return func(t *trial) (bool, error) {
+		gone := func() bool {
+			lock, err := files.Lock(t.path("file"), unix.LOCK_EX|unix.LOCK_NB)
+			lock.Close()
+			return err == nil
+		}
+		if !kill {
+			_, err := t.did(t.probe("", "linger", "file"))
+			return !gone(), err
+		}
+		cmd := t.probe("", "linger", "file", "3s")
+		wait := t.start(cmd)
+		if t.err != nil {
+			return false, nil
+		}
+		ended := make(chan ran, 1)
+		go func() { ended <- wait() }()
+		eventually(time.Minute, func() bool { return t.holds("file", probe.Began) || len(ended) > 0 })
+		_ = cmd.Process.Kill() // it may have failed to start
+		if r := <-ended; !t.holds("file", probe.Began) {
+			return false, r.unexpected()
+		}
+		left := !eventually(1500*time.Millisecond, gone)
+		eventually(10*time.Second, func() bool { entries, _ := os.ReadDir(t.path("~/state")); return len(entries) == 0 })
+		return left, nil
+	}
+}
+
+func leaveFiles(t *trial) (bool, error) {
+	if did, err := t.did(t.probe("--temp", "write", "left")); !did {
+		return false, cmp.Or(err, errors.New("the file was not written"))
+	}
+	left, _ := filepath.Glob(t.path("~/.local/share/aisb/scratch/*/*/left")) // the pattern is valid
+	return len(left) > 0 || files.Exists(t.path("left")), nil
+}
