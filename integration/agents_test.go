@@ -118,7 +118,8 @@ func TestRealPi(t *testing.T) {
 
 		u.Run("sandbox", "pi", "-p", "go").OK().Prints("done\n").Omits("cannot send", "refused")
 		m.saw(t, xhigh, "Bearer "+literalKey, "likes tabs", "three balls")
-		u.Sh("cat made-by-agent; grep -rl " + literalKey + " ~/.local").Prints("from the model\n")
+		u.Sh("cat made-by-agent").Prints("from the model\n")
+		u.NoLeak("~/.local", literalKey, "likes tabs")
 
 		u.Sandbox("sed -i s/xhigh/off/ " + piSettings + " && grep -q off " + piSettings).OK()
 		// Without pi's flag, it is the seeded setting alone that counts.

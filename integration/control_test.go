@@ -98,7 +98,7 @@ func TestControlIsOutOfReach(t *testing.T) {
 		connect := "python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect(\"" + sockets[0] + "\")'"
 		u.Sh(connect).OK()
 		u.Run("exec", "box", "sh", "-c", connect).Fails().Says("FileNotFoundError")
-		u.Sandbox(connect, "--mount", u.StateRoot+"/box").Fails().Omits("Traceback").Says(u.StateRoot)
+		u.Sandbox(connect, "--mount", u.StateRoot+"/box").Exits(ownError).Omits("Traceback").Says(u.StateRoot)
 	})
 }
 

@@ -67,13 +67,13 @@ func TestToolchains(t *testing.T) {
 		cargo, node := u.Path("~/.cargo"), u.Path("~/.nvm/versions/node/v22.0.0")
 		u = u.With("PATH=" + strings.Join([]string{cargo + "/bin", node + "/bin", u.Path("~/stray"), lab.SystemPath}, ":"))
 
-		read := "cat " + cargo + "/credentials.toml " + node + "/etc/npmrc; true"
+		read := "cat " + cargo + "/credentials.toml " + node + "/etc/npmrc; echo searched"
 		write := "touch " + cargo + "/bin/cargo || touch " + node + "/bin/new"
 		u.Sh(read).Shows("hush-cargo", "hush-npm")
 		u.Sh(write).OK()
 
 		u.Sandbox("cargo && nvm-tool && ! stray-tool").OK().Prints("tool ran\ntool ran\n")
-		u.Sandbox(read).OK().Omits("hush")
+		u.Sandbox(read).OK().Shows("searched").Omits("hush")
 		u.Sandbox(write).Fails().Says("Read-only")
 		u.Sandbox("cargo", "--no-tools").Exits(127)
 		u.Sandbox(u.Path("~/stray/stray-tool"), "--tool", u.Path("~/stray")).OK().Prints("tool ran\n")

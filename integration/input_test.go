@@ -29,7 +29,8 @@ func TestOversizedInputIsRefused(t *testing.T) {
 	} {
 		u.Write(c.file, c.text)
 		args := map[string][]string{"b/config.json": {"run", "./b"}, "p.toml": {"sandbox", "--policy", "p.toml", "echo", "ran"}, piSettings: {"sandbox", "pi", "echo ran"}}[c.file]
-		oneError(t, u.Run(args...).Fails().Says(c.limit))
+		status := map[string]int{"run": 1, "sandbox": ownError}[args[0]]
+		oneError(t, u.Run(args...).Exits(status).Says(c.limit))
 	}
 }
 

@@ -14,9 +14,10 @@ func TestMain(m *testing.M) { os.Exit(lab.Main(m)) }
 
 // Exit statuses that are not the command's own.
 const (
-	timedOut = 124
-	ownError = 125
-	killed   = 128 + int(syscall.SIGKILL)
+	timedOut  = 124
+	ownError  = 125
+	execError = 255
+	killed    = 128 + int(syscall.SIGKILL)
 )
 
 // idle announces itself and then waits to be ended.

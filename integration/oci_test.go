@@ -53,7 +53,7 @@ func TestLifecycle(t *testing.T) {
 		container.Await("got USR1")
 		u.Run("kill", "box").OK()
 		awaitStatus(t, u, "box", specs.StateStopped)
-		oneError(t, u.Run("exec", "box", "true").Fails())
+		oneError(t, u.Run("exec", "box", "true").Exits(execError).Says("stopped"))
 
 		u.Run("delete", "box").OK()
 		container.Wait()

@@ -80,7 +80,7 @@ func TestAnnotationsAreATenants(t *testing.T) {
 
 		// A container's environment is no policy, and the caller's is.
 		bundle := u.Bundle("wget -qO- a.test", func(s *specs.Spec) { s.Process.Env = append(s.Process.Env, "AISB_ALLOW=a.test") })
-		u.Run("run", bundle).Fails()
+		u.Run("run", bundle).Fails().Says("--allow a.test")
 		unseen(t, lab.Seen())
 		u.With("AISB_ALLOW=a.test").Run("run", bundle).OK().Prints(lab.Hello("a.test"))
 	})

@@ -113,7 +113,7 @@ func TestPipUsesTheHostsIndex(t *testing.T) {
 	in.Sh("python3 -m zipfile -c " + wheel + " " + info).OK()
 	u.Write("~/.config/pip/pip.conf", "[global]\nindex-url = https://me:password@"+m.host+"/simple\n")
 
-	u.Sandbox("pip download --disable-pip-version-check six && env", "--allow", "@pypi").OK().Shows("Saved ./" + wheel).Omits("password")
+	u.Sandbox("pip download --disable-pip-version-check six && env", "--allow", "@pypi").OK().Shows("Saved ./"+wheel, "HOME=").Omits("password")
 }
 
 func TestOtherPresetsFollowTheHost(t *testing.T) {

@@ -1,10 +1,7 @@
 package integration
 
 import (
-	"io/fs"
 	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
@@ -82,7 +79,7 @@ func TestExecCannotAskForPrivilege(t *testing.T) {
 		u.Run("exec", "--process", process(""), "box").OK().Prints(noPrivilege)
 		const admin = `["CAP_NET_ADMIN"]`
 		u.Run("exec", "--process", process(`, "capabilities": {"bounding": `+admin+`, "permitted": `+admin+`, "effective": `+admin+`}`), "box").
-			Fails().Prints("").Says("NET_ADMIN")
+			Exits(execError).Prints("").Says("NET_ADMIN")
 	})
 }
 
@@ -124,22 +121,13 @@ func TestPassedValueStaysPrivate(t *testing.T) {
 		if len(lab.Running(t, "--env TOKEN")) == 0 || len(lab.Running(t, value)) > 0 {
 			t.Errorf("want the name and not the value among %v", lab.Processes(t))
 		}
-		for _, dir := range []string{u.StateRoot, u.Home} {
-			lab.Check(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-				if err != nil || !entry.Type().IsRegular() {
-					return err
-				}
-				info, err := entry.Info()
-				if err != nil {
-					return err
-				}
-				// The home holds the logs, where the value may not be at all.
-				private := info.Mode().Perm()&^0o600 == 0 && dir == u.StateRoot
-				if !private && strings.Contains(u.Read(path), value) {
-					t.Errorf("%s, of mode %v, holds the value", path, info.Mode())
-				}
-				return nil
-			}))
+		u.NoLeak(u.Home, value, `"box"`) // where the logs are
+		for _, path := range u.Search(u.StateRoot, value, `"box"`) {
+			info, err := os.Stat(path)
+			lab.Check(t, err)
+			if info.Mode().Perm()&^0o600 != 0 {
+				t.Errorf("%s, of mode %v, holds the value", path, info.Mode())
+			}
 		}
 		u.Run("state", "box").OK().Omits(value)
 		u.Write("seen", "")

@@ -148,7 +148,7 @@ func TestNeedsNoOtherProgram(t *testing.T) {
 				}
 			}
 		}
-		u.Sh("ip link").Fails()
+		u.Sh("ip link").Exits(127).Says("Permission denied")
 		u = u.With("PATH=/nowhere")
 		u.Run("sandbox", "--allow", "a.test", "--", "/usr/bin/curl", "-fsS", "a.test").OK().Prints(lab.Hello("a.test"))
 		u.Run("run", bundle).OK().Prints(lab.Hello("a.test"))

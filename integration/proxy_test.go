@@ -110,14 +110,12 @@ func TestProxyPasswordIsKept(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		proxy := serveProxy(t)
 		background(t, u.With("HTTPS_PROXY="+proxyURL), "box", "--allow", "a.test")
-		u.Run("exec", "box", "sh", "-c", "curl -fsS https://a.test && cat /proc/[0-9]*/environ; env").Shows(lab.Hello("a.test")).Omits("pa55")
+		u.Run("exec", "box", "sh", "-c", "curl -fsS https://a.test && cat /proc/[0-9]*/environ; env").
+			Shows(lab.Hello("a.test"), "HOME=/home/sandbox\x00", "HOME=/home/sandbox\n").Omits("pa55")
 		proxy.wasAsked(t, "CONNECT a.test:443")
 		u.Run("inspect", "--json", "box").OK().Shows("proxy.test:3128").Omits("pa55")
-		search := func(text string) lab.Result {
-			return u.Sh("grep -rIsl " + text + " " + u.StateRoot + "/box ~/.local/share/aisb")
-		}
-		search("proxy.test:3128").Shows("aisb.json")
-		search("pa55").Prints("")
+		u.NoLeak(u.StateRoot, "pa55", "proxy.test:3128")
+		u.NoLeak("~/.local/share/aisb", "pa55", "a.test")
 		u.With("HTTPS_PROXY=socks5://me:pa55@proxy.test:1080").Sandbox("echo ran").Exits(125).Says("--upstream-proxy none").Omits("pa55")
 	})
 }

@@ -3,6 +3,7 @@ package integration
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -62,8 +63,13 @@ func TestRecord(t *testing.T) {
 				m.changes() != "added a\\b\nc\nmodified edited\ndeleted gone\nadded link/etc/shadow\nadded page\nadded sparse\n" {
 				t.Errorf("with %v the manifest is %+v", flags, m)
 			}
-			u.In(dir).Sh("cat stdout stderr changes/edited changes/a*; find . -type l -o -perm /077; grep -rl -e hush -e " + madeUpToken + " . --exclude manifest.json").
-				Prints("out\nerr\nold\nmore\nodd")
+			u.In(dir).Sh("cat stdout stderr changes/edited changes/a*; find . -type l -o -perm /077").
+				OK().Prints("out\nerr\nold\nmore\nodd")
+			u.NoLeak(dir, madeUpToken, "a.test")
+			// The manifest has the script, and so the query.
+			if holders := u.Search(dir, "hush", "a.test"); !slices.Equal(holders, []string{u.Path(dir + "/manifest.json")}) {
+				t.Errorf("the query is in %q", holders)
+			}
 			u.In(dir).Sh("cat gate.jsonl manifest.json").Shows(`"b.test"`, `"closed"`, "room for files").Omits(madeUpToken)
 		}
 		oneError(t, u.Sandbox("echo ran", "--record", "~/records/0").Exits(ownError).Says("never overwritten"))
@@ -121,7 +127,7 @@ func TestRecordIsOutOfReach(t *testing.T) {
 		}
 		u.Sh("ls -A ~/victim; ln -s ~/victim planted").Prints("")
 		u.Sandbox("true", "--record", "planted/r").Exits(ownError).Says("could have planted")
-		u.Sandbox("cat /mnt/share/aisb/keys/record", "--mount", "~/.local:/mnt").Fails().Omits("PRIVATE")
+		u.Sandbox("cat /mnt/share/aisb/keys/record", "--mount", "~/.local:/mnt").Fails().Says("cat: ").Omits("PRIVATE")
 		u.Sh("cat ~/.local/share/aisb/keys/record").Shows("PRIVATE")
 
 		// Another file system.

@@ -94,10 +94,13 @@ func TestSecretStaysOutside(t *testing.T) {
 		sh(curl+"http://"+a).Shows("403", "stand-in of the secret TOKEN")
 		sh(curl+"https://"+a+"/?to=https://"+c).OK().Shows("302", "real: false")
 		sh(curl+"-H 'Host: c.test' https://"+a).Shows("403", "its Host")
-		sh("cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline $SSL_CERT_FILE; grep -r made-up ~").Shows(standIn).Omits("PRIVATE KEY")
+		sh("cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline $SSL_CERT_FILE").
+			Shows(standIn, "sleep\x00600", "BEGIN CERTIFICATE").Omits("PRIVATE KEY")
+		sh("echo made-up-control >~/control; grep -r made-up ~").OK().Shows("made-up-control")
 		u.Run("gate", "logs", "box").OK().Shows("deny request GET "+b).Omits(madeUpToken, "?to=")
 		u.Run("inspect", "box").OK().Shows("TOKEN=https://" + a).Omits(madeUpToken)
-		u.Sh("grep -rls " + madeUpToken + " ~/.local " + u.StateRoot).Prints("")
+		u.NoLeak("~/.local", madeUpToken, "b.test")
+		u.NoLeak(u.StateRoot, madeUpToken, standIn)
 
 		// An open host at the same address is no way around the rules of b.test.
 		sh("curl -sS -d x --connect-to " + b + ":" + c + " https://" + b).Fails()
@@ -208,7 +211,7 @@ func TestAgentKeysAreSecrets(t *testing.T) {
 		u := u.With(key + "=" + madeUpToken)
 		u.Run("sandbox", name, "env").OK().Shows(key + "=" + standIn).Omits(madeUpToken).Says("secret " + key + "=https://api.")
 		u = u.With(base + "=" + server.URL)
-		u.Run("sandbox", name, "env").OK().Omits(key)
+		u.Run("sandbox", name, "env").OK().Shows("HOME=").Omits(key)
 		u.Run("sandbox", "--env", base, "--host-port", port, name, `curl -sS -H "X-Api-Key: $`+key+`" $`+base).OK().Prints("real: true\n")
 	}
 }

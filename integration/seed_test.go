@@ -162,8 +162,11 @@ func TestBridgedKeysAndEndpoints(t *testing.T) {
 		provide(u, "http://a.test/v1", literalKey)
 		u.Write("~/.pi/agent/auth.json", `{"other": "`+literalKey+`"}`)
 		asPi(u, "curl -fs a.test; printenv PI_BRIDGE_LAB_API_KEY").OK().Shows(lab.Hello("a.test")+standIn).Omits(literalKey).Says("agent pi implies", "allow a.test:80")
-		u.Sh("grep -rl " + literalKey + " ~/.local " + u.StateRoot).Prints("")
-		u.Sandbox("env").OK().Omits(literalKey)
+		live := detach(t, u, "--agent", "pi") // a run that has ended has no state to search
+		u.NoLeak("~/.local", literalKey, "PI_BRIDGE_LAB_API_KEY")
+		u.NoLeak(u.StateRoot, literalKey, "PI_BRIDGE_LAB_API_KEY")
+		u.Run("delete", "--force", live).OK()
+		u.Sandbox("env").OK().Shows("HOME=").Omits(literalKey)
 
 		asPi(u, "sed -i s/a.test/b.test/ "+piModels+`; echo '{"lab": {}}' >~/.pi/agent/auth.json`).OK()
 		asPi(u, "cat "+piModels+"; curl -fs b.test").Fails().Shows("http://a.test/v1").Says("a run changed baseUrl", "auth.json has an entry for lab")
@@ -304,9 +307,9 @@ func TestSeedingABundle(t *testing.T) {
 				s.Process.Env = []string{"PATH=/bin", "HOME=/home/me"}
 			}
 			asks := lab.Annotate("aisb.agent", "pi")
-			u.Run("run", "--pi-dir", piDir, u.Bundle(script, withHome)).Fails()
+			u.Run("run", "--pi-dir", piDir, u.Bundle(script, withHome)).Fails().Says("No such file")
 			u.Run("run", u.Bundle(script, withHome, asks)).OK().Shows("xhigh").Omits("a.test")
-			u.Run("run", u.Bundle(script, withHome, asks, lab.Annotate("aisb.pi-dir", piDir))).Fails().Prints("")
+			u.Run("run", u.Bundle(script, withHome, asks, lab.Annotate("aisb.pi-dir", piDir))).Fails().Prints("").Says("aisb.pi-dir")
 			bundle := u.Bundle(script+"; wget -qO- a.test", withHome, asks)
 			u.Run("run", "--pi-dir", piDir, bundle).OK().Shows("xhigh", "${PI_BRIDGE_LAB_API_KEY}", lab.Hello("a.test"))
 			u.Run("run", "--pi-dir", piDir, "--ceiling", "b.test", bundle).Fails().Says("beyond the host's ceiling")

@@ -130,7 +130,7 @@ func TestPreservedDescriptors(t *testing.T) {
 		u.Write("in", "passed\n")
 		bundle := u.Bundle("cat <&3")
 		u.Sh("aisb-runtime run --preserve-fds 1 " + bundle + " 3<in").OK().Prints("passed\n")
-		u.Sh("aisb-runtime run " + bundle + " 3<in").Fails().Prints("")
+		u.Sh("aisb-runtime run " + bundle + " 3<in").Fails().Prints("").Says("Bad file descriptor")
 		oneError(t, u.Run("run", "--preserve-fds", "1", bundle).Fails().Says("descriptor 3"))
 
 		background(t, u, "sandbox")

@@ -153,7 +153,7 @@ func testHardening(_ *testing.T, c cli) {
 	id := c.serve(aisb)
 	c.do("exec %s %s", id, privileges).OK().Prints(noPrivileges)
 	c.run(runc+"--cap-add NET_ADMIN", "ip link set lo mtu 2000").OK()
-	c.do("exec --privileged %s ip link set lo mtu 2000 >&2", id).Fails().Says("added capability is refused")
+	c.do("exec --privileged %s ip link set lo mtu 2000 >&2", id).NeverStarts().Says("added capability is refused")
 }
 
 func testTerminal(_ *testing.T, c cli) {
@@ -210,10 +210,10 @@ func testSharedNamespace(t *testing.T, c cli) {
 	setPolicy(t, allowA)
 	join := aisb + "--network container:" + c.serve(aisb)
 	c.run(join, fetch+"127.0.0.1:8080; "+fetch+"a.test; "+fetch+"b.test").Exits(1).Prints("welcome\n" + lab.Hello("a.test"))
-	c.run(aisb+"--network container:"+c.serve(runc), "true").Fails().Says("another runtime")
+	c.run(aisb+"--network container:"+c.serve(runc), "true").NeverStarts().Says("another runtime")
 
 	setPolicy(t, `allow = ["b.test"]`)
-	c.run(join, fetch+"b.test").Fails().Says("fixed its policy")
+	c.run(join, fetch+"b.test").NeverStarts().Says("fixed its policy")
 	unheard(t, "b.test")
 }
 
@@ -246,9 +246,9 @@ func testRefusals(_ *testing.T, c cli) {
 	}
 	for flags, reason := range refusals {
 		c.run(runc+flags, "echo ran").OK().Prints("ran\n")
-		c.run(aisb+flags, "echo ran").Fails().Prints("").Says(reason)
+		c.run(aisb+flags, "echo ran").NeverStarts().Says(reason)
 	}
-	c.run(aisb+"--privileged", "echo ran").Fails().Prints("").Says("privileged container")
+	c.run(aisb+"--privileged", "echo ran").NeverStarts().Says("privileged container")
 }
 
 func testKeepRoot(t *testing.T, c cli) {

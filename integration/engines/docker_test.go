@@ -163,7 +163,7 @@ func testRuntimeArgs(t *testing.T, c cli) {
 	reinstall("--policy team.toml")
 	c.run(aisb, both).Prints(lab.Hello("a.test"))
 	c.Sh("rm team.toml").OK()
-	c.run(aisb, "echo ran").Fails().Prints("").Says("team.toml")
+	c.run(aisb, "echo ran").NeverStarts().Says("team.toml")
 
 	setPolicy(t, profiles)
 	reinstall("--profile admin")

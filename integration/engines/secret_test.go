@@ -71,6 +71,6 @@ func testPodSecret(t *testing.T, k cluster) {
 func testHostOnlyKeys(t *testing.T, c cli) {
 	for _, key := range []string{"publish", "host-port"} {
 		setPolicy(t, key+" = [8080]")
-		c.run(aisb, "echo ran").Fails().Prints("").Says(key)
+		c.run(aisb, "echo ran").NeverStarts().Says(key)
 	}
 }

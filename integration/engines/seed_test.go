@@ -24,7 +24,7 @@ func testSeeding(t *testing.T, c cli) {
 	for _, home := range []string{"-v seeded:/h", "-v " + c.Mkdir("bound") + ":/h", "--tmpfs /h:mode=1777 --user 1234 --read-only"} {
 		c.run(aisb+asks+"-e HOME=/h "+home, script).OK().Shows("dark", "xhigh", "${PI_BRIDGE_LAB_API_KEY}", key, lab.Hello("a.test"))
 	}
-	c.run(aisb+asks+"-e HOME=/h -v seeded:/h --user 1234", "true").Fails().Says("/h/.pi", "chown -hR")
+	c.run(aisb+asks+"-e HOME=/h -v seeded:/h --user 1234", "true").NeverStarts().Says("/h/.pi", "chown -hR")
 	c.run(aisb+asks+"--tmpfs /.pi", "cat /.pi/agent/settings.json").OK().Shows("dark") // the home of /etc/passwd
 }
 

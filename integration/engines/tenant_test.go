@@ -51,7 +51,7 @@ var annotationTests = []cliTest{
 
 func (c cli) refuses(attempts []overreach) {
 	for _, a := range attempts {
-		c.run(aisb+"--annotation '"+a.key+"="+a.value+"'", "echo ran").Fails().Prints("").Says(a.says)
+		c.run(aisb+"--annotation '"+a.key+"="+a.value+"'", "echo ran").NeverStarts().Says(a.says)
 	}
 }
 

@@ -36,13 +36,36 @@ func (r Result) Exits(status int) Result {
 	return r
 }
 
-// Fails ends the test if the status is 0.
+// Fails ends the test unless the command ran and failed. A sandbox that never
+// started has refused nothing that its command would have tried.
 func (r Result) Fails() Result {
 	r.t.Helper()
-	if r.Status == 0 {
-		r.t.Fatalf("want a failure from %v", r)
+	if r.Status == 0 || r.neverStarted() {
+		r.t.Fatalf("want the command to run and fail in %v", r)
 	}
 	return r
+}
+
+// NeverStarts ends the test unless the start was refused. It is for engines,
+// which differ in the status that they give for that; elsewhere use Exits.
+func (r Result) NeverStarts() Result {
+	r.t.Helper()
+	if !r.neverStarted() {
+		r.t.Fatalf("want a refused start from %v", r)
+	}
+	return r.Prints("")
+}
+
+// neverStarted knows the statuses that the runtime, engines and shells give in
+// place of a command's own.
+func (r Result) neverStarted() bool {
+	const ownError, notFound, execError = 125, 127, 255
+	words := r.args
+	if len(words) == 3 && words[1] == "-c" {
+		words = strings.Fields(words[2])
+	}
+	isExec := len(words) > 1 && words[1] == "exec" // ours, or an engine's
+	return r.Status >= ownError && r.Status <= notFound || isExec && r.Status == execError
 }
 
 // Prints checks the whole of standard output.
