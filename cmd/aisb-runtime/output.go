@@ -25,7 +25,8 @@ func (plainFormat) Format(e *logrus.Entry) (out []byte, _ error) {
 		message = "warning: " + message
 	}
 	for line := range strings.Lines(message) {
-		if line = strings.TrimSuffix(line, "\n"); line != "" {
+		line = strings.TrimSuffix(line, "\n")
+		if line != "" {
 			out = fmt.Appendf(out, "aisb-runtime: %s\n", printable(line))
 		}
 	}
@@ -60,11 +61,16 @@ func (stderrHook) Fire(e *logrus.Entry) error {
 func setUpLog(verb, path, format string, debug bool) error {
 	if debug {
 		logrus.SetLevel(logrus.DebugLevel)
+		logrus.SetReportCaller(true)
 	}
 	switch format {
 	case "json":
 		logrus.SetFormatter(&logrus.JSONFormatter{})
 	case "text", "":
+		if debug || path != "" {
+			// runc's format. With colours it would not quote what could drive a terminal.
+			logrus.SetFormatter(&logrus.TextFormatter{DisableColors: true})
+		}
 	default:
 		return fmt.Errorf("--log-format %q is neither text nor json", format)
 	}

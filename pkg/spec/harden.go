@@ -100,11 +100,6 @@ func (plan *Plan) mapUser(h Host) error {
 			"hint: set process.user to 0:0, or give the bundle a user namespace with mappings of its own", user.UID, user.GID)
 	}
 	mapRoot(s, h.User)
-	for i, m := range s.Mounts {
-		if m.Type == "devpts" { // the tty group is not mapped
-			s.Mounts[i].Options = slices.DeleteFunc(m.Options, func(o string) bool { return strings.HasPrefix(o, "gid=") })
-		}
-	}
 	return nil
 }
 
@@ -162,7 +157,12 @@ func (plan *Plan) announce() {
 	if p.Net == NetFull {
 		plan.warn("net is full: there is no fence, and nothing is logged")
 	}
-	if p.KeepRoot {
+	switch process := plan.Spec.Process; {
+	case !p.KeepRoot:
+	case process.User.UID == 0 && len(process.Capabilities.Bounding) == 0:
+		plan.warn("insecure-keep-root keeps no capability, as the spec grants none\n"+
+			"hint: list those that are needed in process.capabilities.bounding: %s", strings.Join(rootCapabilities, ", "))
+	default:
 		plan.warn("insecure-keep-root: the command keeps uid 0 and its file and uid capabilities")
 	}
 	if p.AllowUnenforced {

@@ -71,6 +71,16 @@ func TestKeepRoot(t *testing.T) {
 	wantEqual(t, "chown", slices.Contains(kept, "CAP_CHOWN"), true)
 	wantEqual(t, "raw sockets", slices.Contains(kept, "CAP_NET_RAW"), false)
 	wantEqual(t, "announced", strings.Contains(plan.Warnings[0], "insecure-keep-root"), true)
+
+	s := spec.Template()
+	plan = harden(t, spec.DoorRun, s, "insecure-keep-root=true", testHost)
+	wantEqual(t, "the template's", plan.Spec.Process.Capabilities.Effective, kept)
+	wantEqual(t, "unasked", harden(t, spec.DoorRun, s, "", testHost).Spec.Process.Capabilities, &specs.LinuxCapabilities{})
+
+	s.Process.Capabilities = &specs.LinuxCapabilities{}
+	plan = harden(t, spec.DoorRun, s, "insecure-keep-root=true", testHost)
+	wantEqual(t, "after --cap-drop ALL", len(plan.Spec.Process.Capabilities.Effective), 0)
+	wantEqual(t, "explained", strings.Contains(plan.Warnings[0], "keeps no capability"), true)
 }
 
 func TestRefusals(t *testing.T) {

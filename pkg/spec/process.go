@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -33,16 +34,14 @@ func HardenProcess(in *specs.Process, p Policy) (*specs.Process, error) {
 		return nil, fmt.Errorf("process.cwd %q is not an absolute path", in.Cwd)
 	}
 	// An absent list would keep every capability.
-	asked := specs.LinuxCapabilities{Bounding: rootCapabilities, Effective: rootCapabilities, Permitted: rootCapabilities}
-	if in.Capabilities != nil {
-		asked = *in.Capabilities
-	}
+	asked := cmp.Or(in.Capabilities, granting(rootCapabilities))
 	added := unique(slices.Concat(asked.Bounding, asked.Effective, asked.Permitted, asked.Inheritable, asked.Ambient))
 	added = slices.DeleteFunc(added, func(c string) bool {
 		return slices.Contains(rootCapabilities, c) || slices.Contains(otherDefaults, c)
 	})
 	if len(added) > 0 {
-		return nil, fmt.Errorf("an added capability is refused: %s\nhint: drop --cap-add or --privileged; the host can grant file and uid capabilities with insecure-keep-root",
+		return nil, fmt.Errorf("an added capability is refused: %s\n"+
+			"hint: drop --cap-add or --privileged; the host can grant file and uid capabilities with insecure-keep-root",
 			strings.Join(added, ", "))
 	}
 
@@ -50,10 +49,17 @@ func HardenProcess(in *specs.Process, p Policy) (*specs.Process, error) {
 	out.NoNewPrivileges = true
 	out.Capabilities = &specs.LinuxCapabilities{}
 	if p.KeepRoot && in.User.UID == 0 {
-		kept := slices.DeleteFunc(slices.Clone(rootCapabilities), func(c string) bool { return !slices.Contains(asked.Bounding, c) })
-		out.Capabilities = &specs.LinuxCapabilities{Bounding: kept, Effective: kept, Permitted: kept}
+		notAsked := func(c string) bool { return !slices.Contains(asked.Bounding, c) }
+		out.Capabilities = granting(slices.DeleteFunc(slices.Clone(rootCapabilities), notAsked))
 	}
 	return &out, nil
+}
+
+// granting returns the sets of a process that has caps. They share no memory.
+func granting(caps []string) *specs.LinuxCapabilities {
+	return &specs.LinuxCapabilities{
+		Bounding: slices.Clone(caps), Effective: slices.Clone(caps), Permitted: slices.Clone(caps),
+	}
 }
 
 // SetEnv returns env with a NAME=value entry in place of any other for NAME.

@@ -16,6 +16,7 @@ import (
 var checks = []func(*specs.Spec, Policy, Host) error{
 	checkShape,
 	checkHooks,
+	checkSeccomp,
 	checkPrivileged,
 	checkNamespaces,
 	checkNetDevices,

@@ -3,7 +3,9 @@ package spec
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
+	"strings"
 
 	"github.com/moby/profiles/seccomp"
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -18,7 +20,8 @@ var socketFamilies = []uint64{1, 2, 10, 16}
 // three takes as long as the rest of a start, and on 32-bit x86 socketcall
 // hides the family from the filter.
 func ownSeccomp() (*specs.LinuxSeccomp, error) {
-	profile, err := seccomp.GetDefaultProfile(&specs.Spec{Process: &specs.Process{Capabilities: &specs.LinuxCapabilities{}}})
+	unprivileged := &specs.Process{Capabilities: &specs.LinuxCapabilities{}}
+	profile, err := seccomp.GetDefaultProfile(&specs.Spec{Process: unprivileged})
 	if err != nil {
 		return nil, fmt.Errorf("build the seccomp profile: %w", err)
 	}
@@ -33,6 +36,41 @@ func ownSeccomp() (*specs.LinuxSeccomp, error) {
 		})
 	}
 	return profile, nil
+}
+
+// checkSeccomp holds a profile to the spec. It looks at every rule, since
+// reduceSeccomp drops some before libcontainer could object to them.
+func checkSeccomp(s *specs.Spec, _ Policy, _ Host) error {
+	profile := copyOf(s.Linux.Seccomp)
+	if profile.DefaultAction != "" {
+		if err := checkAction(profile.DefaultAction, profile.DefaultErrnoRet, "defaultErrnoRet"); err != nil {
+			return fmt.Errorf("the seccomp profile's defaultAction: %w", err)
+		}
+	}
+	for _, call := range profile.Syscalls {
+		if err := checkAction(call.Action, call.ErrnoRet, "errnoRet"); err != nil {
+			return fmt.Errorf("the seccomp rule for %s: %w", strings.Join(call.Names, ", "), err)
+		}
+	}
+	return nil
+}
+
+// checkAction checks an action, and the errno that the named field gives it.
+func checkAction(action specs.LinuxSeccompAction, errno *uint, field string) error {
+	switch action {
+	case specs.ActErrno, specs.ActTrace:
+		if errno != nil && *errno > math.MaxUint16 {
+			return fmt.Errorf("%s %d does not fit in a filter's 16 bits\nhint: give an errno, such as 1 for EPERM", field, *errno)
+		}
+	case specs.ActAllow, specs.ActLog, specs.ActNotify, specs.ActTrap,
+		specs.ActKill, specs.ActKillThread, specs.ActKillProcess:
+		if errno != nil {
+			return fmt.Errorf("%s takes no %s\nhint: remove that, or use %s", action, field, specs.ActErrno)
+		}
+	default:
+		return fmt.Errorf("%q is not an action\nhint: aisb-runtime features lists them", action)
+	}
+	return nil
 }
 
 // reduceSeccomp returns a profile that allows only what both theirs and ours do.
@@ -121,7 +159,8 @@ func withDefault(name string, rules []specs.LinuxSyscall, action specs.LinuxSecc
 		return rules, nil
 	}
 	rest := rules[0].Args[0]
-	if rest.Op = opposite(rest.Op); len(rules) > 1 || len(rules[0].Args) > 1 || rest.Op == "" {
+	rest.Op = opposite(rest.Op)
+	if len(rules) > 1 || len(rules[0].Args) > 1 || rest.Op == "" {
 		return nil, fmt.Errorf("the seccomp profile's conditions on %s cannot be combined with this runtime's profile\n"+
 			"hint: write the profile as a list of what is allowed, with defaultAction SCMP_ACT_ERRNO", name)
 	}

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/moby/profiles/seccomp"
@@ -90,6 +91,36 @@ func TestDockersProfileReducesToOurs(t *testing.T) {
 		args := [2]uint64{c.arg}
 		if allows(docker, c.name, args) != c.docker || allows(both, c.name, args) != c.both {
 			t.Errorf("%+v does not hold", c)
+		}
+	}
+}
+
+func TestActionsAreChecked(t *testing.T) {
+	for _, c := range []struct {
+		action specs.LinuxSeccompAction
+		errno  *uint
+		want   string
+	}{
+		{specs.ActAllow, nil, ""},
+		{specs.ActErrno, new(uint(38)), ""},
+		{specs.ActTrace, new(uint(65535)), ""},
+		{specs.ActAllow, new(uint(1)), "takes no"},
+		{specs.ActLog, new(uint(0)), "takes no"},
+		{specs.ActKillProcess, new(uint(1)), "takes no"},
+		{specs.ActErrno, new(uint(65536)), "does not fit"},
+		{"SCMP_ACT_DENY", nil, "not an action"},
+	} {
+		for _, profile := range []specs.LinuxSeccomp{
+			{DefaultAction: c.action, DefaultErrnoRet: c.errno},
+			// Our own profile denies mount, so the rule would not reach libcontainer.
+			{DefaultAction: specs.ActErrno, Syscalls: []specs.LinuxSyscall{
+				{Names: []string{"mount"}, Action: c.action, ErrnoRet: c.errno},
+			}},
+		} {
+			err := checkSeccomp(&specs.Spec{Linux: &specs.Linux{Seccomp: &profile}}, Policy{}, Host{})
+			if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
+				t.Errorf("%+v: got %v, want %q", profile, err, c.want)
+			}
 		}
 	}
 }
