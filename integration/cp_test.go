@@ -1,7 +1,9 @@
 package integration
 
 import (
+	"fmt"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
@@ -64,5 +66,23 @@ while True: ctypes.CDLL(None).renameat2(-100, b"x", -100, b"y", 2)`
 			}
 		}
 		u.Sh("ls " + outside).Prints("f\n")
+	})
+}
+
+func TestKilledCopyLeavesNoFile(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u.Sh("truncate -s 4G ~/huge; echo old >kept").OK()
+		id := detach(t, u)
+		for _, name := range []string{"kept", "new"} {
+			cp := u.Start("cp", u.Path("~/huge"), id+":"+name)
+			lab.Eventually(t, "the copy to be under way", func() bool {
+				var read, written int
+				_, err := fmt.Sscanf(u.Read(fmt.Sprintf("/proc/%d/io", cp.Pid())), "rchar: %d\nwchar: %d", &read, &written)
+				return err == nil && written > 1<<20
+			})
+			cp.Signal(syscall.SIGKILL)
+			cp.Wait().Exits(killed)
+			u.Sh("ls -A; cat kept").Prints("kept\nold\n")
+		}
 	})
 }

@@ -167,7 +167,7 @@ func TestInterruptedPull(t *testing.T) {
 	})))
 	p := u.Start(lab.SandboxArgs("true", "--image", ref)...)
 	<-halfway
-	lab.Eventually(t, "half a layer", func() bool { return u.Sh("ls ~/.local/share/aisb/images/partial/*/bin/busybox").Status == 0 })
+	lab.Eventually(t, "half a layer", func() bool { return u.Sh("ls ~/.local/share/aisb/images/partial/*/bin").Status == 0 })
 	p.Signal(syscall.SIGKILL)
 	p.Wait()
 	u.Run("image", "ls", "--json").Prints("[]\n")

@@ -2,8 +2,6 @@ package safefs
 
 import (
 	"archive/tar"
-	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +10,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // Unpack writes a tar stream into root, as the calling thread's user. It drops
@@ -25,7 +25,9 @@ func Unpack(r io.Reader, root *os.Root, take func(name string) bool, last func()
 		h, err := u.in.Next()
 		if errors.Is(err, io.EOF) {
 			if u.isLayer {
-				return cmp.Or(last(), u.finishDirs())
+				if err := last(); err != nil {
+					return err
+				}
 			}
 			return u.finishDirs()
 		}
@@ -33,7 +35,8 @@ func Unpack(r io.Reader, root *os.Root, take func(name string) bool, last func()
 			return err
 		}
 		done := h.Typeflag == tar.TypeXGlobalHeader
-		if h.Name, err = local(h.Name); err == nil && !done {
+		h.Name, err = local(h.Name)
+		if err == nil && !done {
 			err = root.MkdirAll(path.Dir(h.Name), 0o755)
 		}
 		if err == nil && !done && (!u.isLayer || !take(h.Name)) {
@@ -72,53 +75,34 @@ func (u *unpacker) entry(h *tar.Header) error {
 			return nil
 		}
 		u.dirs = append(u.dirs, h)
-		return u.root.Mkdir(h.Name, 0o700)
+		// Close to its final mode, in case we are killed before it gets that.
+		return u.root.Mkdir(h.Name, fs.FileMode(h.Mode).Perm()&^0o022|0o700)
 	case tar.TypeSymlink:
-		return u.place(h.Name, func(name string) error { return u.root.Symlink(h.Linkname, name) })
+		return place(u.root, h.Name, func(name string) error { return u.root.Symlink(h.Linkname, name) })
 	case tar.TypeLink:
 		target, err := local(h.Linkname)
 		if err != nil {
 			return err
 		}
-		return u.place(h.Name, func(name string) error { return u.root.Link(target, name) })
+		return place(u.root, h.Name, func(name string) error { return u.root.Link(target, name) })
 	case tar.TypeReg, tar.TypeGNUSparse:
-		return u.place(h.Name, func(name string) error { return u.file(name, h) })
+		return Replace(u.root, h.Name, func(f *os.File) error { return u.fill(f, h) })
 	}
 	return nil
 }
 
-// place has create make a file. One that is there already is replaced whole or
-// not at all, and is never written through.
-func (u *unpacker) place(name string, create func(name string) error) error {
-	if err := create(name); !errors.Is(err, fs.ErrExist) {
+func (u *unpacker) fill(f *os.File, h *tar.Header) error {
+	if _, err := io.Copy(f, u.in); err != nil {
 		return err
 	}
-	beside := path.Join(path.Dir(name), ".aisb-"+rand.Text())
-	err := create(beside)
-	if err == nil {
-		err = u.root.Rename(beside, name)
+	if err := f.Chmod(fs.FileMode(h.Mode).Perm()); err != nil {
+		return err
 	}
-	if err != nil {
-		_ = u.root.Remove(beside) // it may never have been made
-		return fmt.Errorf("replace %s: %w", name, errors.Unwrap(err))
-	}
-	return nil
-}
-
-func (u *unpacker) file(name string, h *tar.Header) error {
-	f, err := u.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	modified, err := unix.TimeToTimespec(h.ModTime)
 	if err != nil {
 		return err
 	}
-	if _, err = io.Copy(f, u.in); err != nil {
-		_ = u.root.Remove(name) // half a file is worse than none
-		f.Close()
-		return fmt.Errorf("write %s: %w", h.Name, err)
-	}
-	if err := errors.Join(f.Chmod(fs.FileMode(h.Mode).Perm()), f.Close()); err != nil {
-		return err
-	}
-	return u.root.Chtimes(name, h.ModTime, h.ModTime)
+	return os.NewSyscallError("utimensat", unix.UtimesNano(procPath(f), []unix.Timespec{modified, modified}))
 }
 
 func (u *unpacker) finishDirs() (err error) {
