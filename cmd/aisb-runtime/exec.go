@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -15,8 +14,10 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/timer"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -76,39 +77,44 @@ func (f *execFlags) run(c *container.Container, command []string) error {
 	if err != nil {
 		return err
 	}
-	timeout, err := f.limit()
-	if err != nil {
-		return err
+	var clock *timer.Timer
+	var timeout spec.Duration
+	if f.timeout != "" {
+		if timeout, err = spec.ParseDuration(f.timeout); err != nil {
+			return fmt.Errorf("--timeout: %w", err)
+		}
+		if clock, err = timer.Start(time.Duration(timeout), io.PidfdSocket); err != nil {
+			return err
+		}
+		io.Pidfd = clock.Socket
 	}
 	process, err := c.Exec(asked, io, f.subCgroups())
 	if err != nil || io.Detach {
 		return err
 	}
-	timedOut := process.Limit(timeout)
-	status, err := process.Wait()
-	late := timedOut()
-	if err = cmp.Or(err, process.Flush()); err != nil {
+	status, expired, err := awaitExec(process, clock)
+	if err != nil {
 		return err
 	}
-	if late {
-		logrus.Infof("the timeout of %s ended the command", timeout)
+	if expired {
+		logrus.Infof("the timeout of %s ended the command", time.Duration(timeout))
 		status = store.StatusTimedOut
 	}
 	return exitStatus(status)
 }
 
-func (f *execFlags) limit() (time.Duration, error) {
-	if f.timeout == "" {
-		return math.MaxInt64, nil
+// awaitExec waits for a process, its timer, which may be nil, and its output.
+func awaitExec(process *container.Process, clock *timer.Timer) (status int, expired bool, err error) {
+	var timing errgroup.Group
+	if clock != nil {
+		timing.Go(func() (err error) {
+			expired, err = clock.Wait(process.Pid)
+			return err
+		})
 	}
-	if f.io.Detach {
-		return 0, errors.New("--timeout needs a caller that waits\nhint: drop --detach")
-	}
-	timeout, err := spec.ParseDuration(f.timeout)
-	if err != nil {
-		return 0, fmt.Errorf("--timeout: %w", err)
-	}
-	return time.Duration(timeout), nil
+	status, err = process.Wait()
+	err = errors.Join(err, timing.Wait(), process.Flush())
+	return status, expired, err
 }
 
 // process returns what was asked for: a file, or the flags over the container's own.

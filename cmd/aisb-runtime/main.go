@@ -17,6 +17,7 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/monitor"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/timer"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/guard"
 	"github.com/aisb-runtime/aisb-runtime/internal/tools/probe"
 )
@@ -56,9 +57,8 @@ func dispatch(args []string) (status int, err error) {
 		return pid1.Init(args[1])
 	case len(args) == 2 && args[0] == pid1.VerbEnter:
 		return pid1.Enter(args[1])
-	case len(args) == 1 && args[0] == pid1.VerbIdle:
-		pid1.Idle()
-		return 0, nil
+	case len(args) == 1 && args[0] == timer.Verb:
+		return timer.Run()
 	case len(args) == 1 && args[0] == guard.Verb:
 		return statusOf(guard.Cover())
 	case len(args) == 2 && args[0] == monitor.Verb:

@@ -44,7 +44,7 @@ func sandboxCommand(g *globals) *cobra.Command {
 			flags.implyAgent(command)
 		}
 		if *detach && len(command) == 0 {
-			command = []string{pid1.Path, pid1.VerbIdle}
+			command = pid1.Idle()
 		}
 		r, err := g.sandboxRequest(workspace.Request{ID: cmp.Or(*name, randomID()), Named: *name != "", Command: command}, flags)
 		if err != nil {

@@ -23,6 +23,8 @@ type Process struct {
 	inner *libcontainer.Process
 	// container is set for a container's first process.
 	container *Container
+	// deliver is set for an exec in a sandbox.
+	deliver pid1.Deliver
 
 	// These are set in the foreground.
 	streams *stdio.Streams

@@ -28,7 +28,9 @@ type IO struct {
 	Detach bool
 	// ConsoleSocket and PidfdSocket are sent the process's terminal and pidfd.
 	ConsoleSocket, PidfdSocket string
-	PidFile                    string
+	// Pidfd, if set, is an open socket in place of PidfdSocket.
+	Pidfd   *os.File
+	PidFile string
 	// Files become descriptors 3 and up.
 	Files []*os.File
 }
@@ -124,9 +126,19 @@ func (c *Container) spawn(process *specs.Process, io IO, cgroups map[string]stri
 		}
 		extra = append(slices.Clip(extra), theirs...)
 	}
+	refused := c.forksRefused()
 	err = c.inner.Start(p.inner)
 	for _, f := range append(extra, p.inner.ConsoleSocket, p.inner.PidfdSocket) {
 		f.Close()
+	}
+	// If the step inside died for another reason, it says so itself.
+	died := err != nil || p.deliver != nil && !p.deliver()
+	if died && c.forksRefused() > refused {
+		if p.streams != nil {
+			p.streams.Discard()
+		}
+		p.abort()
+		return nil, errProcessLimit
 	}
 	if err != nil {
 		return nil, err
@@ -182,7 +194,8 @@ func (c *Container) throughInit(p *Process, process *specs.Process, extra []*os.
 		if err != nil {
 			return nil, nil, err
 		}
-		return launch.Exec(pid)
+		process, extra, p.deliver, err = launch.Exec(pid)
+		return process, extra, err
 	}
 	if launch.Detach = detach; c.Records() {
 		if launch.Exit, err = os.OpenFile(scratch.ExitFile(c.state.RunDir), os.O_WRONLY|os.O_CREATE, 0o600); err != nil {
@@ -199,8 +212,11 @@ func (c *Container) throughInit(p *Process, process *specs.Process, extra []*os.
 
 func (p *Process) connect(io IO) (err error) {
 	inner := p.inner
-	if inner.PidfdSocket, err = dial(io.PidfdSocket); err != nil {
-		return err
+	inner.PidfdSocket = io.Pidfd
+	if io.Pidfd == nil {
+		if inner.PidfdSocket, err = dial(io.PidfdSocket); err != nil {
+			return err
+		}
 	}
 	switch s := p.streams; {
 	case s != nil && s.Console != nil:

@@ -18,6 +18,10 @@ import (
 	"golang.org/x/term"
 )
 
+// linger is how long output may still arrive once a process has ended, as it does
+// from the tee in "exec > >(tee log)". Docker waits as long.
+const linger = 2 * time.Second
+
 // Streams relays one process's input and output.
 type Streams struct {
 	// Stdin, Stdout and Stderr are the process's ends of its pipes. With a
@@ -31,10 +35,19 @@ type Streams struct {
 	copyOf   Copies
 	input    *os.File
 	console  *os.File
+	received func() (*os.File, error)
 	terminal *os.File
 	saved    *term.State
-	outputs  []*os.File
-	copying  errgroup.Group
+	// waiting are the outputs that are not being copied yet, and sources are what the others are read from.
+	waiting []output
+	sources []*os.File
+	copying errgroup.Group
+}
+
+// output is one stream that leaves the process.
+type output struct {
+	from *os.File
+	to   io.Writer
 }
 
 // Interactive reports whether the caller sits at a terminal.
@@ -61,7 +74,8 @@ func Pipes(uid int, copyOf Copies) (_ *Streams, err error) {
 		return nil, err
 	}
 	// One pipe keeps the order of two streams that go to one place.
-	if s.Stderr = s.Stdout; copyOf != nil || !sameFile(os.Stdout, os.Stderr) {
+	s.Stderr = s.Stdout
+	if copyOf != nil || !sameFile(os.Stdout, os.Stderr) {
 		s.Stderr, err = s.output(os.Stderr, uid)
 	}
 	return s, err
@@ -69,7 +83,8 @@ func Pipes(uid int, copyOf Copies) (_ *Streams, err error) {
 
 // Pipe makes a pipe that uid owns, or /dev/stdout would not open for it.
 func Pipe(uid int) (r, w *os.File, err error) {
-	if r, w, err = os.Pipe(); err == nil && os.Geteuid() == 0 {
+	r, w, err = os.Pipe()
+	if err == nil && os.Geteuid() == 0 {
 		err = r.Chown(uid, -1)
 	}
 	return r, w, err
@@ -84,16 +99,27 @@ func sameFile(a, b *os.File) bool {
 // output returns the writing end of a pipe that is copied to dst.
 func (s *Streams) output(dst *os.File, uid int) (*os.File, error) {
 	r, w, err := Pipe(uid)
-	if err == nil && s.copyOf != nil {
-		s.copyOut(io.MultiWriter(s.copyOf(filepath.Base(dst.Name())), dst), r)
-	} else if err == nil {
-		s.copyOut(dst, r)
+	if err != nil {
+		return nil, err
 	}
-	return w, err
+	o := output{from: r, to: dst}
+	if s.copyOf != nil {
+		o.to = io.MultiWriter(s.copyOf(filepath.Base(dst.Name())), dst)
+	}
+	s.waiting = append(s.waiting, o)
+	return w, nil
 }
 
-func (s *Streams) copyOut(dst io.Writer, src *os.File) {
-	s.outputs = append(s.outputs, src)
+func (s *Streams) copyWaiting() {
+	for _, o := range s.waiting {
+		s.copyOut(o)
+	}
+	s.waiting = nil
+}
+
+func (s *Streams) copyOut(o output) {
+	src, dst := o.from, o.to
+	s.sources = append(s.sources, src)
 	s.copying.Go(func() error {
 		// Closing passes a broken pipe on to the process.
 		defer src.Close()
@@ -133,6 +159,7 @@ func drain(dst io.Writer, src *os.File) error {
 // Attach begins to relay, once the process has its ends.
 func (s *Streams) Attach() error {
 	s.closeTheirs()
+	s.copyWaiting()
 	if s.console != nil {
 		return s.attachTerminal()
 	}
@@ -149,13 +176,22 @@ func (s *Streams) closeTheirs() {
 	}
 }
 
+// Discard drops what a process has written that was never attached.
+func (s *Streams) Discard() {
+	for _, o := range s.waiting {
+		o.from.Close()
+	}
+	s.waiting = nil
+}
+
 // Close copies the last output of a process that has ended, and restores the
 // caller's terminal. It fails if output could not be written.
 func (s *Streams) Close() error {
 	defer s.restore()
 	s.closeTheirs()
-	for _, f := range s.outputs {
-		_ = f.SetReadDeadline(time.Now()) // it may be closed already
+	s.copyWaiting()
+	for _, f := range s.sources {
+		_ = f.SetReadDeadline(time.Now().Add(linger)) // it may be closed already
 	}
 	return s.copying.Wait()
 }

@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 
 	"github.com/opencontainers/runc/libcontainer/utils"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 )
 
 // Terminal returns streams for a process that gets a terminal. With
@@ -19,6 +22,9 @@ func Terminal(uid int, splitStderr bool, copyOf Copies) (_ *Streams, err error) 
 	if s.console, s.Console, err = utils.NewSockPair("console"); err != nil {
 		return nil, err
 	}
+	// The terminal comes while libcontainer is still starting the process, which is the time to set its modes.
+	s.received = sync.OnceValues(s.receiveTerminal)
+	go func() { _, _ = s.received() }() // Attach gets the result
 	if splitStderr && !term.IsTerminal(unix.Stderr) {
 		s.Stderr, err = s.output(os.Stderr, uid)
 	}
@@ -36,12 +42,11 @@ func Size() *specs.Box {
 }
 
 func (s *Streams) attachTerminal() (err error) {
-	defer s.console.Close()
-	if s.terminal, err = receive(s.console); err != nil {
+	if s.terminal, err = s.received(); err != nil {
 		return fmt.Errorf("receive the container's terminal: %w", err)
 	}
 	s.Resume()
-	s.copyOut(os.Stdout, s.terminal)
+	s.copyOut(output{from: s.terminal, to: os.Stdout})
 	fromTerminal := term.IsTerminal(unix.Stdin)
 	go func() {
 		const endOfFile = 4
@@ -55,25 +60,32 @@ func (s *Streams) attachTerminal() (err error) {
 	return nil
 }
 
-func receive(socket *os.File) (*os.File, error) {
-	name, control := make([]byte, unix.PathMax), make([]byte, unix.CmsgSpace(4))
-	_, n, _, _, err := unix.Recvmsg(int(socket.Fd()), name, control, unix.MSG_CMSG_CLOEXEC)
-	if err != nil {
-		return nil, err
-	}
-	messages, err := unix.ParseSocketControlMessage(control[:n])
-	if err != nil || len(messages) != 1 {
-		return nil, errors.Join(errors.New("no descriptor came"), err)
-	}
-	fds, err := unix.ParseUnixRights(&messages[0])
+func (s *Streams) receiveTerminal() (*os.File, error) {
+	defer s.console.Close()
+	fd, _, err := files.Receive(s.console)
 	if err != nil {
 		return nil, err
 	}
 	// Not blocking, so that Close can interrupt a read.
-	if err := unix.SetNonblock(fds[0], true); err != nil {
+	err = unix.SetNonblock(fd, true)
+	if err == nil && !term.IsTerminal(unix.Stdout) {
+		// As under runc, a pipe or a file gets no carriage returns.
+		err = changeModes(fd, func(modes *unix.Termios) { modes.Oflag &^= unix.ONLCR })
+	}
+	if err != nil {
+		unix.Close(fd)
 		return nil, err
 	}
-	return os.NewFile(uintptr(fds[0]), "terminal"), nil
+	return os.NewFile(uintptr(fd), "terminal"), nil
+}
+
+func changeModes(fd int, change func(*unix.Termios)) error {
+	modes, err := unix.IoctlGetTermios(fd, unix.TCGETS)
+	if err != nil {
+		return err
+	}
+	change(modes)
+	return unix.IoctlSetTermios(fd, unix.TCSETS, modes)
 }
 
 // HasTerminal reports whether the process has a terminal of its own.
@@ -88,10 +100,15 @@ func (s *Streams) Resume() {
 	if state, err := term.MakeRaw(unix.Stdin); err == nil && s.saved == nil {
 		s.saved = state
 	}
+	if !term.IsTerminal(unix.Stdout) {
+		// Whoever reads our output may print to this terminal, and needs it to end lines.
+		_ = changeModes(unix.Stdin, func(modes *unix.Termios) { modes.Oflag |= unix.OPOST })
+	}
 	if size := Size(); size != nil {
 		if raw, err := s.terminal.SyscallConn(); err == nil {
 			_ = raw.Control(func(fd uintptr) {
-				_ = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &unix.Winsize{Row: uint16(size.Height), Col: uint16(size.Width)})
+				window := unix.Winsize{Row: uint16(size.Height), Col: uint16(size.Width)}
+				_ = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &window)
 			})
 		}
 	}

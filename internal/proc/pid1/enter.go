@@ -45,6 +45,9 @@ func enterNested(configFD string, parent *os.File) (status int, err error) {
 	if err != nil {
 		return StatusFailed, nil //nolint:nilerr // PID 1 has failed, and says why
 	}
+	if c.isIdle() {
+		return 0, nil // PID 1 holds the namespace by now
+	}
 	config, _ := strconv.Atoi(configFD) // PID 1 has read it
 	for _, fd := range []int{config, c.Caller, c.Exit} {
 		if fd != 0 {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"os/signal"
 	"syscall"
 	"time"
 
@@ -62,11 +61,4 @@ func AwaitLaunch(init io.Reader) (status int, err error) {
 		return 0, nil //nolint:nilerr // it closed without a word
 	}
 	return f.Status, errors.New(f.Message)
-}
-
-// Idle waits to be told to end.
-func Idle() {
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, unix.SIGHUP, unix.SIGINT, unix.SIGTERM)
-	<-signals
 }

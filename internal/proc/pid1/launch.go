@@ -12,12 +12,16 @@
 package pid1
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strconv"
 	"time"
 
+	"github.com/opencontainers/runc/libcontainer/utils"
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
@@ -31,9 +35,11 @@ const Path = "/run/aisb/init"
 const (
 	VerbInit  = "pid1"
 	VerbEnter = "enter"
-	// VerbIdle is the command of a detached sandbox that was given none.
-	VerbIdle = "idle"
 )
+
+// Idle returns the command of a detached sandbox that was given none. Nothing is
+// run for it: PID 1 itself waits, which "kill -9 -1" inside does not reach.
+func Idle() []string { return []string{Path, "idle"} }
 
 // What PID 1 writes to its caller.
 const (
@@ -65,6 +71,8 @@ type command struct {
 	Detach               bool
 }
 
+func (c command) isIdle() bool { return slices.Equal(c.Process.Args, Idle()) }
+
 // Launch says how to start a command in a sandbox.
 type Launch struct {
 	Process *specs.Process
@@ -82,47 +90,83 @@ type Launch struct {
 // for l to run under our PID 1. When the other end of caller closes, so does
 // the sandbox.
 func (l Launch) Init(caller *os.File) (*specs.Process, []*os.File, error) {
-	p, extra, err := l.wrap(VerbInit, caller)
-	if err == nil {
-		// SETFCAP to map uid 0 into the nested namespace; SETPCAP to drop both.
-		caps := []string{"CAP_SETFCAP", "CAP_SETPCAP"}
-		p.Capabilities = &specs.LinuxCapabilities{Bounding: caps, Effective: caps, Permitted: caps}
-		p.Env = append(p.Env, confine.Nesting, confine.Forgoing)
+	c, extra := l.command(caller)
+	config, err := reexec.Pack(c)
+	if err != nil {
+		return nil, nil, err
 	}
-	return p, extra, err
+	p := l.step(VerbInit, extra.add(config))
+	// SETFCAP to map uid 0 into the nested namespace; SETPCAP to drop both.
+	caps := []string{"CAP_SETFCAP", "CAP_SETPCAP"}
+	p.Capabilities = &specs.LinuxCapabilities{Bounding: caps, Effective: caps, Permitted: caps}
+	p.Env = append(p.Env, confine.Nesting, confine.Forgoing)
+	return p, extra, nil
 }
+
+// Deliver gives a started enter step its command, and reports whether the step
+// lived to read it. The caller must have closed the step's descriptors.
+type Deliver func() bool
 
 // Exec is Init for a further command beside the PID 1 that has pid on the host.
-func (l Launch) Exec(pid int) (*specs.Process, []*os.File, error) {
+func (l Launch) Exec(pid int) (*specs.Process, []*os.File, Deliver, error) {
+	c, extra := l.command(nil)
+	message, err := json.Marshal(c)
+	if err != nil {
+		return nil, nil, nil, err
+	}
 	userns, err := openUserns(pid)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
-	p, extra, err := l.wrap(VerbEnter, nil)
+	ours, theirs, err := utils.NewSockPair("command")
 	if err != nil {
-		return nil, nil, err
+		userns.Close()
+		return nil, nil, nil, err
 	}
-	p.Env = append(p.Env, confine.Joining(reexec.FirstFile+len(extra)))
-	return p, append(extra, userns), nil
+	p := l.step(VerbEnter, extra.add(theirs))
+	p.Env = append(p.Env, confine.Joining(extra.add(userns)))
+	return p, extra, func() bool { return deliver(ours, message) }, nil
 }
 
-func (l Launch) wrap(verb string, caller *os.File) (*specs.Process, []*os.File, error) {
-	extra := slices.Clone(l.Files)
-	pass := func(f *os.File) int {
-		if f == nil {
-			return 0
-		}
-		extra = append(extra, f)
-		return reexec.FirstFile + len(extra) - 1
+// deliver relies on the kernel to reset a socket whose peer closes with data unread.
+func deliver(socket *os.File, message []byte) bool {
+	defer socket.Close()
+	if _, err := socket.Write(message); err != nil {
+		return false
 	}
-	config, err := reexec.Pack(command{l.Process, pass(l.Stderr), pass(caller), pass(l.Exit), l.Detach})
-	if err != nil {
-		return nil, nil, err
+	_, err := socket.Read(make([]byte, 1))
+	return errors.Is(err, io.EOF)
+}
+
+// descriptors are what a step inherits beyond its standard streams.
+type descriptors []*os.File
+
+// add returns the number that f will have, or 0 if f is nil.
+func (d *descriptors) add(f *os.File) int {
+	if f == nil {
+		return 0
 	}
+	*d = append(*d, f)
+	return reexec.FirstFile + len(*d) - 1
+}
+
+func (l Launch) command(caller *os.File) (command, descriptors) {
+	extra := descriptors(slices.Clone(l.Files))
+	c := command{Process: l.Process, Detach: l.Detach}
+	c.Stderr = extra.add(l.Stderr)
+	c.Caller = extra.add(caller)
+	c.Exit = extra.add(l.Exit)
+	return c, extra
+}
+
+// step returns the process for one of our steps, which reads its command from configFD.
+func (l Launch) step(verb string, configFD int) *specs.Process {
 	p := *l.Process
-	p.Args, p.Env = []string{Path, verb, strconv.Itoa(pass(config))}, []string{oneCPU, "HOME=/"}
-	p.User, p.Capabilities = specs.User{Umask: p.User.Umask}, &specs.LinuxCapabilities{}
-	return &p, extra, nil
+	p.Args = []string{Path, verb, strconv.Itoa(configFD)}
+	p.Env = []string{oneCPU, "HOME=/"}
+	p.User = specs.User{Umask: p.User.Umask}
+	p.Capabilities = &specs.LinuxCapabilities{}
+	return &p
 }
 
 // Workspace returns a path to the workspace as the sandbox with that PID 1 sees

@@ -42,8 +42,13 @@ func Init(configFD string) (status int, err error) {
 		return StatusFailed, err
 	}
 	err = release(pid, nested, c)
-	if c.tell(StatusFailed, err); err != nil {
+	if err != nil {
+		c.tell(StatusFailed, err)
 		return StatusFailed, err
+	}
+	idle := c.isIdle()
+	if idle {
+		_, _ = unix.Wait4(pid, nil, 0, nil) // it only made the namespace
 	}
 	caller, callerGone := os.NewFile(uintptr(c.Caller), "caller"), make(chan struct{})
 	if c.Detach {
@@ -61,10 +66,15 @@ func Init(configFD string) (status int, err error) {
 		case <-callerGone:
 			return 128 + int(unix.SIGHUP), nil
 		case sig := <-signals:
-			forward(pid, sig.(unix.Signal))
+			switch {
+			case !idle:
+				forward(pid, sig.(unix.Signal))
+			case sig == unix.SIGHUP || sig == unix.SIGINT || sig == unix.SIGQUIT || sig == unix.SIGTERM:
+				return c.leave(0), nil
+			}
 		case <-exits:
 			switch state := reap(pid); {
-			case state == nil:
+			case state == nil || idle: // when idle, the pid may be another's by now
 			case !state.Stopped():
 				return c.leave(*state), nil
 			case c.Process.Terminal && state.StopSignal() == unix.SIGTSTP:

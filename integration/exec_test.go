@@ -1,0 +1,121 @@
+package integration
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/aisb-runtime/aisb-runtime/integration/lab"
+)
+
+func TestExecWaitsForLateOutput(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		id := detach(t, u, "--temp")
+		// The reader writes only once the command is gone.
+		const late = `exec > >(text=$(cat); while kill -0 $$ 2>/dev/null; do :; done; sleep 0.1; echo "$text"); echo passed`
+		u.Run("exec", id, "bash", "-c", late).OK().Prints("passed\n")
+		// A process that stays, and keeps the output open, does not hold exec for ever.
+		u.Run("exec", id, "sh", "-c", "sleep 600 & echo left").OK().Prints("left\n")
+	})
+}
+
+func TestExecTimeoutNeedsNoClient(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		id := detach(t, u, "--temp")
+		awaitNone := func(command string) {
+			t.Helper()
+			lab.Eventually(t, command+" to end", func() bool { return len(lab.Running(t, command)) == 0 })
+		}
+		for _, sig := range []syscall.Signal{syscall.SIGKILL, syscall.SIGSTOP} {
+			client := u.Start("exec", "--timeout", "2", id, "sh", "-c", "sleep $((600+1)) & echo ready; wait")
+			client.Await("ready")
+			client.Signal(sig)
+			awaitNone("aisb-runtime timer")
+			awaitNone("sleep 601")
+			if sig == syscall.SIGSTOP {
+				client.Signal(syscall.SIGCONT)
+				client.Wait().Exits(timedOut)
+			}
+		}
+		detached := u.Start("exec", "--detach", "--timeout", "0.5", id, "sleep", "602")
+		detached.Wait().OK() // its output ends when the command does
+
+		// Without its timer, a command does not run on.
+		client := u.Start("exec", "--timeout", "1h", id, "sh", "-c", idle)
+		client.Await("ready")
+		lab.Check(t, syscall.Kill(lab.Running(t, "aisb-runtime timer")[0], syscall.SIGKILL))
+		client.Wait().Exits(execError).Says("the process that timed it has died")
+		awaitNone("sleep 600")
+
+		u.Run("exec", "--timeout", "1h", "--cwd", "/missing", id, "true").Exits(execError)
+		awaitNone("aisb-runtime timer")
+	})
+}
+
+func TestExecTimeoutStillSendsThePidfd(t *testing.T) {
+	u := lab.AsRoot(t)
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: u.Path("socket")})
+	lab.Check(t, err)
+	defer listener.Close()
+	u.Run("exec", "--timeout", "1h", "--pidfd-socket", "socket", detach(t, u, "--temp"), "true").OK()
+	conn, err := listener.AcceptUnix()
+	lab.Check(t, err)
+	defer conn.Close()
+	name, control := make([]byte, 16), make([]byte, syscall.CmsgSpace(4))
+	n, controlLen, _, _, err := conn.ReadMsgUnix(name, control)
+	lab.Check(t, err)
+	if string(name[:n]) != "setns" || controlLen == 0 {
+		t.Errorf("got %q with %d bytes of descriptors", name[:n], controlLen)
+	}
+}
+
+func TestExecAtTheProcessLimit(t *testing.T) {
+	u := lab.AsRoot(t)
+	running(t, u, "bundle")
+	for _, id := range []string{detach(t, u, "--temp"), "bundle"} {
+		cgroups := u.Read(fmt.Sprintf("/proc/%d/cgroup", stateOf(u, id).Pid))
+		_, rest, _ := strings.Cut(cgroups, ":pids:")
+		dir := "/sys/fs/cgroup/pids"
+		if rest == "" {
+			dir, rest = "/sys/fs/cgroup", strings.TrimPrefix(cgroups, "0::")
+		}
+		dir += strings.Fields(rest)[0]
+		// Each step of a start needs more threads, so each is the first to fail at some limit.
+		var ran, refused int
+		for free := 0; ran < 3; free++ {
+			var current int
+			_, err := fmt.Sscan(u.Read(dir+"/pids.current"), &current)
+			lab.Check(t, err)
+			lab.Check(t, os.WriteFile(dir+"/pids.max", fmt.Append(nil, current+free), 0))
+			for _, flags := range [][]string{{"exec"}, {"exec", "--tty"}} {
+				r := u.Run(append(flags, id, "echo", "ran")...)
+				if r.Status == 0 {
+					ran++
+					r.Prints("ran\n")
+					continue
+				}
+				refused++
+				oneError(t, r.Exits(execError).Says("process limit", "--pids"))
+			}
+		}
+		if refused == 0 {
+			t.Errorf("%s never met its limit", id)
+		}
+	}
+}
+
+func TestKillingEverythingSparesAWaitingSandbox(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		id := detach(t, u, "--temp")
+		bystander := u.Start("exec", id, "sh", "-c", "trap '' TERM; "+idle)
+		bystander.Await("ready")
+		u.Run("exec", id, "bash", "-c", "echo work >answer; kill -TERM -1; kill -9 -1").OK()
+		bystander.Wait().Exits(killed)
+		u.Run("exec", id, "cat", "answer").OK().Prints("work\n")
+		u.Run("kill", id).OK()
+		awaitStop(t, u, id)
+	})
+}

@@ -1,0 +1,105 @@
+package timer
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// grace is how long processes have between SIGTERM and SIGKILL.
+	grace = 2 * time.Second
+	// patience bounds the wait for SIGKILL, which the freezer of a paused container holds back.
+	patience = 10 * time.Second
+)
+
+// terminate ends a command and what it started. libcontainer has made it the leader of a session.
+func terminate(pid int) {
+	family := sessions{pid: true}
+	family.signal(unix.SIGTERM)
+	family.signalUntilGone(0, grace)
+	family.signalUntilGone(unix.SIGKILL, patience)
+}
+
+// sessions is a set of sessions, which grows by those that their members start.
+type sessions map[int]bool
+
+func (s sessions) signalUntilGone(sig unix.Signal, limit time.Duration) {
+	deadline := time.Now().Add(limit)
+	for s.signal(sig) && time.Now().Before(deadline) {
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+// signal signals each live member, and reports whether there is one.
+func (s sessions) signal(sig unix.Signal) (found bool) {
+	for _, pid := range s.members(liveProcesses()) {
+		if unix.Kill(pid, sig) == nil {
+			found = true
+		}
+	}
+	return found
+}
+
+// members adds the sessions that members have started, and returns the pids in them all.
+func (s sessions) members(processes map[int]process) (pids []int) {
+	for known := 0; known != len(s); {
+		known = len(s)
+		for _, p := range processes {
+			if parent, alive := processes[p.parent]; alive && s[parent.session] {
+				s[p.session] = true
+			}
+		}
+	}
+	for pid, p := range processes {
+		if s[p.session] {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+type process struct{ parent, session int }
+
+// liveProcesses returns the host's processes, by pid.
+func liveProcesses() map[int]process {
+	processes := map[int]process{}
+	entries, _ := os.ReadDir("/proc") // the runtime has not come this far without /proc
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat") // it may have just exited
+		afterName := stat[bytes.LastIndexByte(stat, ')')+1:]
+		var (
+			p     process
+			state string
+			group int
+		)
+		if _, err := fmt.Sscan(string(afterName), &state, &p.parent, &group, &p.session); err == nil && state != "Z" {
+			processes[pid] = p
+		}
+	}
+	return processes
+}
+
+// pidOf returns the pid that a pidfd's process has in our namespace.
+func pidOf(pidfd *os.File) (pid int, err error) {
+	info, err := os.ReadFile(fmt.Sprintf("/proc/self/fdinfo/%d", pidfd.Fd()))
+	if err != nil {
+		return 0, err
+	}
+	_, rest, _ := bytes.Cut(info, []byte("\nPid:"))
+	if _, err := fmt.Sscan(string(rest), &pid); err != nil {
+		return 0, fmt.Errorf("read the pid of a pidfd: %w", err)
+	}
+	if pid <= 0 {
+		return 0, unix.ESRCH
+	}
+	return pid, nil
+}

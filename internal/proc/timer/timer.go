@@ -1,0 +1,132 @@
+// Package timer is the process that enforces the timeout of one exec, whatever
+// becomes of the client that asked for it.
+//
+// It learns of the command from the command itself, which libcontainer has send
+// its pidfd before it runs. So there is no moment at which it runs untimed.
+package timer
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"time"
+
+	"github.com/opencontainers/runc/libcontainer/utils"
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+)
+
+// Verb is the first argument of a timer.
+const Verb = "timer"
+
+// statusExpired is how a timer exits after it has ended its command.
+const statusExpired = 124
+
+// The files that a timer is passed.
+const (
+	fileSocket = iota
+	fileForward
+)
+
+// Timer is a client's handle on a timer.
+type Timer struct {
+	// Socket is where the command must send its pidfd.
+	Socket  *os.File
+	process *reexec.Process
+}
+
+// Start starts a timer for a command that is yet to be started. A process has
+// only one pidfd socket, so the timer passes the pidfd on to forward, if that is a path.
+func Start(timeout time.Duration, forward string) (*Timer, error) {
+	next, err := dial(forward)
+	if err != nil {
+		return nil, err
+	}
+	defer next.Close()
+	timers, commands, err := utils.NewSockPair("pidfd")
+	if err != nil {
+		return nil, err
+	}
+	defer timers.Close()
+	process, err := reexec.Start(&exec.Cmd{Args: []string{Verb}, Env: []string{"GOMAXPROCS=1"}})
+	if err == nil {
+		err = reexec.Tell(process, timeout, []*os.File{fileSocket: timers, fileForward: next}...)
+	}
+	if err != nil {
+		commands.Close()
+		return nil, err
+	}
+	return &Timer{Socket: commands, process: process}, nil
+}
+
+func dial(path string) (*os.File, error) {
+	if path == "" {
+		return nil, nil
+	}
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: path})
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	return conn.File()
+}
+
+// Wait waits until the command with that pid has ended, and reports whether the
+// timer ended it. If the timer dies, Wait ends the command in its place.
+func (t *Timer) Wait(pid int) (expired bool, err error) {
+	err = t.process.Wait()
+	if err == nil {
+		return false, nil
+	}
+	if t.process.ProcessState.ExitCode() == statusExpired {
+		return true, nil
+	}
+	terminate(pid)
+	return false, fmt.Errorf("the command was ended, because the process that timed it has died: %w", err)
+}
+
+// Run is the timer. It returns its exit status.
+func Run() (status int, err error) {
+	reexec.Rename()
+	timeout, passed, err := reexec.Begin[time.Duration]()
+	if err != nil {
+		return 1, err
+	}
+	fd, name, err := files.Receive(passed[fileSocket])
+	if errors.Is(err, io.EOF) {
+		return 0, nil // the command did not start
+	}
+	if err != nil {
+		return 1, err
+	}
+	pidfd := os.NewFile(uintptr(fd), name)
+	if next := passed[fileForward]; next != nil {
+		_ = files.Send(next, pidfd) // a listener that has left does not lift the timeout
+		next.Close()
+	}
+	exited := make(chan struct{})
+	go func() {
+		files.Await(pidfd, -1)
+		close(exited)
+	}()
+	reexec.TrimWhenSettled()
+	select {
+	case <-exited:
+		return 0, nil
+	case <-time.After(timeout):
+	}
+	pid, err := pidOf(pidfd)
+	if errors.Is(err, unix.ESRCH) {
+		return 0, nil // it made it just in time
+	}
+	if err != nil {
+		return 1, err
+	}
+	terminate(pid)
+	return statusExpired, nil
+}
