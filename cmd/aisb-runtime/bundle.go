@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -105,7 +106,7 @@ func decodeDocument[T any](name string, data []byte, v *T) error {
 		return fmt.Errorf("%s is not UTF-8 text\nhint: save it as UTF-8", name)
 	}
 	line := func(offset int64) int { return 1 + bytes.Count(data[:min(offset, int64(len(data)))], []byte("\n")) }
-	err := json.Unmarshal(data, v)
+	err := bytejson.Unmarshal(data, v)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok && strings.Contains(err.Error(), "max depth") {
 		return fmt.Errorf("%s:%d: nested deeper than the limit of 10000 levels", name, line(syntax.Offset)) // which is encoding/json's
 	} else if ok {
@@ -114,5 +115,8 @@ func decodeDocument[T any](name string, data []byte, v *T) error {
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return fmt.Errorf("%s:%d: %s must be of type %s", name, line(mismatch.Offset), cmp.Or(mismatch.Field, "the document"), mismatch.Type)
 	}
-	return err
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
 }

@@ -1,14 +1,15 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/sirupsen/logrus"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
 )
 
 // Our messages and libcontainer's both go through logrus, to standard error.
@@ -37,12 +38,17 @@ func (plainFormat) Format(e *logrus.Entry) (out []byte, _ error) {
 // messages may be a sandbox's or a tenant's work.
 func printable(text string) string {
 	var b strings.Builder
-	for _, r := range text {
-		if r == '\t' || unicode.IsGraphic(r) {
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		switch {
+		case r == utf8.RuneError && size == 1:
+			fmt.Fprintf(&b, `\x%02x`, text[0])
+		case r == '\t' || unicode.IsGraphic(r):
 			b.WriteRune(r)
-		} else {
+		default:
 			b.WriteString(strings.Trim(fmt.Sprintf("%+q", r), "'"))
 		}
+		text = text[size:]
 	}
 	return b.String()
 }
@@ -90,14 +96,7 @@ func setUpLog(verb, path, format string, debug bool) error {
 	return nil
 }
 
-func printJSON(v any) error { return writeJSON(os.Stdout, v, "  ") }
+func printJSON(v any) error { return bytejson.Encode(os.Stdout, v, "  ") }
 
 // printJSONLine prints v on one line.
-func printJSONLine(v any) error { return writeJSON(os.Stdout, v, "") }
-
-func writeJSON(w io.Writer, v any, indent string) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", indent)
-	return encoder.Encode(v)
-}
+func printJSONLine(v any) error { return bytejson.Encode(os.Stdout, v, "") }

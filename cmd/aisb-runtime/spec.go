@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -34,7 +35,7 @@ func specCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return errors.Join(writeJSON(f, s, "\t"), f.Close())
+		return errors.Join(bytejson.Encode(f, s, "\t"), f.Close())
 	}
 	return cmd
 }

@@ -25,6 +25,9 @@ var rlimits = map[string]int{
 
 // convert translates a hardened process for libcontainer, which leaves that to us.
 func convert(p *specs.Process) (*libcontainer.Process, error) {
+	if err := checkProcessUTF8(p); err != nil {
+		return nil, err
+	}
 	affinity, err := configs.ConvertCPUAffinity(p.ExecCPUAffinity)
 	if err != nil {
 		return nil, err

@@ -158,7 +158,7 @@ func (c *Container) configure(r Request) (*configs.Config, error) {
 		return nil, err
 	}
 	config.Cgroups.ScopePrefix, config.Rootfs = chosen.ScopePrefix, files.Real(config.Rootfs)
-	return config, nil
+	return config, checkConfigUTF8(config)
 }
 
 // explainLaunch names the usual reasons why an ordinary user gets no container.

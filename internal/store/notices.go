@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
 )
 
 func (r Run) noticesPath() string { return filepath.Join(r.Dir, "notices.jsonl") }
@@ -12,7 +14,7 @@ func (r Run) noticesPath() string { return filepath.Join(r.Dir, "notices.jsonl")
 // On a full disk it is lost, which must not stop what it tells of.
 func (r Run) Note(notice string) {
 	if f, err := os.OpenFile(r.noticesPath(), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err == nil {
-		_ = json.NewEncoder(f).Encode(notice)
+		_ = bytejson.Encode(f, notice, "")
 		f.Close()
 	}
 }
@@ -24,9 +26,12 @@ func (r Run) Notices() (notices []string) {
 		return nil
 	}
 	defer f.Close()
-	var notice string
-	for decoder := json.NewDecoder(f); decoder.Decode(&notice) == nil; {
+	decoder := json.NewDecoder(f)
+	for {
+		notice, err := bytejson.Decode[string](decoder)
+		if err != nil {
+			return notices
+		}
 		notices = append(notices, notice)
 	}
-	return notices
 }

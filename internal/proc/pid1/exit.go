@@ -10,6 +10,8 @@ import (
 
 	"github.com/opencontainers/runc/libcontainer/utils"
 	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
 )
 
 // Exit is how a command ended, and what it and the children that it waited for used.
@@ -50,14 +52,15 @@ type failure struct {
 // error nobody reads.
 func (c command) tell(status int, err error) {
 	if c.Detach && err != nil {
-		_ = json.NewEncoder(os.NewFile(uintptr(c.Caller), "caller")).Encode(failure{status, err.Error()}) // it may be gone
+		caller := os.NewFile(uintptr(c.Caller), "caller")
+		_ = bytejson.Encode(caller, failure{status, err.Error()}, "") // it may be gone
 	}
 }
 
 // AwaitLaunch reads the socket to a detached sandbox, which the command's exec closes.
 func AwaitLaunch(init io.Reader) (status int, err error) {
-	var f failure
-	if json.NewDecoder(init).Decode(&f) != nil {
+	f, err := bytejson.Decode[failure](json.NewDecoder(init))
+	if err != nil {
 		return 0, nil //nolint:nilerr // it closed without a word
 	}
 	return f.Status, errors.New(f.Message)

@@ -12,7 +12,6 @@
 package pid1
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -26,6 +25,7 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
 )
 
 // Path is where a sandbox shows our binary, read-only.
@@ -110,7 +110,7 @@ type Deliver func() bool
 // Exec is Init for a further command beside the PID 1 that has pid on the host.
 func (l Launch) Exec(pid int) (*specs.Process, []*os.File, Deliver, error) {
 	c, extra := l.command(nil)
-	message, err := json.Marshal(c)
+	message, err := bytejson.Marshal(c)
 	if err != nil {
 		return nil, nil, nil, err
 	}

@@ -1,7 +1,6 @@
 package pid1
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
 )
 
 // Forwarded are the signals that are passed on to a command.
@@ -103,7 +103,7 @@ func release(pid int, child *os.File, c command) error {
 	if err := errors.Join(err, holdUserns(pid), confine.Hide(), confine.Keep(0), closingFilter().Load()); err != nil {
 		return err
 	}
-	return json.NewEncoder(child).Encode(c)
+	return bytejson.Encode(child, c, "")
 }
 
 func holdUserns(pid int) error {

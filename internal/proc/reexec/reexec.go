@@ -17,6 +17,8 @@ import (
 
 	"github.com/opencontainers/runc/libcontainer/utils"
 	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
 )
 
 // FirstFile is the descriptor of the first of a command's ExtraFiles.
@@ -80,7 +82,7 @@ func (e Early) Dismiss() {
 // unlike a file, keeps no copy of a secret.
 func Tell[T any](p *Process, job T, files ...*os.File) error {
 	defer p.socket.Close()
-	message, err := json.Marshal(job)
+	message, err := bytejson.Marshal(job)
 	if err != nil {
 		return err
 	}
@@ -140,7 +142,7 @@ func Pack[T any](config T) (*os.File, error) {
 	}
 	f := os.NewFile(uintptr(fd), "config")
 	if err = f.Chmod(0o600); err == nil {
-		err = json.NewEncoder(f).Encode(config)
+		err = bytejson.Encode(f, config, "")
 	}
 	if err == nil {
 		_, err = f.Seek(0, io.SeekStart)
@@ -154,7 +156,7 @@ func Pack[T any](config T) (*os.File, error) {
 
 // Unpack reads what Pack wrote.
 func Unpack[T any](r io.Reader) (config T, err error) {
-	if err = json.NewDecoder(r).Decode(&config); err != nil {
+	if config, err = bytejson.Decode[T](json.NewDecoder(r)); err != nil {
 		err = fmt.Errorf("this command is for the runtime's own use: %w", err)
 	}
 	return config, err

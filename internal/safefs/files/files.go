@@ -3,7 +3,6 @@
 package files
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,11 +13,13 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
 )
 
 // WriteJSON replaces path with v, readable by its owner alone.
 func WriteJSON[T any](path string, v T) error {
-	data, err := json.Marshal(v)
+	data, err := bytejson.Marshal(v)
 	if err != nil {
 		return err
 	}
@@ -58,7 +59,7 @@ func ReadJSON[T any](path string) (v T, err error) {
 	if err != nil {
 		return v, err
 	}
-	if err = json.Unmarshal(data, &v); err != nil {
+	if err = bytejson.Unmarshal(data, &v); err != nil {
 		err = fmt.Errorf("%s: %w", path, err)
 	}
 	return v, err

@@ -2,7 +2,6 @@ package record
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -160,10 +160,10 @@ func (d Draft) complete(s Start, end Ending, gateLog string, workspace *os.Root)
 		return err
 	}
 	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	if err := errors.Join(encoder.Encode(m), os.WriteFile(d.content(manifestName), text.Bytes(), 0o600)); err != nil {
+	if err := bytejson.Encode(&text, m, "  "); err != nil {
+		return err
+	}
+	if err := os.WriteFile(d.content(manifestName), text.Bytes(), 0o600); err != nil {
 		return err
 	}
 	return seal(d.content(""), key)
