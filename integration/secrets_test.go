@@ -5,6 +5,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/cgi"
@@ -25,11 +26,12 @@ const (
 	standIn     = "aisb-stand-in-"
 )
 
-// serveAt serves h at the lab's web address, with TLS if it is secure, and returns the port.
+// serveAt serves h at every address of the lab, with TLS if it is secure, and returns the port.
 func serveAt(t *testing.T, secure bool, h http.HandlerFunc) string {
-	s := &httptest.Server{Config: &http.Server{Handler: h}}
+	// The gate dials before a request is judged, and hangs up if it is refused.
+	s := &httptest.Server{Config: &http.Server{Handler: h, ErrorLog: log.New(io.Discard, "", 0)}}
 	lab.Check(t, lab.InServers(func() (err error) {
-		s.Listener, err = net.Listen("tcp", lab.WebAddr+":0")
+		s.Listener, err = net.Listen("tcp", ":0")
 		return err
 	}))
 	if secure {

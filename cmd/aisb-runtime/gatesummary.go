@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/docker/go-units"
@@ -49,13 +50,14 @@ func tomlList[T comparable](key, verb string, needs []gatelog.Need[T]) string {
 	if len(needs) == 0 {
 		return ""
 	}
-	text := key + " = [\n"
+	var text strings.Builder
+	text.WriteString(key + " = [\n")
 	for _, need := range needs {
-		text += "  " + fmt.Sprintf(verb, need.Value) + ","
+		fmt.Fprintf(&text, "  "+verb+",", need.Value)
 		if need.Refused {
-			text += " # refused in this run: check it"
+			text.WriteString(" # refused in this run: check it")
 		}
-		text += "\n"
+		text.WriteString("\n")
 	}
-	return text + "]\n"
+	return text.String() + "]\n"
 }

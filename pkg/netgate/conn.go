@@ -14,44 +14,71 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 )
 
+// target returns what an address that the sandbox used stands for.
+func (g *Gate) target(dst netip.AddrPort) rule.Target {
+	if name, ok := g.synthetic.Name(dst.Addr()); ok {
+		return rule.Target{Name: name, Port: dst.Port()}
+	}
+	return rule.Target{Addr: dst.Addr(), Port: dst.Port()}
+}
+
+// count adds a connection to those that are open, and reports whether there is room for it.
+func (g *Gate) count(t rule.Target) bool {
+	if g.connections.Add(1) > maxConnections {
+		g.record(newEntry(gatelog.Connect, t, rule.Decision{Reason: tooMany}))
+		return false
+	}
+	return true
+}
+
+// isLookup reports whether a connection is for our own name server.
+func (g *Gate) isLookup(r *route) bool {
+	return isResolver(r.target) || !r.entry.Allowed() && r.target.Port == dns.Port && g.resolver.Expecting()
+}
+
+func plain(a netip.AddrPort) netip.AddrPort {
+	return netip.AddrPortFrom(a.Addr().Unmap().WithZone(""), a.Port())
+}
+
 // handle sees a connection for dst through to its end.
 func (g *Gate) handle(conn *net.TCPConn, dst netip.AddrPort) {
 	client := relay.NewConn(conn)
-	addr := dst.Addr().Unmap().WithZone("")
-	t := rule.Target{Addr: addr, Port: dst.Port()}
-	if name, ok := g.synthetic.Name(addr); ok {
-		t = rule.Target{Name: name, Port: dst.Port()}
-	}
-
+	dst = plain(dst)
 	defer g.connections.Add(-1)
-	if g.connections.Add(1) > maxConnections {
-		g.record(newEntry(gatelog.Connect, t, rule.Decision{Reason: tooMany}))
+	r := g.handshakes.take(ends{plain(conn.RemoteAddr().(*net.TCPAddr).AddrPort()), dst})
+	if r == nil && !g.count(g.target(dst)) {
 		client.Reset()
 		return
 	}
-
-	f := g.newFlow(client)
-	defer f.end()
 	// Judging, dialling and logging take a deep stack, which this goroutine would
 	// keep for as long as the connection lasts.
 	opened := make(chan func())
-	go func() { opened <- g.open(f, conn, t, addr) }()
-	if carry := <-opened; carry != nil {
+	go func() {
+		if r == nil {
+			r = g.admit(g.target(dst))
+		}
+		r.flow = g.newFlow(client, r.policy)
+		opened <- g.open(r, conn, dst.Addr())
+	}()
+	carry := <-opened
+	defer r.dropDialled()
+	defer r.flow.end()
+	if carry != nil {
 		carry()
 	}
-	if f.watch != nil {
-		f.watch.account(0)
+	if w := r.flow.watch; w != nil {
+		w.account(0)
 	}
 }
 
-// open decides on a connection. It returns what carries it on, or nil if it is over.
-func (g *Gate) open(f *flow, conn *net.TCPConn, t rule.Target, addr netip.Addr) (carry func()) {
-	client, r := f.client, g.admit(t)
-	if r.flow = f; r.entry.Allowed() && r.entry.Kind == gatelog.Connect {
-		f.claim(r.target)
+// open acts on a route's decision. It returns what carries the connection on, or nil if it is over.
+func (g *Gate) open(r *route, conn *net.TCPConn, addr netip.Addr) (carry func()) {
+	client := r.flow.client
+	if r.entry.Allowed() && r.entry.Kind == gatelog.Connect {
+		r.flow.claim(r.target)
 	}
 	switch {
-	case isResolver(t), !r.entry.Allowed() && t.Port == dns.Port && g.resolver.Expecting():
+	case g.isLookup(r):
 		return func() { g.dns.ServeTCP(conn, addr) }
 	case !r.entry.Allowed():
 		g.record(r.entry)
@@ -65,15 +92,16 @@ func (g *Gate) open(f *flow, conn *net.TCPConn, t rule.Target, addr netip.Addr) 
 	return g.connectWatched(client, r, addr)
 }
 
-// connectWatched is connect for a client whose bytes are judged. The server
-// hears nothing of a client that opens with a false name.
+// connectWatched is connect for a client whose bytes are judged. Unless it has been
+// dialled already, the server hears nothing of a client that opens with a false name.
 func (g *Gate) connectWatched(client *relay.Conn, r *route, dialled netip.Addr) (carry func()) {
 	w := g.newWatch(client, r.target, dialled)
 	w.flow, r.flow.watch = r.flow, w
 	var first []byte
-	if wait := firstBytesWait(r.target.Port); wait > 0 {
+	if r.dialled == nil {
 		var err error
-		if first, err = w.next(time.Now().Add(wait)); err != nil && !errors.Is(err, io.EOF) {
+		first, err = w.next(time.Now().Add(firstBytesWait(r.target.Port)))
+		if err != nil && !errors.Is(err, io.EOF) {
 			client.Reset()
 			return nil
 		}
@@ -91,19 +119,29 @@ func (g *Gate) connectWatched(client *relay.Conn, r *route, dialled netip.Addr) 
 // firstBytesWait is how long a silent client delays the dial. It may be
 // waiting for the server to speak.
 func firstBytesWait(port uint16) time.Duration {
-	switch port {
-	case 80, 443:
+	if port == 80 || port == 443 {
 		return time.Second
-	case 21, 22, 23, 25, 110, 119, 143, 587, 3306, 4222, 5900:
-		return 0
 	}
-	return 200 * time.Millisecond
+	return 200 * time.Millisecond // only behind a fence without taps
 }
 
-// connect resolves and dials an admitted route, logs the outcome, and returns the relay.
+// server returns a connection to the server of an admitted route. It dials, and logs
+// the outcome, unless that was done during the handshake.
+func (g *Gate) server(ctx context.Context, r *route) *net.TCPConn {
+	conn := r.takeDialled()
+	if conn == nil {
+		conn = g.reach(ctx, r)
+		g.record(r.entry)
+	}
+	if conn != nil && r.entry.Kind == gatelog.Connect {
+		r.flow.claim(rule.Target{Name: r.target.Name, Addr: r.entry.Address, Port: r.target.Port})
+	}
+	return conn
+}
+
+// connect returns the relay between a client and the server of an admitted route.
 func (g *Gate) connect(client *relay.Conn, r *route, forward func(server *relay.Conn) error) (carry func()) {
-	conn := g.reach(context.Background(), r)
-	g.record(r.entry)
+	conn := g.server(context.Background(), r)
 	if conn == nil {
 		client.Reset()
 		return nil

@@ -2,6 +2,7 @@ package netgate
 
 import (
 	"context"
+	"net"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -19,7 +20,10 @@ type route struct {
 	entry  gatelog.Entry
 	exact  bool         // a rule spells out the name
 	addrs  []netip.Addr // the checked addresses; none until a name is resolved
-	flow   *flow        // the connection that it is for; nil in Check
+	flow   *flow        // the connection that it is for; nil until that is accepted
+	policy *rule.Policy // in force before the decision
+	// dialled is set if the server was dialled during the handshake, and holds that connection until it is used.
+	dialled chan *net.TCPConn
 }
 
 // admitLookup judges a query from the sandbox.
@@ -41,6 +45,13 @@ func (g *Gate) admitLookup(query string) (netip.Addr, bool) {
 
 // admit decides all that can be decided without sending a packet.
 func (g *Gate) admit(t rule.Target) *route {
+	policy := g.policy.Load()
+	r := g.newRoute(t)
+	r.policy = policy
+	return r
+}
+
+func (g *Gate) newRoute(t rule.Target) *route {
 	if t.IsLoopback() {
 		return g.admitHostPort(t)
 	}
@@ -136,7 +147,7 @@ func (g *Gate) judge(t rule.Target) rule.Decision {
 		return g.policy.Load().Resolved(t, host)
 	}
 	d := g.policy.Load().Connect(t, host)
-	if fence.Synthetic.Contains(t.Addr) {
+	if g.synthetic.Pool().Contains(t.Addr) {
 		d.Missing = rule.Rule{} // it once stood for a name; allowing it would not help
 	}
 	return d

@@ -42,10 +42,10 @@ func (fs *flows) all() []*flow {
 	return slices.Collect(maps.Keys(fs.open))
 }
 
-// newFlow must come before the first decision on client, so that no change of
-// the rules falls between the two.
-func (g *Gate) newFlow(client *relay.Conn) *flow {
-	f := &flow{gate: g, client: client, policy: g.policy.Load()}
+// newFlow takes the policy that was in force before the first decision on client,
+// so that a claim notices any change since.
+func (g *Gate) newFlow(client *relay.Conn, policy *rule.Policy) *flow {
+	f := &flow{gate: g, client: client, policy: policy}
 	g.flows.mu.Lock()
 	defer g.flows.mu.Unlock()
 	g.flows.open[f] = true
@@ -130,9 +130,12 @@ func (f *flow) end() {
 	delete(f.gate.flows.open, f)
 }
 
-// Flush logs the bytes of the connections that are still open, and fails if the
-// log could not take all. It is the last call before the gate's process exits.
+// Flush logs the last datagrams and the bytes of the connections that are still open,
+// and fails if the log could not take all. It is the last call before the gate's process exits.
 func (g *Gate) Flush() error {
+	if finish := g.finishTaps.Load(); finish != nil {
+		(*finish)()
+	}
 	for _, f := range g.flows.all() {
 		f.end()
 	}

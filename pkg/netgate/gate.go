@@ -7,6 +7,7 @@
 package netgate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,6 +47,8 @@ type Config struct {
 	// Mark is the SO_MARK of every socket that the gate dials with. A mark other
 	// than 0 means that the gate shares an engine's namespace with the container.
 	Mark uint32
+	// Synthetic holds the addresses that stand for names. Zero means [fence.Synthetic].
+	Synthetic netip.Prefix
 	// Upstream is the proxy to connect through, if any.
 	Upstream Upstream
 	// ByAddress answers every lookup with the real addresses, and judges a
@@ -65,6 +68,10 @@ type Gate struct {
 	rules    Rules
 	policy   atomic.Pointer[rule.Policy]
 	flows    flows
+
+	handshakes handshakes
+	// finishTaps, which Serve sets, returns once all that the taps hold has been read.
+	finishTaps atomic.Pointer[func()]
 
 	hostPorts []uint16
 	hostAddrs hostAddrs
@@ -89,18 +96,19 @@ type Gate struct {
 // New returns a gate. The files in c stay the caller's to close.
 func New(c Config) *Gate {
 	g := &Gate{
-		rules:     Rules{c.Allow, c.Deny},
-		flows:     flows{open: make(map[*flow]bool)},
-		byAddress: c.ByAddress,
-		upstream:  c.Upstream,
-		proxied:   c.Upstream.selector(),
-		inspector: c.Inspector,
-		hostPorts: c.HostPorts,
-		hostAddrs: hostAddrs{fixed: c.HostAddrs},
-		shared:    c.Mark != 0,
-		dialer:    newDialer(c.Mark),
-		synthetic: dns.NewTable(fence.Synthetic),
-		log:       gatelog.NewWriter(c.Log),
+		rules:      Rules{c.Allow, c.Deny},
+		flows:      flows{open: make(map[*flow]bool)},
+		handshakes: handshakes{routes: make(map[ends]*route)},
+		byAddress:  c.ByAddress,
+		upstream:   c.Upstream,
+		proxied:    c.Upstream.selector(),
+		inspector:  c.Inspector,
+		hostPorts:  c.HostPorts,
+		hostAddrs:  hostAddrs{fixed: c.HostAddrs},
+		shared:     c.Mark != 0,
+		dialer:     newDialer(c.Mark),
+		synthetic:  dns.NewTable(cmp.Or(c.Synthetic, fence.Synthetic)),
+		log:        gatelog.NewWriter(c.Log),
 	}
 	g.policy.Store(rule.NewPolicy(c.Allow, c.Deny))
 	g.resolver = dns.NewResolver(dns.Uplink{
@@ -121,7 +129,7 @@ func (g *Gate) Serve(s *fence.Sockets) error {
 		return errors.New("a gate in an engine's network namespace cannot reach the host's loopback\nhint: remove host-port")
 	}
 	listeners := slices.Concat(s.TCP, s.HostPorts)
-	failed := make(chan error, len(listeners)+len(s.Resolvers()))
+	failed := make(chan error, len(listeners)+len(s.Resolvers())+len(s.Taps))
 	handle := func(conn *net.TCPConn) { g.handle(conn, conn.LocalAddr().(*net.TCPAddr).AddrPort()) }
 	for _, l := range listeners {
 		go func() { failed <- accept(l, handle) }()
@@ -129,6 +137,20 @@ func (g *Gate) Serve(s *fence.Sockets) error {
 	for _, c := range s.Resolvers() {
 		go func() { failed <- g.dns.ServeUDP(c) }()
 	}
+	var tapping sync.WaitGroup
+	for _, tap := range s.Taps {
+		tapping.Go(func() {
+			if err := g.serveTap(tap); err != nil {
+				failed <- err
+			}
+		})
+	}
+	g.finishTaps.Store(new(func() {
+		for _, tap := range s.Taps {
+			tap.Stop()
+		}
+		tapping.Wait()
+	}))
 	return <-failed
 }
 

@@ -63,8 +63,8 @@ func (g *Gate) inspect(client *relay.Conn, r *route) {
 		Judge: func(method, path string) gatelog.Entry { return g.CheckRequest(r.target, method, path) },
 		Dial: func(ctx context.Context) (net.Conn, error) {
 			attempt := *r // requests dial side by side
-			conn := g.reach(ctx, &attempt)
-			if g.record(attempt.entry); conn == nil {
+			conn := g.server(ctx, &attempt)
+			if conn == nil {
 				return nil, errors.New(cmp.Or(attempt.entry.Error, attempt.entry.Reason))
 			}
 			return conn, nil

@@ -13,11 +13,11 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
 
-	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 )
 
@@ -33,7 +33,7 @@ type Upstream struct {
 	Proxy rule.Target
 	// Credentials is USER:PASSWORD, or empty.
 	Credentials string
-	// NoProxy lists what is dialled directly, in the syntax of NO_PROXY.
+	// NoProxy lists what is dialled directly, as curl reads NO_PROXY.
 	NoProxy string
 }
 
@@ -42,11 +42,21 @@ func (u Upstream) selector() func(rule.Target) bool {
 	if u.Proxy.Port == 0 {
 		return func(rule.Target) bool { return false }
 	}
-	proxyFor := (&httpproxy.Config{HTTPSProxy: u.Proxy.String(), NoProxy: u.NoProxy}).ProxyFunc()
+	proxyFor := (&httpproxy.Config{HTTPSProxy: u.Proxy.String(), NoProxy: asCurlReads(u.NoProxy)}).ProxyFunc()
 	return func(t rule.Target) bool {
 		proxy, _ := proxyFor(&url.URL{Scheme: "https", Host: t.String()}) // fails only under CGI
 		return proxy != nil && !t.IsLoopback()
 	}
+}
+
+// asCurlReads rewrites NO_PROXY where httpproxy differs from curl: spaces separate
+// too, and a dot at either end of a name makes no difference.
+func asCurlReads(list string) string {
+	entries := strings.Fields(strings.ReplaceAll(list, ",", " "))
+	for i, entry := range entries {
+		entries[i] = strings.Trim(entry, ".")
+	}
+	return strings.Join(entries, ",")
 }
 
 // reach resolves and dials an admitted route, directly or through the proxy.
@@ -64,9 +74,6 @@ func (g *Gate) reach(ctx context.Context, r *route) *net.TCPConn {
 		r.entry = newEntry(r.entry.Kind, r.target, rule.Decision{Reason: status.Error()})
 	} else if a.err != nil {
 		r.entry.Error = a.err.Error()
-	}
-	if r.flow != nil && a.conn != nil && r.entry.Kind == gatelog.Connect {
-		r.flow.claim(rule.Target{Name: r.target.Name, Addr: r.entry.Address, Port: r.target.Port})
 	}
 	return a.conn
 }

@@ -8,10 +8,11 @@ import (
 )
 
 func TestNoProxy(t *testing.T) {
-	proxied := Upstream{Proxy: must(rule.ParseTarget("proxy.test:3128")), NoProxy: "a.test, .b.test,c.test:22,10.0.0.0/8"}.selector()
+	proxied := Upstream{Proxy: must(rule.ParseTarget("proxy.test:3128")), NoProxy: "a.test, .b.test,c.test:22 10.0.0.0/8\tD.test. *.e.test"}.selector()
 	for target, want := range map[string]bool{
-		"a.test": false, "x.a.test": false, "xa.test": true, "b.test": true, "x.b.test": false,
+		"a.test": false, "x.a.test": false, "xa.test": true, "b.test": false, "x.b.test": false,
 		"c.test:22": false, "c.test": true, "10.1.2.3": false, "192.0.2.1": true, "127.0.0.1": false,
+		"d.test": false, "x.e.test": false, "e.test": true,
 	} {
 		if got := proxied(must(rule.ParseTarget(target))); got != want {
 			t.Errorf("%s: proxied is %v", target, got)

@@ -3,6 +3,7 @@ package spec
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -81,6 +82,10 @@ var keys = []Key{{
 	Name: "upstream-proxy", Arg: "URL", Default: "the caller's HTTPS_PROXY, but not an engine's",
 	Help: "an HTTP proxy for the gate to connect through, except to the hosts in NO_PROXY; or none",
 	set:  one(func(p *Policy) *Proxy { return &p.Proxy }, parseProxy),
+}, {
+	Name: "synthetic-range", Arg: "PREFIX", Default: "198.19.0.0/16",
+	Help: "the IPv4 addresses that the gate answers lookups with",
+	set:  one(func(p *Policy) *netip.Prefix { return &p.Synthetic }, parseSyntheticRange),
 }, {
 	Name: "secret", Arg: "NAME=HOST", List: true,
 	Help: "a variable that holds a stand-in; the gate puts the caller's value in requests to HOST",

@@ -3,6 +3,7 @@ package spec
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -19,6 +20,8 @@ type Network struct {
 	HostPorts []uint16    `json:"hostPorts,omitempty"`
 	Publish   []Published `json:"publish,omitempty"`
 	Proxy     Proxy       `json:"proxy,omitzero"`
+	// Synthetic is where the gate's addresses come from, or zero for the default.
+	Synthetic netip.Prefix `json:"syntheticRange,omitzero"`
 	// NoGate says that lookups are open, and connections are judged by address.
 	NoGate  bool          `json:"noGate,omitempty"`
 	Secrets []rule.Secret `json:"secrets,omitempty"`
@@ -52,6 +55,9 @@ func (n Network) String() string {
 	if n.Proxy.Address != "" {
 		text += ", upstream-proxy " + n.Proxy.Address
 	}
+	if n.Synthetic.IsValid() {
+		text += ", synthetic-range " + n.Synthetic.String()
+	}
 	if n.NoGate {
 		text += ", no-gate"
 	}
@@ -68,7 +74,7 @@ func (n Network) String() string {
 func (p Policy) Network() Network {
 	return Network{
 		Mode: p.Mode(), Allow: p.Allow, Deny: p.Deny, HostPorts: p.HostPorts,
-		Publish: p.Publish, Proxy: p.Proxy, NoGate: p.NoGate,
+		Publish: p.Publish, Proxy: p.Proxy, NoGate: p.NoGate, Synthetic: p.Synthetic,
 		Secrets: p.Secrets, SecretValues: p.SecretValues, CA: p.CA,
 		ResolvConf: resolvConf, Hosts: hosts,
 	}
@@ -126,6 +132,27 @@ func (plan *Plan) checkNoGate(Host) error {
 	}
 	plan.warn("no-gate: every lookup leaves, and all that shares an address with an allowed name can be reached")
 	return nil
+}
+
+// parseSyntheticRange takes addresses that the sandbox would route to the gate.
+func parseSyntheticRange(s string) (netip.Prefix, error) {
+	const hint = "hint: give a range that the sandbox has no other use for, such as 100.80.0.0/16"
+	p, err := netip.ParsePrefix(s)
+	if err != nil || !p.Addr().Is4() || p != p.Masked() || p.Bits() < 8 || p.Bits() > 24 {
+		return netip.Prefix{}, fmt.Errorf("%q is not an IPv4 range from /8 to /24\n%s", s, hint)
+	}
+	for _, taken := range []struct{ prefix, use string }{
+		{"0.0.0.0/8", "unspecified addresses"},
+		{"127.0.0.0/8", "the loopback"},
+		{"169.254.0.0/16", "link-local addresses"},
+		{"198.18.0.0/24", "the sandbox's own address and name server"},
+		{"224.0.0.0/3", "multicast and reserved addresses"},
+	} {
+		if p.Overlaps(netip.MustParsePrefix(taken.prefix)) {
+			return netip.Prefix{}, fmt.Errorf("%s overlaps %s, %s\n%s", p, taken.prefix, taken.use, hint)
+		}
+	}
+	return p, nil
 }
 
 func isLoopback(r rule.Rule) bool {

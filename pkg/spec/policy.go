@@ -43,6 +43,8 @@ type Policy struct {
 	Proxy      Proxy       `json:"proxy,omitzero"`
 	NoGate     bool        `json:"noGate,omitempty"`
 	HostUplink bool        `json:"hostUplink,omitempty"`
+	// Synthetic is zero for the default.
+	Synthetic netip.Prefix `json:"syntheticRange,omitzero"`
 	// Ceiling bounds the rules of annotations. Nil is no ceiling; an empty
 	// one admits no rule.
 	Ceiling []rule.Rule `json:"ceiling,omitzero"`

@@ -81,7 +81,7 @@ func (p *Policy) settleProxy(door Door, environ []string) (err error) {
 		}
 	}
 	if p.Proxy.Address != "" {
-		p.Proxy.Except = value("NO_PROXY")
+		p.Proxy.Except = cmp.Or(value("no_proxy"), value("NO_PROXY")) // in curl's order
 	}
 	return nil
 }

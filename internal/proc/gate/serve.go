@@ -45,7 +45,7 @@ func Serve() error {
 		return err
 	}
 	sockets, err := fence.Raise(netns, fence.Options{
-		Shared: c.Network.Shared, HostPorts: c.Network.HostPorts, LoopbackDNS: c.Network.LoopbackDNS,
+		Shared: c.Network.Shared, HostPorts: c.Network.HostPorts, LoopbackDNS: c.Network.LoopbackDNS, Taps: true,
 	})
 	if err != nil {
 		return err

@@ -137,7 +137,7 @@ func Configure(n spec.Network, hostAddrs []netip.Addr) (netgate.Config, error) {
 	}
 	c := netgate.Config{
 		Allow: n.Allow, Deny: n.Deny, HostPorts: n.HostPorts, HostAddrs: hostAddrs,
-		ResolvConf: open(n.ResolvConf), Hosts: open(n.Hosts), ByAddress: n.NoGate,
+		ResolvConf: open(n.ResolvConf), Hosts: open(n.Hosts), ByAddress: n.NoGate, Synthetic: n.Synthetic,
 	}
 	if n.Proxy.Address != "" {
 		proxy, err := rule.ParseTarget(n.Proxy.Address)

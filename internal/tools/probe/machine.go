@@ -51,7 +51,7 @@ func raiseFence(_, _ string) error {
 	}
 	netns, err := os.Open("/proc/thread-self/ns/net")
 	if err == nil {
-		_, err = fence.Raise(netns, fence.Options{})
+		_, err = fence.Raise(netns, fence.Options{Taps: true})
 	}
 	return err
 }

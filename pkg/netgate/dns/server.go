@@ -109,12 +109,7 @@ func (s *Server) answer(query *dns.Msg) *dns.Msg {
 		return newReply(query, dns.RcodeFormatError)
 	}
 	q := query.Question[0]
-	var addrs []netip.Addr
-	if s.Open != nil {
-		addrs = s.Open(q.Name)
-	} else if addr, ok := s.Admit(q.Name); ok {
-		addrs = []netip.Addr{addr}
-	}
+	addrs := s.addresses(q.Name)
 	if len(addrs) == 0 {
 		return newReply(query, dns.RcodeNameError)
 	}
@@ -130,6 +125,19 @@ func (s *Server) answer(query *dns.Msg) *dns.Msg {
 		}
 	}
 	return reply
+}
+
+func (s *Server) addresses(name string) []netip.Addr {
+	switch {
+	case dns.IsSubDomain("localhost.", name): // RFC 6761
+		return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
+	case s.Open != nil:
+		return s.Open(name)
+	}
+	if addr, ok := s.Admit(name); ok {
+		return []netip.Addr{addr}
+	}
+	return nil
 }
 
 func newReply(query *dns.Msg, rcode int) *dns.Msg {

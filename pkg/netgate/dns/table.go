@@ -40,6 +40,9 @@ func NewTable(pool netip.Prefix) *Table {
 	}
 }
 
+// Pool returns the addresses that the table draws from.
+func (t *Table) Pool() netip.Prefix { return t.pool }
+
 // Bind returns the address that stands for name.
 func (t *Table) Bind(name string) netip.Addr {
 	t.mu.Lock()

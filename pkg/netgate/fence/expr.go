@@ -52,16 +52,43 @@ func connectionMark(m uint32) term { return tracked(expr.CtKeyMARK, markBytes(m)
 func isOriginal() term             { return tracked(expr.CtKeyDIRECTION, 0) }
 func isReply() term                { return tracked(expr.CtKeyDIRECTION, 1) }
 
-// destination matches packets for an IPv4 address.
+// destination matches packets for an address.
 func destination(addr netip.Addr) term {
-	return append(isIPv4(), header(expr.PayloadBaseNetworkHeader, 16, 4), equals(addr.AsSlice()...))
+	if addr.Is4() {
+		return append(isIPv4(), header(expr.PayloadBaseNetworkHeader, 16, 4), equals(addr.AsSlice()...))
+	}
+	isIPv6 := meta(expr.MetaKeyNFPROTO, unix.NFPROTO_IPV6)
+	return append(isIPv6, header(expr.PayloadBaseNetworkHeader, 24, 16), equals(addr.AsSlice()...))
+}
+
+func toPort(p uint16) term {
+	return term{header(expr.PayloadBaseTransportHeader, 2, 2), equals(portBytes(p)...)}
+}
+
+// not inverts a term that has a single comparison, at its end.
+func not(t term) term {
+	t[len(t)-1].(*expr.Cmp).Op = expr.CmpOpNeq
+	return t
 }
 
 // lookup matches what Sockets.DNS can receive.
-func lookup() term {
-	port := term{header(expr.PayloadBaseTransportHeader, 2, 2), equals(portBytes(dnsPort)...)}
-	return slices.Concat(isIPv4(), protocol(unix.IPPROTO_UDP), port)
+func lookup() term { return slices.Concat(isIPv4(), protocol(unix.IPPROTO_UDP), toPort(dnsPort)) }
+
+// unanswered matches the first packet of a TCP connection, until [Packet.Accept] sends it again.
+func unanswered() term {
+	isSYN := term{
+		header(expr.PayloadBaseTransportHeader, tcpFlags, 1),
+		&expr.Bitwise{
+			SourceRegister: register, DestRegister: register,
+			Len: 1, Mask: []byte{flagSYN | flagRST | flagACK}, Xor: []byte{0},
+		},
+		equals(flagSYN),
+	}
+	return slices.Concat(protocol(unix.IPPROTO_TCP), isSYN, not(mark(acceptedMark)))
 }
+
+// toTap gives the namespace's [Tap] a copy of a packet.
+func toTap() term { return term{&expr.Log{Key: 1 << unix.NFTA_LOG_GROUP, Group: logGroup}} }
 
 // neighbourDiscovery matches IPv6's counterpart of ARP, which takes CAP_NET_RAW to forge.
 func neighbourDiscovery() term {

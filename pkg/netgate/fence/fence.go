@@ -23,7 +23,7 @@ import (
 var (
 	// Resolver is the name server to give to the fenced programs.
 	Resolver = netip.MustParseAddr("198.18.0.1")
-	// Synthetic holds the addresses that stand for names.
+	// Synthetic holds the addresses that stand for names, unless the gate is given others.
 	Synthetic = netip.MustParsePrefix("198.19.0.0/16")
 )
 
@@ -42,6 +42,10 @@ type Options struct {
 	HostPorts []uint16
 	// LoopbackDNS is for programs with no resolv.conf, which ask 127.0.0.1.
 	LoopbackDNS bool
+	// Taps holds back each connection to a host port, or to a port other than 80
+	// and 443, until its [Packet] is accepted, and shows the UDP that is dropped.
+	// It needs CAP_NET_RAW.
+	Taps bool
 }
 
 // Raise fences netns, replacing any earlier fence. If it fails, the firewall
@@ -58,9 +62,9 @@ func Raise(netns *os.File, o Options) (*Sockets, error) {
 // raise starts in netns and moves between it and the egress namespace.
 func raise(netns *os.File, o Options, s *Sockets) error {
 	// The firewall comes first, so that there is never a link without it.
-	chains := standaloneChains()
+	chains := standaloneChains(o)
 	if o.Shared {
-		chains = sharedChains()
+		chains = sharedChains(o)
 	}
 	if err := setFirewall(chains); err != nil {
 		return err
@@ -69,7 +73,7 @@ func raise(netns *os.File, o Options, s *Sockets) error {
 	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
 		return explain("create a network namespace", err, "CONFIG_NET_NS")
 	}
-	if err := setFirewall(egressChains()); err != nil {
+	if err := setFirewall(egressChains(o)); err != nil {
 		return err
 	}
 	if err := addVeth(netns); err != nil {
@@ -82,6 +86,11 @@ func raise(netns *os.File, o Options, s *Sockets) error {
 	if err := s.listenEgress(families); err != nil {
 		return err
 	}
+	if o.Taps {
+		if err := s.addTap(families); err != nil {
+			return err
+		}
+	}
 
 	if err := enter(netns); err != nil {
 		return err
@@ -91,6 +100,14 @@ func raise(netns *os.File, o Options, s *Sockets) error {
 	}
 	if o.LoopbackDNS {
 		if s.LoopbackDNS, err = listenDNS("127.0.0.1"); err != nil {
+			return err
+		}
+	}
+	if o.Taps {
+		if len(o.HostPorts) == 0 {
+			families = nil // nothing is held back here
+		}
+		if err := s.addTap(families); err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@ package fence
 import (
 	"errors"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/google/nftables"
@@ -14,6 +15,8 @@ const (
 	divertMark = GateMark + 1
 	// inboundMark on a connection says that it was opened from outside.
 	inboundMark = GateMark + 2
+	// acceptedMark on a packet says that the gate has let its connection go on.
+	acceptedMark = GateMark + 3
 )
 
 // dockerResolver is served by dockerd from inside the namespace, on ports of
@@ -31,23 +34,48 @@ type chain struct {
 
 // egressChains hand all TCP to the listeners without rewriting it, so there is
 // no connection tracking to pay for or to fill.
-func egressChains() []chain {
-	return []chain{{"prerouting", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, []rule{
-		{protocol(unix.IPPROTO_TCP), tproxy(ipv4), accept()},
-		{protocol(unix.IPPROTO_TCP), tproxy(ipv6), accept()},
-		{lookup(), accept()},
-	}}}
+func egressChains(o Options) []chain {
+	// On the web's ports the client speaks first, and is judged on that before a server is dialled.
+	hold := rule{unanswered(), not(toPort(80)), not(toPort(443)), toTap(), drop()}
+	rules := append(o.ifTaps(hold),
+		rule{protocol(unix.IPPROTO_TCP), tproxy(ipv4), accept()},
+		rule{protocol(unix.IPPROTO_TCP), tproxy(ipv6), accept()},
+		rule{lookup(), accept()},
+	)
+	return []chain{{"prerouting", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, rules}}
 }
 
-func standaloneChains() []chain {
-	return []chain{{"output", nftables.ChainTypeFilter, nftables.ChainHookOutput, []rule{
-		{leavesBy(fencedLink), protocol(unix.IPPROTO_TCP), accept()},
-		{leavesBy("lo"), accept()},
-		{leavesBy(fencedLink), destination(Resolver), lookup(), accept()},
-	}}}
+func standaloneChains(o Options) []chain {
+	var holds []rule
+	for _, port := range o.HostPorts {
+		for _, f := range []family{ipv4, ipv6} {
+			holds = append(holds, rule{toPort(port), destination(f.loopback), unanswered(), toTap(), drop()})
+		}
+	}
+	rules := slices.Concat(
+		[]rule{{leavesBy(fencedLink), protocol(unix.IPPROTO_TCP), accept()}},
+		o.ifTaps(holds...),
+		[]rule{
+			{leavesBy("lo"), accept()},
+			{leavesBy(fencedLink), destination(Resolver), lookup(), accept()},
+		},
+		o.ifTaps(showUDP()),
+	)
+	return []chain{{"output", nftables.ChainTypeFilter, nftables.ChainHookOutput, rules}}
 }
 
-func sharedChains() []chain {
+// ifTaps returns the rules if o asks for taps.
+func (o Options) ifTaps(rules ...rule) []rule {
+	if !o.Taps {
+		return nil
+	}
+	return rules
+}
+
+// showUDP must come last, where only what will be dropped is left.
+func showUDP() rule { return rule{protocol(unix.IPPROTO_UDP), toTap()} }
+
+func sharedChains(o Options) []chain {
 	// The direction alone is no proof: with IPV6_FREEBIND a program can send
 	// itself a packet "from" any address, and then answer it.
 	answer := rule{isReply(), connectionMark(inboundMark), accept()}
@@ -58,7 +86,7 @@ func sharedChains() []chain {
 			{isOriginal(), setConnectionMark(inboundMark)},
 			{accept()},
 		}},
-		{"output", nftables.ChainTypeRoute, nftables.ChainHookOutput, []rule{
+		{"output", nftables.ChainTypeRoute, nftables.ChainHookOutput, append([]rule{
 			{mark(GateMark), accept()},
 			{destination(dockerResolver), protocol(unix.IPPROTO_TCP), reset()},
 			{destination(dockerResolver), drop()},
@@ -67,7 +95,7 @@ func sharedChains() []chain {
 			{protocol(unix.IPPROTO_TCP), setMark(divertMark), accept()},
 			{lookup(), setMark(divertMark), accept()},
 			{neighbourDiscovery(), accept()},
-		}},
+		}, o.ifTaps(showUDP())...)},
 		// Routing is not enough: SO_BINDTODEVICE overrides it and needs no
 		// capability, and the route to the gate goes when the gate does.
 		{"postrouting", nftables.ChainTypeFilter, nftables.ChainHookPostrouting, []rule{
@@ -129,7 +157,8 @@ func setFirewall(chains []chain) error {
 			err = errno
 		}
 		return explain("load the firewall", err,
-			"CONFIG_NF_TABLES_INET and CONFIG_NFT_TPROXY (under an engine also CONFIG_NFT_CT, CONFIG_NF_CONNTRACK_MARK and CONFIG_NFT_REJECT_INET)")
+			"CONFIG_NF_TABLES_INET, CONFIG_NFT_TPROXY, CONFIG_NFT_LOG and CONFIG_NETFILTER_NETLINK_LOG "+
+				"(under an engine also CONFIG_NFT_CT, CONFIG_NF_CONNTRACK_MARK and CONFIG_NFT_REJECT_INET)")
 	}
 	return nil
 }

@@ -26,6 +26,8 @@ type family struct {
 	id      int        // AF_INET or AF_INET6, which equal netfilter's numbers
 	network string     // as net.Listen names it
 	address netip.Addr // of the fenced end
+	// loopback is where host ports are.
+	loopback netip.Addr
 	// gateway is nobody's address. Routes name one so that all destinations
 	// share one entry in the neighbour table, whose size is a host-wide limit.
 	gateway net.IP
@@ -35,16 +37,23 @@ type family struct {
 
 var (
 	ipv4 = family{
-		id: unix.AF_INET, network: "tcp4",
+		id: unix.AF_INET, network: "tcp4", loopback: netip.MustParseAddr("127.0.0.1"),
 		address: netip.MustParseAddr("198.18.0.2"), gateway: Resolver.AsSlice(),
 		level: unix.SOL_IP, transparent: unix.IP_TRANSPARENT,
 	}
 	ipv6 = family{
-		id: unix.AF_INET6, network: "tcp6",
+		id: unix.AF_INET6, network: "tcp6", loopback: netip.IPv6Loopback(),
 		address: netip.MustParseAddr("fd61:6973:6200::2"), gateway: net.ParseIP("fe80::1"),
 		level: unix.SOL_IPV6, transparent: unix.IPV6_TRANSPARENT,
 	}
 )
+
+func familyOf(addr netip.Addr) family {
+	if addr.Is4() {
+		return ipv4
+	}
+	return ipv6
+}
 
 // off reports whether err means that f is IPv6 and is disabled or compiled out.
 func (f family) off(err error) bool {

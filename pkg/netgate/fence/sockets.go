@@ -30,6 +30,8 @@ type Sockets struct {
 	LoopbackDNS *net.UDPConn
 	// HostPorts are the listeners that Options.HostPorts asked for.
 	HostPorts []*net.TCPListener
+	// Taps are those that Options.Taps asked for, one for each namespace.
+	Taps []*Tap
 }
 
 // Close closes this process's copies of the sockets. Once the last copy and the
@@ -44,6 +46,17 @@ func (s *Sockets) Close() {
 	for _, c := range s.Resolvers() {
 		_ = c.Close()
 	}
+	for _, t := range s.Taps {
+		t.Close()
+	}
+}
+
+func (s *Sockets) addTap(families []family) error {
+	t, err := newTap(families)
+	if err == nil {
+		s.Taps = append(s.Taps, t)
+	}
+	return err
 }
 
 // Resolvers returns the sockets that receive DNS queries.
@@ -74,7 +87,7 @@ func listenDNS(addr string) (*net.UDPConn, error) {
 
 func (s *Sockets) listenLoopback(ports []uint16) error {
 	for _, port := range ports {
-		for _, addr := range []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()} {
+		for _, addr := range []netip.Addr{ipv4.loopback, ipv6.loopback} {
 			l, err := listenConfig(unix.SOL_SOCKET).Listen(context.Background(), "tcp", netip.AddrPortFrom(addr, port).String())
 			if addr.Is6() && isAny(err, unix.EADDRNOTAVAIL, unix.EAFNOSUPPORT) {
 				continue

@@ -30,6 +30,7 @@ const (
 	DNS      Kind = "dns"       // a lookup
 	Connect  Kind = "connect"   // a connection
 	HostPort Kind = "host-port" // a connection to the host's loopback
+	UDP      Kind = "udp"       // a datagram, which is always refused
 	SNI      Kind = "sni"       // a TLS ClientHello
 	Host     Kind = "host"      // an HTTP request
 	Request  Kind = "request"   // an HTTP request to an inspected host

@@ -89,6 +89,8 @@ func (k Kind) subject() string {
 		return "lookup of "
 	case Connect, HostPort:
 		return "connection to "
+	case UDP:
+		return "UDP to "
 	case SNI:
 		return "TLS handshake for "
 	case Host:

@@ -66,7 +66,8 @@ func (s *session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 always is
 	w.Header()["Content-Type"] = nil                     // or else one is guessed
 	defer swap.conceal(w.Header())                       // which by then holds the trailers
-	proxy := httputil.ReverseProxy{
+	var proxy httputil.ReverseProxy
+	proxy = httputil.ReverseProxy{
 		Transport: s.transport, FlushInterval: -1, ErrorLog: quiet(),
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL = to
@@ -78,6 +79,10 @@ func (s *session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			swap.reveal(p.Out.Header)
 		},
 		ModifyResponse: func(response *http.Response) error {
+			if response.ContentLength == 0 {
+				// Flushed headers would not end the stream, and gRPC's reply of trailers alone must.
+				proxy.FlushInterval = 0
+			}
 			if response.StatusCode != http.StatusSwitchingProtocols {
 				return nil
 			}
