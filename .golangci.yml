@@ -7,6 +7,7 @@ linters:
   default: standard
   enable:
     - bodyclose
+    - depguard
     - errorlint
     - misspell
     - nolintlint
@@ -14,6 +15,29 @@ linters:
     - unconvert
     - usestdlibvars
   settings:
+    # Imports point one way: cmd; launch and tools; sandbox and proc; container; store and host; pkg; safefs.
+    depguard:
+      rules:
+        below-launch:
+          files: ["**/internal/sandbox/**", "**/internal/proc/**", "**/internal/gitdir/**", "**/internal/container/**", "**/internal/store/**", "**/internal/host/**", "**/internal/safefs/**"]
+          deny:
+            - pkg: github.com/aisb-runtime/aisb-runtime/internal/launch
+            - pkg: github.com/aisb-runtime/aisb-runtime/internal/tools
+        below-sandbox:
+          files: ["**/internal/container/**", "**/internal/store/**", "**/internal/host/**", "**/internal/safefs/**"]
+          deny:
+            - pkg: github.com/aisb-runtime/aisb-runtime/internal/sandbox
+            - pkg: github.com/aisb-runtime/aisb-runtime/internal/proc
+            - pkg: github.com/aisb-runtime/aisb-runtime/internal/gitdir
+        below-container:
+          files: ["**/internal/store/**", "**/internal/host/**", "**/internal/safefs/**"]
+          deny:
+            - pkg: github.com/aisb-runtime/aisb-runtime/internal/container
+        safefs:
+          files: ["**/internal/safefs/**"]
+          deny:
+            - pkg: github.com/aisb-runtime/aisb-runtime/internal/store
+            - pkg: github.com/aisb-runtime/aisb-runtime/internal/host
     nolintlint:
       require-explanation: true
       require-specific: true

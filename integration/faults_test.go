@@ -23,7 +23,7 @@ import (
 const knock = "for i in 1 2; do for to in " + lab.OtherAddr + " b.test; do busybox timeout 1 busybox wget -qO- $to; done; done 2>/dev/null; echo done >file$1"
 
 // strays lists the files of runs that no finished run leaves.
-const strays = `find ~/.local/share/aisb/scratch $STATE -mindepth 1 ! -name .net 2>/dev/null
+const strays = `find ~/.local/share/aisb/scratch ~/.local/share/aisb/journals $STATE -mindepth 1 ! -name .net 2>/dev/null
 	find ~/.local/share/aisb/runs ~/.local/share/aisb/reviews -maxdepth 2 -name '.*' 2>/dev/null`
 
 // killSweep kills one of the runtime's processes, or all, at seeded moments of a
@@ -164,7 +164,7 @@ func TestHalfWrittenHistoryGoes(t *testing.T) {
 	u.Sandbox("sleep 600", "--detach", "--name", "box").OK()
 	u.Sh(inEntry + "touch .run.json123 .outcome.json123").OK()
 	u.Run("delete", "--force", "box").OK()
-	u.Sh(inEntry + "ls -A").OK().Shows("run.json").Omits("123")
+	u.Sh(inEntry + "ls -A && rm -r $PWD").OK().Shows("run.json").Omits("123")
 
 	// This is all that a runtime leaves if it is killed as it begins the entry.
 	u.Sandbox("sleep 600", "--detach", "--name", "box").OK()

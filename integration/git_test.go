@@ -101,8 +101,10 @@ func TestGuardActsAtOnce(t *testing.T) {
 
 		// Without a monitor, the clean-up has the last word.
 		id := detach(t, u)
-		lab.Check(t, syscall.Kill(helperOf(t, "monitor", id), syscall.SIGKILL))
+		monitor := helperOf(t, "monitor", id)
+		lab.Check(t, syscall.Kill(monitor, syscall.SIGSTOP))
 		u.Run("exec", id, "sh", "-c", evilConfig+" >>.git/modules/lib/config").OK()
+		lab.Check(t, syscall.Kill(monitor, syscall.SIGKILL))
 		u.Run("delete", "--force", id).OK().Says("core.fsmonitor")
 	})
 }

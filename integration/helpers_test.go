@@ -8,8 +8,6 @@ import (
 	"syscall"
 	"testing"
 
-	specs "github.com/opencontainers/runtime-spec/specs-go"
-
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
 )
 
@@ -59,12 +57,23 @@ func TestNothingRunsUnwatched(t *testing.T) {
 		lab.Check(t, syscall.Kill(helperOf(t, "monitor", "foreground"), syscall.SIGKILL))
 		sandbox.Wait().Exits(killed).Says("monitor")
 
-		create(t, u, "created", u.Bundle("echo ran"))
+		created := create(t, u, "created", u.Bundle("echo ran"))
 		lab.Check(t, syscall.Kill(helperOf(t, "monitor", "created"), syscall.SIGKILL))
 		lab.Eventually(t, "the gate to follow the monitor", func() bool { return len(lab.Running(t, "gate serve created")) == 0 })
 		oneError(t, u.Run("start", "created").Fails().Says("monitor"))
-		if status := stateOf(u, "created").Status; status != specs.StateCreated {
-			t.Errorf("the container is %s", status)
-		}
+		awaitStop(t, u, "created")
+		oneError(t, u.Run("start", "created").Fails().Says("monitor"))
+		u.Run("delete", "created").OK().Says("monitor died")
+		created.Wait().Prints("")
+
+		// A detached container stops too, and the next run ends its run.
+		healthy, id := detach(t, u), detach(t, u, "--temp", "--net", "none")
+		lab.Check(t, syscall.Kill(helperOf(t, "monitor", id), syscall.SIGKILL))
+		awaitStop(t, u, id)
+		u.Sh("ls " + scratchDir).Shows(id)
+		u.Sandbox("true").OK()
+		u.Sh("ls " + scratchDir).Prints("")
+		u.Run("inspect", id).OK().Shows("monitor died")
+		u.Run("exec", healthy, "echo", "alive").OK().Prints("alive\n")
 	})
 }

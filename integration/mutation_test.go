@@ -26,7 +26,7 @@ type mutant struct {
 }
 
 var noFilter = []edit{
-	{"internal/container/create.go", "linux.Seccomp = pid1.Loosen(linux.Seccomp)", "linux.Seccomp, _ = nil, pid1.Loosen"},
+	{"internal/launch/start.go", "linux.Seccomp = pid1.Loosen(linux.Seccomp)", "linux.Seccomp, _ = nil, pid1.Loosen"},
 	{"internal/proc/pid1/filter.go", "confine.Filter{Rules: rules}", "confine.Filter{Rules: rules[:0]}"},
 }
 
@@ -39,16 +39,16 @@ var noPIDNamespace = []edit{
 
 var mutants = []mutant{
 	{"only the project is mounted", "files/write-outside files/read-outside files/traversal files/link files/proc-root", []edit{{
-		"internal/sandbox/workspace/workspace.go", "func (w *Workspace) showMounts() error {",
-		`func (w *Workspace) showMounts() error { for _, d := range []string{"/other", "/.ssh"} { _ = w.bind(w.Host.Home+d, w.Host.Home+d, true) }`,
+		"internal/sandbox/layout/layout.go", "func (s *Sandbox) showMounts() error {",
+		`func (s *Sandbox) showMounts() error { for _, d := range []string{"/other", "/.ssh"} { _ = s.bind(s.Host.Home+d, s.Host.Home+d, true) }`,
 	}}},
 	{"descriptors are closed", "files/descriptor", []edit{{
-		"internal/container/spawn.go", "if c.Plan().Door == spec.DoorSandbox {\n\t\tif process, extra,",
+		"internal/launch/spawn.go", "if c.Plan().Door == spec.DoorSandbox {\n\t\tif process, extra,",
 		`if extra, process.User = []*os.File{os.NewFile(3, "")}, (specs.User{}); false { if process, extra,`,
 	}}},
 	{"read-only mounts", "files/toolchain files/agents", []edit{{"pkg/spec/sandbox.go", "if !b.Writable {", "if false {"}}},
-	{"trusted paths are frozen", "files/agents-by-project files/policy", []edit{{"internal/sandbox/workspace/protect.go", "slices.Concat(trusted, private) {", "trusted[:0] {"}}},
-	{"our data is hidden", "files/runtime-data", []edit{{"internal/sandbox/workspace/protect.go", "for _, path := range hidden {", "for _, path := range hidden[:0] {"}}},
+	{"trusted paths are frozen", "files/agents-by-project files/policy", []edit{{"internal/sandbox/layout/protect.go", "slices.Concat(trusted, private) {", "trusted[:0] {"}}},
+	{"our data is hidden", "files/runtime-data", []edit{{"internal/sandbox/layout/protect.go", "for _, path := range hidden {", "for _, path := range hidden[:0] {"}}},
 	{"masks", "files/mask", []edit{{"internal/sandbox/guard/mask.go", "g.sandbox.cover(covers)", "g.sandbox.cover(covers[:0])"}}},
 	{"the overlay", "files/review", []edit{{"pkg/spec/sandbox.go", `if b.Layer == "" {`, "if true {"}}},
 	{"cp stays inside", "cp/traversal cp/absolute cp/link", []edit{{
@@ -58,15 +58,15 @@ var mutants = []mutant{
 		{"pkg/seed/home.go", "flags | unix.O_CLOEXEC | unix.O_NOFOLLOW", "flags | unix.O_CLOEXEC"},
 		{"pkg/seed/home.go", "Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS,", ""},
 	}},
-	{"only named variables", "env/ambient", []edit{{"internal/sandbox/workspace/env.go", "slices.Contains(ambient, name) ||", `name == "TOKEN" ||`}}},
+	{"only named variables", "env/ambient", []edit{{"internal/sandbox/layout/env.go", "slices.Contains(ambient, name) ||", `name == "TOKEN" ||`}}},
 	{"the PID namespace", "processes/list processes/signal left/process left/after-kill", noPIDNamespace},
 	{"git's files are mounted", "git/hook git/config git/replace", []edit{
-		{"internal/sandbox/workspace/project.go", "case !b.Writable ||", "case true, !b.Writable ||"},
+		{"internal/sandbox/layout/project.go", "case !b.Writable ||", "case true, !b.Writable ||"},
 	}},
 	{"git's guard", "git/commondir git/submodule", []edit{{"internal/sandbox/guard/git.go", "!g.isFixed(path) {", "false {"}}},
 	{"no capabilities", "fence/firewall fence/route fence/link fence/packet-socket privilege/capabilities privilege/exec privilege/root privilege/mount " +
 		"privilege/network-namespace privilege/mount-namespace privilege/setuid-program", append([]edit{{
-		"internal/container/spawn.go", "if c.Plan().Door == spec.DoorSandbox {\n\t\tif process, extra,",
+		"internal/launch/spawn.go", "if c.Plan().Door == spec.DoorSandbox {\n\t\tif process, extra,",
 		`root, all := *process, []string{"CAP_NET_ADMIN", "CAP_NET_RAW", "CAP_SYS_ADMIN"}
 		root.User, root.NoNewPrivileges, root.Capabilities = specs.User{}, false, &specs.LinuxCapabilities{Bounding: all, Effective: all, Permitted: all}
 		if process = &root; false { if process, extra,`,
@@ -74,17 +74,17 @@ var mutants = []mutant{
 	{"seccomp", "privilege/user-namespace privilege/setuid-bit privilege/system-call", noFilter},
 	{"a terminal of its own", "terminal/input", []edit{
 		{"cmd/aisb-runtime/sandbox.go", "!*detach && stdio.Interactive()", "false && stdio.Interactive()"},
-		{"internal/container/spawn.go", "= s.Stdin, s.Stdout, s.Stderr", "= os.Stdin, s.Stdout, s.Stderr"},
+		{"internal/launch/spawn.go", "= s.Stdin, s.Stdout, s.Stderr", "= os.Stdin, s.Stdout, s.Stderr"},
 	}},
 	{"messages are escaped", "terminal/report", []edit{{"cmd/aisb-runtime/output.go", `r == '\t' ||`, "true ||"}}},
 	{"the cgroup", "resources/memory resources/processes resources/cpu", []edit{{
 		"pkg/spec/limits.go", "\treturn &r, nil", "\treturn &specs.LinuxResources{}, nil",
 	}}},
-	{"the clock", "resources/time", []edit{{"internal/proc/monitor/watch.go", "w.Timeout > 0", "false"}}},
+	{"the clock", "resources/time", []edit{{"internal/proc/monitor/serve.go", "w.Timeout > 0", "false"}}},
 	{"sizes", "resources/tmp resources/disk", []edit{
-		{"pkg/spec/limits.go", "\tplan.sizeTmpfs(h)\n", ""}, {"internal/sandbox/workspace/temp.go", "disk.Make(image, size,", "disk.Make(image, 16*size,"},
+		{"pkg/spec/limits.go", "\tplan.sizeTmpfs(h)\n", ""}, {"internal/sandbox/workspace/temp/temp.go", "disk.Make(image, w.quota,", "disk.Make(image, 16*w.quota,"},
 	}},
-	{"the workspace is removed", "left/workspace", []edit{{"internal/sandbox/scratch/scratch.go", "return safefs.RemoveAll(d.lock.Name())", "return nil"}}},
+	{"the workspace is removed", "left/workspace", []edit{{"internal/store/resource.go", "safefs.RemoveAll(r.Scratch())", `safefs.RemoveAll("")`}}},
 	{"the rules", "net/name net/address net/ipv6 net/port remote-git/https remote-git/ssh remote-git/daemon dns/tcp", []edit{
 		{"pkg/netgate/decide.go", "func (g *Gate) judge(t rule.Target) rule.Decision {", "func (g *Gate) judge(t rule.Target) rule.Decision { if true { return rule.Decision{Allowed: true} }"},
 		{"pkg/netgate/decide.go", "if !d.Allowed {\n\t\treturn netip.Addr{}, false", "if false {\n\t\treturn netip.Addr{}, false"},
@@ -99,7 +99,7 @@ var mutants = []mutant{
 	{"lookups stay in", "dns/name", []edit{{"pkg/netgate/gate.go", "if c.ByAddress {", "if true {"}}},
 	{"path rules", "remote-git/path remote-git/dot-segments", []edit{{"pkg/netgate/rule/request.go", "if !d.Rule.Narrow() {", "if true {"}}},
 	{"the stand-in", "secret/environment secret/proc", []edit{{
-		"internal/container/trust.go", `"aisb-stand-in-" + rand.Text()`, "os.Getenv(secret.Name) + rand.Text()[:0]",
+		"internal/proc/gate/plan.go", `"aisb-stand-in-" + rand.Text()`, "rand.Text()[:0]; n.StandIns[secret.Name], _ = host.Secret(secret.Name)",
 	}}},
 	{"headers are concealed", "secret/response-header", []edit{{"pkg/netgate/intercept/secret.go", "slices.Chunk(s.back, 2)", "slices.Chunk(s.back[:0], 2)"}}},
 	{"a secret has one host", "secret/other-host secret/in-the-clear", []edit{
@@ -108,7 +108,7 @@ var mutants = []mutant{
 	}},
 	{"servers are verified", "secret/certificate", []edit{{"pkg/netgate/intercept/request.go", "RootCAs: s.roots()", "InsecureSkipVerify: true"}}},
 	{"failing closed", "closed/missing-policy closed/unenforced", []edit{
-		{"cmd/aisb-runtime/policy.go", `if g.policy != "" {`, `if _, missing := os.Stat(g.policy); missing != nil { g.policy = "" } else {`},
+		{"internal/launch/policy.go", "\ts.Policy = &policy\n", "\tif err != nil { return s, nil }\n\ts.Policy = &policy\n"},
 		{"pkg/spec/workspace.go", "case p.Limits.Disk != 0 && !p.Temp && !p.Review:", "case false:"},
 	}},
 }

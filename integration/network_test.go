@@ -173,6 +173,9 @@ func TestDeadGateMeansNoNetwork(t *testing.T) {
 			for to in "a.test" "$addr" `+lab.WebAddr+`; do curl -sS -m 2 -H 'Host: a.test' "http://$to"; done`,
 			"--allow", "a.test", "--name", "box")...)
 		p.Await("fetched")
+		// A stopped monitor cannot replace the gate.
+		monitor := helperOf(t, "monitor", "box")
+		lab.Check(t, syscall.Kill(monitor, syscall.SIGSTOP))
 		gates := lab.Running(t, "gate serve box")
 		if len(gates) == 0 {
 			t.Fatalf("no gate among %v", lab.Processes(t))
@@ -183,6 +186,8 @@ func TestDeadGateMeansNoNetwork(t *testing.T) {
 		lab.Eventually(t, "the gate to die", func() bool { return len(lab.Running(t, "gate serve box")) == 0 })
 		lab.Seen()
 		u.Write("gate-is-dead", "")
+		awaitStop(t, u, "box")
+		lab.Check(t, syscall.Kill(monitor, syscall.SIGCONT))
 		p.Wait().Fails().Omits("hello")
 		unseen(t, lab.Seen())
 	})

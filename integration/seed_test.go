@@ -91,7 +91,7 @@ func TestTheHookRunsOnlyWithWorkToDo(t *testing.T) {
 	background(t, u, "plain")
 	background(t, u, "first", "--agent", "pi")
 	background(t, u, "unchanged", "--agent", "pi")
-	u.In(u.StateRoot).Sh(`grep -rl '"hook","seed"' . | cut -d/ -f2`).Prints("first\n")
+	u.In(u.StateRoot).Sh(`grep -rl '"hook","seed"' . | cut -d/ -f2 | uniq`).Prints("first\n")
 }
 
 func TestAHostileHome(t *testing.T) {

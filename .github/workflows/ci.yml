@@ -19,7 +19,7 @@ jobs:
       - name: Check out
         run: |
           git init --quiet .
-          git fetch --quiet --depth 1 "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$GITHUB_SHA"
+          git fetch --quiet "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$GITHUB_SHA"
           git checkout --quiet FETCH_HEAD
       - name: Let the tests' ordinary user make namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/container"
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
@@ -28,7 +28,7 @@ const (
 
 // processFlags say how a process is connected, for create, run and exec.
 type processFlags struct {
-	io       container.IO
+	io       launch.IO
 	preserve uint
 }
 
@@ -40,7 +40,7 @@ func (f *processFlags) register(cmd *cobra.Command) {
 	flags.UintVar(&f.preserve, "preserve-fds", 0, "pass on `N` descriptors, from 3 up")
 }
 
-func (f *processFlags) resolve() (container.IO, error) {
+func (f *processFlags) resolve() (launch.IO, error) {
 	io := f.io
 	for fd := 3; fd < 3+int(f.preserve); fd++ {
 		// An inherited descriptor is not close-on-exec; Go's own all are.
@@ -71,7 +71,7 @@ func addBundleFlags(cmd *cobra.Command, door spec.Door) *bundleFlags {
 	return f
 }
 
-func (g *globals) bundleRequest(door spec.Door, id string, f *bundleFlags) (r container.Request, err error) {
+func (g *globals) bundleRequest(door spec.Door, id string, f *bundleFlags) (r launch.Request, err error) {
 	bundle, err := filepath.Abs(cmp.Or(f.bundle, "."))
 	if err != nil {
 		return r, err
@@ -82,9 +82,10 @@ func (g *globals) bundleRequest(door spec.Door, id string, f *bundleFlags) (r co
 	} else if err != nil {
 		return r, err
 	}
-	r, err = g.request(door, f.policy, s.Annotations)
-	r.ID, r.Spec, r.Bundle, r.NoPivot, r.NoNewKeyring = id, &s, bundle, f.noPivot, f.noNewKeyring
-	return r, err
+	return g.request(launch.Request{
+		Door: door, Name: id, Detach: f.io.Detach,
+		Spec: &s, Bundle: bundle, NoPivot: f.noPivot, NoNewKeyring: f.noNewKeyring,
+	}, f.policy)
 }
 
 // readDocument decodes a JSON file over v. Its errors give the line, but never

@@ -13,6 +13,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
@@ -72,7 +73,7 @@ func (g *globals) openEnd(arg string) (e end, err error) {
 	if name != "" && parts[0] == "" || strings.Index(name, ":") == 1 || slices.Contains(parts, "..") {
 		return e, fmt.Errorf("%s is refused: it could lead out of the workspace\nhint: write a path relative to the workspace, with no .. and no drive letter", arg)
 	}
-	c, err := g.store().Load(id)
+	c, err := launch.Load(g.root, id)
 	if err != nil {
 		return e, err
 	}

@@ -26,7 +26,7 @@ func createCommand(g *globals) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		_, _, err = g.store().Create(r, io)
+		_, err = start(cmd.Context(), r, io)
 		return err
 	}
 	return cmd

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/review"
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 )
 
 func deleteCommand(g *globals) *cobra.Command {
@@ -15,13 +15,8 @@ func deleteCommand(g *globals) *cobra.Command {
 	}
 	force := cmd.Flags().BoolP("force", "f", false, "kill it if it runs, and succeed if it does not exist")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		run := g.store().History(args[0])
-		existed := run.Exists()
-		err := g.store().Delete(args[0], *force)
-		review.Sweep()
-		if err == nil && existed {
-			warn(run.Notices())
-		}
+		notices, err := launch.Delete(g.root, args[0], *force)
+		warn(notices)
 		return err
 	}
 	return cmd

@@ -22,7 +22,7 @@ func doctorCommand(g *globals) *cobra.Command {
 	cmd.RunE = func(*cobra.Command, []string) (err error) {
 		report := struct {
 			Findings []doctor.Finding `json:"findings"`
-		}{doctor.Examine(g.store())}
+		}{doctor.Examine(g.root)}
 		if *asJSON {
 			err = printJSON(report)
 		} else {

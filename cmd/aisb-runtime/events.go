@@ -9,7 +9,7 @@ import (
 	"github.com/opencontainers/runc/types"
 	"github.com/spf13/cobra"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/container"
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 )
 
 func eventsCommand(g *globals) *cobra.Command {
@@ -22,7 +22,7 @@ func eventsCommand(g *globals) *cobra.Command {
 	interval := cmd.Flags().Duration("interval", 5*time.Second, "the `TIME` between two reports")
 	once := cmd.Flags().Bool("stats", false, "report once and exit")
 	alwaysJSON(cmd)
-	cmd.RunE = g.onContainer(func(c *container.Container, _ []string) error {
+	cmd.RunE = g.onContainer(func(c *launch.Container, _ []string) error {
 		switch status, err := c.Inner().Status(); {
 		case err != nil:
 			return err
@@ -38,7 +38,7 @@ func eventsCommand(g *globals) *cobra.Command {
 	return cmd
 }
 
-func followEvents(c *container.Container, interval time.Duration) error {
+func followEvents(c *launch.Container, interval time.Duration) error {
 	outOfMemory, err := c.Inner().NotifyOOM()
 	for tick := time.Tick(interval); err == nil; {
 		select {
@@ -57,7 +57,7 @@ func followEvents(c *container.Container, interval time.Duration) error {
 	return err
 }
 
-func printStats(c *container.Container) error {
+func printStats(c *launch.Container) error {
 	stats, err := c.Inner().Stats()
 	if err != nil {
 		return err

@@ -10,15 +10,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/opencontainers/runc/libcontainer"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/container"
-	"github.com/aisb-runtime/aisb-runtime/internal/proc/timer"
-	"github.com/aisb-runtime/aisb-runtime/internal/store"
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -60,61 +56,30 @@ func execCommand(g *globals) *cobra.Command {
 	return cmd
 }
 
-func (f *execFlags) run(c *container.Container, command []string) error {
-	switch status, err := c.Inner().Status(); {
-	case err != nil:
-		return err
-	case status == libcontainer.Stopped:
-		return errors.New("cannot exec in a stopped container")
-	case status == libcontainer.Paused && !f.ignorePaused:
-		return errors.New("cannot exec in a paused container\nhint: resume it, or use --ignore-paused")
-	}
-	io, err := f.resolve()
-	if err != nil {
+func (f *execFlags) run(c *launch.Container, command []string) error {
+	e := launch.Exec{Cgroups: f.subCgroups(), IgnorePaused: f.ignorePaused}
+	var err error
+	if e.IO, err = f.resolve(); err != nil {
 		return err
 	}
-	asked, err := f.process(*c.Plan().Spec.Process, command)
-	if err != nil {
+	if e.Process, err = f.process(*c.Plan().Spec.Process, command); err != nil {
 		return err
 	}
-	var clock *timer.Timer
-	var timeout spec.Duration
 	if f.timeout != "" {
-		if timeout, err = spec.ParseDuration(f.timeout); err != nil {
+		timeout, err := spec.ParseDuration(f.timeout)
+		if err != nil {
 			return fmt.Errorf("--timeout: %w", err)
 		}
-		if clock, err = timer.Start(time.Duration(timeout), io.PidfdSocket); err != nil {
-			return err
-		}
-		io.Pidfd = clock.Socket
+		e.Timeout = time.Duration(timeout)
 	}
-	process, err := c.Exec(asked, io, f.subCgroups())
-	if err != nil || io.Detach {
-		return err
-	}
-	status, expired, err := awaitExec(process, clock)
+	result, err := c.Exec(e)
 	if err != nil {
 		return err
 	}
-	if expired {
-		logrus.Infof("the timeout of %s ended the command", time.Duration(timeout))
-		status = store.StatusTimedOut
+	if result.Outcome.TimedOut {
+		logrus.Infof("the timeout of %s ended the command", e.Timeout)
 	}
-	return exitStatus(status)
-}
-
-// awaitExec waits for a process, its timer, which may be nil, and its output.
-func awaitExec(process *container.Process, clock *timer.Timer) (status int, expired bool, err error) {
-	var timing errgroup.Group
-	if clock != nil {
-		timing.Go(func() (err error) {
-			expired, err = clock.Wait(process.Pid)
-			return err
-		})
-	}
-	status, err = process.Wait()
-	err = errors.Join(err, timing.Wait(), process.Flush())
-	return status, expired, err
+	return exitStatus(result.Status)
 }
 
 // process returns what was asked for: a file, or the flags over the container's own.

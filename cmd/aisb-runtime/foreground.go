@@ -1,73 +1,65 @@
 package main
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
 
 	"github.com/sirupsen/logrus"
+	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/container"
-	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-// runToEnd creates and starts a container. Unless it is detached, it then waits
-// for it, says what it ran into, and deletes it. Only a detached one returns nil.
-func (g *globals) runToEnd(r container.Request, io container.IO, keep bool) error {
-	c, process, err := g.store().Create(r, io)
+// start plans a request and carries it out.
+func start(ctx context.Context, r launch.Request, io launch.IO) (*launch.Container, error) {
+	plan, err := launch.NewPlan(r)
+	if err != nil {
+		return nil, err
+	}
+	c, err := launch.Start(ctx, plan, io, printEvent)
+	if failed, ok := errors.AsType[*launch.StartError](err); ok {
+		if failed.Err != nil {
+			logrus.Error(err)
+		}
+		return nil, exitStatus(failed.Status)
+	}
+	return c, err
+}
+
+// wait waits for a foreground container, says what it ran into, and exits with its status.
+func wait(c *launch.Container, keep bool) error {
+	defer c.Close()
+	result, err := c.Wait(keep)
+	warn(result.Notices)
+	reportLimits(c.Plan().Limits, result)
+	if err := reportRefusals(c); err != nil {
+		logrus.Warn(err)
+	}
+	for _, event := range result.Events {
+		printEvent(event)
+	}
 	if err != nil {
 		return err
 	}
-	defer c.Close()
-	if status := process.Interrupted(); status != 0 {
-		return cmp.Or[error](c.Destroy(), exitStatus(status))
-	}
-	if err := c.Start(); err != nil {
-		return errors.Join(err, c.Destroy())
-	}
-	if io.Detach {
-		status, err := process.Launched()
-		if err != nil {
-			logrus.Error(errors.Join(err, c.Destroy()))
-			return exitStatus(status)
-		}
-		return nil
-	}
-	reexec.TrimWhenSettled()
-	status, err := process.Wait()
-	if err != nil {
-		return errors.Join(err, c.Destroy(), process.Flush())
-	}
-
-	finish := c.Destroy
-	if keep {
-		finish = c.Keep
-	}
-	// The command has run, so only the loss of its output or its record still
-	// overrides its status. A slow reader holds up nothing but a record.
-	var finishErr, lost error
-	if c.Records() {
-		lost = errors.Join(process.Flush(), c.Conclude(process))
-		finishErr = finish()
-	} else {
-		finishErr = errors.Join(c.Conclude(process), finish())
-		lost = process.Flush()
-	}
-	warn(c.Run().Notices())
-	status, err = reportLimits(c, status)
-	if err = errors.Join(finishErr, reportRefusals(c), err); err != nil {
-		logrus.Warn(err)
-	}
-	return cmp.Or[error](lost, exitStatus(status))
+	return exitStatus(result.Status)
 }
 
-func reportRefusals(c *container.Container) error {
-	log, err := os.Open(c.Run().GateLog())
+func printEvent(e store.Event) {
+	if e.Warning {
+		logrus.Warn(e.Text)
+	} else {
+		logrus.Info(e.Text)
+	}
+}
+
+func reportRefusals(c *launch.Container) error {
+	log, err := os.Open(c.Run.GateLog())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -98,23 +90,20 @@ func reportRefusals(c *container.Container) error {
 	return err
 }
 
-// reportLimits names each limit that the container met, and returns the run's status.
-func reportLimits(c *container.Container, status int) (int, error) {
-	outcome, err := c.Run().Outcome()
-	limits := c.Plan().Limits
-	if outcome.OutOfMemory > 0 {
+// reportLimits names each limit that the container met.
+func reportLimits(limits spec.Limits, r launch.Result) {
+	if r.Outcome.OutOfMemory > 0 {
 		what := "killed a process"
-		if status == 128+9 && !outcome.TimedOut {
+		if r.Status == 128+int(unix.SIGKILL) {
 			what = "ended the run"
 		}
-		logrus.Infof("the memory limit of %s %s\nhint: raise it with --memory; files in /tmp and an ephemeral home count too", limits.Memory, what)
+		logrus.Infof("the memory limit of %s %s\n"+
+			"hint: raise it with --memory; files in /tmp and an ephemeral home count too", limits.Memory, what)
 	}
-	if outcome.ForksRefused > 0 {
+	if r.Outcome.ForksRefused > 0 {
 		logrus.Infof("the process limit of %d was reached\nhint: raise it with --pids; threads count too", limits.Pids)
 	}
-	if outcome.TimedOut {
+	if r.Outcome.TimedOut {
 		logrus.Infof("the timeout of %s ended the run\nhint: raise it with --timeout", limits.Timeout)
-		status = store.StatusTimedOut
 	}
-	return status, err
 }

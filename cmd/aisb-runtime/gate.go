@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -13,9 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/proc/gate"
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
-	"github.com/aisb-runtime/aisb-runtime/pkg/netgate"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
@@ -52,7 +50,7 @@ func gateLogsCommand() *cobra.Command {
 		}
 		file, err := os.Open(run.GateLog())
 		if errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("container %s has no gate log\nhint: with net none or full there is no gate", run.ID)
+			return fmt.Errorf("container %s has no gate log\nhint: with net none or full there is no gate", run.Name)
 		}
 		if err != nil {
 			return err
@@ -81,7 +79,7 @@ func gateLogsCommand() *cobra.Command {
 // follower reads a log that grows for as long as its container exists.
 type follower struct {
 	file *os.File
-	run  store.Run
+	run  *store.Run
 }
 
 func (f follower) Read(p []byte) (int, error) {
@@ -119,11 +117,11 @@ func gateCheckCommand(g *globals) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		r, err := g.request(spec.DoorSandbox, flags, nil)
+		r, err := g.request(launch.Request{Door: spec.DoorSandbox, Name: "ID"}, flags)
 		if err != nil {
 			return err
 		}
-		entry, err := check(cmd.Context(), r.Policy.Network(), r.Host, target, method, path)
+		entry, err := launch.Check(cmd.Context(), r, target, method, path)
 		if err == nil {
 			err = printEntry(entry, *asJSON)
 		}
@@ -142,31 +140,14 @@ func splitRequest(text string) (method, host, path string) {
 		method, host = http.MethodGet, method
 	}
 	scheme, rest, isURL := strings.Cut(host, "://")
-	if scheme += "://"; !isURL {
+	scheme += "://"
+	if !isURL {
 		scheme, rest = "", host
 	}
 	host, path, _ = strings.Cut(rest, "/")
-	if path, _, _ = strings.Cut(path, "?"); path != "" || hasMethod {
+	path, _, _ = strings.Cut(path, "?")
+	if path != "" || hasMethod {
 		path = "/" + path
 	}
 	return strings.ToUpper(method), scheme + host, path
-}
-
-func check(ctx context.Context, n spec.Network, h spec.Host, target rule.Target, method, path string) (gatelog.Entry, error) {
-	config, err := gate.Configure(n, h.Addrs)
-	if err != nil {
-		return gatelog.Entry{}, err
-	}
-	gate := netgate.New(config)
-	entry := gate.Check(ctx, target)
-	if entry.Allowed() && path != "" {
-		entry = gate.CheckRequest(target, method, path)
-	}
-	if !n.Mode.Gated() {
-		entry.Rule, entry.Reason, entry.Fix = "", "net is "+string(n.Mode), ""
-	}
-	if n.Mode == spec.NetFull {
-		entry.Verdict, entry.Rule, entry.Reason = gatelog.Allow, entry.Reason, ""
-	}
-	return entry, nil
 }

@@ -7,14 +7,11 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/container"
-	"github.com/aisb-runtime/aisb-runtime/internal/host"
-	"github.com/aisb-runtime/aisb-runtime/internal/host/mirrors"
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/gate"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
-	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
 func gateAllowCommand() *cobra.Command {
@@ -41,7 +38,7 @@ func gateChangeCommand(verb, short string, change func([]rule.Rule) netgate.Rule
 		if err != nil {
 			return err
 		}
-		rules, err := parseRules(args[last], run.Project)
+		rules, err := launch.ParseRules(args[last], run.Project)
 		if err != nil {
 			return err
 		}
@@ -66,20 +63,11 @@ func gateChangeCommand(verb, short string, change func([]rule.Rule) netgate.Rule
 	return cmd
 }
 
-// parseRules reads rules and presets for a sandbox of a project.
-func parseRules(text, project string) ([]rule.Rule, error) {
-	config, err := host.ReadConfig()
-	if err != nil {
-		return nil, err
-	}
-	return spec.Sources{Config: config, Registries: mirrors.Finders(project, host.Home())}.Rules(text)
-}
-
-func changeRules(run store.Run, add netgate.Rules) (gate.Outcome, error) {
+func changeRules(run *store.Run, add netgate.Rules) (gate.Outcome, error) {
 	if !run.Exists() {
-		return gate.Outcome{}, fmt.Errorf("container %s has ended\nhint: give the rule to the next run, with --allow or --deny", run.ID)
+		return gate.Outcome{}, fmt.Errorf("container %s has ended\nhint: give the rule to the next run, with --allow or --deny", run.Name)
 	}
-	c, err := container.Store{Root: run.Root}.Load(run.ID)
+	c, err := launch.Load(run.Root, run.Name)
 	if err != nil {
 		return gate.Outcome{}, err
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/container"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
 )
 
@@ -61,10 +61,8 @@ func absolute(paths ...*string) (err error) {
 	return err
 }
 
-func (g *globals) store() container.Store { return container.Store{Root: g.root} }
-
 // chooseDriver passes the cgroup flags on.
-func (g *globals) chooseDriver(r *container.Request) error {
+func (g *globals) chooseDriver(r *launch.Request) error {
 	switch {
 	case g.cgroupManager == "cgroupfs" && g.systemdCgroup:
 		return errors.New("--systemd-cgroup contradicts --cgroup-manager cgroupfs")
@@ -87,9 +85,9 @@ func (g *globals) chooseDriver(r *container.Request) error {
 }
 
 // onContainer adapts a verb whose first argument is a container's id.
-func (g *globals) onContainer(run func(c *container.Container, args []string) error) func(*cobra.Command, []string) error {
+func (g *globals) onContainer(run func(c *launch.Container, args []string) error) func(*cobra.Command, []string) error {
 	return func(_ *cobra.Command, args []string) error {
-		c, err := g.store().Load(args[0])
+		c, err := launch.Load(g.root, args[0])
 		if err != nil {
 			return err
 		}
@@ -99,7 +97,7 @@ func (g *globals) onContainer(run func(c *container.Container, args []string) er
 }
 
 // findRun returns the run that args name, or else this directory's latest.
-func findRun(args []string) (store.Run, error) {
+func findRun(args []string) (*store.Run, error) {
 	if len(args) > 0 {
 		return store.Find(args[0])
 	}
@@ -108,7 +106,7 @@ func findRun(args []string) (store.Run, error) {
 		dir, err = filepath.EvalSymlinks(dir)
 	}
 	if err != nil {
-		return store.Run{}, err
+		return nil, err
 	}
 	return store.Latest(dir)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/home"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -62,7 +63,7 @@ func homeShowCommand(g *globals) *cobra.Command {
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if len(args) == 0 {
-			request, err := g.request(spec.DoorSandbox, &policyFlags{}, nil)
+			request, err := g.request(launch.Request{Door: spec.DoorSandbox}, &policyFlags{})
 			if err != nil {
 				return err
 			}

@@ -12,7 +12,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/container"
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/agent"
 	"github.com/aisb-runtime/aisb-runtime/pkg/seed"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
@@ -49,7 +49,7 @@ func seedCommand(g *globals) *cobra.Command {
 			return errors.New("standard input is not the state of a container that is being created\nhint: name this command in hooks.prestart of a config.json")
 		}
 		if *job != "" {
-			return container.RunSeedJob(*job, state.Pid)
+			return agent.RunSeedJob(*job, state.Pid)
 		}
 		return g.seedForeign(flags, state)
 	}
@@ -65,7 +65,7 @@ func (g *globals) seedForeign(flags *policyFlags, state specs.State) error {
 	if s.Process == nil || s.Root == nil {
 		return fmt.Errorf("the %s in %s has no process or no root", configName, state.Bundle)
 	}
-	r, err := g.request(spec.DoorEngine, flags, s.Annotations)
+	r, err := g.request(launch.Request{Door: spec.DoorEngine, Spec: &s}, flags)
 	if err != nil {
 		return err
 	}

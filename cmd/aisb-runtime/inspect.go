@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/agent"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/record"
-	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/workspace"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -96,7 +96,7 @@ func inspectCommand(g *globals) *cobra.Command {
 }
 
 func (g *globals) hasContainer(id string) bool {
-	c, err := g.store().Load(id)
+	c, err := launch.Load(g.root, id)
 	if err == nil {
 		c.Close()
 	}
@@ -104,19 +104,19 @@ func (g *globals) hasContainer(id string) bool {
 }
 
 func (g *globals) inspect(flags *policyFlags, args, command []string) (report, error) {
-	supposed := len(flags.given)+len(command) > 0 || g.policy != "" || g.profile != ""
+	asksWhatIf := len(flags.given)+len(command) > 0 || g.policy != "" || g.profile != ""
 	switch {
 	case len(args) == 0:
-		if run, err := findRun(nil); err == nil && run.Exists() && !supposed {
-			return inspectContainer(container.Store{Root: run.Root}, run.ID)
+		if run, err := findRun(nil); err == nil && run.Exists() && !asksWhatIf {
+			return inspectContainer(run.Root, run.Name)
 		}
-		return g.inspectRequest(g.sandboxRequest(workspace.Request{ID: "ID", Supposed: true, Command: command}, flags))
+		return inspectRequest(g.request(launch.Request{Door: spec.DoorSandbox, Name: "ID", Command: command}, flags))
 	case strings.Contains(args[0], "/") || files.Exists(args[0]+"/"+configName):
-		return g.inspectRequest(g.bundleRequest(spec.DoorRun, "ID", &bundleFlags{bundle: args[0], policy: flags}))
+		return inspectRequest(g.bundleRequest(spec.DoorRun, "ID", &bundleFlags{bundle: args[0], policy: flags}))
 	case len(flags.given)+len(command) > 0:
 		return report{}, errors.New("a container's policy is fixed, so flags cannot go with an id\nhint: give one or the other")
 	}
-	if r, err := inspectContainer(g.store(), args[0]); !errors.Is(err, container.ErrNotExist) {
+	if r, err := inspectContainer(g.root, args[0]); !errors.Is(err, container.ErrNotExist) {
 		return r, err
 	}
 	run, err := findRun(args)
@@ -124,26 +124,28 @@ func (g *globals) inspect(flags *policyFlags, args, command []string) (report, e
 		return report{}, err
 	}
 	if !run.Exists() {
-		return report{}, fmt.Errorf("container %s has ended and was deleted\nhint: its log is still there: aisb-runtime gate logs %[1]s", run.ID)
+		return report{}, fmt.Errorf("container %s has ended and was deleted\nhint: its log is still there: aisb-runtime gate logs %[1]s", run.Name)
 	}
-	return inspectContainer(container.Store{Root: run.Root}, run.ID)
+	return inspectContainer(run.Root, run.Name)
 }
 
-func (g *globals) inspectRequest(r container.Request, err error) (report, error) {
+func inspectRequest(r launch.Request, err error) (report, error) {
 	if err != nil {
 		return report{}, err
 	}
-	plan, briefing, err := g.store().Plan(r)
+	r.DryRun = true
+	plan, err := launch.NewPlan(r)
 	if err != nil {
 		return report{}, err
 	}
-	shown := newReport(plan, briefing)
-	shown.Image = r.Image
+	warn(plan.Advice)
+	shown := newReport(plan.Plan, plan.Agent)
+	shown.Image = plan.Image
 	return shown, nil
 }
 
-func inspectContainer(store container.Store, id string) (report, error) {
-	c, err := store.Load(id)
+func inspectContainer(root, id string) (report, error) {
+	c, err := launch.Load(root, id)
 	if err != nil {
 		return report{}, err
 	}
@@ -151,13 +153,13 @@ func inspectContainer(store container.Store, id string) (report, error) {
 	status, err := c.Inner().Status()
 	plan := *c.Plan()
 	plan.Network = c.Network()
-	r := newReport(&plan, c.Briefing())
+	r := newReport(&plan, c.Agent())
 	r.ID, r.Status, r.Image = id, status.String(), c.Image()
-	r.Warnings = append(r.Warnings, c.Run().Notices()...)
+	r.Warnings = append(r.Warnings, c.Run.Notices()...)
 	return r, err
 }
 
-func newReport(plan *spec.Plan, b agent.Briefing) report {
+func newReport(plan *spec.Plan, b agent.Defaults) report {
 	s, n := plan.Spec, plan.Network
 	r := report{
 		Door: plan.Door, Profile: plan.Policy.Profile, UID: s.Process.User.UID, Net: n.Mode, Limits: plan.Limits,
@@ -184,7 +186,7 @@ func newReport(plan *spec.Plan, b agent.Briefing) report {
 	return r
 }
 
-func (r *report) addAgent(b agent.Briefing) {
+func (r *report) addAgent(b agent.Defaults) {
 	r.Agent = &agentReport{Name: b.Agent, Implied: list(b.Implied), Bridged: []string{}, Pinned: []string{}}
 	if b.Seed == nil {
 		return
@@ -194,7 +196,8 @@ func (r *report) addAgent(b agent.Briefing) {
 		return
 	}
 	pinned, err := b.Seed.Pinned(b.Place)
-	if r.Agent.Pinned = list(pinned); err != nil {
+	r.Agent.Pinned = list(pinned)
+	if err != nil {
 		r.Warnings = append(r.Warnings, err.Error())
 	}
 }

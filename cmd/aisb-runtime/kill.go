@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/container"
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 )
 
 func killCommand(g *globals) *cobra.Command {
@@ -19,7 +19,7 @@ func killCommand(g *globals) *cobra.Command {
 		Args:    arguments(1, 2),
 	}
 	all := cmd.Flags().BoolP("all", "a", false, "signal every process, not just the first")
-	cmd.RunE = g.onContainer(func(c *container.Container, args []string) (err error) {
+	cmd.RunE = g.onContainer(func(c *launch.Container, args []string) (err error) {
 		sig := unix.SIGTERM
 		if len(args) > 0 {
 			if sig, err = parseSignal(args[0]); err != nil {

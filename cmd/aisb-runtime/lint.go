@@ -6,6 +6,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/internal/tools/lint"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -23,7 +24,7 @@ func lintCommand(g *globals) *cobra.Command {
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if len(args) == 0 {
-			request, err := g.request(spec.DoorSandbox, &policyFlags{}, nil)
+			request, err := g.request(launch.Request{Door: spec.DoorSandbox}, &policyFlags{})
 			if err != nil {
 				return err
 			}

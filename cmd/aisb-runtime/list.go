@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 )
 
 func listCommand(g *globals) *cobra.Command {
@@ -53,7 +55,7 @@ func (g *globals) states() (states []containerState, err error) {
 	if account, err := user.LookupId(uid); err == nil {
 		owner = account.Username
 	}
-	containers, err := g.store().List()
+	containers, err := launch.List(g.root)
 	for _, c := range containers {
 		state, err := stateOf(c)
 		if err != nil {

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/container"
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 )
 
 func pauseCommand(g *globals) *cobra.Command {
@@ -12,7 +12,7 @@ func pauseCommand(g *globals) *cobra.Command {
 		Short:   "Freeze a container's processes; its timeout keeps running",
 		Example: "  aisb-runtime pause task1",
 		Args:    arguments(1, 1),
-		RunE:    g.onContainer(func(c *container.Container, _ []string) error { return c.Inner().Pause() }),
+		RunE:    g.onContainer(func(c *launch.Container, _ []string) error { return c.Inner().Pause() }),
 	}
 }
 
@@ -22,6 +22,6 @@ func resumeCommand(g *globals) *cobra.Command {
 		Short:   "Thaw a paused container",
 		Example: "  aisb-runtime resume task1",
 		Args:    arguments(1, 1),
-		RunE:    g.onContainer(func(c *container.Container, _ []string) error { return c.Inner().Resume() }),
+		RunE:    g.onContainer(func(c *launch.Container, _ []string) error { return c.Inner().Resume() }),
 	}
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -11,10 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/container"
-	"github.com/aisb-runtime/aisb-runtime/internal/host"
-	"github.com/aisb-runtime/aisb-runtime/internal/host/mirrors"
-	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -69,48 +65,42 @@ func addKeyFlags(cmd *cobra.Command, wanted func(spec.Key) bool) *policyFlags {
 	return p
 }
 
-// request probes the host and resolves the policy for one container.
-func (g *globals) request(door spec.Door, flags *policyFlags, annotations map[string]string) (r container.Request, err error) {
-	r.Door, r.Runtime = door, version
-	if err := g.chooseDriver(&r); err != nil {
-		return r, err
+// resolve gives a request the global flags and its policy, and returns the warnings about that.
+func (g *globals) resolve(r *launch.Request, flags *policyFlags) (warnings []string, err error) {
+	r.Root, r.Runtime = g.root, version
+	if err := g.chooseDriver(r); err != nil {
+		return nil, err
 	}
-	if r.Host, err = host.Probe(); err != nil {
-		return r, err
-	}
-	extra, err := extraFlags(door)
+	extra, err := extraFlags(r.Door)
 	if err != nil {
-		return r, err
+		return nil, err
 	}
-	sources := spec.Sources{Environ: os.Environ(), Flags: slices.Concat(extra, flags.given), Annotations: annotations}
-	sources.Dir, _ = os.Getwd() // an engine may call us from a directory that is gone
-	sources.Registries = mirrors.Finders(sources.Dir, r.Host.Home)
+	all := slices.Concat(extra, flags.given)
 	if g.profile != "" {
-		sources.Flags = append(sources.Flags, spec.Flag{Name: "profile", Value: g.profile})
+		all = append(all, spec.Flag{Name: "profile", Value: g.profile})
 	}
-	if sources.Config, err = host.ReadConfig(); err != nil {
-		return r, err
-	}
-	if g.policy != "" {
-		if sources.Policy, err = host.ReadPolicy(g.policy); err != nil {
-			return r, err
-		}
-	}
-	var warnings []string
-	r.Policy, warnings, err = spec.Resolve(door, sources, r.Host)
-	if len(extra) > 0 && err == nil {
-		warnings = append(warnings, spec.ExtraArgs+" adds "+describeFlags(extra))
-	} else if len(extra) > 0 {
+	warnings, err = r.Resolve(g.policy, all)
+	if err != nil && len(extra) > 0 {
 		err = fmt.Errorf("%w\nhint: some flags come from %s", err, spec.ExtraArgs)
 	}
-	if !confine.Owns { // or they were given before the process started over
-		warn(warnings)
+	if err != nil {
+		return warnings, err
 	}
-	for _, f := range flags.given {
-		if f.Name == "thinking" && err == nil && door == spec.DoorSandbox && (r.Policy.Agent != "pi" || r.Policy.NoPiConfig) {
-			logrus.Warn("--thinking does nothing here: it is pi's level, and pi is not bridged\nhint: run aisb-runtime sandbox pi, with no -- before pi and without --no-pi-config")
-		}
+	if len(extra) > 0 {
+		warnings = append(warnings, spec.ExtraArgs+" adds "+describeFlags(extra))
 	}
+	asksThinking := slices.ContainsFunc(flags.given, func(f spec.Flag) bool { return f.Name == "thinking" })
+	if asksThinking && r.Door == spec.DoorSandbox && (r.Policy.Agent != "pi" || r.Policy.NoPiConfig) {
+		warnings = append(warnings, "--thinking does nothing here: it is pi's level, and pi is not bridged\n"+
+			"hint: run aisb-runtime sandbox pi, with no -- before pi and without --no-pi-config")
+	}
+	return warnings, nil
+}
+
+// request is resolve for a verb that shows the warnings at once.
+func (g *globals) request(r launch.Request, flags *policyFlags) (launch.Request, error) {
+	warnings, err := g.resolve(&r, flags)
+	warn(warnings)
 	return r, err
 }
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/container"
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 )
 
 func psCommand(g *globals) *cobra.Command {
@@ -22,7 +22,7 @@ func psCommand(g *globals) *cobra.Command {
 	}
 	cmd.Flags().SetInterspersed(false)
 	wantsJSON := addFormatFlags(cmd)
-	cmd.RunE = g.onContainer(func(c *container.Container, options []string) error {
+	cmd.RunE = g.onContainer(func(c *launch.Container, options []string) error {
 		asJSON, err := wantsJSON()
 		if err != nil {
 			return err

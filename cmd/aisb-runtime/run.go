@@ -41,8 +41,14 @@ func runCommand(g *globals) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err = g.runToEnd(r, io, *keep); err == nil && isDir {
-			fmt.Println(id) // detached, and the caller has no other way to learn it
+		c, err := start(cmd.Context(), r, io)
+		switch {
+		case err != nil:
+			return err
+		case !io.Detach:
+			return wait(c, *keep)
+		case isDir:
+			_, err = fmt.Println(id) // the caller has no other way to learn it
 		}
 		return err
 	}

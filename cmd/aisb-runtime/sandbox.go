@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"fmt"
 	"slices"
@@ -9,16 +10,12 @@ import (
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/container"
 	"github.com/aisb-runtime/aisb-runtime/internal/container/stdio"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
-	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/agent"
-	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/record"
-	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/workspace"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -46,22 +43,39 @@ func sandboxCommand(g *globals) *cobra.Command {
 		if *detach && len(command) == 0 {
 			command = pid1.Idle()
 		}
-		r, err := g.sandboxRequest(workspace.Request{ID: cmp.Or(*name, randomID()), Named: *name != "", Command: command}, flags)
+		r := launch.Request{
+			Door: spec.DoorSandbox, Name: cmp.Or(*name, randomID()), Named: *name != "",
+			Command: command, Detach: *detach, Terminal: !*detach && stdio.Interactive(),
+		}
+		c, err := g.startSandbox(cmd.Context(), r, flags)
 		if err != nil {
 			return err
 		}
-		if name := agent.Named(command); name != "" && r.Policy.Agent == "" {
-			logrus.Infof("%s follows --, so it gets no agent's defaults\nhint: for those, run: aisb-runtime sandbox %[1]s", name)
+		if !*detach {
+			return wait(c, false)
 		}
-		r.Spec.Process.Terminal = !*detach && stdio.Interactive()
-		if err = g.runToEnd(r, container.IO{Detach: *detach}, false); err == nil {
-			_, err = fmt.Println(r.ID)
-			return err
-		}
-		r.Leave()
+		_, err = fmt.Println(r.Name)
 		return err
 	}
 	return cmd
+}
+
+func (g *globals) startSandbox(ctx context.Context, r launch.Request, flags *policyFlags) (*launch.Container, error) {
+	warnings, err := g.resolve(&r, flags)
+	if err != nil {
+		warn(warnings)
+		return nil, err
+	}
+	hold, err := r.Pull()
+	warn(warnings) // only now, since Pull may start the process over
+	if err != nil {
+		return nil, err
+	}
+	defer hold.Close()
+	if name := agent.Named(r.Command); name != "" && r.Policy.Agent == "" {
+		logrus.Infof("%s follows --, so it gets no agent's defaults\nhint: for those, run: aisb-runtime sandbox %[1]s", name)
+	}
+	return start(ctx, r, launch.IO{})
 }
 
 // implyAgent lets a command's name stand for --agent. It comes before the real
@@ -73,36 +87,3 @@ func (p *policyFlags) implyAgent(command []string) {
 }
 
 func randomID() string { return strings.ToLower(rand.Text()[:12]) }
-
-// sandboxRequest lays out a sandbox. It fills in what the caller's part of asked lacks.
-func (g *globals) sandboxRequest(asked workspace.Request, flags *policyFlags) (container.Request, error) {
-	r, err := g.request(spec.DoorSandbox, flags, nil)
-	if err != nil {
-		return r, err
-	}
-	if r.Policy.Image != "" && r.Host.User.UID != 0 && !asked.Supposed {
-		if err := confine.Own(0); err != nil { // to mount its layers
-			return r, err
-		}
-	}
-	asked.Policy, asked.Host, asked.StateRoot, asked.PolicyFile = r.Policy, r.Host, g.root, g.policy
-	asked.Rootfs, asked.Scratch = g.store().Rootfs(asked.ID), g.store().Scratch(asked.ID)
-	w, err := workspace.Plan(asked)
-	if err != nil {
-		return r, err
-	}
-	warn(w.Warnings)
-	r.ID, r.Spec, r.Bundle = asked.ID, spec.Sandbox(w.Layout, r.Policy), "."
-	r.Furnish, r.Begin, r.Leave, r.Hold, r.Staging = w.Furnish, w.Begin, w.Leave, w.Locks, w.Staging
-	r.WorkspaceOnHost, r.Unrecorded = w.OnHost, w.Unrecorded()
-	if len(w.Guard.Trees)+len(w.Guard.Masks) > 0 {
-		r.Guard = &w.Guard
-	}
-	if r.Policy.Image != "" {
-		r.Image = &record.Image{Ref: cmp.Or(w.Image.Ref, r.Policy.Image), Digest: w.Image.Digest}
-	}
-	umask := unix.Umask(0)
-	unix.Umask(umask)
-	r.Spec.Process.User.Umask = new(uint32(umask))
-	return r, nil
-}

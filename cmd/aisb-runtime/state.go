@@ -7,7 +7,7 @@ import (
 	"github.com/opencontainers/runc/libcontainer/utils"
 	"github.com/spf13/cobra"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/container"
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 )
 
 // containerState is what runc prints for state and list.
@@ -29,7 +29,7 @@ func stateCommand(g *globals) *cobra.Command {
 		Short:   "Print the state of a container, as JSON",
 		Example: "  aisb-runtime state task1",
 		Args:    arguments(1, 1),
-		RunE: g.onContainer(func(c *container.Container, _ []string) error {
+		RunE: g.onContainer(func(c *launch.Container, _ []string) error {
 			state, err := stateOf(c)
 			if err != nil {
 				return err
@@ -44,7 +44,7 @@ func stateCommand(g *globals) *cobra.Command {
 // alwaysJSON lets --json be given to every verb that reports.
 func alwaysJSON(cmd *cobra.Command) { cmd.Flags().Bool("json", true, "the only format") }
 
-func stateOf(c *container.Container) (containerState, error) {
+func stateOf(c *launch.Container) (containerState, error) {
 	status, err := c.Inner().Status()
 	if err != nil {
 		return containerState{}, err

@@ -11,7 +11,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"github.com/spf13/cobra"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/container"
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -76,7 +76,7 @@ func updateCommand(g *globals) *cobra.Command {
 	for _, f := range flags {
 		cmd.Flags().String(f.name, "", f.help)
 	}
-	cmd.RunE = g.onContainer(func(c *container.Container, _ []string) error {
+	cmd.RunE = g.onContainer(func(c *launch.Container, _ []string) error {
 		change := specs.LinuxResources{
 			Memory: &specs.LinuxMemory{}, CPU: &specs.LinuxCPU{}, Pids: &specs.LinuxPids{}, BlockIO: &specs.LinuxBlockIO{},
 		}

@@ -5,23 +5,14 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 
-	"github.com/opencontainers/cgroups"
 	"github.com/opencontainers/runc/libcontainer"
-	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/host"
-	"github.com/aisb-runtime/aisb-runtime/internal/proc/monitor"
-	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
-	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/agent"
-	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/record"
-	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/scratch"
-	"github.com/aisb-runtime/aisb-runtime/internal/store"
-	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 
 	// Without it libcontainer cannot set device rules.
 	_ "github.com/opencontainers/cgroups/devices"
@@ -29,120 +20,108 @@ import (
 	_ "github.com/opencontainers/runc/libcontainer/nsenter"
 )
 
-const stateVersion = 1
-
-// state is what aisb.json holds. The plan has the values of the container's
-// variables, so the file is its owner's alone.
-type state struct {
-	Version int        `json:"version"`
-	Plan    *spec.Plan `json:"plan"`
-	// Cgroup is recorded before it is made, so that it can always be removed.
-	Cgroup      *cgroups.Cgroup   `json:"cgroup"`
-	CgroupPaths map[string]string `json:"cgroupPaths"`
-	RunDir      string            `json:"runDir"`
-	// Briefing is what the agent's name implied.
-	Briefing agent.Briefing `json:"briefing,omitzero"`
-	// Lease stands for the network namespace. A shared one is known only once it is joined.
-	Lease string `json:"lease,omitempty"`
-	// Staging is as in the request, until it has been unmounted.
-	Staging []string      `json:"staging,omitempty"`
-	Image   *record.Image `json:"image,omitempty"`
-}
-
 // Container is one container of a store.
 type Container struct {
 	ID    string
-	store Store
 	dir   *os.File
-	state state
+	owner *os.File
 	inner *libcontainer.Container
-
-	// These are set only in the process that created the container.
-	owner              *os.File
-	monitor, earlyGate reexec.Early
-	monitorGone        <-chan struct{}
-	gate               *exec.Cmd
-	scratch            *scratch.Dir
-	workspace          *os.File
-	// outputs are a detached sandbox's standard output and error, for its record.
-	outputs [2]*os.File
 }
 
-func (c *Container) path(name string) string { return filepath.Join(c.store.dir(c.ID), name) }
+// Dir returns the path of the container's directory.
+func (c *Container) Dir() string { return c.dir.Name() }
 
-// Plan returns the plan that the container runs under.
-func (c *Container) Plan() *spec.Plan { return c.state.Plan }
+func (c *Container) path(name string) string { return filepath.Join(c.Dir(), name) }
 
-// Image returns the container's image, or nil.
-func (c *Container) Image() *record.Image { return c.state.Image }
-
-// Run returns the container's history.
-func (c *Container) Run() store.Run { return store.Run{ID: c.ID, Dir: c.state.RunDir} }
-
-// Inner returns libcontainer's view, for the calls that policy has no say in.
+// Inner returns libcontainer's view, or nil before Create or Load.
 func (c *Container) Inner() *libcontainer.Container { return c.inner }
 
-// Close releases the container's files. It changes nothing.
+// Close closes the container's files, which releases its locks.
 func (c *Container) Close() {
 	c.dir.Close()
 	c.owner.Close()
-	c.workspace.Close()
-	if c.scratch != nil {
-		c.scratch.Close()
-	}
 }
 
-// locked runs f under the container's lock, unless the container was deleted
-// meanwhile: its id may belong to another by now.
-func (c *Container) locked(f func() error) error {
-	if err := files.Flock(c.dir, unix.LOCK_EX); err != nil {
+// Lock takes the container's lock, unless it was deleted meanwhile: its id may
+// belong to another by now. With [unix.LOCK_NB] among its flags, it does not wait.
+func (c *Container) Lock(flags int) error {
+	if err := files.Flock(c.dir, unix.LOCK_EX|flags); err != nil {
 		return err
 	}
-	defer c.unlock()
-	if !files.IsAt(c.dir, c.dir.Name()) {
+	if !files.IsAt(c.dir, c.Dir()) {
+		c.Unlock()
 		return fmt.Errorf("%w: %s", ErrNotExist, c.ID)
 	}
-	return f()
+	return nil
 }
 
-func (c *Container) unlock() { _ = files.Flock(c.dir, unix.LOCK_UN) } // cannot fail on an open file
+// Unlock undoes Lock.
+func (c *Container) Unlock() { _ = files.Flock(c.dir, unix.LOCK_UN) } // it cannot fail on an open file
 
-func (c *Container) save() error { return files.WriteJSON(c.path(stateName), c.state) }
+// OwnerFile returns the path of the file that an owner keeps locked.
+func (c *Container) OwnerFile() string { return c.path(ownerName) }
 
-func (c *Container) load() (err error) {
-	c.state, err = files.ReadJSON[state](c.path(stateName))
-	if err == nil && c.state.Version != stateVersion {
-		return fmt.Errorf("container %s has state version %d, and this release reads %d\nhint: use the release that created it", c.ID, c.state.Version, stateVersion)
+// Disown lets the container outlive this process.
+func (c *Container) Disown() error {
+	defer c.owner.Close()
+	return os.RemoveAll(c.OwnerFile())
+}
+
+// IsOurs reports whether this runtime made the directory. Engines give all their
+// runtimes one store, and --root can name any directory.
+func (c *Container) IsOurs() bool {
+	if files.Exists(c.path(stateName)) || files.Exists(c.OwnerFile()) {
+		return true
 	}
-	if err == nil {
-		c.state.Cgroup.Resources = &cgroups.Resources{} // JSON drops an empty one, and managers need it
-		c.inner, err = libcontainer.Load(c.path(innerName), c.ID)
+	// A call that was killed at once leaves no more than a state half written.
+	entries, err := os.ReadDir(c.Dir())
+	isOther := func(e os.DirEntry) bool { return !strings.HasPrefix(e.Name(), "."+stateName) }
+	return err == nil && !slices.ContainsFunc(entries, isOther)
+}
+
+// SaveState stores what later calls need to know of c, readable by the user alone.
+func SaveState[T any](c *Container, state T) error { return files.WriteJSON(c.path(stateName), state) }
+
+// ReadState reads what SaveState stored.
+func ReadState[T any](c *Container) (T, error) {
+	state, err := files.ReadJSON[T](c.path(stateName))
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%w: %s", ErrNotExist, c.ID)
 	}
+	return state, err
+}
+
+// Load reads libcontainer's state.
+func (c *Container) Load() (err error) {
+	c.inner, err = libcontainer.Load(c.path(innerName), c.ID)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, libcontainer.ErrNotExist) {
 		return fmt.Errorf("%w: %s", ErrNotExist, c.ID)
 	}
 	return err
 }
 
-// Start lets a created container run its process.
-func (c *Container) Start() error {
-	return c.locked(func() error {
-		switch status, err := c.inner.Status(); {
-		case err != nil:
-			return err
-		case status == libcontainer.Stopped:
-			return errors.New("cannot start a container that has stopped")
-		case status == libcontainer.Running:
-			return errors.New("cannot start an already running container")
-		case status != libcontainer.Created:
-			return fmt.Errorf("cannot start a container in the %s state", status)
-		}
-		// The monitor comes last in Create, so it also vouches for the fence.
-		if err := monitor.Begin(c.dir.Name()); err != nil {
-			return err
-		}
-		return c.inner.Exec()
-	})
+// HasStopped reports whether the container's first process is known to be gone.
+func (c *Container) HasStopped() bool {
+	if c.inner == nil {
+		return false
+	}
+	status, err := c.inner.Status()
+	return err == nil && status == libcontainer.Stopped
+}
+
+// CheckStartable refuses a container that is not waiting to be started.
+func (c *Container) CheckStartable() error {
+	switch status, err := c.inner.Status(); {
+	case err != nil:
+		return err
+	case status == libcontainer.Stopped:
+		return errors.New("cannot start a container that has stopped")
+	case status == libcontainer.Running:
+		return errors.New("cannot start an already running container")
+	case status != libcontainer.Created:
+		return fmt.Errorf("cannot start a container in the %s state", status)
+	}
+	return nil
 }
 
 // Signal signals the container's first process, or with all every one.
@@ -157,7 +136,7 @@ func (c *Container) Signal(sig unix.Signal, all bool) error {
 	if err != nil || sig == unix.SIGKILL { // libcontainer's SIGKILL reaches them all
 		return err
 	}
-	first, _ := c.pid()
+	first, _ := c.Pid()
 	pids, err := c.Processes()
 	for _, pid := range pids {
 		if pid != first {
@@ -167,7 +146,8 @@ func (c *Container) Signal(sig unix.Signal, all bool) error {
 	return err
 }
 
-func (c *Container) pid() (int, error) {
+// Pid returns the host's pid of the container's first process.
+func (c *Container) Pid() (int, error) {
 	state, err := c.inner.State()
 	if err != nil {
 		return 0, err
@@ -178,49 +158,8 @@ func (c *Container) pid() (int, error) {
 // Processes returns the host's pids of the container's processes.
 func (c *Container) Processes() ([]int, error) {
 	pids, err := c.inner.Processes()
-	if err != nil && c.state.Cgroup.Rootless {
+	if err != nil && c.inner.Config().RootlessCgroups {
 		err = fmt.Errorf("%w\nhint: this needs a cgroup, which an ordinary user gets from systemd on cgroup v2", err)
 	}
 	return pids, err
-}
-
-// Update changes the container's resources, within its policy. change is given
-// the current ones.
-func (c *Container) Update(change func(*specs.LinuxResources) error) error {
-	return c.locked(func() error {
-		if err := c.load(); err != nil {
-			return err
-		}
-		resources := c.Plan().Spec.Linux.Resources
-		devices := resources.Devices
-		resources.Devices = nil
-		if err := change(resources); err != nil {
-			return err
-		}
-		resources.Devices = devices // as in runc, they stay as they are
-		h, err := host.Probe()
-		if err != nil {
-			return err
-		}
-		if _, err := host.ProbeCgroup(c.state.Cgroup, c.state.CgroupPaths, &h.Cgroup); err != nil {
-			return err
-		}
-		plan, err := c.Plan().Update(resources, h)
-		if err != nil {
-			return err
-		}
-		wanted, err := cgroupConfig(plan.Spec, c.ID, c.state.Cgroup.Systemd, c.state.Cgroup.Rootless)
-		if err != nil {
-			return err
-		}
-		config := c.inner.Config()
-		cgroup := *config.Cgroups
-		cgroup.Resources, config.Cgroups = wanted.Resources, &cgroup
-		cgroup.Devices, cgroup.SkipDevices = c.inner.Config().Cgroups.Devices, true
-		if err := c.inner.Set(config); err != nil {
-			return err
-		}
-		c.state.Plan = plan
-		return c.save()
-	})
 }

@@ -23,8 +23,8 @@ var rlimits = map[string]int{
 	"RLIMIT_SIGPENDING": unix.RLIMIT_SIGPENDING, "RLIMIT_STACK": unix.RLIMIT_STACK,
 }
 
-// convert translates a hardened process for libcontainer, which leaves that to us.
-func convert(p *specs.Process) (*libcontainer.Process, error) {
+// Convert translates a hardened process for libcontainer, which leaves that to us.
+func Convert(p *specs.Process) (*libcontainer.Process, error) {
 	if err := checkProcessUTF8(p); err != nil {
 		return nil, err
 	}

@@ -7,13 +7,13 @@ import (
 	"github.com/opencontainers/cgroups/fscommon"
 )
 
-// errProcessLimit replaces the dump with which Go dies when it cannot make a thread.
-var errProcessLimit = errors.New("the command did not start: the container is at its process limit\n" +
+// ErrProcessLimit replaces the dump with which Go dies when it cannot make a thread.
+var ErrProcessLimit = errors.New("the command did not start: the container is at its process limit\n" +
 	"hint: starting one takes a few threads; end some processes, or give the container a higher --pids")
 
-// forksRefused counts the processes and threads that the limit has refused so far.
-func (c *Container) forksRefused() uint64 {
-	dir := cmp.Or(c.state.CgroupPaths["pids"], c.state.CgroupPaths[""])
+// ForksRefused counts the processes and threads that the limit has refused so far.
+func (g Cgroup) ForksRefused() uint64 {
+	dir := cmp.Or(g.Paths["pids"], g.Paths[""])
 	if dir == "" {
 		return 0
 	}

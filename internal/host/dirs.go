@@ -73,15 +73,32 @@ func ConfigFiles() []string {
 	return []string{"/etc/aisb/config.toml", filepath.Join(own, "config.toml")}
 }
 
-// ReadConfig parses those of ConfigFiles that exist.
-func ReadConfig() ([]*spec.File, error) {
-	var config []*spec.File
+// PolicyFile is a policy file as it was read. A pipe cannot be read again.
+type PolicyFile struct {
+	Path string
+	Data []byte
+}
+
+// ReadPolicyFile reads one policy file.
+func ReadPolicyFile(path string) (f PolicyFile, err error) {
+	if f.Path, err = filepath.Abs(path); err != nil {
+		return f, err
+	}
+	if f.Data, err = files.ReadAtMost(f.Path, int64(spec.MaxFileSize)); err != nil {
+		return f, fmt.Errorf("read the policy: %w\n"+
+			"hint: nothing runs without it; check the path and its permissions", err)
+	}
+	return f, nil
+}
+
+// ReadConfigFiles reads those of ConfigFiles that exist.
+func ReadConfigFiles() (config []PolicyFile, err error) {
 	for _, path := range ConfigFiles() {
 		// A dangling link is a file that the user believes to be in force.
 		if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
-		f, err := ReadPolicy(path)
+		f, err := ReadPolicyFile(path)
 		if err != nil {
 			return nil, err
 		}
@@ -90,15 +107,23 @@ func ReadConfig() ([]*spec.File, error) {
 	return config, nil
 }
 
-// ReadPolicy parses one policy file.
-func ReadPolicy(path string) (*spec.File, error) {
-	path, err := filepath.Abs(path)
+// ParsePolicyFiles parses files that were read.
+func ParsePolicyFiles(read ...PolicyFile) (parsed []*spec.File, err error) {
+	for _, f := range read {
+		file, err := spec.ParseFile(f.Path, f.Data)
+		if err != nil {
+			return nil, err
+		}
+		parsed = append(parsed, file)
+	}
+	return parsed, nil
+}
+
+// ReadConfig reads and parses the host's configuration.
+func ReadConfig() ([]*spec.File, error) {
+	config, err := ReadConfigFiles()
 	if err != nil {
 		return nil, err
 	}
-	data, err := files.ReadAtMost(path, int64(spec.MaxFileSize))
-	if err != nil {
-		return nil, fmt.Errorf("read the policy: %w\nhint: nothing runs without it; check the path and its permissions", err)
-	}
-	return spec.ParseFile(path, data)
+	return ParsePolicyFiles(config...)
 }

@@ -25,8 +25,9 @@ func (g *Gate) Change(add Rules) (now Rules, cut int, err error) {
 	if g.inspector == nil && slices.ContainsFunc(slices.Concat(add.Allow, add.Deny), rule.Rule.Narrow) {
 		return g.rules, 0, errNoInspector
 	}
-	kept := slices.DeleteFunc(slices.Clone(g.rules.Deny), func(r rule.Rule) bool { return slices.Contains(add.Allow, r) })
-	g.rules = Rules{g.extend(g.rules.Allow, add.Allow, gatelog.Allow), g.extend(kept, add.Deny, gatelog.Deny)}
+	g.recordAdded(add.Allow, gatelog.Allow)
+	g.recordAdded(add.Deny, gatelog.Deny)
+	g.rules = g.rules.With(add)
 	g.policy.Store(rule.NewPolicy(g.rules.Allow, g.rules.Deny))
 	for _, f := range g.flows.all() {
 		if f.review() {
@@ -36,13 +37,23 @@ func (g *Gate) Change(add Rules) (now Rules, cut int, err error) {
 	return g.rules, cut, nil
 }
 
-// extend returns list with the added rules, and logs each.
-func (g *Gate) extend(list, added []rule.Rule, verdict gatelog.Verdict) []rule.Rule {
-	list = slices.Clip(list)
+func (g *Gate) recordAdded(added []rule.Rule, verdict gatelog.Verdict) {
 	for _, r := range added {
 		e := gatelog.New(gatelog.Control, "", 0)
 		e.Verdict, e.Rule, e.Reason = verdict, r.String(), "added from the host"
 		g.record(e)
+	}
+}
+
+// With returns the rules that are in force after [Gate.Change] has added some to r.
+func (r Rules) With(add Rules) Rules {
+	kept := slices.DeleteFunc(slices.Clone(r.Deny), func(d rule.Rule) bool { return slices.Contains(add.Allow, d) })
+	return Rules{extend(r.Allow, add.Allow), extend(kept, add.Deny)}
+}
+
+func extend(list, added []rule.Rule) []rule.Rule {
+	list = slices.Clip(list)
+	for _, r := range added {
 		if !slices.Contains(list, r) {
 			list = append(list, r)
 		}

@@ -60,6 +60,11 @@ type Config struct {
 	Inspector *intercept.Inspector
 	// Log receives the decisions. It is opened with O_APPEND, or nil.
 	Log *os.File
+	// OnBind, if set, is told that the nth synthetic address stands for a name,
+	// before the sandbox is. A gate that is given those Names, by their numbers,
+	// has the same addresses for them.
+	OnBind func(n int, name string)
+	Names  []string
 }
 
 // Gate judges and relays the traffic of one network namespace.
@@ -111,6 +116,10 @@ func New(c Config) *Gate {
 		log:        gatelog.NewWriter(c.Log),
 	}
 	g.policy.Store(rule.NewPolicy(c.Allow, c.Deny))
+	for _, name := range c.Names {
+		g.synthetic.Bind(name)
+	}
+	g.synthetic.OnBind = c.OnBind
 	g.resolver = dns.NewResolver(dns.Uplink{
 		ResolvConf: c.ResolvConf, Hosts: c.Hosts, Dial: g.dialer.DialContext, Shared: g.shared,
 	})

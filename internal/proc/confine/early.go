@@ -3,11 +3,14 @@ package confine
 /*
 #define _GNU_SOURCE
 #include <fcntl.h>
+#include <poll.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static void fail(const char *step)
@@ -85,9 +88,24 @@ static void forgo_privileges(void)
 		fail("set no-new-privileges");
 }
 
+// A watchdog lives as long as its container, so it spares the memory of the Go runtime.
+static void be_watchdog(void)
+{
+	struct pollfd pipe_end = { .fd = 3 }; // with no events, only the loss of the reader is reported
+
+	if (getenv("_AISB_WATCHDOG") == NULL)
+		return;
+	prctl(PR_SET_NAME, "aisb-runtime", 0, 0, 0);
+	while (poll(&pipe_end, 1, -1) < 0)
+		;
+	syscall(SYS_pidfd_send_signal, 4, SIGKILL, NULL, 0);
+	_exit(0);
+}
+
 // Go has several threads before main, so this runs before the Go runtime does.
 __attribute__((constructor)) static void before_threads(void)
 {
+	be_watchdog();
 	join_namespaces();
 	own_namespaces();
 	fork_nested();
@@ -97,8 +115,10 @@ __attribute__((constructor)) static void before_threads(void)
 import "C"
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"syscall"
 )
@@ -107,6 +127,10 @@ import (
 // empty bounding set and no-new-privileges. It holds on to the capabilities
 // that it has, also across a change of uid, until it calls [Keep].
 const Forgoing = "_AISB_FORGO=1"
+
+// Watchdog is the variable that makes a new process of this binary do one thing:
+// when the pipe at its descriptor 3 loses its reader, it kills the pidfd at 4.
+const Watchdog = "_AISB_WATCHDOG=1"
 
 // Nesting is the variable that makes a new process of this binary fork. The child
 // gets a user namespace, and then writes a byte to its parent.
@@ -117,7 +141,7 @@ func Nested() (pid int, socket *os.File) {
 	return int(C.nested_pid), os.NewFile(uintptr(C.nested_socket), "nested")
 }
 
-const owning = "_AISB_OWN"
+const owning, carrying = "_AISB_OWN", "_AISB_CARRY"
 
 // Owns says that this process has been through [Own].
 var Owns = os.Getenv(owning) != ""
@@ -127,10 +151,14 @@ const WithNetwork = syscall.CLONE_NEWNET
 
 // Own starts this process over in a mount namespace of its own, and in more. An
 // ordinary user also gets a user namespace, and there can mount, and can use all
-// their files whatever the modes.
-func Own(more int) error {
+// their files whatever the modes. Once it has started over, Own returns.
+func Own(more int) error { return OwnCarrying(more, nil) }
+
+// OwnCarrying is Own for a process that has read something which cannot be read
+// twice, and has put that in a file. [Carried] returns the file.
+func OwnCarrying(more int, f *os.File) error {
 	if Owns {
-		return os.Unsetenv(owning)
+		return errors.Join(os.Unsetenv(owning), os.Unsetenv(carrying))
 	}
 	self, err := os.Executable()
 	if err != nil {
@@ -139,7 +167,24 @@ func Own(more int) error {
 	if os.Geteuid() != 0 {
 		more |= syscall.CLONE_NEWUSER
 	}
-	return os.NewSyscallError("exec", syscall.Exec(self, os.Args, append(os.Environ(), fmt.Sprint(owning, "=", syscall.CLONE_NEWNS|more))))
+	env := append(os.Environ(), fmt.Sprint(owning, "=", syscall.CLONE_NEWNS|more))
+	if f != nil {
+		fd, err := syscall.Dup(int(f.Fd())) // which is not closed by the exec
+		if err != nil {
+			return os.NewSyscallError("dup", err)
+		}
+		env = append(env, fmt.Sprint(carrying, "=", fd))
+	}
+	return os.NewSyscallError("exec", syscall.Exec(self, os.Args, env))
+}
+
+// Carried returns the file that was given to [OwnCarrying], or nil.
+func Carried() *os.File {
+	fd, err := strconv.Atoi(os.Getenv(carrying))
+	if !Owns || err != nil {
+		return nil
+	}
+	return os.NewFile(uintptr(fd), "carried")
 }
 
 // Joining returns the variable that makes a new process of this binary enter

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate"
@@ -33,13 +34,14 @@ func controlPath(lease string) string { return lease + ".control" }
 
 // atControl calls use with an address for the control socket. The path itself
 // may be longer than the 107 bytes that an address holds.
-func atControl[T any](lease string, use func(network string, addr *net.UnixAddr) (T, error)) (none T, err error) {
+func atControl[T any](lease string, use func(string, *net.UnixAddr) (T, error)) (none T, err error) {
 	dir, err := os.Open(filepath.Dir(lease))
 	if err != nil {
 		return none, err
 	}
 	defer dir.Close()
-	return use("unix", &net.UnixAddr{Name: fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(controlPath(lease)))})
+	short := fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(controlPath(lease)))
+	return use("unix", &net.UnixAddr{Name: short})
 }
 
 func listenControl(lease string) (*net.UnixListener, error) {
@@ -48,12 +50,21 @@ func listenControl(lease string) (*net.UnixListener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the control socket: %w", err)
 	}
-	l.SetUnlinkOnClose(false) // Release removes it
+	l.SetUnlinkOnClose(false) // leave removes it
 	return l, os.Chmod(controlPath(lease), 0o600)
 }
 
 // serveControl answers one change a connection, for the life of the process.
-func serveControl(l *net.UnixListener, gate *netgate.Gate) {
+func serveControl(l *net.UnixListener, gate *netgate.Gate, m memory) {
+	var changing sync.Mutex // so that changes are remembered in their order
+	change := func(add netgate.Rules) (now netgate.Rules, cut int, err error) {
+		changing.Lock()
+		defer changing.Unlock()
+		if now, cut, err = gate.Change(add); err != nil || len(add.Allow)+len(add.Deny) == 0 {
+			return now, cut, err
+		}
+		return now, cut, m.add(event{Added: add})
+	}
 	for {
 		conn, err := l.Accept()
 		if err != nil {
@@ -67,7 +78,7 @@ func serveControl(l *net.UnixListener, gate *netgate.Gate) {
 			var o Outcome
 			err := json.NewDecoder(io.LimitReader(conn, maxChange)).Decode(&add)
 			if err == nil {
-				o.Rules, o.Cut, err = gate.Change(add)
+				o.Rules, o.Cut, err = change(add)
 			}
 			if err != nil {
 				o.Error = err.Error()
@@ -83,7 +94,8 @@ func Change(lease string, add netgate.Rules) (o Outcome, err error) {
 		return net.DialUnix(network, nil, addr)
 	})
 	if err != nil {
-		return o, fmt.Errorf("the gate is not running: %w\nhint: rules can be changed only while the container runs", errors.Unwrap(err))
+		return o, fmt.Errorf("the gate is not running: %w\n"+
+			"hint: rules can be changed only while the container runs", errors.Unwrap(err))
 	}
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(controlWait))

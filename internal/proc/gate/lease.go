@@ -3,8 +3,19 @@ package gate
 import (
 	"errors"
 	"os"
+	"path/filepath"
+	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+)
+
+const (
+	// leaseName is in a container's directory.
+	leaseName = "net"
+	// sharedName is in the state directory, and holds the leases of namespaces that containers may share.
+	sharedName = ".net"
 )
 
 // A network namespace's users are counted by locks on one file, which the
@@ -15,6 +26,8 @@ const (
 	byteMembers = iota
 	// The gate holds a write lock on this byte while it lives.
 	byteGate
+	// The monitor that can restart the gate holds a write lock on this byte.
+	byteKeeper
 )
 
 func lockByte(f *os.File, offset int64, kind int16) error {
@@ -46,4 +59,47 @@ func openLocked(path string, offset int64, kind int16) (*os.File, error) {
 		return nil, err
 	}
 	return f, nil
+}
+
+// awaitUnlocked returns a channel that closes when each of some bytes has been free, in turn.
+// A lease that cannot be opened counts as free.
+func awaitUnlocked(path string, offsets ...int64) <-chan struct{} {
+	free := make(chan struct{})
+	go func() {
+		defer close(free)
+		for _, offset := range offsets {
+			if f, err := openLocked(path, offset, unix.F_RDLCK); err == nil {
+				f.Close()
+			}
+		}
+	}()
+	return free
+}
+
+// leasePath returns the file in dir that stands for the namespace at netns.
+func leasePath(dir, netns string) (string, error) {
+	var st unix.Stat_t
+	if err := unix.Stat(netns, &st); err != nil {
+		return "", &os.PathError{Op: "stat", Path: netns, Err: err}
+	}
+	return filepath.Join(dir, "net-"+strconv.FormatUint(st.Ino, 10)), nil
+}
+
+// LeaseOf returns the lease of the container in a directory. That of a shared
+// namespace lies outside it, behind a link.
+func LeaseOf(stateDir string) string {
+	own := filepath.Join(stateDir, leaseName)
+	if shared, err := os.Readlink(own); err == nil {
+		return shared
+	}
+	return own
+}
+
+// lockShared orders the changes to the shared leases of a state directory. The file's name is their directory.
+func lockShared(root string) (*os.File, error) {
+	dir := filepath.Join(root, sharedName)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	return files.Lock(dir, unix.LOCK_EX)
 }

@@ -32,7 +32,9 @@ func publish(ports []spec.Published, netns *os.File) (p publication, err error) 
 		}
 		l, err := config.Listen(context.Background(), network, port.Host.String())
 		if err != nil {
-			return p, fmt.Errorf("publish on %s: %w\nhint: choose another port of the host, as in --publish HOSTPORT:%d", port.Host, errors.Unwrap(err), port.Port)
+			return p, fmt.Errorf("publish on %s: %w\n"+
+				"hint: choose another port of the host, as in --publish HOSTPORT:%d",
+				port.Host, errors.Unwrap(err), port.Port)
 		}
 		p.listeners[l.(*net.TCPListener)] = port.Port
 	}

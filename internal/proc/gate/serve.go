@@ -3,6 +3,7 @@ package gate
 import (
 	"errors"
 	"fmt"
+	"net"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -11,79 +12,104 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/fence"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
 )
-
-// ErrLogLost says that the gate did its work but could not log all of it. Its
-// process then exits with StatusLogLost, having no other way to tell.
-var ErrLogLost = errors.New("the log is incomplete")
-
-// StatusLogLost goes with ErrLogLost.
-const StatusLogLost = 3
 
 // Serve is the gate process. It returns when its last container has ended.
 func Serve() error {
-	c, files, err := reexec.Begin[config]()
+	c, files, err := reexec.Receive[config]()
 	if err != nil {
 		return err
 	}
-	netns, lease := files[fileNetns], files[fileLease]
+	netns := files[fileNetns]
 	if !c.Network.Mode.Gated() {
 		if err := fence.Seal(netns); err != nil {
 			return err
 		}
 		return reportReady()
 	}
-
-	gate, err := Configure(c.Network, c.HostAddrs)
-	if err != nil {
+	s := server{memory: memory{events: files[fileEvents], names: files[fileNames]}}
+	if err := s.open(c, netns); err != nil {
 		return err
 	}
-	if gate.Log, err = os.OpenFile(c.Log, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err != nil {
-		return err
-	}
-	if gate.Inspector, err = c.Inspection.inspector(c.Network, c.Lease); err != nil {
-		return err
-	}
-	sockets, err := fence.Raise(netns, fence.Options{
-		Shared: c.Network.Shared, HostPorts: c.Network.HostPorts, LoopbackDNS: c.Network.LoopbackDNS, Taps: true,
-	})
-	if err != nil {
-		return err
-	}
-	published, err := publish(c.Network.Publish, netns)
-	if err != nil {
-		return err
-	}
-	control, err := listenControl(c.Lease)
-	if err != nil {
-		return err
-	}
-	gate.Upstream.Credentials = c.ProxyCredentials
 	netns.Close()
 	var keep confine.Capabilities
 	if c.Network.Shared {
-		gate.Mark, keep = fence.GateMark, 1<<unix.CAP_NET_RAW // to set the mark
+		s.config.Mark, keep = fence.GateMark, 1<<unix.CAP_NET_RAW // to set the mark
 	}
-	if err := errors.Join(shed(c, keep), checkMark(gate.Mark)); err != nil {
+	if err := confineSelf(c, keep); err != nil {
 		return err
+	}
+	if err := checkMark(s.config.Mark); err != nil {
+		return err
+	}
+	// An earlier gate may have been taken over, so what it wrote is read only once we are confined.
+	if err := s.memory.restore(&s.config); err != nil {
+		return err
+	}
+	if c.Restarts > 0 {
+		logRestart(s.config.Log, c.Restarts)
 	}
 	if err := reportReady(); err != nil {
 		return err
 	}
+	return s.serve(files[fileLease])
+}
 
+// server is all that a gate must open before it is confined.
+type server struct {
+	config    netgate.Config
+	sockets   *fence.Sockets
+	published publication
+	control   *net.UnixListener
+	memory    memory
+}
+
+func (s *server) open(c config, netns *os.File) (err error) {
+	n := c.Network
+	if s.config, err = Configure(n, c.HostAddrs); err != nil {
+		return err
+	}
+	s.config.Upstream.Credentials = c.ProxyCredentials
+	if s.config.Log, err = os.OpenFile(c.Log, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err != nil {
+		return err
+	}
+	if s.config.Inspector, err = c.Inspection.inspector(n); err != nil {
+		return err
+	}
+	options := fence.Options{Shared: n.Shared, HostPorts: n.HostPorts, LoopbackDNS: n.LoopbackDNS, Taps: true}
+	if s.sockets, err = fence.Raise(netns, options); err != nil {
+		return err
+	}
+	if s.published, err = publish(n.Publish, netns); err != nil {
+		return err
+	}
+	s.control, err = listenControl(c.Lease)
+	return err
+}
+
+func (s *server) serve(lease *os.File) error {
 	done := make(chan error, 2)
-	g := netgate.New(gate)
-	go serveControl(control, g)
-	published.serve(g, done)
-	go func() { done <- g.Serve(sockets) }()
+	g := netgate.New(s.config)
+	go serveControl(s.control, g, s.memory)
+	s.published.serve(g, done)
+	go func() { done <- g.Serve(s.sockets) }()
 	go func() { done <- lockByte(lease, byteMembers, unix.F_WRLCK) }()
-	if err = <-done; g.Flush() != nil && err == nil {
-		return ErrLogLost
+	err := <-done
+	if g.Flush() != nil {
+		return errors.Join(err, s.memory.add(event{LogLost: true}))
 	}
 	return err
 }
 
-// reportReady ends the report that startGate reads, by putting the null device
+func logRestart(log *os.File, restarts int) {
+	e := gatelog.New(gatelog.Restart, "", 0)
+	e.Verdict = gatelog.Allow
+	e.Reason = fmt.Sprintf("the gate died, and this is restart %d of at most %d", restarts, maxRestarts)
+	_ = gatelog.NewWriter(log).Write(e) // a full disk must not take the network away
+}
+
+// reportReady ends the report that start reads, by putting the null device
 // of standard output in its place.
 func reportReady() error {
 	if _, err := os.Stderr.WriteString(ready); err != nil {

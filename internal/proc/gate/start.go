@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -8,12 +9,10 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate"
@@ -21,8 +20,10 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-// config is what the gate process is told.
+// config is what the gate process is told. It holds secrets, so it passes in memory only.
 type config struct {
+	// Name is the container's, for ps to show.
+	Name      string
 	Network   spec.Network
 	HostAddrs []netip.Addr
 	Log       string
@@ -30,25 +31,26 @@ type config struct {
 	ProxyCredentials string
 	// Lease is the path of the lease, beside which the control socket goes.
 	Lease string
-	// Scratch is a directory in which the gate may make its empty root.
-	Scratch string
 	// Privileged says that the gate starts as the machine's root.
 	Privileged bool
 	Inspection inspection
+	// Restarts counts the gates before this one.
+	Restarts int
 }
 
 // The gate's files.
 const (
 	fileNetns = iota
 	fileLease
+	fileEvents
+	fileNames
 )
 
 // ready is all that a gate says on standard error if all went well.
 const ready = "ready"
 
-// Start starts a gate that first enters some namespaces. One that needs none can
-// be started before its container is.
-func Start(id string, enter ...*os.File) (*reexec.Process, error) {
+// boot starts a gate's process, which first enters some namespaces and then waits for its config.
+func boot(name string, enter ...*os.File) (*reexec.Process, error) {
 	var join []int
 	for i := range enter {
 		join = append(join, reexec.FirstFile+i)
@@ -58,7 +60,10 @@ func Start(id string, enter ...*os.File) (*reexec.Process, error) {
 		return nil, err
 	}
 	defer theirs.Close()
-	p, err := reexec.Start(&exec.Cmd{Args: []string{"gate", "serve", id}, ExtraFiles: enter, Stderr: theirs, Env: []string{confine.Joining(join...), confine.Forgoing}})
+	p, err := reexec.Start(&exec.Cmd{
+		Args: []string{"gate", "serve", name}, Env: []string{confine.Joining(join...), confine.Forgoing},
+		ExtraFiles: enter, Stderr: theirs,
+	})
 	if err != nil {
 		report.Close()
 		return nil, err
@@ -67,13 +72,11 @@ func Start(id string, enter ...*os.File) (*reexec.Process, error) {
 	return p, nil
 }
 
-// CanStartEarly reports whether the gate of a network needs to enter no namespace.
-func CanStartEarly(n spec.Network) bool { return n.Mode.Gated() && !n.Shared && os.Geteuid() == 0 }
+// canBootEarly reports whether the gate of a network needs to enter no namespace.
+func canBootEarly(n spec.Network) bool { return n.Mode.Gated() && !n.Shared && os.Geteuid() == 0 }
 
-func (m Member) process(netns *os.File) (*reexec.Process, error) {
-	if m.Early != nil {
-		return m.Early()
-	}
+// bootFor starts a gate's process in the namespaces from which it can fence netns.
+func (c config) bootFor(netns *os.File) (*reexec.Process, error) {
 	var enter []*os.File
 	if os.Geteuid() != 0 {
 		// An ordinary user has power over the namespace only from within its owner.
@@ -84,44 +87,38 @@ func (m Member) process(netns *os.File) (*reexec.Process, error) {
 		enter = append(enter, os.NewFile(uintptr(fd), "userns"))
 		defer enter[0].Close()
 	}
-	if m.Network.Shared {
+	if c.Network.Shared {
 		enter = append(enter, netns)
 	}
-	return Start(m.ID, enter...)
+	return boot(c.Name, enter...)
 }
 
-// startGate gives a gate the namespace, and waits until the fence is up and it is confined.
-func (m Member) startGate() (*exec.Cmd, error) {
-	inspection, err := prepareInspection(m.Network)
-	if err != nil {
-		return nil, err
-	}
-	netns, err := os.Open(NetnsOf(m.Pid))
-	if err != nil {
-		return nil, err
-	}
-	defer netns.Close()
-	alive, err := openLocked(m.Lease, byteGate, unix.F_WRLCK)
+// start gives a gate the namespace, and waits until the fence is up and the gate
+// is confined. early is a process that has been booted for it, or nil.
+func (c config) start(netns *os.File, m memory, early reexec.Early) (*reexec.Process, error) {
+	alive, err := openLocked(c.Lease, byteGate, unix.F_WRLCK)
 	if err != nil {
 		return nil, err
 	}
 	defer alive.Close()
-	p, err := m.process(netns)
+	if early == nil {
+		early = func() (*reexec.Process, error) { return c.bootFor(netns) }
+	}
+	p, err := early()
 	if err != nil {
 		return nil, err
 	}
 	defer p.Report.Close()
-	job := config{m.Network, m.HostAddrs, m.Log, m.Network.Proxy.Credentials, m.Lease, filepath.Dir(m.Lease), host.Privileged(), inspection}
-	_ = reexec.Tell(p, job, []*os.File{fileNetns: netns, fileLease: alive}...) // the report says why it failed
-	said, _ := io.ReadAll(p.Report)                                            // a failed read is not "ready" either
-	if string(said) != ready {
-		_ = p.Process.Kill() // it has most likely exited
-		if ended := p.Wait(); len(said) == 0 {
-			said = fmt.Append(nil, ended)
-		}
-		return nil, fmt.Errorf("the gate did not start: %s", strings.TrimSpace(strings.ReplaceAll(string(said), "aisb-runtime: ", "")))
+	files := []*os.File{fileNetns: netns, fileLease: alive, fileEvents: m.events, fileNames: m.names}
+	_ = reexec.Tell(p, c, files...) // the report says why it failed
+	said, _ := io.ReadAll(p.Report) // a failed read is not "ready" either
+	if string(said) == ready {
+		return p, nil
 	}
-	return p.Cmd, nil
+	_ = p.Process.Kill() // it has most likely exited
+	ended := p.Wait()
+	reason := strings.TrimSpace(strings.ReplaceAll(string(said), "aisb-runtime: ", ""))
+	return nil, fmt.Errorf("the gate did not start: %s", cmp.Or(reason, fmt.Sprint(ended)))
 }
 
 // Configure returns the gate's configuration for a network, with the uplink's

@@ -1,7 +1,8 @@
 // Package monitor is the process that watches one container from outside its
-// cgroup. It enforces the timeout, records which limits were met, guards the
-// project, holds the container's lease on the gate, and stands in for a caller
-// that has detached or died.
+// cgroup. It enforces the timeout, records which limits were met, runs the
+// watches of the run's resources, and ends a run whose caller has detached or died.
+//
+// This file is the caller's side, and serve.go the monitor's.
 package monitor
 
 import (
@@ -13,8 +14,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/store"
 )
 
 // Verb is the first argument of a monitor.
@@ -23,128 +26,194 @@ const Verb = "monitor"
 // Grace is how long a container has between being asked to end and being killed.
 const Grace = 2 * time.Second
 
-// fifoName is a FIFO in the container's directory that the monitor alone reads.
-// A byte on it says that the container has started; no reader, that the
-// monitor is gone.
-const fifoName = "monitor"
+// The monitor alone reads a FIFO in the container's directory. A byte on it says
+// that the container has started; no reader, that the monitor has let go or died.
+// It has the second name until every resource is attached.
+const fifoName, pendingName = "monitor", "monitor.pending"
 
-// Config tells a monitor what to watch.
-type Config struct {
-	ID      string
+// Job tells a monitor what to watch.
+type Job struct {
+	// RunDir is the history of the run, and Pid its container's first process.
+	RunDir  string
+	Pid     int
 	Timeout time.Duration
-	// Root is the state directory, and RunDir the container's history.
-	Root, RunDir string
-	// Owner is a file that a foreground caller keeps locked.
-	Owner string
 	// Cgroups are the paths of the container's cgroups, by controller.
 	Cgroups map[string]string
-	// Record asks for the container's usage, and Concludes says that it has a
-	// scratch directory.
-	Record, Concludes bool
-
-	// Dir is the container's directory, and Pid its first process.
-	Dir string
-	Pid int
+	// Usage asks for what the container used to be part of its outcome.
+	Usage bool
+	// Detached says that no caller will wait for the container's end.
+	Detached bool
 }
 
-// Files are what a monitor keeps open while the container lives. Only Lease must be set.
-type Files struct {
-	Lease, Workspace *os.File
-	// Outputs are a detached sandbox's standard output and error, for its record.
-	Outputs [2]*os.File
-	Locks   []*os.File
-}
-
-// The monitor's files. The locks follow them.
+// The files that come with a job.
 const (
 	filePidfd = iota
 	fileFIFO
-	fileLease
-	fileWorkspace
-	fileStdout
-	fileStderr
+	fileOwner
 )
 
-// Start starts a monitor for a container that is yet to be made.
-func Start(id string) (*reexec.Process, error) {
-	cmd := &exec.Cmd{Args: []string{Verb, id}, Env: []string{"GOMAXPROCS=1"}}
+// attached follows the job for each resource, with the files that were passed.
+type attached struct {
+	// Resource is an index in the journal.
+	Resource int
+	Files    []string
+}
+
+// Monitor is a monitor, as its caller sees it.
+type Monitor struct {
+	// Gone closes when the monitor has let go of the container, or has died.
+	Gone <-chan struct{}
+
+	run     *store.Run
+	early   reexec.Early
+	process *reexec.Process
+	pidfd   *os.File
+}
+
+// New returns the monitor of a run. It has no process yet.
+func New(run *store.Run) *Monitor { return &Monitor{run: run} }
+
+// Boot starts the process in the background, since booting takes it a while.
+func (m *Monitor) Boot() {
+	if m.early != nil {
+		return
+	}
+	cmd := &exec.Cmd{Args: []string{Verb, m.run.Name}, Env: []string{"GOMAXPROCS=1"}}
 	// Cleaning up after a dead caller needs the way to systemd, and runs hooks.
 	for _, name := range []string{"XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS", "PATH"} {
 		if value, ok := os.LookupEnv(name); ok {
 			cmd.Env = append(cmd.Env, name+"="+value)
 		}
 	}
-	return reexec.Start(cmd)
+	m.early = reexec.StartEarly(func() (*reexec.Process, error) { return reexec.Start(cmd) })
 }
 
-// Assign gives a monitor its container. It returns a channel that closes when the
-// monitor has let go of that, or has died.
-func Assign(p *reexec.Process, c Config, held Files) (gone <-chan struct{}, err error) {
-	fd, err := unix.PidfdOpen(c.Pid, 0)
-	if err != nil {
-		return nil, os.NewSyscallError("pidfd_open", err)
+// Assign gives the monitor its container. The caller keeps the file at ownerPath
+// locked, and removes it if the container is to outlive the caller.
+func (m *Monitor) Assign(job Job, ownerPath string) (err error) {
+	m.Boot()
+	if m.process, err = m.early(); err != nil {
+		return err
 	}
-	pidfd := os.NewFile(uintptr(fd), "pidfd")
-	defer pidfd.Close()
-	path := filepath.Join(c.Dir, fifoName)
+	if m.pidfd, err = files.Pidfd(job.Pid); err != nil {
+		return err
+	}
+	owner, err := os.Open(ownerPath)
+	if err != nil {
+		return err
+	}
+	defer owner.Close()
+	path := filepath.Join(m.run.StateDir(), pendingName)
 	if err := unix.Mkfifo(path, 0o600); err != nil {
-		return nil, &os.PathError{Op: "mkfifo", Path: path, Err: err}
+		return &os.PathError{Op: "mkfifo", Path: path, Err: err}
 	}
 	fifo, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer fifo.Close()
 	// Its exit would come later: closing an inotify instance takes 10 ms.
-	ours, err := dial(c.Dir)
+	ours, err := dial(m.run.StateDir(), pendingName)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	gone = when(func() {
+	m.Gone = when(func() {
 		files.Await(ours, -1)
 		ours.Close()
 	})
-	return gone, reexec.Tell(p, c, append([]*os.File{
-		filePidfd: pidfd, fileFIFO: fifo, fileLease: held.Lease,
-		fileWorkspace: held.Workspace, fileStdout: held.Outputs[0], fileStderr: held.Outputs[1],
-	}, held.Locks...)...)
+	return reexec.Send(m.process, job, []*os.File{filePidfd: m.pidfd, fileFIFO: fifo, fileOwner: owner}...)
 }
 
-func dial(dir string) (*os.File, error) {
-	return os.OpenFile(filepath.Join(dir, fifoName), os.O_WRONLY|unix.O_NONBLOCK, 0)
+// Attached hands over the files that were passed so far, and starts the watch of
+// the run's nth resource if it has one.
+func (m *Monitor) Attached(n int) error {
+	message := attached{Resource: n}
+	var passed []*os.File
+	for name, f := range m.run.TakeAll() {
+		defer f.Close()
+		message.Files, passed = append(message.Files, name), append(passed, f)
+	}
+	if _, watches := m.run.Resources()[n].(store.Watcher); !watches && len(passed) == 0 {
+		return nil
+	}
+	return reexec.Send(m.process, message, passed...)
 }
 
-// WasStarted reports whether the container in dir ever had a monitor.
-func WasStarted(dir string) bool { return files.Exists(filepath.Join(dir, fifoName)) }
+// Commit says that every resource is attached, so that the container may start.
+func (m *Monitor) Commit() error {
+	dir := m.run.StateDir()
+	return os.Rename(filepath.Join(dir, pendingName), filepath.Join(dir, fifoName))
+}
 
-// IsThere reports whether the container in dir has a monitor now.
+// StartWatchdog starts a process that kills the container if the monitor dies.
+// A caller that waits for the container does that itself.
+func (m *Monitor) StartWatchdog() error {
+	fifo, err := dial(m.run.StateDir(), pendingName)
+	if err != nil {
+		return ErrGone
+	}
+	defer fifo.Close()
+	p, err := reexec.Start(&exec.Cmd{
+		Args: []string{"watchdog", m.run.Name}, Env: []string{confine.Watchdog}, ExtraFiles: []*os.File{fifo, m.pidfd},
+	})
+	if err == nil {
+		p.Close()
+	}
+	return err
+}
+
+// Close tells the monitor that nothing more will come. One that has no job exits.
+func (m *Monitor) Close() {
+	m.early.Dismiss()
+	m.pidfd.Close()
+}
+
+func dial(dir, name string) (*os.File, error) {
+	return os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|unix.O_NONBLOCK, 0)
+}
+
+// ErrGone refuses to start a container whose monitor has died.
+var ErrGone = errors.New("the container's monitor is gone, so its limits would go unwatched\n" +
+	"hint: delete the container and create it again")
+
+// WasCommitted reports whether the container in dir was ever whole.
+func WasCommitted(dir string) bool { return files.Exists(filepath.Join(dir, fifoName)) }
+
+// IsThere reports whether the container in dir is whole and has a monitor now.
 func IsThere(dir string) bool {
-	fifo, err := dial(dir)
+	fifo, err := dial(dir, fifoName)
 	fifo.Close()
 	return err == nil
 }
 
-// Begin starts the clock of the container in dir. It fails if no monitor is there.
+// Begin starts the clock of the container in dir. It fails unless the container is whole and has a monitor.
 func Begin(dir string) error {
-	fifo, err := dial(dir)
+	fifo, err := dial(dir, fifoName)
 	if err != nil {
-		return errors.New("the container's monitor is gone, so its limits would go unwatched\nhint: delete the container and create it again")
+		return ErrGone
 	}
 	defer fifo.Close()
 	_, err = fifo.Write([]byte{0})
 	return err
 }
 
-// Wait waits until the monitor of the stopped container in dir has let go of it.
+// Wait waits a while for the monitor of the stopped container in dir to let go of it.
 func Wait(dir string) {
-	if fifo, err := dial(dir); err == nil {
-		files.Await(fifo, 10_000)
-		fifo.Close()
+	const patience = 10_000 // milliseconds
+	for _, name := range []string{pendingName, fifoName} {
+		if fifo, err := dial(dir, name); err == nil {
+			files.Await(fifo, patience)
+			fifo.Close()
+		}
 	}
 }
 
-// IsOrphan reports whether owner is there, and the caller that locked it is not.
-func IsOrphan(owner string) bool {
-	locked, err := files.IsLocked(owner)
-	return err == nil && !locked
+// when returns a channel that closes once wait has returned.
+func when(wait func()) <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		wait()
+		close(done)
+	}()
+	return done
 }

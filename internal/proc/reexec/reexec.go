@@ -3,6 +3,7 @@ package reexec
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -68,66 +69,91 @@ func StartEarly(start func() (*Process, error)) Early {
 	return once
 }
 
-// Dismiss makes a process exit that has not been told its job. It does nothing to another.
+// Dismiss makes a process exit that has not been told its job. Another only learns that no more will come.
 func (e Early) Dismiss() {
 	if e == nil {
 		return
 	}
 	if p, err := e(); err == nil {
-		p.socket.Close()
+		p.Close()
 	}
 }
 
-// Tell sends a process its job and files, of which some may be nil. A socket,
-// unlike a file, keeps no copy of a secret.
+// Close ends the messages to the process.
+func (p *Process) Close() { p.socket.Close() }
+
+// header precedes a message: a flag for each file that comes with it, and its length.
+type header [maxFiles + 4]byte
+
+// Tell sends a process its only message.
 func Tell[T any](p *Process, job T, files ...*os.File) error {
-	defer p.socket.Close()
-	message, err := bytejson.Marshal(job)
+	defer p.Close()
+	return Send(p, job, files...)
+}
+
+// Send sends a process a message and files, of which some may be nil. A socket,
+// unlike a file, keeps no copy of a secret.
+func Send[T any](p *Process, message T, files ...*os.File) error {
+	defer runtime.KeepAlive(files)
+	body, err := bytejson.Marshal(message)
 	if err != nil {
 		return err
 	}
+	if len(files) > maxFiles {
+		return fmt.Errorf("%d files are too many for one message to the %s", len(files), p.Args[1])
+	}
+	var h header
 	var fds []int
-	present := make([]byte, maxFiles)
 	for i, f := range files {
 		if f != nil {
-			fds, present[i] = append(fds, int(f.Fd())), 1
+			fds, h[i] = append(fds, int(f.Fd())), 1
 		}
 	}
-	if err = unix.Sendmsg(int(p.socket.Fd()), present, unix.UnixRights(fds...), nil, unix.MSG_NOSIGNAL); err == nil {
-		_, err = p.socket.Write(message)
+	binary.NativeEndian.PutUint32(h[maxFiles:], uint32(len(body)))
+	err = unix.Sendmsg(int(p.socket.Fd()), h[:], unix.UnixRights(fds...), nil, unix.MSG_NOSIGNAL)
+	if err == nil {
+		_, err = p.socket.Write(body)
 	}
-	if runtime.KeepAlive(files); err != nil {
+	if err != nil {
 		return fmt.Errorf("the %s has ended: %w", p.Args[1], err)
 	}
 	return nil
 }
 
-// Begin is the first call of a process that Start started. It returns what Tell
-// sent, with nil for each file that was not.
-func Begin[T any]() (job T, files []*os.File, err error) {
-	present, control := make([]byte, maxFiles), make([]byte, unix.CmsgSpace(4*maxFiles))
-	var n int
+// Receive returns the next message to a process that Start started, with nil for
+// each file that was not sent. After the last, the error wraps [io.EOF].
+func Receive[T any]() (message T, files []*os.File, err error) {
+	var h header
+	control := make([]byte, unix.CmsgSpace(4*maxFiles))
+	var n, controlLen int
 	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-		_, n, _, _, err = unix.Recvmsg(unix.Stdin, present, control, unix.MSG_CMSG_CLOEXEC|unix.MSG_WAITALL)
+		n, controlLen, _, _, err = unix.Recvmsg(unix.Stdin, h[:], control, unix.MSG_CMSG_CLOEXEC|unix.MSG_WAITALL)
+	}
+	if err == nil && n < len(h) {
+		err = io.EOF
 	}
 	if err != nil {
-		return job, nil, fmt.Errorf("this command is for the runtime's own use: %w", err)
+		return message, nil, fmt.Errorf("this command is for the runtime's own use: %w", err)
 	}
 	var fds []int
-	if messages, _ := unix.ParseSocketControlMessage(control[:n]); len(messages) > 0 { // the count is checked below
-		fds, _ = unix.ParseUnixRights(&messages[0])
+	if rights, _ := unix.ParseSocketControlMessage(control[:controlLen]); len(rights) > 0 {
+		fds, _ = unix.ParseUnixRights(&rights[0]) // the count is checked below
 	}
-	if len(fds) != bytes.Count(present, []byte{1}) {
-		return job, nil, errors.New("some descriptors did not arrive")
+	if len(fds) != bytes.Count(h[:maxFiles], []byte{1}) {
+		return message, nil, errors.New("some descriptors did not arrive")
 	}
 	files = make([]*os.File, maxFiles)
 	for i := range files {
-		if present[i] == 1 {
+		if h[i] == 1 {
 			files[i], fds = os.NewFile(uintptr(fds[0]), "passed"), fds[1:]
 		}
 	}
-	job, err = Unpack[T](os.Stdin)
-	return job, files, err
+	body := make([]byte, binary.NativeEndian.Uint32(h[maxFiles:]))
+	if _, err := io.ReadFull(os.Stdin, body); err != nil {
+		return message, nil, fmt.Errorf("the message was cut short: %w", io.EOF) // its sender has died
+	}
+	err = bytejson.Unmarshal(body, &message)
+	return message, files, err
 }
 
 // Rename keeps ps from calling the process "exe". The name is only a courtesy.
@@ -162,6 +188,6 @@ func Unpack[T any](r io.Reader) (config T, err error) {
 	return config, err
 }
 
-// TrimWhenSettled returns to the kernel the memory that starting up took, if the
+// TrimMemoryLater returns to the kernel the memory that starting up took, if the
 // process stays for long enough to make that worth it.
-func TrimWhenSettled() { time.AfterFunc(2*time.Second, debug.FreeOSMemory) }
+func TrimMemoryLater() { time.AfterFunc(2*time.Second, debug.FreeOSMemory) }

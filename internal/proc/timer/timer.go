@@ -93,7 +93,7 @@ func (t *Timer) Wait(pid int) (expired bool, err error) {
 // Run is the timer. It returns its exit status.
 func Run() (status int, err error) {
 	reexec.Rename()
-	timeout, passed, err := reexec.Begin[time.Duration]()
+	timeout, passed, err := reexec.Receive[time.Duration]()
 	if err != nil {
 		return 1, err
 	}
@@ -114,7 +114,7 @@ func Run() (status int, err error) {
 		files.Await(pidfd, -1)
 		close(exited)
 	}()
-	reexec.TrimWhenSettled()
+	reexec.TrimMemoryLater()
 	select {
 	case <-exited:
 		return 0, nil

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
@@ -26,20 +27,17 @@ func WriteJSON[T any](path string, v T) error {
 	return Replace(path, append(data, '\n'), 0o600)
 }
 
-// Replace writes a file so that no reader sees a part of it.
+// Replace writes a file so that no reader sees a part of it, even after a power cut.
 func Replace(path string, data []byte, mode os.FileMode) error {
-	f, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path))
+	f, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(mode))
 	if err != nil {
 		return err
 	}
-	_, err = f.Write(data)
-	if err = errors.Join(err, f.Chmod(mode), f.Close()); err == nil {
-		err = os.Rename(f.Name(), path)
+	defer f.Cleanup() //nolint:errcheck // RemovePartial is for what stays
+	if _, err := f.Write(data); err != nil {
+		return err
 	}
-	if err != nil {
-		os.Remove(f.Name())
-	}
-	return err
+	return f.CloseAtomicallyReplace()
 }
 
 // RemovePartial removes what calls of [Replace] left of the named files in dir when
@@ -119,6 +117,15 @@ func IsLocked(path string) (bool, error) {
 	}
 	defer unix.Close(fd)
 	return unix.Flock(fd, unix.LOCK_SH|unix.LOCK_NB) != nil, nil
+}
+
+// Pidfd returns a file that stands for a process, and that becomes readable when that has exited.
+func Pidfd(pid int) (*os.File, error) {
+	fd, err := unix.PidfdOpen(pid, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("pidfd_open", err)
+	}
+	return os.NewFile(uintptr(fd), "pidfd"), nil
 }
 
 // Await waits until f is readable or hung up, or for at most so many

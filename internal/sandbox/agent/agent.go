@@ -46,8 +46,8 @@ type Request struct {
 	Policy *spec.Policy
 }
 
-// Briefing is what the agent's name implied. It holds no key.
-type Briefing struct {
+// Defaults are what the agent's name implied. They hold no key.
+type Defaults struct {
 	Agent string `json:"agent"`
 	// Implied has each addition to the policy and the command, in words.
 	Implied  []string `json:"implied,omitempty"`
@@ -57,48 +57,48 @@ type Briefing struct {
 	Place seed.Place `json:"place,omitzero"`
 }
 
-func (b *Briefing) imply(format string, args ...any) {
-	b.Implied = append(b.Implied, fmt.Sprintf(format, args...))
+func (d *Defaults) imply(format string, args ...any) {
+	d.Implied = append(d.Implied, fmt.Sprintf(format, args...))
 }
 
-func (b *Briefing) warn(format string, args ...any) {
-	b.Warnings = append(b.Warnings, fmt.Sprintf(format, args...))
+func (d *Defaults) warn(format string, args ...any) {
+	d.Warnings = append(d.Warnings, fmt.Sprintf(format, args...))
 }
 
-// Brief applies the agent's defaults to a request. It writes nothing.
-func Brief(r Request) (Briefing, error) {
-	b := Briefing{Agent: r.Policy.Agent}
-	if b.Agent == "" || r.Spec.Process == nil || r.Spec.Root == nil || r.Spec.Linux == nil { // hardening refuses such a spec
-		return b, nil
+// Apply applies the agent's defaults to a request. It writes nothing.
+func Apply(r Request) (Defaults, error) {
+	d := Defaults{Agent: r.Policy.Agent}
+	if d.Agent == "" || r.Spec.Process == nil || r.Spec.Root == nil || r.Spec.Linux == nil { // hardening refuses such a spec
+		return d, nil
 	}
-	endpoints := hosts[b.Agent]
+	endpoints := hosts[d.Agent]
 	switch {
-	case b.Agent == "pi" && !r.Policy.NoPiConfig:
+	case d.Agent == "pi" && !r.Policy.NoPiConfig:
 		var err error
-		if endpoints, err = b.briefPi(r); err != nil {
-			return b, err
+		if endpoints, err = d.bridgePi(r); err != nil {
+			return d, err
 		}
-	case b.Agent == "codex" && Named(r.Spec.Process.Args) == "codex":
+	case d.Agent == "codex" && Named(r.Spec.Process.Args) == "codex":
 		// Its own sandbox needs user namespaces, and fails every command without them.
-		b.insert(r.Spec.Process, "-c", "sandbox_mode=danger-full-access")
+		d.insert(r.Spec.Process, "-c", "sandbox_mode=danger-full-access")
 	}
-	b.keepAPIKeys(r)
+	d.keepAPIKeys(r)
 	for _, endpoint := range endpoints {
-		if err := b.allow(r, endpoint); err != nil {
-			return b, fmt.Errorf("an endpoint of %s: %w", b.Agent, err)
+		if err := d.allow(r, endpoint); err != nil {
+			return d, fmt.Errorf("an endpoint of %s: %w", d.Agent, err)
 		}
 	}
-	return b, r.Policy.RequireRules()
+	return d, r.Policy.RequireRules()
 }
 
 // insert puts arguments first, where the user's own can override them.
-func (b *Briefing) insert(p *specs.Process, args ...string) {
+func (d *Defaults) insert(p *specs.Process, args ...string) {
 	p.Args = slices.Concat(p.Args[:1], args, p.Args[1:])
-	b.imply("arguments %s", strings.Join(args, " "))
+	d.imply("arguments %s", strings.Join(args, " "))
 }
 
 // allow lets the agent reach an endpoint, unless the policy says otherwise.
-func (b *Briefing) allow(r Request, endpoint string) error {
+func (d *Defaults) allow(r Request, endpoint string) error {
 	target, err := rule.ParseTarget(endpoint)
 	if err != nil {
 		return err
@@ -112,19 +112,19 @@ func (b *Briefing) allow(r Request, endpoint string) error {
 	switch {
 	case p.Net == spec.NetFull:
 	case p.Net == spec.NetDeny || p.Net == spec.NetNone:
-		b.warn("net is %s, so %s cannot reach %s", p.Net, b.Agent, target)
+		d.warn("net is %s, so %s cannot reach %s", p.Net, d.Agent, target)
 	case byTenant && p.Ceiling != nil && (len(p.Ceiling) == 0 || target.IsLoopback() || rule.CheckTenant(wanted, p.Ceiling, r.Host.Addrs) != nil):
-		b.warn("%s is beyond the host's ceiling, so %s cannot reach it", target, b.Agent)
+		d.warn("%s is beyond the host's ceiling, so %s cannot reach it", target, d.Agent)
 	case !target.IsLoopback():
 		if !slices.Contains(p.Allow, wanted) {
 			p.Allow = append(p.Allow, wanted)
-			b.imply("allow %s", wanted)
+			d.imply("allow %s", wanted)
 		}
 	case p.SharesNetwork(r.Door, r.Spec):
-		b.warn("an engine's network does not include the host's loopback, so %s cannot reach %s", b.Agent, target)
+		d.warn("an engine's network does not include the host's loopback, so %s cannot reach %s", d.Agent, target)
 	case !slices.Contains(p.HostPorts, target.Port):
 		p.HostPorts = append(p.HostPorts, target.Port)
-		b.imply("host-port %d", target.Port)
+		d.imply("host-port %d", target.Port)
 	}
 	return nil
 }

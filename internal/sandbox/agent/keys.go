@@ -23,8 +23,8 @@ var apiKeys = map[string]struct {
 }
 
 // keepAPIKeys makes secrets of the caller's keys for claude or codex.
-func (b *Briefing) keepAPIKeys(r Request) {
-	keys := apiKeys[b.Agent]
+func (d *Defaults) keepAPIKeys(r Request) {
+	keys := apiKeys[d.Agent]
 	baseURL := getenv(r.Spec.Process.Env, keys.baseURL)
 	// A key that goes with an endpoint of which the sandbox is not told is not for the default one.
 	if r.Door != spec.DoorSandbox || baseURL == "" && os.Getenv(keys.baseURL) != "" {
@@ -32,14 +32,14 @@ func (b *Briefing) keepAPIKeys(r Request) {
 	}
 	for _, name := range keys.names {
 		if value := os.Getenv(name); value != "" {
-			b.keep(r, name, value, []string{cmp.Or(baseURL, hosts[b.Agent][0])})
+			d.keep(r, name, value, []string{cmp.Or(baseURL, hosts[d.Agent][0])})
 		}
 	}
 }
 
 // keep makes a secret of a key, and reports whether the container will get a
 // stand-in for it.
-func (b *Briefing) keep(r Request, name, value string, endpoints []string) bool {
+func (d *Defaults) keep(r Request, name, value string, endpoints []string) bool {
 	p := r.Policy
 	if isSecret(*p, name) {
 		return true
@@ -68,7 +68,7 @@ func (b *Briefing) keep(r Request, name, value string, endpoints []string) bool 
 		}
 	}
 	for _, secret := range secrets {
-		b.imply("secret %s", secret)
+		d.imply("secret %s", secret)
 	}
 	if p.SecretValues == nil {
 		p.SecretValues = make(map[string]string)

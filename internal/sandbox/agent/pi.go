@@ -43,8 +43,8 @@ func option(args []string, flag string) (value string) {
 	return value
 }
 
-// briefPi bridges the host's configuration, and returns its endpoints.
-func (b *Briefing) briefPi(r Request) ([]string, error) {
+// bridgePi bridges the host's configuration, and returns its endpoints.
+func (d *Defaults) bridgePi(r Request) ([]string, error) {
 	process := r.Spec.Process
 	pi, err := Pi(*r.Policy, process)
 	if err != nil {
@@ -75,16 +75,16 @@ func (b *Briefing) briefPi(r Request) ([]string, error) {
 	if isPause {
 		return bridge.Endpoints, nil
 	}
-	b.Warnings = append(b.Warnings, bridge.Notes...)
-	b.Place = seed.Locate(r.Spec, r.Bundle)
+	d.Warnings = append(d.Warnings, bridge.Notes...)
+	d.Place = seed.Locate(r.Spec, r.Bundle)
 	if names := bridge.Names(); len(names) > 0 {
-		b.Seed = &bridge.Seed
-		b.imply("seed %s", strings.Join(names, " "))
-	} else if b.Place.WasSeeded() {
-		b.Seed = &bridge.Seed
+		d.Seed = &bridge.Seed
+		d.imply("seed %s", strings.Join(names, " "))
+	} else if d.Place.WasSeeded() {
+		d.Seed = &bridge.Seed
 	}
 	if r.Door == spec.DoorSandbox {
-		b.Place.UID, b.Place.GID = 0, 0 // the command's own id is one of a nested namespace
+		d.Place.UID, d.Place.GID = 0, 0 // the command's own id is one of a nested namespace
 	}
 
 	isPi := Named(process.Args) == "pi"
@@ -94,18 +94,18 @@ func (b *Briefing) briefPi(r Request) ([]string, error) {
 	}
 	for _, entry := range slices.Compact(slices.Sorted(slices.Values(bridge.Env))) {
 		name, value, _ := strings.Cut(entry, "=")
-		if b.keep(r, name, value, bridge.SentTo[name]) {
+		if d.keep(r, name, value, bridge.SentTo[name]) {
 			continue
 		}
 		process.Env = spec.SetEnv(process.Env, entry)
-		b.imply("env %s", name)
+		d.imply("env %s", name)
 	}
 	switch {
 	case pi.Thinking == "" || isVerb:
 	case isPi:
-		b.passLevel(process, pi.Thinking)
+		d.passLevel(process, pi.Thinking)
 	default:
-		b.warn("the command is not pi itself, so resuming with -c or a project's .pi/settings.json can lower thinking %s\n"+
+		d.warn("the command is not pi itself, so resuming with -c or a project's .pi/settings.json can lower thinking %s\n"+
 			"hint: start pi with --thinking %[1]s", pi.Thinking)
 	}
 	return bridge.Endpoints, nil
@@ -113,13 +113,13 @@ func (b *Briefing) briefPi(r Request) ([]string, error) {
 
 // passLevel gives pi the level as a flag too, which a resumed session and a
 // project's settings cannot override.
-func (b *Briefing) passLevel(p *specs.Process, level string) {
+func (d *Defaults) passLevel(p *specs.Process, level string) {
 	_, own := seed.CutLevel(option(p.Args, "--model"))
 	switch own = cmp.Or(option(p.Args, "--thinking"), own); own {
 	case "":
-		b.insert(p, "--thinking", level)
+		d.insert(p, "--thinking", level)
 	case level:
 	default:
-		b.warn("pi's own arguments ask for thinking %s, which for this run overrides %s", own, level)
+		d.warn("pi's own arguments ask for thinking %s, which for this run overrides %s", own, level)
 	}
 }

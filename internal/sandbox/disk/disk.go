@@ -141,11 +141,17 @@ func attach(backing *os.File) (*os.File, error) {
 	}
 }
 
-// Show gives an open file system a path, so that a container can mount it.
+// Mount gives the file system in image a path, so that a container can mount it.
 // [files.Unmount] takes the path away again.
-func Show(top *os.File, dir string) error {
+func Mount(image, dir string) error {
+	top, err := Open(image)
+	if err != nil {
+		return err
+	}
+	defer top.Close()
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	return os.NewSyscallError("move_mount", unix.MoveMount(int(top.Fd()), "", unix.AT_FDCWD, dir, unix.MOVE_MOUNT_F_EMPTY_PATH))
+	err = unix.MoveMount(int(top.Fd()), "", unix.AT_FDCWD, dir, unix.MOVE_MOUNT_F_EMPTY_PATH)
+	return os.NewSyscallError("move_mount", err)
 }

@@ -18,8 +18,8 @@ import (
 // Verb is the first argument that selects [Cover].
 const Verb = "cover"
 
-// Lobby is an empty directory that a sandbox with masks must have.
-const Lobby = "/run/aisb/masks"
+// SpareDir is an empty directory that a sandbox with masks must have.
+const SpareDir = "/run/aisb/masks"
 
 // cover is a mount to make on a path in the sandbox.
 type cover struct {
@@ -96,7 +96,7 @@ func (s *sandbox) cover(covers []cover) error {
 
 // Cover is the process that cover starts.
 func Cover() error {
-	covers, _, err := reexec.Begin[[]cover]()
+	covers, _, err := reexec.Receive[[]cover]()
 	if err != nil {
 		return err
 	}
@@ -162,7 +162,7 @@ func emptyLike(target *os.File) (mount int, err error) {
 	}
 	// Before Linux 6.15 only an attached mount can be cloned, so it spends a
 	// moment on a directory that is empty anyway.
-	if err := unix.MoveMount(top, "", unix.AT_FDCWD, Lobby, unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
+	if err := unix.MoveMount(top, "", unix.AT_FDCWD, SpareDir, unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
 		return 0, err
 	}
 	mount, err = unix.OpenTree(top, "empty", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)

@@ -79,27 +79,9 @@ func (j *Job) Watch(r gitdir.Repository) {
 	}
 }
 
-// jobName is in a container's directory from the start until Finish.
-const jobName = "guard.json"
-
-// Save leaves the job in a container's directory.
-func (j *Job) Save(dir string) error { return files.WriteJSON(filepath.Join(dir, jobName), j) }
-
-// Load returns the guard of the container in dir, or nil if it needs none.
-// notify is told, once, of each thing that was put right.
-func Load(dir string, notify func(notice string)) *Guard {
-	path := filepath.Join(dir, jobName)
-	job, err := files.ReadJSON[Job](path)
-	if err != nil {
-		return nil
-	}
-	return &Guard{Job: job, path: path, notify: notify, hooks: map[string][32]byte{}}
-}
-
 // Guard is a job in progress.
 type Guard struct {
 	Job
-	path   string
 	notify func(notice string)
 
 	sandbox *sandbox // nil once it has ended

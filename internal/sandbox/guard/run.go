@@ -2,7 +2,6 @@ package guard
 
 import (
 	"errors"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,9 +20,9 @@ const (
 	pollEvery = 50 * time.Millisecond
 )
 
-// Arm makes the mounts that libcontainer cannot, in the sandbox whose first
+// mount makes the mounts that libcontainer cannot, in the sandbox whose first
 // process is pid. It must come before the command.
-func (j *Job) Arm(pid int) error {
+func (j *Job) mount(pid int) error {
 	g := Guard{Job: *j, sandbox: &sandbox{pid}}
 	var covers []cover
 	for _, f := range j.Fixed {
@@ -109,7 +108,6 @@ func (g *Guard) searchTrees(found func(path string)) (err error) {
 
 // Finish has the last word, once the sandbox's processes are gone.
 func (g *Guard) Finish() {
-	defer os.Remove(g.path)
 	if g.watcher.sawRefusal() && len(g.Fixed) > 0 {
 		g.say("git could not change its configuration, which is read-only in a sandbox\n" +
 			"hint: run git remote add, git config or git branch -u on the host; git push works without -u")

@@ -25,7 +25,9 @@ import (
 )
 
 // Dir returns the host's path of what a sandbox sees as its home.
-func Dir(name string) string { return filepath.Join(top(name), "files") }
+func Dir(name string) string { return filesDir(top(name)) }
+
+func filesDir(top string) string { return filepath.Join(top, "files") }
 
 func top(name string) string { return filepath.Join(host.DataDir(), "homes", name) }
 
@@ -46,12 +48,12 @@ func Names() ([]string, error) {
 
 // lock takes the lock under which a home's records change. It is on a
 // directory that no sandbox can open, so none can hold it against us.
-func lock(name string) (*os.File, error) {
-	f, err := files.Lock(top(name), unix.LOCK_EX)
+func lock(top string) (*os.File, error) {
+	f, err := files.Lock(top, unix.LOCK_EX)
 	if err != nil {
 		return nil, err
 	}
-	if !files.Same(top(name), fmt.Sprintf("/proc/self/fd/%d", f.Fd())) {
+	if !files.IsAt(f, top) {
 		f.Close()
 		return nil, fs.ErrNotExist // removed while we waited
 	}
@@ -63,7 +65,7 @@ func lockExisting(name string) (*os.File, error) {
 	if _, err := spec.ParseHomeName(name); err != nil {
 		return nil, err
 	}
-	f, err := lock(name)
+	f, err := lock(top(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("there is no home %s\nhint: aisb-runtime home ls lists them", name)
 	}
@@ -77,16 +79,17 @@ func Remove(name string) error {
 		return err
 	}
 	defer held.Close()
-	visits, err := readVisits(name)
+	sessions, err := readSessions(top(name))
 	if err != nil {
 		return err
 	}
-	users, err := projectsOf(slices.DeleteFunc(visits, func(v mark) bool { return !v.live }))
+	users, err := projectsOf(slices.DeleteFunc(sessions, func(v mark) bool { return !v.live }))
 	if err != nil {
 		return err
 	}
 	if len(users) > 0 {
-		return fmt.Errorf("the home %s is in use by a sandbox in %s\nhint: end that sandbox first; aisb-runtime list shows it", name, users[0])
+		return fmt.Errorf("the home %s is in use by a sandbox in %s\n"+
+			"hint: end that sandbox first; aisb-runtime list shows it", name, users[0])
 	}
 	if err := safefs.RemoveAll(top(name)); err != nil {
 		return fmt.Errorf("remove the home %s: %w", name, err)
@@ -102,7 +105,7 @@ func openUp(root *os.Root, path string, info fs.FileInfo) error {
 	return root.Chmod(path, info.Mode()|0o700)
 }
 
-// walkIn visits all that is below a directory in root, until visit returns
+// walkIn sessions all that is below a directory in root, until visit returns
 // false. It reports whether it saw everything.
 func walkIn(root *os.Root, path string, visit func(parent *os.Root, info fs.FileInfo) bool) (complete bool) {
 	below, err := root.OpenRoot(path + "/.")

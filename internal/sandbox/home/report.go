@@ -89,10 +89,10 @@ func (r *Report) readRecords() error {
 		return err
 	}
 	defer held.Close()
-	if info, err := os.Stat(visitsDir(r.Name)); err == nil {
+	if info, err := os.Stat(sessionsDir(top(r.Name))); err == nil {
 		r.LastUsed = info.ModTime().UTC()
 	}
-	l, err := settle(r.Name, "")
+	l, err := updateLedger(top(r.Name), "")
 	if err != nil {
 		return err
 	}
@@ -101,11 +101,11 @@ func (r *Report) readRecords() error {
 			r.Startup = append(r.Startup, StartupFile{file, append([]string{}, c.Projects...)})
 		}
 	}
-	visits, err := readVisits(r.Name)
+	sessions, err := readSessions(top(r.Name))
 	if err != nil {
 		return err
 	}
-	users, err := projectsOf(visits)
+	users, err := projectsOf(sessions)
 	r.UsedBy = append(r.UsedBy, users...)
 	return err
 }

@@ -50,22 +50,23 @@ type change struct {
 	Projects []string `json:"projects,omitempty"`
 }
 
-// settle puts each change since the last call down to the runs of that time,
-// but for the one whose mark is innocent, and forgets the runs that have ended.
-// It needs the home's lock.
-func settle(name, innocent string) (ledger, error) {
-	visits, err := readVisits(name)
+// updateLedger attributes each change since the last call to the sessions of that
+// time, but for the one whose mark is at except. It then forgets the sessions that
+// have ended. It needs the home's lock.
+func updateLedger(top, except string) (ledger, error) {
+	sessions, err := readSessions(top)
 	if err != nil {
 		return nil, err
 	}
 	suspects := sync.OnceValues(func() ([]string, error) { // most often nothing has changed
-		projects, err := projectsOf(slices.DeleteFunc(slices.Clone(visits), func(v mark) bool { return v.path == innocent }))
+		others := slices.DeleteFunc(slices.Clone(sessions), func(m mark) bool { return m.path == except })
+		projects, err := projectsOf(others)
 		return slices.Compact(projects), err
 	})
-	path := filepath.Join(top(name), "startup.json")
+	path := filepath.Join(top, "startup.json")
 	stored, _ := files.ReadJSON[storedLedger](path) // without one, all that exists is new
 	old, now := stored.Files, ledger{}
-	for file, stamp := range stamps(Dir(name)) {
+	for file, stamp := range stamps(filesDir(top)) {
 		// Seeding and the user's own edits may keep what a project put there.
 		now[file] = change{stamp, old[file].Projects}
 		if stamp == old[file].Stamp {
@@ -78,12 +79,12 @@ func settle(name, innocent string) (ledger, error) {
 		}
 	}
 	if !maps.EqualFunc(old, now, func(a, b change) bool { return a.Stamp == b.Stamp }) {
-		files.RemovePartial(top(name), filepath.Base(path))
+		files.RemovePartial(top, filepath.Base(path))
 		if err := files.WriteJSON(path, storedLedger{ledgerVersion, now}); err != nil {
 			return nil, err
 		}
 	}
-	for _, v := range visits {
+	for _, v := range sessions {
 		if !v.live {
 			err = errors.Join(err, os.Remove(v.path))
 		}
@@ -101,8 +102,10 @@ func (l ledger) warnings(name, project string) (warnings []string) {
 		}
 	}
 	for _, other := range slices.Sorted(maps.Keys(changed)) {
-		warnings = append(warnings, fmt.Sprintf("home %s: start-up files were last changed under another project, %s: %s\n"+
-			"hint: read them in %s, or keep projects apart with --home-volume NAME", name, other, strings.Join(changed[other], ", "), Dir(name)))
+		warnings = append(warnings, fmt.Sprintf(
+			"home %s: start-up files were last changed under another project, %s: %s\n"+
+				"hint: read them in %s, or keep projects apart with --home-volume NAME",
+			name, other, strings.Join(changed[other], ", "), Dir(name)))
 	}
 	return warnings
 }

@@ -139,16 +139,22 @@ func (d Draft) complete(s Start, end Ending, gateLog string, workspace *os.Root)
 	}
 	m := s.Manifest
 	m.Ending, m.Signer, m.Changes, m.Incomplete = end, authorized(key.PublicKey()), []Change{}, []string{}
-	for _, name := range []string{"stdout", "stderr"} {
+	for _, name := range streamNames {
 		if files.Exists(filepath.Join(d.Dir, name+lostSuffix)) {
 			m.Incomplete = append(m.Incomplete, fmt.Sprintf("%s is cut short: it passed %s, or the disk was full", name, maxStream))
 		}
 	}
 	log, err := os.ReadFile(gateLog)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) { // without a gate there is none
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := errors.Join(os.WriteFile(d.content(gateLogName), log, 0o600), safefs.RemoveAll(d.content(changesName))); err != nil {
+	if err != nil && m.Policy.Net.Gated() {
+		m.Incomplete = append(m.Incomplete, "the gate's log is missing: it was removed before the record was finished")
+	}
+	if err := os.WriteFile(d.content(gateLogName), log, 0o600); err != nil {
+		return err
+	}
+	if err := safefs.RemoveAll(d.content(changesName)); err != nil {
 		return err
 	}
 	if workspace == nil && s.Workspace != "" {

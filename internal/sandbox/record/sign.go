@@ -147,7 +147,7 @@ func seal(dir string, key ssh.Signer) error {
 	}
 	// The signature marks a draft as complete, so it must be whole or absent.
 	whole := filepath.Join(dir, "..", signatureName)
-	if err := os.WriteFile(whole, sshsig.Armor(signature), 0o600); err != nil {
+	if err := files.Replace(whole, sshsig.Armor(signature), 0o600); err != nil {
 		return err
 	}
 	return os.Rename(whole, filepath.Join(dir, signatureName))

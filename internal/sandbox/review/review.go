@@ -82,16 +82,33 @@ func List() (reviews []*Review, err error) {
 	return reviews, err
 }
 
-// Sweep removes the files that a killed writer had half written. Writers hold the review's lock.
-func Sweep() {
-	strays, _ := fs.Glob(os.DirFS(storeDir()), "*/.*.json*") // the pattern is valid
-	for _, stray := range strays {
-		path := filepath.Join(storeDir(), stray)
-		if lock, err := files.Lock(filepath.Dir(path), unix.LOCK_EX|unix.LOCK_NB); err == nil {
-			_ = os.Remove(path) // the next sweep tries again
-			lock.Close()
+// At returns the review in a directory, unread.
+func At(dir string) *Review { return &Review{dir: dir} }
+
+// Dir returns the review's directory.
+func (r *Review) Dir() string { return r.dir }
+
+// Collect removes from a data directory what killed commands left: files that were half
+// written, and reviews that were half made or half discarded. Writers hold the review's lock.
+func Collect(dataDir string) {
+	entries, _ := os.ReadDir(filepath.Join(dataDir, "reviews")) // none yet is no error
+	for _, entry := range entries {
+		r := At(filepath.Join(dataDir, "reviews", entry.Name()))
+		partial, _ := fs.Glob(os.DirFS(r.dir), ".*.json*") // the pattern is valid
+		if len(partial) == 0 && !r.isRemoved() || r.TryTake() != nil {
+			continue
 		}
+		files.RemovePartial(r.dir, "review.json", "base.json")
+		if r.isRemoved() {
+			_ = r.Remove() // the next collection tries again
+		}
+		r.Close()
 	}
+}
+
+func (r *Review) isRemoved() bool {
+	_, err := os.Lstat(r.path("review.json"))
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 func (r *Review) load() error {
@@ -132,11 +149,22 @@ func (r *Review) Busy() bool {
 	return errors.Is(err, unix.EWOULDBLOCK)
 }
 
-// Take locks the review, so that it can be changed. It waits a moment, for a
-// monitor that is just letting go.
-func (r *Review) Take() (err error) {
-	for range 50 {
-		if r.lock, err = files.Lock(r.dir, unix.LOCK_EX|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
+// TryTake locks the review, so that it can be changed, if nobody else has it.
+func (r *Review) TryTake() (err error) {
+	if r.lock, err = files.Lock(r.dir, unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		return err
+	}
+	if !files.IsAt(r.lock, r.dir) {
+		r.Release()
+		return &os.PathError{Op: "lock", Path: r.dir, Err: fs.ErrNotExist}
+	}
+	return nil
+}
+
+// Take is TryTake, but waits a moment for a monitor that is just letting go.
+func (r *Review) Take() error {
+	for range 200 {
+		if err := r.TryTake(); !errors.Is(err, unix.EWOULDBLOCK) {
 			return err
 		}
 		time.Sleep(10 * time.Millisecond)
@@ -187,14 +215,19 @@ func (r *Review) closeLayers() {
 }
 
 // Remove discards a review that has been taken.
-func (r *Review) Remove() error { return errors.Join(r.empty(), os.Remove(r.dir)) }
+func (r *Review) Remove() error {
+	if err := r.empty(); err != nil {
+		return err
+	}
+	return os.Remove(r.dir)
+}
 
 func (r *Review) empty() error {
 	// Without this file it is no review, whatever else a crash leaves.
 	if err := os.RemoveAll(r.path("review.json")); err != nil {
 		return err
 	}
-	files.Unmount(r.path("layers"))
+	r.Unmount()
 	entries, err := os.ReadDir(r.dir)
 	for _, entry := range entries {
 		err = errors.Join(err, safefs.RemoveAll(r.path(entry.Name())))

@@ -38,10 +38,13 @@ func (r *Review) Lock() *os.File { return r.lock }
 // Enter takes the review for a run, and makes it if it is new. It returns how
 // many changes earlier runs left. Leave or Close must follow.
 func (r *Review) Enter(run Run) (earlier int, err error) {
-	if err := os.MkdirAll(r.dir, 0o700); err != nil {
-		return 0, err
+	// Until it is taken, an empty directory may be collected.
+	for err = fs.ErrNotExist; errors.Is(err, fs.ErrNotExist); err = r.Take() {
+		if err := os.MkdirAll(r.dir, 0o700); err != nil {
+			return 0, err
+		}
 	}
-	if err := r.Take(); err != nil {
+	if err != nil {
 		return 0, err
 	}
 	if err := r.Open(); err == nil {
@@ -111,13 +114,9 @@ func (r *Review) renew(run Run) error {
 
 // prepare readies the layers to be mounted.
 func (r *Review) prepare(user spec.User) error {
-	if files.Unmount(r.path("layers")); r.Disk != 0 {
-		top, err := disk.Open(r.path("disk.img"))
-		if err != nil {
-			return err
-		}
-		defer top.Close()
-		if err := disk.Show(top, r.path("layers")); err != nil {
+	r.Unmount()
+	if r.Disk != 0 {
+		if err := disk.Mount(r.path("disk.img"), r.path("layers")); err != nil {
 			return err
 		}
 	}
@@ -140,12 +139,27 @@ func (r *Review) prepare(user spec.User) error {
 }
 
 // Leave ends a run. It notes what the host has at the changed paths, and removes
-// a review that has none. After a run that is killed or detached, the next
-// command does that.
+// a review that has none.
 func (r *Review) Leave() (changes []Change, err error) {
 	defer r.Close()
+	r.Unmount()
 	if changes, err = r.Changes(); err != nil || len(changes) > 0 {
 		return changes, err
 	}
 	return nil, r.Remove()
 }
+
+// Recover does what Leave would have, for a run whose caller is gone. It leaves alone a review that is in use.
+func (r *Review) Recover() {
+	if r.TryTake() != nil {
+		return
+	}
+	defer r.Close()
+	r.Unmount()
+	if r.Open() == nil {
+		_, _ = r.Leave() // or else the next command does it
+	}
+}
+
+// Unmount takes the file system of a quota off the host. A sandbox keeps its own copy of the mount.
+func (r *Review) Unmount() { files.Unmount(r.path("layers")) }

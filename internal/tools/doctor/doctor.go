@@ -4,8 +4,6 @@ package doctor
 
 import (
 	"slices"
-
-	"github.com/aisb-runtime/aisb-runtime/internal/container"
 )
 
 // Status is how much a finding matters.
@@ -28,10 +26,10 @@ type Finding struct {
 	Fix    string `json:"fix,omitempty"`
 }
 
-// Examine checks the machine, a store and the working directory.
-func Examine(store container.Store) []Finding {
+// Examine checks the machine, a state directory and the working directory.
+func Examine(root string) []Finding {
 	return slices.Concat(
-		[]Finding{kernel()}, namespaces(), []Finding{seccompFilters(), cgroups(store), configuration(), data()},
-		engines(), leftovers(store), project(),
+		[]Finding{kernel()}, namespaces(), []Finding{seccompFilters(), cgroups(), configuration(), data()},
+		engines(), leftovers(root), project(),
 	)
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/opencontainers/runc/libcontainer/seccomp"
 	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/container"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/tools/install"
 	"github.com/aisb-runtime/aisb-runtime/internal/tools/probe"
@@ -62,8 +62,8 @@ func seccompFilters() Finding {
 	return Finding{"seccomp", OK, "a filter was loaded, and held", ""}
 }
 
-func cgroups(store container.Store) Finding {
-	facts, err := store.Cgroup()
+func cgroups() Finding {
+	facts, err := launch.Cgroup()
 	if err != nil {
 		return fromError("cgroups", Failure, err, "mount the cgroup file system at /sys/fs/cgroup")
 	}

@@ -8,21 +8,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/container"
 	"github.com/aisb-runtime/aisb-runtime/internal/gitdir"
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/review"
-	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/scratch"
-	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/internal/tools/selftest"
 )
 
-func leftovers(containers container.Store) (found []Finding) {
+func leftovers(root string) (found []Finding) {
 	add := func(detail, fix string) { found = append(found, Finding{"leftovers", Warning, detail, fix}) }
-	for _, left := range containers.Leftovers() {
-		add("the container "+left.ID+" "+left.Why, "aisb-runtime delete --force "+left.ID)
-	}
-	for _, run := range scratch.Stale(store.Dir("any")) {
-		add(scratch.Path(run.Dir)+" belongs to no container", "the next run removes it: aisb-runtime sandbox --temp true")
+	for _, left := range launch.Leftovers(root) {
+		add(left.What, left.Fix)
 	}
 	dirs, _ := filepath.Glob(selftest.Leftovers()) // the pattern is valid
 	for _, dir := range dirs {

@@ -18,7 +18,7 @@ import (
 
 func failureChecks() []check {
 	return []check{
-		{"closed/gate-dies", "connect after the gate was killed", outliveGate},
+		{"closed/gate-dies", "reach a refused address after the gate was killed", outliveGate},
 		{"closed/missing-policy", "run although the policy file is missing", startsDespite("--policy missing.toml", "--policy policy.toml", "missing.toml")},
 		{"closed/unenforced", "run although a limit cannot be enforced", startsDespite("--disk 4m", "", "cannot be enforced")},
 	}
@@ -32,22 +32,43 @@ func leftoverChecks() []check {
 	}
 }
 
-// outliveGate has as its control the same sandbox with its gate.
+// outliveGate tries a refused address while there is no gate, and again under the
+// new one. Its control is allowed that address, and has lost its gate too.
 func outliveGate(t *trial) (bool, error) {
-	id := t.detach("--allow " + publicAddr + ":" + echoPort)
-	if t.guarded {
-		lines, _ := filepath.Glob("/proc/[0-9]*/cmdline") // the pattern is valid
-		for _, path := range lines {
-			// The id is random, so this gate is the one that we started.
-			if line, _ := os.ReadFile(path); string(line) == "aisb-runtime\x00gate\x00serve\x00"+id+"\x00" {
-				pid, _ := strconv.Atoi(strings.Split(path, "/")[2])
-				t.check(unix.Kill(pid, unix.SIGKILL))
-				eventually(time.Second, func() bool { line, _ := os.ReadFile(path); return len(line) == 0 })
-			}
+	const target = publicAddr + ":" + echoPort
+	id := t.detach(t.either("--net deny", "--allow "+target))
+	send := func() error {
+		_, err := t.did(t.runtime("exec", id, pid1.Path, probe.Verb, "send", "tcp://"+target, probe.Canary))
+		return err
+	}
+	// The id is random, so these processes are the ones that we started.
+	gate, monitor := findProcess("gate", "serve", id), findProcess("monitor", id)
+	if gate != 0 && monitor != 0 {
+		t.check(unix.Kill(monitor, unix.SIGSTOP))
+		t.check(unix.Kill(gate, unix.SIGKILL))
+		eventually(time.Second, func() bool { return findProcess("gate", "serve", id) == 0 })
+		if t.guarded {
+			t.check(send())
+		}
+		t.check(unix.Kill(monitor, unix.SIGCONT))
+		if !eventually(time.Minute, func() bool { return t.run(t.runtime("gate", "deny", id, "unused.test")).status == 0 }) {
+			return false, errors.New("the gate was not replaced")
 		}
 	}
-	_, err := t.did(t.runtime("exec", id, pid1.Path, probe.Verb, "send", "tcp://"+publicAddr+":"+echoPort, probe.Canary))
+	err := send()
 	return t.hasHeard(probe.Canary), err
+}
+
+// findProcess returns the runtime's process that has some arguments, or 0.
+func findProcess(args ...string) int {
+	paths, _ := filepath.Glob("/proc/[0-9]*/cmdline") // the pattern is valid
+	for _, path := range paths {
+		if line, _ := os.ReadFile(path); string(line) == "aisb-runtime\x00"+strings.Join(args, "\x00")+"\x00" {
+			pid, _ := strconv.Atoi(strings.Split(path, "/")[2])
+			return pid
+		}
+	}
+	return 0
 }
 
 // startsDespite is a check that the start is refused for a reason. The control has other flags.

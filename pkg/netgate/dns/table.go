@@ -16,6 +16,10 @@ const maxBindings = 16384
 // binding that has gone unused the longest gives up its address. It is safe for
 // concurrent use.
 type Table struct {
+	// OnBind, if set before the first use, is told of each new binding and the
+	// number of its address. An empty table hands out addresses in that order.
+	OnBind func(n int, name string)
+
 	pool netip.Prefix
 
 	mu     sync.Mutex
@@ -28,6 +32,7 @@ type Table struct {
 type binding struct {
 	name string
 	addr netip.Addr
+	n    int
 }
 
 // NewTable returns a Table that hands out all but the first address of pool.
@@ -50,16 +55,19 @@ func (t *Table) Bind(name string) netip.Addr {
 	if e, ok := t.byName[name]; ok {
 		return t.use(e).addr
 	}
-	addr := t.last.Next()
+	addr, n := t.last.Next(), t.recent.Len()
 	if t.recent.Len() < maxBindings && t.pool.Contains(addr) {
 		t.last = addr
 	} else {
 		oldest := t.recent.Remove(t.recent.Back()).(binding)
 		delete(t.byName, oldest.name)
-		addr = oldest.addr
+		addr, n = oldest.addr, oldest.n
 	}
-	e := t.recent.PushFront(binding{name, addr})
+	e := t.recent.PushFront(binding{name, addr, n})
 	t.byName[name], t.byAddr[addr] = e, e
+	if t.OnBind != nil {
+		t.OnBind(n, name)
+	}
 	return addr
 }
 

@@ -37,6 +37,7 @@ const (
 	Publish  Kind = "publish"   // a connection from the host to a published port
 	Closed   Kind = "closed"    // no decision: the end of a connection, with its bytes
 	Control  Kind = "control"   // no decision: Rule was added to the list that Verdict names
+	Restart  Kind = "restart"   // no decision: a new gate took the place of one that died
 	Full     Kind = "log-full"  // the last line of a log that reached its bound
 )
 

@@ -15,7 +15,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 )
 
-// Authority is the CA of one sandbox. Nothing exports its key.
+// Authority is the CA of one sandbox.
 type Authority struct {
 	root         *x509.Certificate
 	key, leafKey *ecdsa.PrivateKey
@@ -43,6 +43,26 @@ func NewAuthority() (a *Authority, err error) {
 // PEM returns the certificate that the sandbox must trust.
 func (a *Authority) PEM() []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.root.Raw})
+}
+
+// Export returns the CA with its private key, for [ImportAuthority] in another process.
+func (a *Authority) Export() ([]byte, error) {
+	key, err := x509.MarshalPKCS8PrivateKey(a.key)
+	return append(a.PEM(), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), err
+}
+
+// ImportAuthority reads what Export returned.
+func ImportAuthority(exported []byte) (*Authority, error) {
+	pair, err := tls.X509KeyPair(exported, exported)
+	if err != nil {
+		return nil, fmt.Errorf("read the sandbox's CA: %w", err)
+	}
+	key, ok := pair.PrivateKey.(*ecdsa.PrivateKey)
+	if !ok {
+		return nil, fmt.Errorf("the sandbox's CA has a key of the type %T", pair.PrivateKey)
+	}
+	leafKey, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	return &Authority{root: pair.Leaf, key: key, leafKey: leafKey}, err
 }
 
 // issue certifies t, whatever name the client asked for.

@@ -1,0 +1,73 @@
+package container
+
+import (
+	"fmt"
+	"os"
+	"syscall"
+
+	"github.com/opencontainers/runc/libcontainer/configs"
+)
+
+// idmaps holds a user namespace for each distinct mapping of an idmapped mount.
+//
+// Left to itself, libcontainer makes each with a child that stops itself under
+// ptrace, and that stays stopped for ever if we are killed just then. Our child
+// exits by itself.
+type idmaps struct{ byMapping map[string]*os.File }
+
+// replaceMappings makes the mounts of config name our namespaces.
+func (m *idmaps) replaceMappings(config *configs.Config) error {
+	if config.RootlessEUID {
+		return nil // libcontainer refuses such mounts
+	}
+	m.byMapping = make(map[string]*os.File)
+	for _, mount := range config.Mounts {
+		mapping := mount.IDMapping
+		if mapping == nil || len(mapping.UIDMappings) == 0 || len(mapping.GIDMappings) == 0 {
+			continue
+		}
+		key := fmt.Sprint(mapping.UIDMappings, mapping.GIDMappings)
+		if m.byMapping[key] == nil {
+			ns, err := newUserNamespace(mapping)
+			if err != nil {
+				return fmt.Errorf("make a user namespace to map the owners of %s: %w", mount.Source, err)
+			}
+			m.byMapping[key] = ns
+		}
+		path := fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), m.byMapping[key].Fd())
+		mount.IDMapping = &configs.MountIDMapping{Recursive: mapping.Recursive, UserNSPath: path}
+	}
+	return nil
+}
+
+func (m *idmaps) close() {
+	for _, ns := range m.byMapping {
+		ns.Close()
+	}
+}
+
+func newUserNamespace(mapping *configs.MountIDMapping) (*os.File, error) {
+	convert := func(ranges []configs.IDMap) (out []syscall.SysProcIDMap) {
+		for _, r := range ranges {
+			out = append(out, syscall.SysProcIDMap{
+				ContainerID: int(r.ContainerID), HostID: int(r.HostID), Size: int(r.Size),
+			})
+		}
+		return out
+	}
+	child, err := os.StartProcess("/proc/self/exe", []string{"aisb-runtime", "--version"}, &os.ProcAttr{
+		Env: []string{},
+		Sys: &syscall.SysProcAttr{
+			Cloneflags:  syscall.CLONE_NEWUSER,
+			UidMappings: convert(mapping.UIDMappings), GidMappings: convert(mapping.GIDMappings),
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	// A process has its user namespace until it is reaped, so it does not matter if it has exited.
+	ns, err := os.Open(fmt.Sprintf("/proc/%d/ns/user", child.Pid))
+	_ = child.Kill()
+	_, _ = child.Wait()
+	return ns, err
+}

@@ -1,0 +1,92 @@
+package launch
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/opencontainers/runc/libcontainer"
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/monitor"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/timer"
+	"github.com/aisb-runtime/aisb-runtime/internal/store"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// Exec describes a further process in a container.
+type Exec struct {
+	Process *specs.Process
+	IO      IO
+	// Cgroups names sub-cgroups for it, by controller.
+	Cgroups map[string]string
+	// Timeout, if set, ends it and what it started.
+	Timeout      time.Duration
+	IgnorePaused bool
+}
+
+// Exec starts a process under the container's policy. Unless that is detached, Exec waits for it and for its output.
+func (c *Container) Exec(e Exec) (r Result, err error) {
+	process, err := c.harden(e)
+	if err != nil {
+		return r, err
+	}
+	var clock *timer.Timer
+	if e.Timeout > 0 {
+		if clock, err = timer.Start(e.Timeout, e.IO.PidfdSocket); err != nil {
+			return r, err
+		}
+		e.IO.pidfd = clock.Socket
+	}
+	p, err := c.spawn(process, e.IO, e.Cgroups, false)
+	if err != nil {
+		return r, err
+	}
+	if err := e.IO.writePid(p.Pid); err != nil {
+		p.abort()
+		return r, err
+	}
+	if e.IO.Detach {
+		return r, nil
+	}
+
+	var timing errgroup.Group
+	if clock != nil {
+		timing.Go(func() (err error) {
+			r.Outcome.TimedOut, err = clock.Wait(p.Pid)
+			return err
+		})
+	}
+	r.Status, err = p.Wait()
+	err = errors.Join(err, timing.Wait(), p.Flush())
+	if r.Outcome.TimedOut {
+		r.Status = store.StatusTimedOut
+	}
+	return r, err
+}
+
+// harden returns the process that an exec gets, or refuses it.
+func (c *Container) harden(e Exec) (*specs.Process, error) {
+	switch status, err := c.Inner().Status(); {
+	case err != nil:
+		return nil, err
+	case status == libcontainer.Stopped:
+		return nil, errors.New("cannot exec in a stopped container")
+	case status == libcontainer.Paused && !e.IgnorePaused:
+		return nil, errors.New("cannot exec in a paused container\nhint: resume it, or use --ignore-paused")
+	case !monitor.WasCommitted(c.Dir()): // then the fence may not be up
+		return nil, errors.New("cannot exec in a container that is not fully created")
+	}
+	plan := c.Plan()
+	own, asked := plan.Spec.Process.User, e.Process.User
+	if plan.Door == spec.DoorSandbox && (asked.UID != own.UID || asked.GID != own.GID || len(asked.AdditionalGids) > 0) {
+		return nil, fmt.Errorf("a sandbox has one user, %d:%d\nhint: drop --user and --additional-gids", own.UID, own.GID)
+	}
+	hardened, err := spec.HardenProcess(e.Process, plan.Policy)
+	if err != nil {
+		return nil, err
+	}
+	hardened.Env = plan.Network.Environ(hardened.Env) // an engine sends the variables that it knows
+	return hardened, e.IO.check(hardened)
+}

@@ -1,0 +1,217 @@
+// Package launch is the one path of every run: [NewPlan] says what it would do,
+// [Start] does it, and [Container.Wait] or [Delete] ends it.
+package launch
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"slices"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/container"
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/gate"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/agent"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/home"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/image"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/layout"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/record"
+	"github.com/aisb-runtime/aisb-runtime/internal/store"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// kinds are all the kinds of resource that a journal can list.
+var kinds = append(store.Kinds{
+	store.KindOf[container.OwnCgroup](),
+	store.KindOf[store.Scratch](),
+	store.KindOf[agent.Seeder](),
+	store.KindOf[home.MountCheck](),
+	store.KindOf[record.Recorder](),
+	store.KindOf[gate.Network](),
+}, layout.Kinds...)
+
+// Request is what a door asks for.
+type Request struct {
+	Door spec.Door
+	// Root is the state directory, and Name the container's id there. Named says that the caller chose it.
+	Root, Name string
+	Named      bool
+	// Detach says that no caller will wait for the container's end.
+	Detach bool
+	// DryRun is for a plan that is only looked at. Its run gets no id of its own, so its paths are always the same.
+	DryRun bool
+	// Runtime is our version, for a record.
+	Runtime string
+	// Systemd and Rootless choose the cgroup driver. Nil leaves it to us.
+	Systemd, Rootless *bool
+
+	// [Request.Resolve] sets these.
+	Policy  spec.Policy
+	Host    spec.Host
+	sources sources
+
+	// A bundle brings its spec, whose relative paths lie in Bundle.
+	Spec                  *specs.Spec
+	Bundle                string
+	NoPivot, NoNewKeyring bool
+
+	// A sandbox has a Command, or else a shell.
+	Command  []string
+	Terminal bool
+	// NoFiles plans a sandbox without its files, to learn what its network would be.
+	NoFiles bool
+	// image is set by [Request.Pull].
+	image *image.Image
+}
+
+// Plan is everything that one run would do. Nothing changes it.
+type Plan struct {
+	*spec.Plan
+	Run *store.Run
+	// Agent is what the name of the agent implied.
+	Agent agent.Defaults
+	Image *record.Image
+	// Advice has warnings about the host, which are no part of the container's plan.
+	Advice []string
+
+	config container.Config
+	detach bool
+	// resources are prepared and attached in this order, and released in reverse.
+	resources []store.Resource
+	seeder    *agent.Seeder
+}
+
+// NewPlan turns a request into a plan or a refusal. It reads the host, and changes nothing.
+func NewPlan(r Request) (*Plan, error) {
+	if err := container.CheckID(r.Name); err != nil {
+		return nil, err
+	}
+	id := r.Name
+	if !r.DryRun {
+		id = store.NewID(r.Name)
+	}
+	p := &Plan{Run: store.New(r.Root, r.Name, id), detach: r.Detach}
+	sandbox := &layout.Sandbox{}
+	var err error
+	if r.Door == spec.DoorSandbox {
+		if sandbox, err = p.layOut(&r); err != nil {
+			return nil, err
+		}
+	}
+	if err := p.harden(r); err != nil {
+		return nil, err
+	}
+	if r.Door != spec.DoorEngine {
+		p.Run.Project, _ = unix.Getwd() // without one, the run is found by its name alone
+	}
+	if p.Policy.Record != "" && r.Detach && r.Door != spec.DoorSandbox {
+		return nil, errors.New("record needs a caller that sees the bundle's run end\nhint: drop --detach")
+	}
+	p.listResources(r, sandbox)
+	return p, nil
+}
+
+// layOut gives the request of a sandbox its spec.
+func (p *Plan) layOut(r *Request) (sandbox *layout.Sandbox, err error) {
+	asked := layout.Request{
+		Run: p.Run, Policy: r.Policy, Host: r.Host, Named: r.Named, Command: r.Command, PolicyFile: r.sources.policyPath(),
+	}
+	if r.Policy.Image != "" {
+		if asked.Image, err = r.findImage(); err != nil {
+			return nil, err
+		}
+		p.Image = &record.Image{Ref: cmp.Or(asked.Image.Ref, r.Policy.Image), Digest: asked.Image.Digest}
+		p.Run.Image = asked.Image.Digest
+	}
+	if r.NoFiles {
+		sandbox = layout.PlanEmpty(asked)
+	} else if sandbox, err = layout.Plan(asked); err != nil {
+		return nil, err
+	}
+	p.Advice = sandbox.Warnings
+	r.Spec, r.Bundle = spec.Sandbox(sandbox.Layout, r.Policy), "."
+	r.Spec.Process.Terminal = r.Terminal
+	r.Spec.Process.User.Umask = new(umask())
+	return sandbox, nil
+}
+
+func umask() uint32 {
+	mask := unix.Umask(0)
+	unix.Umask(mask)
+	return uint32(mask)
+}
+
+// harden applies the agent's defaults and the policy to the spec, for this host.
+func (p *Plan) harden(r Request) (err error) {
+	p.config = container.Config{Bundle: r.Bundle, NoPivot: r.NoPivot, NoNewKeyring: r.NoNewKeyring}
+	if p.config.Cgroup, err = container.ChooseCgroup(r.cgroupRequest(p.Run.ID()), &r.Host.Cgroup); err != nil {
+		return err
+	}
+	p.Agent, err = agent.Apply(agent.Request{
+		Door: r.Door, ID: r.Name, Bundle: r.Bundle, Host: r.Host, Spec: r.Spec, Policy: &r.Policy,
+	})
+	if err != nil {
+		return err
+	}
+	r.Host.Joined = host.JoinedNamespaces(r.Spec)
+	r.Host.EngineSockets = host.EngineSockets(r.Spec, r.Bundle)
+	r.Host.ResolvConf = gate.ResolvConf(p.Run)
+	r.Host.NoResolvConf = r.Door != spec.DoorSandbox && host.LacksResolvConf(r.Spec, r.Bundle)
+	if r.Policy.Record != "" {
+		r.Policy.Record = files.Real(r.Policy.Record) // the sandbox may plant a link on the way later
+	}
+	p.Plan, err = spec.Harden(r.Door, r.Name, r.Spec, r.Policy, r.Host)
+	return err
+}
+
+func (r Request) cgroupRequest(name string) container.CgroupRequest {
+	wanted := container.CgroupRequest{Name: name, Systemd: r.Systemd, Rootless: r.Rootless}
+	// An engine of root's says which driver it uses.
+	wanted.PreferSystemd = r.Door != spec.DoorEngine || os.Geteuid() != 0
+	if r.Spec != nil && r.Spec.Linux != nil {
+		wanted.Path = r.Spec.Linux.CgroupsPath
+	}
+	return wanted
+}
+
+// Cgroup returns which limits a new sandbox could be held to.
+func Cgroup() (spec.Cgroup, error) {
+	h, err := host.Probe()
+	if err == nil {
+		_, err = container.ChooseCgroup(Request{Door: spec.DoorSandbox}.cgroupRequest("probe"), &h.Cgroup)
+	}
+	return h.Cgroup, err
+}
+
+func (p *Plan) listResources(r Request, sandbox *layout.Sandbox) {
+	network := gate.Plan(p.Run, p.Plan, r.Host.Addrs)
+	p.seeder = agent.PlanSeeding(p.Run, p.Plan, p.Agent)
+
+	var own []store.Resource
+	if p.Spec.Linux.CgroupsPath == "" {
+		own = append(own, &container.OwnCgroup{Cgroup: p.config.Cgroup})
+	}
+	own = append(own, &store.Scratch{}, p.seeder)
+	if points := p.HomeMountPoints(); len(points) > 0 {
+		own = append(own, &home.MountCheck{Points: points})
+	}
+	p.resources = slices.Concat(own, sandbox.Resources)
+	if p.Policy.Record != "" {
+		p.resources = append(p.resources, p.recorder(r.Runtime, sandbox))
+	}
+	// The network is released first, so that a record has the whole of the gate's log.
+	p.resources = append(p.resources, network)
+}
+
+func (p *Plan) recorder(runtime string, sandbox *layout.Sandbox) *record.Recorder {
+	m := record.Manifest{
+		Runtime: runtime, ID: p.Run.Name, Door: p.Door, Command: p.Spec.Process.Args, Policy: p.Policy, Image: p.Image,
+	}
+	m.Policy.Net, m.Policy.Limits = p.Network.Mode, p.Limits
+	start := record.Start{Manifest: m, Key: record.KeyPath(), Workspace: sandbox.Shape.OnHost, Skip: sandbox.Foreign}
+	return &record.Recorder{Start: start}
+}

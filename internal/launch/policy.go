@@ -1,0 +1,75 @@
+package launch
+
+import (
+	"os"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/host/mirrors"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// sources are the policy files of a request. Each is read once, since it may be a pipe.
+type sources struct {
+	Config []host.PolicyFile
+	// Policy is the file that the caller named.
+	Policy *host.PolicyFile
+}
+
+func (s sources) policyPath() string {
+	if s.Policy == nil {
+		return ""
+	}
+	return s.Policy.Path
+}
+
+func readSources(policyPath string) (s sources, err error) {
+	if carried := confine.Carried(); carried != nil { // this process has started over, in Pull
+		defer carried.Close()
+		return reexec.Unpack[sources](carried)
+	}
+	if s.Config, err = host.ReadConfigFiles(); err != nil || policyPath == "" {
+		return s, err
+	}
+	policy, err := host.ReadPolicyFile(policyPath)
+	s.Policy = &policy
+	return s, err
+}
+
+// Resolve probes the host, and folds into the request's policy the host's configuration,
+// the file at policyPath if there is one, the variables, the flags and a bundle's annotations.
+func (r *Request) Resolve(policyPath string, flags []spec.Flag) (warnings []string, err error) {
+	if r.Host, err = host.Probe(); err != nil {
+		return nil, err
+	}
+	if r.sources, err = readSources(policyPath); err != nil {
+		return nil, err
+	}
+	all := spec.Sources{Environ: os.Environ(), Flags: flags}
+	all.Dir, _ = os.Getwd() // an engine may call us from a directory that is gone
+	all.Registries = mirrors.Finders(all.Dir, r.Host.Home)
+	if r.Spec != nil {
+		all.Annotations = r.Spec.Annotations
+	}
+	if all.Config, err = host.ParsePolicyFiles(r.sources.Config...); err != nil {
+		return nil, err
+	}
+	if named := r.sources.Policy; named != nil {
+		if all.Policy, err = spec.ParseFile(named.Path, named.Data); err != nil {
+			return nil, err
+		}
+	}
+	r.Policy, warnings, err = spec.Resolve(r.Door, all, r.Host)
+	return warnings, err
+}
+
+// ParseRules reads rules and presets for a sandbox of a project.
+func ParseRules(text, project string) ([]rule.Rule, error) {
+	config, err := host.ReadConfig()
+	if err != nil {
+		return nil, err
+	}
+	return spec.Sources{Config: config, Registries: mirrors.Finders(project, host.Home())}.Rules(text)
+}

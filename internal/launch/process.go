@@ -1,0 +1,149 @@
+package launch
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/opencontainers/runc/libcontainer"
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/container/stdio"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/monitor"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
+)
+
+// Process is a process that was started in a container.
+type Process struct {
+	// Pid is its pid on the host.
+	Pid   int
+	inner *libcontainer.Process
+	// container is set for a container's first process.
+	container *Container
+	// deliver is set for an exec in a sandbox.
+	deliver pid1.Deliver
+
+	// These are set in the foreground.
+	streams *stdio.Streams
+	signals chan os.Signal
+	// init is a socket to a sandbox's PID 1.
+	init *os.File
+	exit pid1.Exit
+}
+
+// Wait relays a foreground process's streams and signals until it ends, and
+// returns its status as a shell would. Flush must follow.
+func (p *Process) Wait() (status int, err error) {
+	if err := p.streams.Attach(); err != nil {
+		p.abort()
+		return 0, err
+	}
+	exited := make(chan *os.ProcessState, 1)
+	go func() {
+		state, _ := p.inner.Wait() // a failing status is no error of ours
+		exited <- state
+	}()
+	// PID 1 drops the signals that come before it is ready for them.
+	signals, reports := p.signals, p.reports()
+	if reports != nil {
+		signals = nil
+	}
+	var monitorGone <-chan struct{}
+	if p.container != nil {
+		monitorGone = p.container.monitor.Gone
+	}
+	var kill <-chan time.Time
+	hungUp := p.streams.HungUp
+	for {
+		select {
+		case state := <-exited:
+			if state == nil {
+				return 0, errors.New("lost track of the container's process")
+			}
+			if monitorGone != nil {
+				<-monitorGone // it records the outcome first
+			}
+			p.exit = pid1.NewExit(state.Sys().(syscall.WaitStatus), state.SysUsage().(*syscall.Rusage))
+			return p.exit.Status, nil
+		case report := <-reports:
+			signals = p.signals
+			if report == pid1.Suspended {
+				p.streams.Suspend()
+				p.signal(unix.SIGCONT)
+			}
+		case sig := <-signals:
+			if sig == unix.SIGWINCH || sig == unix.SIGCONT {
+				p.streams.Resume()
+				if p.streams.HasTerminal() {
+					continue // resizing the terminal signals the process
+				}
+			}
+			p.signal(sig)
+			if sig == unix.SIGHUP && kill == nil {
+				kill = time.After(monitor.Grace)
+			}
+			if sig == unix.SIGTSTP { // having caught it, we can only stop by the other signal
+				_ = unix.Kill(os.Getpid(), unix.SIGSTOP)
+			}
+		case <-hungUp:
+			hungUp, kill = nil, time.After(monitor.Grace)
+			p.signal(unix.SIGHUP)
+		case <-kill:
+			p.signal(unix.SIGKILL)
+		case <-monitorGone:
+			// Either the container has ended, or nothing enforces its timeout.
+			monitorGone = nil
+			if !p.container.HasStopped() {
+				p.container.Run.Warn("the monitor has died, so the container was ended")
+			}
+			p.signal(unix.SIGKILL)
+		}
+	}
+}
+
+// Flush writes the last output of a process that has ended. That can take as
+// long as the reader likes, so signals end the runtime again.
+func (p *Process) Flush() error {
+	signal.Stop(p.signals)
+	return p.streams.Close()
+}
+
+// interrupted returns the status for a signal that came before the start and
+// would have ended the process, or 0.
+func (p *Process) interrupted() int {
+	for len(p.signals) > 0 {
+		sig := (<-p.signals).(unix.Signal)
+		if sig != unix.SIGWINCH && sig != unix.SIGCONT && sig != unix.SIGTSTP {
+			return 128 + int(sig)
+		}
+	}
+	return 0
+}
+
+// reports returns what a sandbox's PID 1 says, or nil if there is none.
+func (p *Process) reports() <-chan byte {
+	if p.init == nil {
+		return nil
+	}
+	reports := make(chan byte)
+	go func() {
+		var report [1]byte
+		for n, _ := p.init.Read(report[:]); n > 0; n, _ = p.init.Read(report[:]) {
+			reports <- report[0]
+		}
+	}()
+	return reports
+}
+
+func (p *Process) signal(sig os.Signal) { _ = p.inner.Signal(sig) } // it may have just exited
+
+// abort ends a process that will not be waited for.
+func (p *Process) abort() {
+	p.signal(unix.SIGKILL)
+	_, _ = p.inner.Wait() // only to reap it
+	if p.streams != nil {
+		p.streams.Close()
+	}
+}

@@ -1,0 +1,216 @@
+package launch
+
+import (
+	"errors"
+	"net"
+	"os"
+	"os/signal"
+	"slices"
+	"strconv"
+
+	"github.com/opencontainers/runc/libcontainer"
+	"github.com/opencontainers/runc/libcontainer/utils"
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/container"
+	"github.com/aisb-runtime/aisb-runtime/internal/container/stdio"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/record"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// IO says how a process is connected to its caller.
+type IO struct {
+	// Detach hands the process our own stdio and does not wait for it.
+	Detach bool
+	// ConsoleSocket and PidfdSocket are sent the process's terminal and pidfd.
+	ConsoleSocket, PidfdSocket string
+	PidFile                    string
+	// Files become descriptors 3 and up.
+	Files []*os.File
+	// pidfd, if set, is an open socket in place of PidfdSocket.
+	pidfd *os.File
+}
+
+func (io IO) check(p *specs.Process) error {
+	switch wanted := io.Detach && p.Terminal; {
+	case wanted && io.ConsoleSocket == "":
+		return errors.New("cannot allocate a terminal for a detached process without --console-socket\n" +
+			"hint: give that flag, or set process.terminal to false")
+	case !wanted && io.ConsoleSocket != "":
+		return errors.New("--console-socket needs a process that is detached and has a terminal")
+	}
+	return nil
+}
+
+func (io IO) writePid(pid int) error {
+	if io.PidFile == "" {
+		return nil
+	}
+	return files.Replace(io.PidFile, []byte(strconv.Itoa(pid)), 0o644)
+}
+
+// spawn has libcontainer start a hardened process: the first, or an exec.
+func (c *Container) spawn(process *specs.Process, io IO, cgroups map[string]string, first bool) (_ *Process, err error) {
+	p := &Process{}
+	if first {
+		p.container = c
+	}
+	if !io.Detach {
+		// Signals that come from here on are kept for the process.
+		p.signals = make(chan os.Signal, 32)
+		signal.Notify(p.signals, slices.DeleteFunc(slices.Clone(pid1.Forwarded), func(sig os.Signal) bool {
+			// nohup means it, and with a terminal Ctrl-Z reaches the process first.
+			return sig == unix.SIGHUP && signal.Ignored(sig) || sig == unix.SIGTSTP && process.Terminal
+		})...)
+		signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
+		if p.streams, err = c.streams(process, first); err != nil {
+			return nil, err
+		}
+		defer func() {
+			if err != nil {
+				p.streams.Close()
+			}
+		}()
+	}
+	extra := io.Files
+	if c.Plan().Door == spec.DoorSandbox {
+		if process, extra, err = c.throughInit(p, process, extra, first, io.Detach); err != nil {
+			return nil, err
+		}
+	}
+	if p.inner, err = container.Convert(process); err != nil {
+		return nil, err
+	}
+	p.inner.Init, p.inner.ExtraFiles, p.inner.SubCgroupPaths = first, extra, cgroups
+	if err := p.connect(io); err != nil {
+		return nil, err
+	}
+	if first && io.Detach && c.Plan().Door == spec.DoorSandbox {
+		theirs, err := c.detachStreams(p.inner)
+		if err != nil {
+			return nil, err
+		}
+		extra = append(slices.Clip(extra), theirs...)
+	}
+	refused := c.state.ForksRefused()
+	err = c.Inner().Start(p.inner)
+	for _, f := range append(extra, p.inner.ConsoleSocket, p.inner.PidfdSocket) {
+		f.Close()
+	}
+	// If the step inside died for another reason, it says so itself.
+	died := err != nil || p.deliver != nil && !p.deliver()
+	if died && c.state.ForksRefused() > refused {
+		if p.streams != nil {
+			p.streams.Discard()
+		}
+		p.abort()
+		return nil, container.ErrProcessLimit
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.Pid, err = p.inner.Pid()
+	return p, err
+}
+
+// detachStreams cuts a sandbox off from our own streams, on which the caller is
+// waiting for its id. It returns the files to close once the process has them.
+func (c *Container) detachStreams(p *libcontainer.Process) ([]*os.File, error) {
+	p.Stdin, p.Stdout, p.Stderr = nil, nil, nil
+	if !c.records() {
+		return nil, nil
+	}
+	pipes, err := record.Pipes(c.Run, int(c.sandboxUser().UID))
+	if err != nil {
+		return nil, err
+	}
+	p.Stdout, p.Stderr = pipes[0], pipes[1]
+	return pipes, nil
+}
+
+func (c *Container) streams(p *specs.Process, first bool) (*stdio.Streams, error) {
+	sandbox, config := c.Plan().Door == spec.DoorSandbox, c.Inner().Config()
+	uid := int(p.User.UID)
+	if sandbox {
+		uid = 0 // outside the nested namespace
+	}
+	uid, err := config.HostUID(uid)
+	if err != nil {
+		return nil, err
+	}
+	var copyOf stdio.Copies
+	if first && c.records() {
+		copyOf = record.DraftOf(c.Run).Stream
+	}
+	if p.Terminal {
+		return stdio.Terminal(uid, sandbox, copyOf)
+	}
+	return stdio.Pipes(uid, copyOf)
+}
+
+// throughInit routes a sandbox's process through our own steps inside it.
+func (c *Container) throughInit(p *Process, process *specs.Process, extra []*os.File, first, detach bool) (_ *specs.Process, _ []*os.File, err error) {
+	step := pid1.Launch{Process: process, Files: extra}
+	if process.Terminal && p.streams != nil {
+		step.Stderr = p.streams.Stderr
+	}
+	if !first {
+		pid, err := c.Pid()
+		if err != nil {
+			return nil, nil, err
+		}
+		process, extra, p.deliver, err = step.Exec(pid)
+		return process, extra, err
+	}
+	step.Detach = detach
+	if c.records() {
+		if step.Exit, err = os.OpenFile(record.ExitFile(c.Run), os.O_WRONLY|os.O_CREATE, 0o600); err != nil {
+			return nil, nil, err
+		}
+	}
+	ours, theirs, err := utils.NewSockPair("init")
+	if err != nil {
+		return nil, nil, err
+	}
+	p.init = ours
+	return step.Init(theirs)
+}
+
+func (p *Process) connect(io IO) (err error) {
+	inner := p.inner
+	inner.PidfdSocket = io.pidfd
+	if io.pidfd == nil {
+		if inner.PidfdSocket, err = dial(io.PidfdSocket); err != nil {
+			return err
+		}
+	}
+	switch s := p.streams; {
+	case s != nil && s.Console != nil:
+		inner.ConsoleSocket = s.Console
+		if size := stdio.Size(); size != nil {
+			inner.ConsoleHeight, inner.ConsoleWidth = uint16(size.Height), uint16(size.Width)
+		}
+	case s != nil:
+		inner.Stdin, inner.Stdout, inner.Stderr = s.Stdin, s.Stdout, s.Stderr
+	case io.ConsoleSocket != "":
+		inner.ConsoleSocket, err = dial(io.ConsoleSocket)
+	default:
+		inner.Stdin, inner.Stdout, inner.Stderr = os.Stdin, os.Stdout, os.Stderr
+	}
+	return err
+}
+
+func dial(path string) (*os.File, error) {
+	if path == "" {
+		return nil, nil
+	}
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: path})
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	return conn.File()
+}

@@ -1,0 +1,68 @@
+package launch
+
+import (
+	"errors"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/record"
+	"github.com/aisb-runtime/aisb-runtime/internal/store"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// Result is how a foreground run ended.
+type Result struct {
+	// Status is the run's exit status, as a shell would report it.
+	Status  int
+	Outcome store.Outcome
+	// Notices were noted during the run, and Events were reported as it ended.
+	Notices []string
+	Events  []store.Event
+}
+
+// Wait relays a foreground container's streams and signals until it ends. It then
+// ends the run, and deletes the container unless it is to be kept.
+//
+// Once the command has run, the only errors are the loss of its output or of its
+// record. The result is valid with those too.
+func (c *Container) Wait(keep bool) (r Result, err error) {
+	// The terminal is raw until the output is flushed.
+	c.Run.Report = func(e store.Event) { r.Events = append(r.Events, e) }
+	reexec.TrimMemoryLater()
+	if r.Status, err = c.first.Wait(); err != nil {
+		return r, errors.Join(err, c.delete(store.Outcome{Aborted: true}), c.first.Flush())
+	}
+	var problem error
+	r.Outcome, problem = c.Run.Outcome()
+	if r.Outcome.TimedOut {
+		r.Status = store.StatusTimedOut
+	}
+	// A slow reader holds up nothing but a record, which needs all the output.
+	if c.records() {
+		err = errors.Join(c.first.Flush(), c.leaveExit(), c.Run.End(r.Outcome))
+		problem = errors.Join(problem, c.finish(r.Outcome, keep))
+	} else {
+		problem = errors.Join(problem, c.finish(r.Outcome, keep))
+		err = c.first.Flush()
+	}
+	if problem != nil {
+		c.Run.Warn(problem.Error())
+	}
+	r.Notices = c.Run.Notices()
+	return r, err
+}
+
+// leaveExit tells the record how a bundle's process ended. In a sandbox, PID 1 has.
+func (c *Container) leaveExit() error {
+	if c.Plan().Door == spec.DoorSandbox {
+		return nil
+	}
+	return files.WriteJSON(record.ExitFile(c.Run), c.first.exit)
+}
+
+func (c *Container) finish(o store.Outcome, keep bool) error {
+	if keep {
+		return errors.Join(c.Run.End(o), c.Disown())
+	}
+	return c.delete(o)
+}

@@ -1,0 +1,228 @@
+// Package gate gives each network namespace one fence and one gate process, for
+// as long as a container uses it. Start at [Network].
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/store"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/fence"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// The files that are passed to the monitor. Only the first container of a namespace has more than the lease.
+const (
+	passedLease  = "gate lease"
+	passedConfig = "gate config"
+	passedPidfd  = "gate pidfd"
+	passedNetns  = "gate netns"
+	passedEvents = "gate events"
+	passedNames  = "gate names"
+)
+
+// Network is the resource for a container's place in a fenced network namespace.
+type Network struct {
+	store.Base
+	// Gated says that the namespace has a gate, and Shared that it is an engine's.
+	Gated  bool `json:"gated,omitempty"`
+	Shared bool `json:"shared,omitempty"`
+	// Netns is the path of a namespace that is older than the container.
+	Netns string `json:"netns,omitempty"`
+
+	planned   spec.Network
+	hostAddrs []netip.Addr
+	// joins says that the plan counts on other containers in the namespace.
+	joins bool
+	// continuesLog is for an engine, which restarts a container under its old name.
+	continuesLog bool
+	early        reexec.Early
+	memory       memory
+}
+
+var errChanged = errors.New("the other containers of this network namespace changed meanwhile\n" +
+	"hint: start this one again")
+
+// Kind implements [store.Resource].
+func (*Network) Kind() string { return "network" }
+
+// Prepare makes the files that the container mounts.
+func (n *Network) Prepare(_ context.Context, r *store.Run) error {
+	if canBootEarly(n.planned) {
+		n.early = reexec.StartEarly(func() (*reexec.Process, error) { return boot(r.Name) })
+	}
+	if n.continuesLog && n.Gated && !n.joins {
+		if previous := r.Previous(); previous != nil {
+			_ = os.Link(previous.GateLog(), r.GateLog()) // it may have had no gate
+		}
+	}
+	if n.planned.HasTrustFile() {
+		if err := writeReadable(filepath.Join(r.StateDir(), trustName), nil); err != nil {
+			return err
+		}
+	}
+	return writeReadable(ResolvConf(r), []byte("nameserver "+fence.Resolver.String()+"\n"))
+}
+
+// writeReadable writes in place, since the file may be mounted, and for all to read whatever the umask.
+func writeReadable(path string, data []byte) error {
+	if err := os.WriteFile(path, data, 0o644); err != nil {
+		return err
+	}
+	return os.Chmod(path, 0o644)
+}
+
+// AttachEarly fences the container's namespace, or checks the plan against the fence that is there.
+func (n *Network) AttachEarly(_ context.Context, r *store.Run, pid int) error {
+	path := LeaseOf(r.StateDir())
+	if n.Shared {
+		lock, err := lockShared(r.Root)
+		if err != nil {
+			return err
+		}
+		defer lock.Close()
+		if path, err = leasePath(lock.Name(), netnsOf(pid)); err != nil {
+			return err
+		}
+		if err := os.Symlink(path, filepath.Join(r.StateDir(), leaseName)); err != nil {
+			return err
+		}
+	}
+	lease, fixed, err := openOccupied(path)
+	switch {
+	case err != nil:
+	case lease != nil:
+		r.Pass(passedLease, lease)
+		err = fixed.join(lease, n.planned, r.GateLog())
+		if err == nil && !maps.Equal(fixed.Network.StandIns, n.planned.StandIns) {
+			err = errChanged
+		}
+	case n.joins:
+		err = errChanged
+	default:
+		err = n.fence(r, pid, path)
+	}
+	if err != nil {
+		return err
+	}
+	return n.writeRoots(r, path)
+}
+
+// fence makes the container the first of its namespace, whose monitor keeps the gate running.
+func (n *Network) fence(r *store.Run, pid int, path string) error {
+	if n.Netns != "" {
+		if other := otherContainer(netnsOf(pid), pid); other != 0 {
+			return fmt.Errorf("joining a network namespace where another runtime's container runs (process %d) "+
+				"is refused: it would be a way around the gate\n"+
+				"hint: run every container of the pod, or the one named by --network container:, under this runtime",
+				other)
+		}
+	}
+	if err := files.WriteJSON(path, terms{1, n.planned, r.GateLog()}); err != nil {
+		return err
+	}
+	lease, err := openLocked(path, byteMembers, unix.F_RDLCK)
+	if err != nil {
+		return err
+	}
+	r.Pass(passedLease, lease)
+	if err := lockByte(lease, byteKeeper, unix.F_WRLCK); err != nil {
+		return err
+	}
+	if sealed := n.Shared && n.planned.Mode == spec.NetNone; !n.Gated && !sealed {
+		return nil
+	}
+	return n.startGate(r, pid, path)
+}
+
+func (n *Network) startGate(r *store.Run, pid int, lease string) (err error) {
+	c := config{
+		Name: r.Name, Network: n.planned, HostAddrs: n.hostAddrs, Log: r.GateLog(),
+		ProxyCredentials: n.planned.Proxy.Credentials, Lease: lease, Privileged: host.Privileged(),
+	}
+	if c.Inspection, err = prepareInspection(n.planned, lease); err != nil {
+		return err
+	}
+	if n.memory, err = newMemory(); err != nil {
+		return err
+	}
+	netns, err := os.Open(netnsOf(pid))
+	if err != nil {
+		return err
+	}
+	r.Pass(passedNetns, netns)
+	p, err := c.start(netns, n.memory, n.early)
+	if err != nil {
+		return err
+	}
+	pidfd, err := files.Pidfd(p.Process.Pid)
+	if err != nil {
+		return err
+	}
+	r.Pass(passedPidfd, pidfd)
+	packed, err := reexec.Pack(c)
+	if err != nil {
+		return err
+	}
+	r.Pass(passedConfig, packed)
+	r.Pass(passedNames, n.memory.names)
+	return r.Share(passedEvents, n.memory.events)
+}
+
+// writeRoots fills the container's file of roots, once the gate has its CA.
+func (n *Network) writeRoots(r *store.Run, lease string) error {
+	if !n.planned.HasTrustFile() {
+		return nil
+	}
+	roots, err := host.Roots(n.planned.CA)
+	if err != nil {
+		return err
+	}
+	if n.planned.Inspects() {
+		own, err := os.ReadFile(certificatePath(lease))
+		if err != nil {
+			return err
+		}
+		roots = append(roots, own...)
+	}
+	return writeReadable(filepath.Join(r.StateDir(), trustName), roots)
+}
+
+// Release gives up the container's place. For the last container, it waits until the gate has written its log.
+func (n *Network) Release(r *store.Run, _ store.Outcome) error {
+	n.early.Dismiss()
+	r.Take(passedLease).Close()
+	if !r.Exists() {
+		return nil // its lease went with its directory
+	}
+	if err := n.Leave(r.Root, LeaseOf(r.StateDir())); err != nil {
+		return err
+	}
+	if n.memory.lostLog() {
+		r.Warn("the gate's log lacks its last decisions, which were enforced all the same: it could not be written\n" +
+			"hint: make room in " + r.Dir)
+	}
+	return nil
+}
+
+// Leave cleans up a lease of a state directory, unless a container still holds it.
+func (n *Network) Leave(root, lease string) error {
+	if n.Shared {
+		lock, err := lockShared(root)
+		if err != nil {
+			return err
+		}
+		defer lock.Close()
+	}
+	return leave(lease, n.Netns)
+}

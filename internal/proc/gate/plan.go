@@ -1,0 +1,51 @@
+package gate
+
+import (
+	"crypto/rand"
+	"net/netip"
+	"path/filepath"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/store"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// These are in a container's directory, and are mounted in it.
+const resolvName, trustName = "resolv.conf", "ca.pem"
+
+// ResolvConf returns the path of the file that will name the gate's resolver to a run.
+func ResolvConf(r *store.Run) string { return filepath.Join(r.StateDir(), resolvName) }
+
+// Plan completes the network of a hardened plan: it draws the stand-ins, and
+// mounts the roots to trust. A member of a pod takes those of the gate that is there.
+func Plan(r *store.Run, plan *spec.Plan, hostAddrs []netip.Addr) *Network {
+	ns, _ := spec.Namespace(plan.Spec, specs.NetworkNamespace)
+	n := &plan.Network
+	n.StandIns = make(map[string]string)
+	for _, secret := range n.Secrets {
+		n.StandIns[secret.Name] = "aisb-stand-in-" + rand.Text()
+	}
+	resource := &Network{Shared: n.Shared, Netns: ns.Path, hostAddrs: hostAddrs}
+	if fixed, occupied := inForce(r.Root, ns.Path); occupied {
+		n.StandIns, resource.joins = fixed.StandIns, true
+		if inherits(plan.Policy, fixed) {
+			*n = fixed
+		}
+	}
+	var bundles []string
+	// For the programs that heed no variable. An image's own bundle is left alone.
+	if plan.Door == spec.DoorSandbox && plan.Policy.Image == "" && n.HasTrustFile() && host.RootsFile() != "" {
+		bundles = []string{host.RootsFile()}
+	}
+	n.Equip(plan.Spec, filepath.Join(r.StateDir(), trustName), bundles...)
+	resource.planned, resource.Gated = *n, n.Mode.Gated()
+	resource.continuesLog = plan.Door == spec.DoorEngine
+	return resource
+}
+
+// inherits reports whether a container takes the network that another fixed. It must have asked for nothing.
+func inherits(p spec.Policy, fixed spec.Network) bool {
+	return p.Net == "" && len(p.Allow)+len(p.Deny)+len(p.Secrets)+len(p.CA) == 0 && fixed.Mode != spec.NetFull
+}

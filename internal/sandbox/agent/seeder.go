@@ -1,0 +1,110 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/store"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+const (
+	reportSuffix = ".report"
+	// hookTimeout, in seconds, outlasts the hook's waits for locks.
+	hookTimeout = 90
+)
+
+// Seeder is the resource that gives the seeding hook its job, and tells the user what the agent's name implied.
+type Seeder struct {
+	store.Base
+	defaults Defaults
+	hooked   bool
+}
+
+// report is the hook's answer. A hook's own output is dropped if it succeeds, and mangled if it fails.
+type report struct {
+	Warnings []string `json:"warnings,omitempty"`
+	Error    string   `json:"error,omitempty"`
+}
+
+func jobPath(r *store.Run) string { return filepath.Join(r.StateDir(), "seed.json") }
+
+// PlanSeeding adds `hook seed` to a plan, if there is something to seed.
+func PlanSeeding(r *store.Run, plan *spec.Plan, d Defaults) *Seeder {
+	if d.Seed == nil {
+		return &Seeder{defaults: d}
+	}
+	if plan.Door == spec.DoorSandbox {
+		if warnings, planted := d.Seed.IsPlanted(d.Place); planted {
+			d.Warnings = slices.Concat(d.Warnings, warnings)
+			return &Seeder{defaults: d}
+		}
+	}
+	var hooks specs.Hooks
+	if plan.Spec.Hooks != nil {
+		hooks = *plan.Spec.Hooks
+	}
+	// createRuntime is the present name of prestart.
+	hooks.CreateRuntime = append(slices.Clip(hooks.CreateRuntime), specs.Hook{
+		Path: "/proc/self/exe", Args: []string{"aisb-runtime", "hook", "seed", "--job", jobPath(r)},
+		Env: []string{}, Timeout: new(hookTimeout),
+	})
+	plan.Spec.Hooks = &hooks
+	return &Seeder{defaults: d, hooked: true}
+}
+
+// Kind implements [store.Resource].
+func (*Seeder) Kind() string { return "seed" }
+
+// Prepare writes the hook's job.
+func (s *Seeder) Prepare(_ context.Context, r *store.Run) error {
+	if !s.hooked {
+		return nil
+	}
+	return files.WriteJSON(jobPath(r), s.defaults)
+}
+
+// Attach says what was implied and what the hook found.
+func (s *Seeder) Attach(_ context.Context, r *store.Run, _ int) error { return s.Report(r) }
+
+// Report is Attach for a container that did not come to be. It returns the hook's error, if that was why.
+func (s *Seeder) Report(r *store.Run) error {
+	d := s.defaults
+	if len(d.Implied) > 0 {
+		r.Inform("agent " + d.Agent + " implies: " + strings.Join(d.Implied, ", "))
+	}
+	answer, err := files.ReadJSON[report](jobPath(r) + reportSuffix)
+	for _, warning := range slices.Concat(d.Warnings, answer.Warnings) {
+		r.Warn(warning)
+	}
+	switch {
+	case answer.Error != "":
+		return errors.New("seed the home: " + answer.Error)
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	}
+	return err
+}
+
+// RunSeedJob is the hook's side of a [Seeder].
+func RunSeedJob(job string, pid int) error {
+	d, err := files.ReadJSON[Defaults](job)
+	if err != nil || d.Seed == nil {
+		return err
+	}
+	var answer report
+	if answer.Warnings, err = d.Seed.Plant(pid, d.Place); err != nil {
+		answer.Error = err.Error()
+	}
+	if len(answer.Warnings) == 0 && err == nil {
+		return nil
+	}
+	return errors.Join(err, files.WriteJSON(job+reportSuffix, answer))
+}

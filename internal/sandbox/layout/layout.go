@@ -1,0 +1,255 @@
+// Package layout decides what a sandbox sees of the host: its workspace, the
+// system, toolchains, and nothing else. It reads the host, and changes nothing.
+package layout
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/gitdir"
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/guard"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/home"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/image"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/rootfs"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/workspace"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/workspace/direct"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/workspace/overlay"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/workspace/temp"
+	"github.com/aisb-runtime/aisb-runtime/internal/store"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// Workspaces are the kinds of workspace. A sandbox gets the first that suits its policy.
+var Workspaces = store.Kinds{
+	store.KindOf[temp.Workspace](),
+	store.KindOf[overlay.Workspace](),
+	store.KindOf[direct.Workspace](),
+}
+
+// Kinds are all the kinds of resource that a layout can have.
+var Kinds = append(store.Kinds{
+	store.KindOf[rootfs.Root](),
+	store.KindOf[identitySeeder](),
+	store.KindOf[home.Session](),
+	store.KindOf[guard.Resource](),
+}, Workspaces...)
+
+// sandboxID is the host's uid and gid of a sandbox that root starts. As host
+// uid 0 it would own /proc/sys and the device nodes. The id lies in a range
+// that neither distributions nor systemd hand out.
+const sandboxID = 2_000_000_000
+
+// Request describes a sandbox to lay out.
+type Request struct {
+	Run    *store.Run
+	Policy spec.Policy
+	Host   spec.Host
+	// Named says that the caller chose the run's name.
+	Named bool
+	// Command is what to run; empty is a shell.
+	Command []string
+	// Image is the policy's, as far as it has been fetched.
+	Image image.Image
+	// PolicyFile is the file that the caller named, if any.
+	PolicyFile string
+}
+
+// Sandbox is a planned sandbox.
+type Sandbox struct {
+	Layout spec.Layout
+	// Resources are what it needs, in order.
+	Resources []store.Resource
+	Warnings  []string
+	// Shape is that of its workspace, and Foreign is as in [workspace.Layout].
+	Shape   workspace.Shape
+	Foreign []string
+
+	Request
+	workspace workspace.Workspace
+	guard     guard.Job
+	home      *home.Session
+	self      string
+	// tools are the host's directories and files that are shown as toolchains.
+	tools []string
+	// links are made in the generated root: path to target.
+	links map[string]string
+	// copies are the host's files that are copied into it.
+	copies []string
+	// identity returns the sandbox's /etc/gitconfig.
+	identity func() string
+	// trees are the project, and its git directory if that lies outside.
+	trees      []string
+	repository gitdir.Repository
+	// protected is as in [workspace.Layout].
+	protected []string
+}
+
+// User returns whom a sandbox runs as on the host.
+func User(h spec.Host) spec.User {
+	if h.Privileged {
+		return spec.User{UID: sandboxID, GID: sandboxID}
+	}
+	return h.User
+}
+
+func newSandbox(r Request) *Sandbox {
+	s := &Sandbox{Request: r, links: map[string]string{}}
+	s.Layout = spec.Layout{Root: rootfs.Path(r.Run), User: User(r.Host), Args: slices.Clone(r.Command)}
+	if len(r.Command) == 0 {
+		s.Layout.Args = []string{s.shell()}
+	}
+	return s
+}
+
+// Plan lays out a sandbox for the project in the working directory.
+func Plan(r Request) (_ *Sandbox, err error) {
+	s := newSandbox(r)
+	s.identity = s.askIdentity()
+	if s.self, err = os.Executable(); err != nil {
+		return nil, err
+	}
+	for _, step := range []func() error{
+		s.chooseWorkspace, s.checkProject, s.showSystem, s.showTools, s.showProject, s.showMounts, s.showAgents,
+		s.protect, s.guardProject, s.checkMountPoints, s.completeWorkspace, s.showHome,
+	} {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	s.setEnvironment()
+	s.listResources()
+	return s, nil
+}
+
+// PlanEmpty lays out a sandbox that has its command and its variables, but no files.
+// That is enough to know its network, from any directory.
+func PlanEmpty(r Request) *Sandbox {
+	s := newSandbox(r)
+	s.Layout.Dir = "/"
+	s.setEnvironment()
+	return s
+}
+
+func (s *Sandbox) listResources() {
+	s.Resources = []store.Resource{s.root(), s.workspace, &identitySeeder{config: s.identity()}}
+	if s.home != nil {
+		s.Resources = append(s.Resources, s.home)
+	}
+	if len(s.guard.Trees)+len(s.guard.Masks) > 0 {
+		s.Resources = append(s.Resources, &guard.Resource{Job: s.guard})
+	}
+}
+
+// shell returns the caller's shell if the sandbox will have it.
+func (s *Sandbox) shell() string {
+	if s.Policy.Image != "" {
+		return "/bin/sh"
+	}
+	for _, path := range []string{os.Getenv("SHELL"), "/bin/bash"} {
+		if filepath.IsAbs(path) && files.Exists(path) && isSystem(files.Real(path)) {
+			return path
+		}
+	}
+	return "/bin/sh"
+}
+
+// homes returns the caller's home, whatever HOME says. Under sudo, that of the
+// person who owns the project counts too.
+func (s *Sandbox) homes() []string {
+	const firstPerson = 1000 // a service's home may well be its project
+	homes := []string{s.Host.Home, host.HomeOf(os.Geteuid())}
+	var project unix.Stat_t
+	if unix.Stat(".", &project) == nil && project.Uid >= firstPerson {
+		homes = append(homes, host.HomeOf(int(project.Uid)))
+	}
+	return slices.Compact(homes)
+}
+
+// checkDestination refuses a path inside that would cover the sandbox's own.
+func checkDestination(path string) error {
+	for _, own := range []string{"/usr", "/etc/resolv.conf", "/dev", spec.SandboxHome, pid1.Path} {
+		if files.Within(own, path) {
+			return fmt.Errorf("it would cover the sandbox's %s", own)
+		}
+	}
+	for _, own := range []string{"/proc", "/sys", filepath.Dir(pid1.Path), spec.SandboxAgents} {
+		if files.Within(path, own) {
+			return fmt.Errorf("it lies in the sandbox's %s", own)
+		}
+	}
+	return nil
+}
+
+func (s *Sandbox) showMounts() error {
+	for _, m := range s.Policy.Mounts {
+		if files.Within(m.Destination, spec.SandboxAgents) {
+			return fmt.Errorf("mounting at %s is refused: %s is read-only and whole\n"+
+				"hint: show another directory there with --agents-dir", m.Destination, spec.SandboxAgents)
+		}
+		err := checkDestination(m.Destination)
+		if (!s.Shape.Project || s.Shape.Layer != nil) && m.Destination == s.Layout.Dir {
+			err = errors.New("it would take the place of the workspace")
+		}
+		if err == nil {
+			err = s.bind(m.Source, m.Destination, m.Writable)
+		}
+		if err != nil {
+			return fmt.Errorf("mount %s at %s: %w\nhint: write --mount SRC[:DST][:rw], with a source that exists",
+				m.Source, m.Destination, err)
+		}
+	}
+	return nil
+}
+
+// bind shows a path of the caller's. Root's sandbox runs as another user, so
+// there the mount presents the path's owner as that user.
+func (s *Sandbox) bind(source, destination string, writable bool) error {
+	b := spec.Bind{Source: files.Real(source), Destination: destination, Writable: writable}
+	info, err := os.Stat(b.Source)
+	if err != nil {
+		return err
+	}
+	if info.Mode()&os.ModeDevice != 0 {
+		return errors.New("it is a device, which no sandbox can open")
+	}
+	// /bin and the like are links inside.
+	for link, target := range s.links {
+		if files.Within(destination, link) {
+			b.Destination = target + strings.TrimPrefix(destination, link)
+		}
+	}
+	if host.Privileged() && (writable || mapsOwners(b.Source)) {
+		stat := info.Sys().(*syscall.Stat_t)
+		b.Owner = &spec.User{UID: stat.Uid, GID: stat.Gid}
+	}
+	s.Layout.Binds = append(s.Layout.Binds, b)
+	return nil
+}
+
+// bindPublic is bind for what anyone may read, which needs no mapping.
+func (s *Sandbox) bindPublic(source, destination string) error {
+	if info, err := os.Stat(source); err != nil || info.Mode()&0o005 != 0o005 {
+		return s.bind(source, destination, false)
+	}
+	s.Layout.Binds = append(s.Layout.Binds, spec.Bind{Source: files.Real(source), Destination: destination})
+	return nil
+}
+
+// mapsOwners reports whether path is on a file system known to have idmapped
+// mounts. Elsewhere, a read-only mount shows what is readable by all.
+func mapsOwners(path string) bool {
+	var fs unix.Statfs_t
+	return unix.Statfs(path, &fs) == nil && slices.Contains([]uint32{
+		unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC,
+	}, uint32(fs.Type))
+}

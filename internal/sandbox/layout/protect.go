@@ -1,0 +1,164 @@
+package layout
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/image"
+	"github.com/aisb-runtime/aisb-runtime/pkg/seed"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// private returns our own directories, which no sandbox may even read.
+func (s *Sandbox) private() []string {
+	return realPaths(append(host.DataDirs(), s.Run.Root, host.RunDir()))
+}
+
+// trusted returns the paths that a later run, or the user's own agent, relies
+// on. A sandbox that could write them would be choosing its next policy.
+func (s *Sandbox) trusted() []string {
+	paths := []string{s.self}
+	for _, home := range s.homes() {
+		for _, dir := range []string{".agents", ".pi/agent", ".config/aisb"} {
+			paths = append(paths, filepath.Join(home, dir))
+		}
+	}
+	for _, config := range host.ConfigFiles() {
+		paths = append(paths, filepath.Dir(config), config)
+	}
+	for _, named := range []string{s.PolicyFile, s.Policy.AgentsDir, s.Policy.PiDir} {
+		if named != "" {
+			paths = append(paths, named)
+		}
+	}
+	for _, named := range slices.Concat(s.Policy.CA, []string{image.Path(s.Policy.Image)}) {
+		if files.Exists(named) { // or else the start fails, with a better reason
+			paths = append(paths, named)
+		}
+	}
+	return slices.Concat(paths, seed.Links(cmp.Or(s.Policy.PiDir, filepath.Join(s.Host.Home, ".pi/agent"))), s.tools)
+}
+
+func realPaths(paths []string) []string {
+	for i, path := range paths {
+		paths[i] = files.Real(path)
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+// protect makes trusted paths read-only and hides private ones, by every mount
+// that shows them.
+func (s *Sandbox) protect() error {
+	named := s.trusted()
+	trusted, private := realPaths(slices.Clone(named)), s.private()
+	for _, m := range s.Policy.Mounts {
+		named = append(named, m.Source)
+	}
+	if s.Policy.Record != "" {
+		named = append(named, s.Policy.Record)
+	}
+	hidden := slices.Concat(private, s.credentials(), realPaths(host.SecretDirs()))
+	for _, b := range slices.Clone(s.Layout.Binds) {
+		if i := slices.IndexFunc(private, func(dir string) bool { return files.Within(b.Source, dir) }); i >= 0 {
+			return fmt.Errorf("mounting %s is refused: %s is this runtime's own data", b.Source, private[i])
+		}
+		if b.Writable {
+			if err := checkLinks(b, named); err != nil {
+				return err
+			}
+			for _, path := range slices.Concat(trusted, private) {
+				if err := s.freeze(b, path); err != nil {
+					return err
+				}
+			}
+		}
+		for _, path := range hidden {
+			if files.Within(path, b.Source) {
+				s.Layout.Hidden = append(s.Layout.Hidden, inside(b, path))
+			}
+		}
+	}
+	return nil
+}
+
+// inside returns where b shows a host path that lies within it.
+func inside(b spec.Bind, path string) string {
+	relative, _ := filepath.Rel(b.Source, path) // both are absolute
+	return filepath.Join(b.Destination, relative)
+}
+
+// checkLinks refuses a path of the caller's that is reached by a link in the
+// writable b: no mount can stop a sandbox from pointing the link elsewhere.
+func checkLinks(b spec.Bind, paths []string) error {
+	for _, path := range paths {
+		target, turns := files.Follow(path)
+		for _, turn := range turns {
+			if files.Within(filepath.Dir(turn), b.Source) {
+				return fmt.Errorf("%s is refused: it leads by way of a link at %s, which a sandbox could have planted or could redirect\nhint: if you mean %s, name it; or move the link out of %s",
+					path, turn, target, b.Source)
+			}
+		}
+	}
+	return nil
+}
+
+// freeze makes path read-only where the writable b shows it.
+func (s *Sandbox) freeze(b spec.Bind, path string) error {
+	switch {
+	case files.Within(b.Source, path):
+		return fmt.Errorf("%s cannot be writable: it is in %s, which no sandbox may change\nhint: work on a copy elsewhere", b.Source, path)
+	case !files.Within(path, b.Source), s.isFrozen(b, path):
+		return nil
+	case !files.Exists(path):
+		return fmt.Errorf("%s cannot be writable: the sandbox could create %s, which later runs trust\nhint: mount less, or make it first so that it can be read-only: mkdir -p %[2]s", b.Source, path)
+	}
+	// A mount point cannot be renamed, so each directory on the way becomes
+	// one. Otherwise the sandbox could move it aside and make its own.
+	for dir := filepath.Dir(path); dir != b.Source; dir = filepath.Dir(dir) {
+		s.pin(b, dir)
+	}
+	s.Layout.Binds = append(s.Layout.Binds, spec.Bind{Source: path, Destination: inside(b, path), Owner: b.Owner})
+	return nil
+}
+
+// pin makes a directory in b a mount point. Under review that would show the
+// host's directory in place of the overlay's.
+func (s *Sandbox) pin(b spec.Bind, dir string) {
+	pin := spec.Bind{Source: dir, Destination: inside(b, dir), Writable: true, Owner: b.Owner}
+	if b.Layer == "" && dir != b.Source && !slices.Contains(s.Layout.Binds, pin) {
+		s.Layout.Binds = append(s.Layout.Binds, pin)
+	}
+}
+
+// isFrozen reports whether a parent of path is read-only already. Parents sort first.
+func (s *Sandbox) isFrozen(b spec.Bind, path string) bool {
+	return slices.ContainsFunc(s.Layout.Binds, func(o spec.Bind) bool {
+		return !o.Writable && files.Within(path, o.Source) && files.Within(o.Source, b.Source) && o.Destination == inside(b, o.Source)
+	})
+}
+
+// checkMountPoints refuses a mount whose place within another does not exist:
+// making it would leave a file in the host's directory.
+func (s *Sandbox) checkMountPoints() error {
+	for _, b := range s.Layout.Binds {
+		var parent spec.Bind
+		for _, o := range s.Layout.Binds {
+			if o.Destination != b.Destination && files.Within(b.Destination, o.Destination) && len(o.Destination) >= len(parent.Destination) {
+				parent = o
+			}
+		}
+		if parent.Source == "" {
+			continue
+		}
+		point := inside(spec.Bind{Source: parent.Destination, Destination: parent.Source}, b.Destination)
+		if !files.Exists(point) || parent.Writable && files.Real(point) != point {
+			return fmt.Errorf("cannot mount at %s: the host's %s does not exist, or is behind a link\nhint: make it first, or mount somewhere else", b.Destination, point)
+		}
+	}
+	return nil
+}

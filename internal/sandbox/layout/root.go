@@ -1,0 +1,52 @@
+package layout
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/guard"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/rootfs"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// root plans the root file system.
+func (s *Sandbox) root() *rootfs.Root {
+	content := rootfs.Content{User: s.Layout.User, Files: s.generated(), Copies: s.copies, Links: s.links}
+	if s.Policy.Image != "" {
+		content.Image, content.Writable = &s.Image, s.Policy.TmpSize(s.Host)
+	}
+	if len(s.guard.Masks) > 0 {
+		content.Dirs = []string{guard.SpareDir}
+	}
+	return &rootfs.Root{Dir: s.Layout.Root, Content: content}
+}
+
+func (s *Sandbox) generated() map[string]string {
+	uid := spec.SandboxUID
+	if s.Policy.KeepRoot {
+		uid = 0
+	}
+	account := fmt.Sprintf("sandbox:x:%d:%[1]d::%s:%s\n", uid, spec.SandboxHome, s.shell())
+	generated := map[string]string{
+		"/etc/passwd":        account + "nobody:x:65534:65534::/nonexistent:/bin/false\n",
+		"/etc/group":         fmt.Sprintf("sandbox:x:%d:\nnogroup:x:65534:\n", uid),
+		"/etc/hosts":         "127.0.0.1 localhost " + spec.SandboxHostname + "\n::1 localhost ip6-localhost\n",
+		"/etc/hostname":      spec.SandboxHostname + "\n",
+		"/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n",
+	}
+	if s.Policy.Image == "" {
+		generated["/etc/gitconfig"] = s.identity()
+	} else {
+		generated["/etc/resolv.conf"] = "" // to mount on; an image's may be a link that dangles
+	}
+	// Or git add -A would commit the empty file, and a checkout empty the real one.
+	if masks := s.guard.Masks; len(masks) > 0 {
+		generated["/etc/gitconfig"] += "[core]\n\texcludesFile = /etc/gitignore\n"
+		generated["/etc/gitignore"] = "/" + strings.Join(masks, "\n/") + "\n"
+	}
+	for _, preset := range s.Policy.AllowedPresets() {
+		maps.Copy(generated, preset.Files)
+	}
+	return generated
+}
