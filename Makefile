@@ -50,7 +50,7 @@ test-slow: test-deps runc $(NFPM)
 	@hack/deps vm dist
 	@hack/vm build
 	$(TESTHOST) $(SLOW) -timeout 60m -run '^TestGuest$$' $(TESTFLAGS) ./integration
-	$(TESTHOST) $(SLOW) -timeout 45m -run TestSlow $(TESTFLAGS) ./integration
+	$(TESTHOST) $(SLOW) -timeout 120m -run TestSlow $(TESTFLAGS) ./integration
 	@hack/agent-deps slow
 	$(TESTHOST) $(SLOW) -timeout 15m -run TestOtherAgents $(TESTFLAGS) ./integration
 	@hack/oci-deps

@@ -10,10 +10,10 @@ import (
 
 func TestSlowKilledAtEveryStep(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
-		hits := killSweep(t, u, 240)
+		hits := killSweep(t, u, 2500)
 		for _, what := range []string{
 			"--allow a.test", "hook seed", "gate serve", "monitor box",
-			"while furnishing", "while launching", "while fencing", "while created", "while running", "while deleting",
+			"while preparing", "while creating", "while fencing", "while created", "while running", "while deleting",
 		} {
 			if hits[what] == 0 {
 				t.Errorf("the sweep missed %q", what)

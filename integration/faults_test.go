@@ -27,8 +27,8 @@ const strays = `find ~/.local/share/aisb/scratch ~/.local/share/aisb/journals $S
 	find ~/.local/share/aisb/runs ~/.local/share/aisb/reviews -maxdepth 2 -name '.*' 2>/dev/null`
 
 // killSweep kills one of the runtime's processes, or all, at seeded moments of a
-// run. It returns how often each victim was hit in each step.
-func killSweep(t *testing.T, u *lab.User, rounds int) map[string]int {
+// run, until so many kills have hit. It returns how often each victim was hit in each step.
+func killSweep(t *testing.T, u *lab.User, kills int) map[string]int {
 	u = withStandIns(u).With("STATE=" + u.StateRoot)
 	repository(u)
 	image, bundle := saveImage(t, u, "~/image.tar", busyboxImage(t)), u.Bundle(knock)
@@ -42,38 +42,44 @@ func killSweep(t *testing.T, u *lab.User, rounds int) map[string]int {
 			sandbox("--temp", "--disk", "8m", "--image", image, "--record", fmt.Sprint("~/records/", round), "sh", "-c", knock),
 			sandbox("--review", "--mask", "README", "sh", "-c", knock, "sh", "held"),
 			{"run", "--allow", "a.test", "--bundle", bundle, "box"},
+			sandbox("--detach", "--temp", "sh", "-c", knock),
 		}
 	}
 	var lasts []time.Duration
 	for _, args := range runs(-1) {
 		began := time.Now()
-		if r := u.Run(args...); !strings.Contains(r.Stderr, "--allow b.test") {
-			t.Fatalf("%q never knocked: %s", args, r.Stderr)
-		}
+		u.Run(args...)
 		lasts = append(lasts, time.Since(began))
+		lab.Eventually(t, fmt.Sprintf("%q to knock", args), func() bool {
+			return strings.Contains(u.Run("gate", "logs", "box").Stdout, "--allow b.test")
+		})
+		u.Run("delete", "--force", "box").OK()
 	}
 	u.Sandbox(knock, "--allow", lab.OtherAddr).Shows(lab.Hello(lab.OtherAddr))
 	lab.Seen()
 
 	r, hits, leaks := rand.New(rand.NewPCG(1, uint64(u.UID))), map[string]int{}, lab.Snapshot(t, u.StateRoot)
-	for round := range rounds {
+	for round := 0; kills > 0; round++ {
 		kind := r.IntN(len(lasts))
 		victim := []string{"--allow a.test", "--allow a.test", "hook seed", "gate serve", "monitor box", "aisb-runtime"}[round%6]
 		if victim == "hook seed" {
 			kind = 0
 		}
-		p, wait := u.Start(runs(round)[kind]...), time.Duration(r.Int64N(int64(lasts[kind])))
+		args := runs(round)[kind]
+		detaches := slices.Contains(args, "--detach")
+		p, wait := u.Start(args...), time.Duration(r.Int64N(int64(lasts[kind])))
 		if victim != "--allow a.test" && victim != "aisb-runtime" { // those come later, and go sooner
 			for len(lab.Running(t, victim)) == 0 && len(lab.Running(t, "--allow a.test")) > 0 {
 				runtime.Gosched()
 			}
-			if wait /= 2; victim == "hook seed" {
+			wait /= 2
+			if victim == "hook seed" {
 				wait /= 10
 			}
 		}
 		var step string
 		var pids []int
-		if round%12 == 1 { // too short a step to be hit by chance
+		if round%12 == 1 && !detaches { // too short a step to be hit by chance
 			step, pids = awaitDeletion(u), []int{p.Pid()}
 		} else {
 			time.Sleep(wait)
@@ -82,11 +88,18 @@ func killSweep(t *testing.T, u *lab.User, rounds int) map[string]int {
 		for _, pid := range pids {
 			_ = syscall.Kill(pid, syscall.SIGKILL) // it may have just exited
 		}
-		if p.Wait(); len(pids) > 0 {
+		p.Wait()
+		if len(pids) > 0 {
+			kills--
 			hits[victim]++
 			hits["while "+step]++
 		}
-		if r.IntN(2) == 0 {
+		// A sandbox that was detached in time is there to stay, and must have been started.
+		detached := detaches && isDetached(u)
+		if detached && stateOf(u, "box").Status == "created" {
+			t.Fatalf("round %d, killed %q while %s: the sandbox waits for a start", round, victim, step)
+		}
+		if r.IntN(2) == 0 || detached {
 			u.Run("delete", "--force", "box").OK()
 		} else {
 			u.Run(sandbox("pi", "grep -q round "+piSettings)...).OK()
@@ -132,9 +145,15 @@ func stepOf(u *lab.User) string {
 	case has("net"):
 		return "fencing"
 	case has("libcontainer"):
-		return "launching"
+		return "creating"
 	}
-	return "furnishing"
+	return "preparing"
+}
+
+// isDetached reports whether "box" has been given up by its caller, and is not being deleted.
+func isDetached(u *lab.User) bool {
+	// The owner's file goes last, so the state is looked at after it.
+	return !u.Exists(u.StateRoot+"/box/aisb.owner") && u.Exists(u.StateRoot+"/box/aisb.json")
 }
 
 // awaitDeletion returns the step that "box" is in once it is being deleted, or has gone.
