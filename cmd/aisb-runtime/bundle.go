@@ -78,7 +78,8 @@ func (g *globals) bundleRequest(door spec.Door, id string, f *bundleFlags) (r la
 	}
 	var s specs.Spec
 	if err := readDocument(filepath.Join(bundle, configName), &s); errors.Is(err, os.ErrNotExist) {
-		return r, fmt.Errorf("%w\nhint: name the bundle's directory with --bundle; aisb-runtime spec writes a %s", err, configName)
+		return r, fmt.Errorf("%w\n"+
+			"hint: name the bundle's directory with --bundle; aisb-runtime spec writes a %s", err, configName)
 	} else if err != nil {
 		return r, err
 	}
@@ -109,12 +110,14 @@ func decodeDocument[T any](name string, data []byte, v *T) error {
 	line := func(offset int64) int { return 1 + bytes.Count(data[:min(offset, int64(len(data)))], []byte("\n")) }
 	err := bytejson.Unmarshal(data, v)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok && strings.Contains(err.Error(), "max depth") {
-		return fmt.Errorf("%s:%d: nested deeper than the limit of 10000 levels", name, line(syntax.Offset)) // which is encoding/json's
+		// The limit is encoding/json's.
+		return fmt.Errorf("%s:%d: nested deeper than the limit of 10000 levels", name, line(syntax.Offset))
 	} else if ok {
 		return fmt.Errorf("%s:%d: not valid JSON: %w", name, line(syntax.Offset), err)
 	}
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%s:%d: %s must be of type %s", name, line(mismatch.Offset), cmp.Or(mismatch.Field, "the document"), mismatch.Type)
+		return fmt.Errorf("%s:%d: %s must be of type %s",
+			name, line(mismatch.Offset), cmp.Or(mismatch.Field, "the document"), mismatch.Type)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)

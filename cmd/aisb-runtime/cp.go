@@ -23,13 +23,15 @@ func copyCommand(g *globals) *cobra.Command {
 	return &cobra.Command{
 		Use:   "cp SRC DST",
 		Short: "Copy a file or a directory into or out of a running sandbox",
-		Long: "Copy between the host and a sandbox's workspace. One side is ID:PATH, where PATH is relative to the workspace\n" +
-			"and cannot lead out of it. As with cp -r, a DST that is a directory gets SRC inside it, and SRC/. copies the content.",
+		Long: "Copy between the host and a sandbox's workspace.\n" +
+			"One side is ID:PATH, where PATH is relative to the workspace and cannot lead out of it.\n" +
+			"As with cp -r, a DST that is a directory gets SRC inside it, and SRC/. copies the content.",
 		Example: "  aisb-runtime cp ./tests task1:tests\n  aisb-runtime cp task1:out/report.json .",
 		Args:    arguments(2, 2),
 		RunE: func(_ *cobra.Command, args []string) error {
 			if isInSandbox(args[0]) == isInSandbox(args[1]) {
-				return errors.New("exactly one side of cp must be ID:PATH\nhint: start a path of the host's that has a colon with ./")
+				return errors.New("exactly one side of cp must be ID:PATH\n" +
+					"hint: start a path of the host's that has a colon with ./")
 			}
 			from, err := g.openEnd(args[0])
 			if err != nil {
@@ -71,7 +73,8 @@ func (g *globals) openEnd(arg string) (e end, err error) {
 	id, name, _ := strings.Cut(arg, ":")
 	parts := strings.Split(strings.ReplaceAll(name, `\`, "/"), "/")
 	if name != "" && parts[0] == "" || strings.Index(name, ":") == 1 || slices.Contains(parts, "..") {
-		return e, fmt.Errorf("%s is refused: it could lead out of the workspace\nhint: write a path relative to the workspace, with no .. and no drive letter", arg)
+		return e, fmt.Errorf("%s is refused: it could lead out of the workspace\n"+
+			"hint: write a path relative to the workspace, with no .. and no drive letter", arg)
 	}
 	c, err := launch.Load(g.root, id)
 	if err != nil {
@@ -87,7 +90,8 @@ func (g *globals) openEnd(arg string) (e end, err error) {
 func openHostEnd(arg string) (e end, err error) {
 	e = end{path: ".", given: arg, owner: spec.User{UID: uint32(os.Geteuid())}}
 	dir, err := filepath.Abs(arg)
-	if dir = files.Real(dir); err == nil && !files.Exists(dir+"/.") {
+	dir = files.Real(dir)
+	if err == nil && !files.Exists(dir+"/.") {
 		dir, e.path = filepath.Split(dir)
 	}
 	if err == nil {
@@ -112,7 +116,8 @@ func copyBetween(from, to end) error {
 	case err == nil && source.IsDir():
 		return errors.New("a directory cannot replace a file")
 	}
-	omitted, err := safefs.Copy(safefs.Source{Root: from.root, Path: from.path, Contain: from.inSandbox}, to.root, name, to.owner)
+	omitted, err := safefs.Copy(safefs.Source{Root: from.root, Path: from.path, Contain: from.inSandbox},
+		to.root, name, to.owner)
 	for _, o := range omitted {
 		if o.LeadsOut {
 			err = errors.Join(err, fmt.Errorf("the link %s is refused: it leads out of what was copied", o.Path))

@@ -13,8 +13,9 @@ func doctorCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor [flags]",
 		Short: "Check this machine and this project, and say how to mend what is wrong",
-		Long: "Check namespaces, nftables, seccomp, cgroups, the configuration, the engines, leftovers and this project.\n" +
-			"It changes nothing. The exit status is 1 if something keeps sandboxes from starting.",
+		Long: "Check namespaces, nftables, seccomp, cgroups, the configuration, the engines,\n" +
+			"leftovers and this project. It changes nothing.\n" +
+			"The exit status is 1 if something keeps sandboxes from starting.",
 		Example: "  aisb-runtime doctor",
 		Args:    arguments(0, 0),
 	}
@@ -28,7 +29,8 @@ func doctorCommand(g *globals) *cobra.Command {
 		} else {
 			printDiagnosis(report.Findings)
 		}
-		if err == nil && slices.ContainsFunc(report.Findings, func(f doctor.Finding) bool { return f.Status == doctor.Failure }) {
+		isFailure := func(f doctor.Finding) bool { return f.Status == doctor.Failure }
+		if err == nil && slices.ContainsFunc(report.Findings, isFailure) {
 			return exitStatus(1)
 		}
 		return err

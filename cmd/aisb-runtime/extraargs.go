@@ -29,7 +29,8 @@ func extraFlags(door spec.Door) ([]spec.Flag, error) {
 		return nil, fmt.Errorf("%s, which takes policy flags: %w", spec.ExtraArgs, explainFlag(cmd, err))
 	}
 	if cmd.Flags().NArg() > 0 {
-		return nil, errors.New(spec.ExtraArgs + " holds a word that is not a flag\nhint: it takes policy flags alone, such as --allow 'GET example.com/**'")
+		return nil, errors.New(spec.ExtraArgs + " holds a word that is not a flag\n" +
+			"hint: it takes policy flags alone, such as --allow 'GET example.com/**'")
 	}
 	return flags.given, nil
 }

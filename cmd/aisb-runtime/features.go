@@ -30,7 +30,9 @@ func supported() features.Features {
 		OCIVersionMax: specs.Version,
 		Hooks:         configs.KnownHookNames(),
 		MountOptions:  specconv.KnownMountOptions(),
-		Annotations:   map[string]string{"aisb-runtime.version": version, "aisb-runtime.libcontainer": libcontainerVersion()},
+		Annotations: map[string]string{
+			"aisb-runtime.version": version, "aisb-runtime.libcontainer": libcontainerVersion(),
+		},
 		Linux: &features.Linux{
 			Namespaces:   specconv.KnownNamespaces(),
 			Capabilities: spec.Capabilities(),
@@ -39,10 +41,12 @@ func supported() features.Features {
 				Enabled: new(seccomp.Enabled), Actions: seccomp.KnownActions(), Operators: seccomp.KnownOperators(),
 				Archs: seccomp.KnownArchs(), KnownFlags: seccomp.KnownFlags(), SupportedFlags: seccomp.SupportedFlags(),
 			},
-			Apparmor:        &features.Apparmor{Enabled: yes},
-			Selinux:         &features.Selinux{Enabled: yes},
-			IntelRdt:        &features.IntelRdt{Enabled: yes},
-			MemoryPolicy:    &features.MemoryPolicy{Modes: specconv.KnownMemoryPolicyModes(), Flags: specconv.KnownMemoryPolicyFlags()},
+			Apparmor: &features.Apparmor{Enabled: yes},
+			Selinux:  &features.Selinux{Enabled: yes},
+			IntelRdt: &features.IntelRdt{Enabled: yes},
+			MemoryPolicy: &features.MemoryPolicy{
+				Modes: specconv.KnownMemoryPolicyModes(), Flags: specconv.KnownMemoryPolicyFlags(),
+			},
 			MountExtensions: &features.MountExtensions{IDMap: &features.IDMap{Enabled: yes}},
 			NetDevices:      &features.NetDevices{Enabled: no},
 		},

@@ -104,7 +104,8 @@ func gateCheckCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check [flags] [METHOD ]HOST[:PORT][/PATH]",
 		Short: "Say whether a policy lets a connection through, and why",
-		Long: "Judge a connection (to port 443 by default), or a request (GET by default), as a sandbox with these flags would, without making it.\n" +
+		Long: "Judge a connection (to port 443 by default), or a request (GET by default),\n" +
+			"as a sandbox with these flags would, without making it.\n" +
 			"The exit status is 0 if it is allowed, 1 if it is refused and 2 on an error.",
 		Example: "  aisb-runtime gate check --allow '*.example.com' git.example.com:22",
 		Args:    arguments(1, 1),

@@ -26,10 +26,11 @@ func gateDenyCommand() *cobra.Command {
 
 func gateChangeCommand(verb, short string, change func([]rule.Rule) netgate.Rules) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     verb + " [flags] [ID] RULE",
-		Short:   short,
-		Example: fmt.Sprintf("  aisb-runtime gate %s example.com\n  aisb-runtime gate %[1]s 4f1c git.example.com:22", verb),
-		Args:    arguments(1, 2),
+		Use:   verb + " [flags] [ID] RULE",
+		Short: short,
+		Example: fmt.Sprintf("  aisb-runtime gate %s example.com\n  aisb-runtime gate %[1]s 4f1c git.example.com:22",
+			verb),
+		Args: arguments(1, 2),
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print the rules now in force as JSON")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
@@ -49,7 +50,8 @@ func gateChangeCommand(verb, short string, change func([]rule.Rule) netgate.Rule
 		}
 		for _, r := range add.Allow {
 			if i := slices.IndexFunc(now.Deny, func(d rule.Rule) bool { return d.Overrules(r) }); i >= 0 {
-				logrus.Warnf("the rule deny %s still refuses %s\nhint: lift it by allowing that very rule", now.Deny[i], r)
+				logrus.Warnf("the rule deny %s still refuses %s\n"+
+					"hint: lift it by allowing that very rule", now.Deny[i], r)
 			}
 		}
 		if *asJSON {
@@ -65,7 +67,8 @@ func gateChangeCommand(verb, short string, change func([]rule.Rule) netgate.Rule
 
 func changeRules(run *store.Run, add netgate.Rules) (gate.Outcome, error) {
 	if !run.Exists() {
-		return gate.Outcome{}, fmt.Errorf("container %s has ended\nhint: give the rule to the next run, with --allow or --deny", run.Name)
+		return gate.Outcome{}, fmt.Errorf("container %s has ended\n"+
+			"hint: give the rule to the next run, with --allow or --deny", run.Name)
 	}
 	c, err := launch.Load(run.Root, run.Name)
 	if err != nil {

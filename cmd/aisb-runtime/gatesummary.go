@@ -33,7 +33,8 @@ func printSummary(log io.Reader, suggest, asJSON bool) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "HOST\tCONNECTIONS\tREFUSED\tSENT\tRECEIVED")
 	for _, t := range s.Hosts {
-		fmt.Fprintf(table, "%s\t%d\t%d\t%s\t%s\n", t.Host, t.Connections, t.Refused, units.BytesSize(float64(t.Sent)), units.BytesSize(float64(t.Received)))
+		fmt.Fprintf(table, "%s\t%d\t%d\t%s\t%s\n",
+			t.Host, t.Connections, t.Refused, units.BytesSize(float64(t.Sent)), units.BytesSize(float64(t.Received)))
 	}
 	return table.Flush()
 }

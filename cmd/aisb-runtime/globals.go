@@ -118,7 +118,8 @@ func arguments(least, most int) cobra.PositionalArgs {
 		case len(args) < least:
 			return fmt.Errorf("%s needs more arguments\nhint: usage: %s", cmd.Name(), cmd.UseLine())
 		case most >= 0 && len(args) > most:
-			return fmt.Errorf("%s does not take the argument %q\nhint: usage: %s", cmd.Name(), args[most], cmd.UseLine())
+			return fmt.Errorf("%s does not take the argument %q\n"+
+				"hint: usage: %s", cmd.Name(), args[most], cmd.UseLine())
 		}
 		return nil
 	}

@@ -18,7 +18,8 @@ import (
 )
 
 func homeCommand(g *globals) *cobra.Command {
-	return parentCommand("home", "List, show and remove the homes that sandboxes keep", homeListCommand(), homeShowCommand(g), homeRemoveCommand())
+	return parentCommand("home", "List, show and remove the homes that sandboxes keep",
+		homeListCommand(), homeShowCommand(g), homeRemoveCommand())
 }
 
 func homeListCommand() *cobra.Command {
@@ -46,7 +47,8 @@ func homeListCommand() *cobra.Command {
 		table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
 		fmt.Fprintln(table, "NAME\tSIZE\tLAST USED\tSANDBOXES\tLOGINS")
 		for _, r := range reports {
-			fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\n", r.Name, units.BytesSize(float64(r.Bytes)), lastUsed(r), len(r.UsedBy), len(r.Logins))
+			fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\n",
+				r.Name, units.BytesSize(float64(r.Bytes)), lastUsed(r), len(r.UsedBy), len(r.Logins))
 		}
 		return table.Flush()
 	}

@@ -46,7 +46,8 @@ func seedCommand(g *globals) *cobra.Command {
 	cmd.RunE = func(*cobra.Command, []string) error {
 		var state specs.State
 		if err := json.NewDecoder(os.Stdin).Decode(&state); err != nil || state.Pid <= 0 {
-			return errors.New("standard input is not the state of a container that is being created\nhint: name this command in hooks.prestart of a config.json")
+			return errors.New("standard input is not the state of a container that is being created\n" +
+				"hint: name this command in hooks.prestart of a config.json")
 		}
 		if *job != "" {
 			return agent.RunSeedJob(*job, state.Pid)

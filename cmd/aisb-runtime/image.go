@@ -16,7 +16,8 @@ import (
 )
 
 func imageCommand() *cobra.Command {
-	return parentCommand("image", "List and remove the images that sandboxes have fetched", imageListCommand(), imagePruneCommand())
+	return parentCommand("image", "List and remove the images that sandboxes have fetched",
+		imageListCommand(), imagePruneCommand())
 }
 
 // imageReport leaves out an image's variables, which may hold its builder's secrets.
@@ -38,13 +39,16 @@ func printImages(images []image.Image, asJSON bool) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(table, "IMAGE\tDIGEST\tSIZE\tFETCHED")
 	for _, r := range reports {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", printable(r.Ref), r.Digest, units.BytesSize(float64(r.Bytes)), r.Pulled.Local().Format(time.DateTime))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n",
+			printable(r.Ref), r.Digest, units.BytesSize(float64(r.Bytes)), r.Pulled.Local().Format(time.DateTime))
 	}
 	return table.Flush()
 }
 
 func imageListCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "ls [flags]", Short: "List the images", Example: "  aisb-runtime image ls", Args: arguments(0, 0)}
+	cmd := &cobra.Command{
+		Use: "ls [flags]", Short: "List the images", Example: "  aisb-runtime image ls", Args: arguments(0, 0),
+	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(*cobra.Command, []string) error { return printImages(image.List(), *asJSON) }
 	return cmd
@@ -52,9 +56,10 @@ func imageListCommand() *cobra.Command {
 
 func imagePruneCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "prune [flags] [IMAGE...]",
-		Short:   "Remove the named images, or all, but for those that a sandbox has",
-		Long:    "Remove images, and list those that went. A tag is looked up once, so this is also how to get its newest image.",
+		Use:   "prune [flags] [IMAGE...]",
+		Short: "Remove the named images, or all, but for those that a sandbox has",
+		Long: "Remove images, and list those that went.\n" +
+			"A tag is looked up once, so this is also how to get its newest image.",
 		Example: "  aisb-runtime image prune\n  aisb-runtime image prune python:3",
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
@@ -64,7 +69,9 @@ func imagePruneCommand() *cobra.Command {
 				return fmt.Errorf("there is no image %s\nhint: aisb-runtime image ls lists them", name)
 			}
 		}
-		removed, inUse, err := image.Prune(func(img image.Image) bool { return len(names) == 0 || slices.ContainsFunc(names, img.Is) })
+		removed, inUse, err := image.Prune(func(img image.Image) bool {
+			return len(names) == 0 || slices.ContainsFunc(names, img.Is)
+		})
 		for _, img := range inUse {
 			logrus.Infof("%s stays: a sandbox has it", img.Ref)
 		}

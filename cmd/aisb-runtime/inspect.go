@@ -65,7 +65,8 @@ func inspectCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "inspect [flags] [ID | DIR | AGENT | -- COMMAND...]",
 		Short: "Show the mounts, rules, limits and variable names of a sandbox, and start nothing",
-		Long: "Show what a container has, what the bundle in DIR would have, or what a sandbox with these flags would.\n" +
+		Long: "Show what a container has, what the bundle in DIR would have,\n" +
+			"or what a sandbox with these flags would.\n" +
 			"With no argument and no policy flag, it shows this directory's latest sandbox if that still runs.",
 		Example: "  aisb-runtime inspect --allow example.com --env TOKEN\n  aisb-runtime inspect --json 4f1c",
 	}
@@ -114,7 +115,8 @@ func (g *globals) inspect(flags *policyFlags, args, command []string) (report, e
 	case strings.Contains(args[0], "/") || files.Exists(args[0]+"/"+configName):
 		return inspectRequest(g.bundleRequest(spec.DoorRun, "ID", &bundleFlags{bundle: args[0], policy: flags}))
 	case len(flags.given)+len(command) > 0:
-		return report{}, errors.New("a container's policy is fixed, so flags cannot go with an id\nhint: give one or the other")
+		return report{}, errors.New("a container's policy is fixed, so flags cannot go with an id\n" +
+			"hint: give one or the other")
 	}
 	if r, err := inspectContainer(g.root, args[0]); !errors.Is(err, container.ErrNotExist) {
 		return r, err
@@ -124,7 +126,8 @@ func (g *globals) inspect(flags *policyFlags, args, command []string) (report, e
 		return report{}, err
 	}
 	if !run.Exists() {
-		return report{}, fmt.Errorf("container %s has ended and was deleted\nhint: its log is still there: aisb-runtime gate logs %[1]s", run.Name)
+		return report{}, fmt.Errorf("container %s has ended and was deleted\n"+
+			"hint: its log is still there: aisb-runtime gate logs %[1]s", run.Name)
 	}
 	return inspectContainer(run.Root, run.Name)
 }
@@ -163,7 +166,8 @@ func newReport(plan *spec.Plan, b agent.Defaults) report {
 	s, n := plan.Spec, plan.Network
 	r := report{
 		Door: plan.Door, Profile: plan.Policy.Profile, UID: s.Process.User.UID, Net: n.Mode, Limits: plan.Limits,
-		Allow: list(n.Allow), Deny: list(n.Deny), HostPorts: list(n.HostPorts), Publish: list(n.Publish), Proxy: n.Proxy,
+		Allow: list(n.Allow), Deny: list(n.Deny), HostPorts: list(n.HostPorts),
+		Publish: list(n.Publish), Proxy: n.Proxy,
 		Presets: list(plan.Policy.Presets), Secrets: list(n.Secrets), CA: list(n.CA),
 		Masks: list(plan.Policy.Masks), Record: plan.Policy.Record,
 		Env: []string{}, Hidden: list(s.Linux.MaskedPaths), Warnings: list(slices.Concat(plan.Warnings, b.Warnings)),

@@ -42,7 +42,8 @@ func listCommand(g *globals) *cobra.Command {
 		table := tabwriter.NewWriter(os.Stdout, 12, 1, 3, ' ', 0)
 		fmt.Fprintln(table, "ID\tPID\tSTATUS\tBUNDLE\tCREATED\tOWNER")
 		for _, s := range states {
-			fmt.Fprintf(table, "%s\t%d\t%s\t%s\t%s\t%s\n", s.ID, s.Pid, s.Status, printable(s.Bundle), s.Created.Format(time.RFC3339Nano), s.Owner)
+			fmt.Fprintf(table, "%s\t%d\t%s\t%s\t%s\t%s\n",
+				s.ID, s.Pid, s.Status, printable(s.Bundle), s.Created.Format(time.RFC3339Nano), s.Owner)
 		}
 		return table.Flush()
 	}

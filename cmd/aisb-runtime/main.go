@@ -34,7 +34,9 @@ type exitStatus int
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 // failureStatus has the verbs for which 1 means something other than our failure.
-var failureStatus = map[string]int{"sandbox": pid1.StatusFailed, "exec": 255, "check": 2, "lint": 2, "verify": 2, "selftest": 2}
+var failureStatus = map[string]int{
+	"sandbox": pid1.StatusFailed, "exec": 255, "check": 2, "lint": 2, "verify": 2, "selftest": 2,
+}
 
 func main() {
 	logrus.SetFormatter(plainFormat{})
@@ -112,7 +114,8 @@ func rootCommand() *cobra.Command {
 	}
 	group("own", "Commands:",
 		sandboxCommand(g), inspectCommand(g), gateCommand(g), homeCommand(g),
-		reviewCommand(), copyCommand(g), imageCommand(), recordCommand(), selftestCommand(), doctorCommand(g), lintCommand(g), installCommand(g), hookCommand(g),
+		reviewCommand(), copyCommand(g), imageCommand(), recordCommand(), selftestCommand(),
+		doctorCommand(g), lintCommand(g), installCommand(g), hookCommand(g),
 	)
 	group("oci", "OCI commands, as in runc:",
 		runCommand(g), createCommand(g), startCommand(g), stateCommand(g), killCommand(g), deleteCommand(g),
@@ -143,7 +146,8 @@ func addBuiltins(root *cobra.Command) {
 }
 
 func versionText() string {
-	return fmt.Sprintf("%s\nspec: %s\nlibcontainer: %s\ngo: %s", version, specs.Version, libcontainerVersion(), runtime.Version())
+	return fmt.Sprintf("%s\nspec: %s\nlibcontainer: %s\ngo: %s",
+		version, specs.Version, libcontainerVersion(), runtime.Version())
 }
 
 func libcontainerVersion() string {
@@ -161,14 +165,18 @@ func refusedCommand(verb string) *cobra.Command {
 	return &cobra.Command{
 		Use: verb, Hidden: true, DisableFlagParsing: true,
 		RunE: func(*cobra.Command, []string) error {
-			return fmt.Errorf("%s is not supported: a restored container would bring its own network and privileges", verb)
+			return fmt.Errorf("%s is not supported: a restored container would bring its own network and privileges",
+				verb)
 		},
 	}
 }
 
 // parentCommand returns a verb that only has others below it, and their first examples.
 func parentCommand(name, short string, children ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: name, Short: short, Args: arguments(0, 0), RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd := &cobra.Command{
+		Use: name, Short: short, Args: arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
 	var examples []string
 	for _, child := range children {
 		first, _, _ := strings.Cut(child.Example, "\n")

@@ -23,7 +23,8 @@ func TestEveryVerbHasAnExample(t *testing.T) {
 			_, example, _ := strings.Cut(line, "aisb-runtime ")
 			args, err := shellquote.Split(example)
 			verb, rest, findErr := rootCommand().Find(args)
-			if err != nil || findErr != nil || verb.ParseFlags(slices.DeleteFunc(rest, func(arg string) bool { return arg == "--help" })) != nil {
+			if err != nil || findErr != nil ||
+				verb.ParseFlags(slices.DeleteFunc(rest, func(arg string) bool { return arg == "--help" })) != nil {
 				t.Errorf("%s: the example %q does not parse", cmd.CommandPath(), line)
 			}
 		}

@@ -13,7 +13,8 @@ func init() {
 		Use: "manpages DIR", Hidden: true, Args: arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			cmd.Root().DisableAutoGenTag = true
-			return doc.GenManTree(cmd.Root(), &doc.GenManHeader{Section: "1", Source: "aisb-runtime " + version, Manual: "User Commands"}, args[0])
+			return doc.GenManTree(cmd.Root(),
+				&doc.GenManHeader{Section: "1", Source: "aisb-runtime " + version, Manual: "User Commands"}, args[0])
 		},
 	})
 }

@@ -58,7 +58,8 @@ func addKeyFlags(cmd *cobra.Command, wanted func(spec.Key) bool) *policyFlags {
 		if key.Default != "" {
 			help += " (default: " + key.Default + ")"
 		}
-		if flag := cmd.Flags().VarPF(policyFlag{key, p}, key.Name, "", help); key.Arg == "" {
+		flag := cmd.Flags().VarPF(policyFlag{key, p}, key.Name, "", help)
+		if key.Arg == "" {
 			flag.NoOptDefVal = "true"
 		}
 	}

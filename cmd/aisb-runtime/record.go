@@ -15,13 +15,15 @@ func recordCommand() *cobra.Command {
 
 func recordVerifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "verify [flags] DIR",
-		Short:   "Check a record's signature, and name each changed, missing or added file",
-		Long:    "Check a record. The exit status is 0 if it is whole and signed by a trusted key, 1 if not, and 2 if it cannot be read.",
+		Use:   "verify [flags] DIR",
+		Short: "Check a record's signature, and name each changed, missing or added file",
+		Long: "Check a record.\n" +
+			"The exit status is 0 if it is whole and signed by a trusted key, 1 if not, and 2 if it cannot be read.",
 		Example: "  aisb-runtime record verify ./out\n  aisb-runtime record verify --key ci.allowed_signers ./out",
 		Args:    arguments(1, 1),
 	}
-	keys := cmd.Flags().StringArray("key", nil, "trust the public keys or allowed signers in `FILE` (default: your own key)")
+	keys := cmd.Flags().StringArray("key", nil,
+		"trust the public keys or allowed signers in `FILE` (default: your own key)")
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		trusted, err := record.Trusted(*keys)
@@ -49,7 +51,8 @@ func printVerdict(v record.Verdict) {
 			fmt.Printf("bad signature: %s is not what was signed\n", p.File)
 		case "untrusted-key":
 			fmt.Printf("untrusted key: %s\n", v.Signer)
-			logrus.Info("hint: to trust another machine, give --key a file with what aisb-runtime record key prints there")
+			logrus.Info("hint: to trust another machine, " +
+				"give --key a file with what aisb-runtime record key prints there")
 		default:
 			fmt.Printf("%s: %s\n", p.Kind, printable(p.File))
 		}

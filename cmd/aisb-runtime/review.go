@@ -44,7 +44,8 @@ func onReview(run func(r *review.Review, paths []string) error) func(*cobra.Comm
 			here = r.Project()
 		}
 		for i, path := range paths {
-			if paths[i] = filepath.Clean(path); !filepath.IsAbs(path) {
+			paths[i] = filepath.Clean(path)
+			if !filepath.IsAbs(path) {
 				paths[i] = filepath.Join(here, path)
 			} else if !files.Within(paths[i], r.Project()) { // $PWD may have a link in it
 				paths[i] = filepath.Join(files.Real(filepath.Dir(paths[i])), filepath.Base(path))
@@ -69,7 +70,8 @@ func findReview(here string, args []string, dash int) (_ *review.Review, paths [
 			}
 		}
 		if dash == 1 || len(own) == 0 {
-			return nil, nil, fmt.Errorf("%s has no pending review\nhint: aisb-runtime review ls lists them; a run that changed nothing leaves none", args[0])
+			return nil, nil, fmt.Errorf("%s has no pending review\n"+
+				"hint: aisb-runtime review ls lists them; a run that changed nothing leaves none", args[0])
 		}
 	}
 	if len(own) == 0 {
@@ -78,10 +80,14 @@ func findReview(here string, args []string, dash int) (_ *review.Review, paths [
 	return own[0], args, nil
 }
 
-var errNoReview = errors.New("no review is pending in this directory\nhint: a run that changed nothing leaves none; aisb-runtime review ls lists those of other projects")
+var errNoReview = errors.New("no review is pending in this directory\n" +
+	"hint: a run that changed nothing leaves none; aisb-runtime review ls lists those of other projects")
 
 func reviewListCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "ls [flags]", Short: "List the pending reviews", Example: "  aisb-runtime review ls", Args: arguments(0, 0)}
+	cmd := &cobra.Command{
+		Use: "ls [flags]", Short: "List the pending reviews",
+		Example: "  aisb-runtime review ls", Args: arguments(0, 0),
+	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		type entry struct {
@@ -102,7 +108,8 @@ func reviewListCommand() *cobra.Command {
 		table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
 		fmt.Fprintln(table, "ID\tLAST RUN\tRUNNING\tPROJECT")
 		for _, e := range entries {
-			fmt.Fprintf(table, "%s\t%s\t%v\t%s\n", e.ID, e.LastRun.Local().Format(time.DateTime), e.Running, printable(e.Project))
+			fmt.Fprintf(table, "%s\t%s\t%v\t%s\n",
+				e.ID, e.LastRun.Local().Format(time.DateTime), e.Running, printable(e.Project))
 		}
 		return errors.Join(table.Flush(), err)
 	}

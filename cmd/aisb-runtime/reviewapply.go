@@ -19,7 +19,8 @@ func reviewApplyCommand() *cobra.Command {
 		Example: "  aisb-runtime review apply\n  aisb-runtime review apply -- src README.md",
 	}
 	force := cmd.Flags().Bool("force", false, "overwrite what has changed on the host, at the paths that are named")
-	branch := cmd.Flags().String("branch", "", "only put the sandbox's commits on a new branch of this `NAME`, for you to merge")
+	branch := cmd.Flags().String("branch", "",
+		"only put the sandbox's commits on a new branch of this `NAME`, for you to merge")
 	asJSON := cmd.Flags().Bool("json", false, "print what was applied and what remains as JSON")
 	cmd.RunE = onReview(func(r *review.Review, paths []string) error {
 		if *force && len(paths) == 0 {
@@ -37,7 +38,8 @@ func reviewApplyCommand() *cobra.Command {
 		}
 		if *branch != "" {
 			if err = r.Branch(chosen, *branch); err == nil {
-				logrus.Infof("the sandbox's commits are on the branch %s\nhint: git merge %[1]s; then apply any path that was not committed, and discard the rest", *branch)
+				logrus.Infof("the sandbox's commits are on the branch %s\n"+
+					"hint: git merge %[1]s; then apply any path that was not committed, and discard the rest", *branch)
 			}
 			return err
 		}
@@ -50,7 +52,8 @@ func reviewApplyCommand() *cobra.Command {
 		}
 		logrus.Infof("applied %s", review.Count(len(chosen)))
 		reportRisks(chosen, held)
-		if reportRemaining(r, remaining); *asJSON {
+		reportRemaining(r, remaining)
+		if *asJSON {
 			return printJSON(map[string][]review.Change{"applied": list(chosen), "remaining": list(remaining)})
 		}
 		return nil
@@ -62,9 +65,12 @@ func checkConflicts(conflicts []review.Change, force bool) error {
 	refusal := listChanges("nothing was applied, because these have changed on the host meanwhile:", conflicts)
 	switch {
 	case slices.ContainsFunc(conflicts, review.Change.IsHistory):
-		return errors.New(refusal + "\nhint: both sides have committed; keep both with review apply --branch NAME, then git merge NAME")
+		return errors.New(refusal + "\n" +
+			"hint: both sides have committed; keep both with review apply --branch NAME, then git merge NAME")
 	case len(conflicts) > 0 && !force:
-		return errors.New(refusal + "\nhint: keep the host's with review discard -- PATH, or take the sandbox's with review apply --force -- PATH")
+		return errors.New(refusal + "\n" +
+			"hint: keep the host's with review discard -- PATH, " +
+			"or take the sandbox's with review apply --force -- PATH")
 	}
 	return nil
 }

@@ -20,10 +20,12 @@ import (
 
 func reviewDiffCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "diff [flags] [ID] [--] [PATH...]",
-		Short:   "Show the held changes as a patch",
-		Long:    "Show the held changes as git would. Those in .git are summed up on standard error, and shown if a PATH names them.",
-		Example: "  aisb-runtime review diff\n  aisb-runtime review diff --stat\n  aisb-runtime review diff -- src .git/config",
+		Use:   "diff [flags] [ID] [--] [PATH...]",
+		Short: "Show the held changes as a patch",
+		Long: "Show the held changes as git would.\n" +
+			"Those in .git are summed up on standard error, and shown if a PATH names them.",
+		Example: "  aisb-runtime review diff\n  aisb-runtime review diff --stat\n" +
+			"  aisb-runtime review diff -- src .git/config",
 	}
 	stat := cmd.Flags().Bool("stat", false, "list the paths")
 	asJSON := cmd.Flags().Bool("json", false, "list the paths as JSON")
@@ -44,7 +46,8 @@ func reviewDiffCommand() *cobra.Command {
 		showGit := slices.ContainsFunc(paths, func(path string) bool { return strings.Contains(path+"/", "/.git/") })
 		shown := where(all, func(c review.Change) bool { return showGit || !c.InGit })
 		// A slow reader, such as a pager, must not keep the review from others.
-		if r.Release(); *stat {
+		r.Release()
+		if *stat {
 			printStat(shown)
 		} else if err := printPatch(shown); err != nil {
 			return err
@@ -61,7 +64,8 @@ func reviewDiffCommand() *cobra.Command {
 		if !errors.Is(err, errNoReview) {
 			return err
 		}
-		if logrus.Info(err); *asJSON {
+		logrus.Info(err)
+		if *asJSON {
 			return printJSON([]review.Change{})
 		}
 		return nil
@@ -121,7 +125,8 @@ func reportGit(changes []review.Change) {
 	refs := where(changes, func(c review.Change) bool {
 		return c.IsHistory() && c.Type != review.Directory && !strings.Contains(c.Path, "/logs/")
 	})
-	logrus.Info(listChanges(fmt.Sprintf("not shown: %s in .git, of which %d delete and %d concern refs", review.Count(len(changes)), len(deleted), len(refs)), refs))
+	logrus.Info(listChanges(fmt.Sprintf("not shown: %s in .git, of which %d delete and %d concern refs",
+		review.Count(len(changes)), len(deleted), len(refs)), refs))
 }
 
 // reportRisks names what the host may execute, and what apply holds back.

@@ -34,7 +34,8 @@ func sandboxCommand(g *globals) *cobra.Command {
 	cmd.Flags().SetInterspersed(false)
 	flags := addPolicyFlags(cmd, spec.DoorSandbox)
 	name := cmd.Flags().String("name", "", "the sandbox's `ID` (default: a random one)")
-	detach := cmd.Flags().BoolP("detach", "d", false, "print the id and return; with no command, the sandbox waits for exec")
+	detach := cmd.Flags().BoolP("detach", "d", false,
+		"print the id and return; with no command, the sandbox waits for exec")
 	cmd.RunE = func(cmd *cobra.Command, command []string) error {
 		go host.WarmCgroups()
 		if cmd.ArgsLenAtDash() != 0 {
@@ -66,14 +67,15 @@ func (g *globals) startSandbox(ctx context.Context, r launch.Request, flags *pol
 		warn(warnings)
 		return nil, err
 	}
-	hold, err := r.Pull()
+	hold, err := r.Pull(showProgress)
 	warn(warnings) // only now, since Pull may start the process over
 	if err != nil {
 		return nil, err
 	}
 	defer hold.Close()
 	if name := agent.Named(r.Command); name != "" && r.Policy.Agent == "" {
-		logrus.Infof("%s follows --, so it gets no agent's defaults\nhint: for those, run: aisb-runtime sandbox %[1]s", name)
+		logrus.Infof("%s follows --, so it gets no agent's defaults\n"+
+			"hint: for those, run: aisb-runtime sandbox %[1]s", name)
 	}
 	return start(ctx, r, launch.IO{})
 }

@@ -36,7 +36,8 @@ func selftestCommand() *cobra.Command {
 		count := map[selftest.Result]int{}
 		err := selftest.Run(ctx, prefixes, func(o selftest.Outcome) {
 			report.Checks = append(report.Checks, o)
-			if count[o.Result]++; !*asJSON {
+			count[o.Result]++
+			if !*asJSON {
 				printOutcome(o)
 			}
 		})
@@ -59,7 +60,8 @@ func printOutcome(o selftest.Outcome) {
 }
 
 func sumUp(count map[selftest.Result]int, all int) error {
-	logrus.Infof("%d blocked, %d escaped, %d untested; %d known limits confirmed", count[selftest.Blocked], count[selftest.Escaped], count[selftest.Untested], count[selftest.Confirmed])
+	logrus.Infof("%d blocked, %d escaped, %d untested; %d known limits confirmed",
+		count[selftest.Blocked], count[selftest.Escaped], count[selftest.Untested], count[selftest.Confirmed])
 	if n := count[selftest.NowBlocked]; n > 0 {
 		logrus.Infof("%d of the known limits did not hold here", n)
 	}

@@ -54,7 +54,8 @@ func stateOf(c *launch.Container) (containerState, error) {
 		return containerState{}, err
 	}
 	state := containerState{
-		Version: inner.Config.Version, ID: c.ID, Status: status.String(), Rootfs: inner.Config.Rootfs, Created: inner.Created,
+		Version: inner.Config.Version, ID: c.ID, Status: status.String(),
+		Rootfs: inner.Config.Rootfs, Created: inner.Created,
 	}
 	state.Bundle, state.Annotations = utils.Annotations(inner.Config.Labels)
 	if status != libcontainer.Stopped {

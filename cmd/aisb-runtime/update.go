@@ -24,20 +24,42 @@ type resourceFlag struct {
 func resourceFlags() []resourceFlag {
 	type resources = specs.LinuxResources
 	return []resourceFlag{
-		{"memory", "the memory limit, or -1 for the default", func(r *resources, s string) error { return setSize(&r.Memory.Limit, s) }},
-		{"memory-reservation", "the soft memory limit", func(r *resources, s string) error { return setSize(&r.Memory.Reservation, s) }},
-		{"memory-swap", "memory plus swap, which stays equal to memory", func(r *resources, s string) error { return setSize(&r.Memory.Swap, s) }},
-		{"pids-limit", "the process limit, or -1 for the default", func(r *resources, s string) error { return setNumber(&r.Pids.Limit, s) }},
-		{"cpu-quota", "microseconds of CPU time in each period", func(r *resources, s string) error { return setNumber(&r.CPU.Quota, s) }},
-		{"cpu-period", "the period, in microseconds", func(r *resources, s string) error { return setNumber(&r.CPU.Period, s) }},
-		{"cpu-burst", "microseconds that may be saved up", func(r *resources, s string) error { return setNumber(&r.CPU.Burst, s) }},
+		{"memory", "the memory limit, or -1 for the default", func(r *resources, s string) error {
+			return setSize(&r.Memory.Limit, s)
+		}},
+		{"memory-reservation", "the soft memory limit", func(r *resources, s string) error {
+			return setSize(&r.Memory.Reservation, s)
+		}},
+		{"memory-swap", "memory plus swap, which stays equal to memory", func(r *resources, s string) error {
+			return setSize(&r.Memory.Swap, s)
+		}},
+		{"pids-limit", "the process limit, or -1 for the default", func(r *resources, s string) error {
+			return setNumber(&r.Pids.Limit, s)
+		}},
+		{"cpu-quota", "microseconds of CPU time in each period", func(r *resources, s string) error {
+			return setNumber(&r.CPU.Quota, s)
+		}},
+		{"cpu-period", "the period, in microseconds", func(r *resources, s string) error {
+			return setNumber(&r.CPU.Period, s)
+		}},
+		{"cpu-burst", "microseconds that may be saved up", func(r *resources, s string) error {
+			return setNumber(&r.CPU.Burst, s)
+		}},
 		{"cpu-share", "the relative weight", func(r *resources, s string) error { return setNumber(&r.CPU.Shares, s) }},
-		{"cpu-idle", "1 to run only when the CPU is idle", func(r *resources, s string) error { return setNumber(&r.CPU.Idle, s) }},
-		{"cpu-rt-period", "the real-time period", func(r *resources, s string) error { return setNumber(&r.CPU.RealtimePeriod, s) }},
-		{"cpu-rt-runtime", "the real-time quota", func(r *resources, s string) error { return setNumber(&r.CPU.RealtimeRuntime, s) }},
+		{"cpu-idle", "1 to run only when the CPU is idle", func(r *resources, s string) error {
+			return setNumber(&r.CPU.Idle, s)
+		}},
+		{"cpu-rt-period", "the real-time period", func(r *resources, s string) error {
+			return setNumber(&r.CPU.RealtimePeriod, s)
+		}},
+		{"cpu-rt-runtime", "the real-time quota", func(r *resources, s string) error {
+			return setNumber(&r.CPU.RealtimeRuntime, s)
+		}},
 		{"cpuset-cpus", "the CPUs to use", func(r *resources, s string) error { r.CPU.Cpus = s; return nil }},
 		{"cpuset-mems", "the memory nodes to use", func(r *resources, s string) error { r.CPU.Mems = s; return nil }},
-		{"blkio-weight", "the block I/O weight", func(r *resources, s string) error { return setNumber(&r.BlockIO.Weight, s) }},
+		{"blkio-weight", "the block I/O weight", func(r *resources, s string) error {
+			return setNumber(&r.BlockIO.Weight, s)
+		}},
 		{"l3-cache-schema", "not supported", refuseRDT},
 		{"mem-bw-schema", "not supported", refuseRDT},
 	}
@@ -58,7 +80,8 @@ func setSize(field **int64, text string) error {
 
 func setNumber[T int64 | uint64 | uint16](field **T, text string) error {
 	n, err := strconv.ParseInt(text, 10, 64)
-	if *field = new(T(n)); err != nil || fmt.Sprint(T(n)) != strconv.FormatInt(n, 10) {
+	*field = new(T(n))
+	if err != nil || fmt.Sprint(T(n)) != strconv.FormatInt(n, 10) {
 		return fmt.Errorf("%q is not a whole number in range", text)
 	}
 	return nil
@@ -78,7 +101,8 @@ func updateCommand(g *globals) *cobra.Command {
 	}
 	cmd.RunE = g.onContainer(func(c *launch.Container, _ []string) error {
 		change := specs.LinuxResources{
-			Memory: &specs.LinuxMemory{}, CPU: &specs.LinuxCPU{}, Pids: &specs.LinuxPids{}, BlockIO: &specs.LinuxBlockIO{},
+			Memory: &specs.LinuxMemory{}, CPU: &specs.LinuxCPU{},
+			Pids: &specs.LinuxPids{}, BlockIO: &specs.LinuxBlockIO{},
 		}
 		for _, f := range flags {
 			if given := cmd.Flags().Lookup(f.name); given.Changed {
@@ -112,14 +136,16 @@ func readResources(path string, r *specs.LinuxResources) error {
 // overlay copies onto r what change states. Engines send 0 for "as it is".
 func overlay(r *specs.LinuxResources, change specs.LinuxResources) error {
 	if m := change.Memory; m != nil {
-		dropZero(&m.Limit, &m.Reservation, &m.Swap, &m.Kernel, &m.KernelTCP) //nolint:staticcheck // engines still send them
+		//nolint:staticcheck // engines still send them
+		dropZero(&m.Limit, &m.Reservation, &m.Swap, &m.Kernel, &m.KernelTCP)
 	}
 	if cpu := change.CPU; cpu != nil {
 		dropZero(&cpu.Quota, &cpu.RealtimeRuntime)
 		dropZero(&cpu.Period, &cpu.Shares, &cpu.RealtimePeriod)
 	}
 	if change.Pids != nil {
-		if dropZero(&change.Pids.Limit); change.Pids.Limit == nil {
+		dropZero(&change.Pids.Limit)
+		if change.Pids.Limit == nil {
 			change.Pids = nil
 		}
 	}

@@ -19,7 +19,8 @@ func checkConfigUTF8(config *configs.Config) error {
 	rest := *config
 	rest.Seccomp = nil // it is most of the config, and its names have been checked
 	if altered := bytejson.Altered(rest); len(altered) > 0 {
-		return fmt.Errorf("%q is not UTF-8, which a container's paths and settings must be\nhint: rename it", altered[0])
+		return fmt.Errorf("%q is not UTF-8, which a container's paths and settings must be\n"+
+			"hint: rename it", altered[0])
 	}
 	return nil
 }

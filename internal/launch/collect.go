@@ -112,7 +112,7 @@ func collectRun(run *store.Run) error {
 	return run.Remove(outcome)
 }
 
-// endUnwatched ends a run that has lost its monitor. Its container stays, stopped, for its engine or its user to delete.
+// endUnwatched ends a run that has lost its monitor. Its container stays, stopped, to be deleted.
 func endUnwatched(run *store.Run) error {
 	// Most have ended, and only wait for that.
 	if err := run.Resume(kinds); err != nil || run.HasEnded() {
@@ -153,7 +153,10 @@ func Leftovers(root string) (left []Leftover) {
 		if run.IsInUse() || run.Exists() {
 			continue
 		}
-		found := Leftover{"the run " + run.ID() + " belongs to no container", "the next run removes it: aisb-runtime sandbox --temp true"}
+		found := Leftover{
+			"the run " + run.ID() + " belongs to no container",
+			"the next run removes it: aisb-runtime sandbox --temp true",
+		}
 		if err := run.Resume(kinds); err != nil {
 			found.What, found.Fix, _ = strings.Cut(err.Error(), "\nhint: ")
 		}

@@ -39,7 +39,8 @@ func (c *Container) Exec(e Exec) (r Result, err error) {
 		}
 		e.IO.pidfd = clock.Socket
 	}
-	p, err := c.spawn(process, e.IO, e.Cgroups, false)
+	e.IO.cgroups = e.Cgroups
+	p, err := c.spawn(process, e.IO, false)
 	if err != nil {
 		return r, err
 	}
@@ -80,8 +81,10 @@ func (c *Container) harden(e Exec) (*specs.Process, error) {
 	}
 	plan := c.Plan()
 	own, asked := plan.Spec.Process.User, e.Process.User
-	if plan.Door == spec.DoorSandbox && (asked.UID != own.UID || asked.GID != own.GID || len(asked.AdditionalGids) > 0) {
-		return nil, fmt.Errorf("a sandbox has one user, %d:%d\nhint: drop --user and --additional-gids", own.UID, own.GID)
+	isOther := asked.UID != own.UID || asked.GID != own.GID || len(asked.AdditionalGids) > 0
+	if plan.Door == spec.DoorSandbox && isOther {
+		return nil, fmt.Errorf("a sandbox has one user, %d:%d\n"+
+			"hint: drop --user and --additional-gids", own.UID, own.GID)
 	}
 	hardened, err := spec.HardenProcess(e.Process, plan.Policy)
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 //
 // An ordinary user can mount layers only in namespaces of their own. So for them
 // Pull starts the process over, with the policy files that it has read.
-func (r *Request) Pull() (hold *os.File, err error) {
+func (r *Request) Pull(observe image.Observer) (hold *os.File, err error) {
 	if r.Policy.Image == "" {
 		return nil, nil
 	}
@@ -31,19 +31,19 @@ func (r *Request) Pull() (hold *os.File, err error) {
 	if hold, err = image.Hold(); err != nil {
 		return nil, err
 	}
-	if err := r.fetch(); err != nil {
+	if err := r.fetch(observe); err != nil {
 		hold.Close()
 		return nil, err
 	}
 	return hold, nil
 }
 
-func (r *Request) fetch() error {
+func (r *Request) fetch(observe image.Observer) error {
 	img, cached, err := image.Cached(r.Policy.Image)
 	if err == nil && !cached {
 		// Nothing is fetched for a sandbox that would be refused.
 		if _, err = NewPlan(*r); err == nil {
-			img, err = image.Fetch(r.Policy, layout.User(r.Host))
+			img, err = image.Fetch(r.Policy, layout.User(r.Host), observe)
 		}
 	}
 	r.image = &img

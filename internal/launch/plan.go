@@ -118,7 +118,8 @@ func NewPlan(r Request) (*Plan, error) {
 // layOut gives the request of a sandbox its spec.
 func (p *Plan) layOut(r *Request) (sandbox *layout.Sandbox, err error) {
 	asked := layout.Request{
-		Run: p.Run, Policy: r.Policy, Host: r.Host, Named: r.Named, Command: r.Command, PolicyFile: r.sources.policyPath(),
+		Run: p.Run, Policy: r.Policy, Host: r.Host, Named: r.Named,
+		Command: r.Command, PolicyFile: r.sources.policyPath(),
 	}
 	if r.Policy.Image != "" {
 		if asked.Image, err = r.findImage(); err != nil {

@@ -32,6 +32,8 @@ type IO struct {
 	Files []*os.File
 	// pidfd, if set, is an open socket in place of PidfdSocket.
 	pidfd *os.File
+	// cgroups is as in [Exec].
+	cgroups map[string]string
 }
 
 func (io IO) check(p *specs.Process) error {
@@ -53,7 +55,7 @@ func (io IO) writePid(pid int) error {
 }
 
 // spawn has libcontainer start a hardened process: the first, or an exec.
-func (c *Container) spawn(process *specs.Process, io IO, cgroups map[string]string, first bool) (_ *Process, err error) {
+func (c *Container) spawn(process *specs.Process, io IO, first bool) (_ *Process, err error) {
 	p := &Process{}
 	if first {
 		p.container = c
@@ -77,14 +79,14 @@ func (c *Container) spawn(process *specs.Process, io IO, cgroups map[string]stri
 	}
 	extra := io.Files
 	if c.Plan().Door == spec.DoorSandbox {
-		if process, extra, err = c.throughInit(p, process, extra, first, io.Detach); err != nil {
+		if process, extra, err = c.throughInit(p, process, io); err != nil {
 			return nil, err
 		}
 	}
 	if p.inner, err = container.Convert(process); err != nil {
 		return nil, err
 	}
-	p.inner.Init, p.inner.ExtraFiles, p.inner.SubCgroupPaths = first, extra, cgroups
+	p.inner.Init, p.inner.ExtraFiles, p.inner.SubCgroupPaths = first, extra, io.cgroups
 	if err := p.connect(io); err != nil {
 		return nil, err
 	}
@@ -152,24 +154,27 @@ func (c *Container) streams(p *specs.Process, first bool) (*stdio.Streams, error
 }
 
 // throughInit routes a sandbox's process through our own steps inside it.
-func (c *Container) throughInit(p *Process, process *specs.Process, extra []*os.File, first, detach bool) (_ *specs.Process, _ []*os.File, err error) {
-	step := pid1.Launch{Process: process, Files: extra}
+func (c *Container) throughInit(p *Process, process *specs.Process, io IO) (*specs.Process, []*os.File, error) {
+	step := pid1.Launch{Process: process, Files: io.Files}
 	if process.Terminal && p.streams != nil {
 		step.Stderr = p.streams.Stderr
 	}
-	if !first {
+	if p.container == nil {
 		pid, err := c.Pid()
 		if err != nil {
 			return nil, nil, err
 		}
-		process, extra, p.deliver, err = step.Exec(pid)
-		return process, extra, err
+		outer, extra, deliver, err := step.Exec(pid)
+		p.deliver = deliver
+		return outer, extra, err
 	}
-	step.Detach = detach
+	step.Detach = io.Detach
 	if c.records() {
-		if step.Exit, err = os.OpenFile(record.ExitFile(c.Run), os.O_WRONLY|os.O_CREATE, 0o600); err != nil {
+		exit, err := os.OpenFile(record.ExitFile(c.Run), os.O_WRONLY|os.O_CREATE, 0o600)
+		if err != nil {
 			return nil, nil, err
 		}
+		step.Exit = exit
 	}
 	ours, theirs, err := utils.NewSockPair("init")
 	if err != nil {

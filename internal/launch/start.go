@@ -114,7 +114,7 @@ func (s start) create() error {
 	config.Spec = s.outerSpec()
 	awaitEarly := container.WithNamespaces(s.attachEarly)
 	err := s.Create(config, func() (err error) {
-		s.first, err = s.spawn(s.plan.Spec.Process, s.io, nil, true)
+		s.first, err = s.spawn(s.plan.Spec.Process, s.io, true)
 		return err
 	})
 	if err == nil {

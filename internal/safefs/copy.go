@@ -3,7 +3,6 @@ package safefs
 import (
 	"archive/tar"
 	"bufio"
-	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -24,7 +23,10 @@ func Copy(from Source, to *os.Root, name string, owner spec.User) ([]Omission, e
 	go func() {
 		err := p.pack()
 		if err == nil {
-			err = cmp.Or(p.out.Close(), buffered.Flush())
+			err = p.out.Close()
+		}
+		if err == nil {
+			err = buffered.Flush()
 		}
 		w.CloseWithError(err)
 		packed <- err

@@ -108,7 +108,10 @@ func (p *packer) file(dir *os.Root, from, name string) error {
 }
 
 func (p *packer) header(kind byte, name, target string, info fs.FileInfo) error {
-	h := &tar.Header{Typeflag: kind, Name: name, Linkname: target, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(), Format: tar.FormatPAX}
+	h := &tar.Header{
+		Typeflag: kind, Name: name, Linkname: target, Mode: int64(info.Mode().Perm()),
+		ModTime: info.ModTime(), Format: tar.FormatPAX,
+	}
 	if kind == tar.TypeReg {
 		h.Size = info.Size()
 	}
@@ -123,7 +126,8 @@ func staysIn(link, target string) bool {
 	for part := range strings.SplitSeq(target, "/") {
 		switch {
 		case part == "..":
-			if depth--; descended || depth < 0 {
+			depth--
+			if descended || depth < 0 {
 				return false
 			}
 		case part != "." && part != "":

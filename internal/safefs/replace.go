@@ -36,7 +36,8 @@ func Replace(root *os.Root, name string, fill func(*os.File) error) error {
 	}
 	return place(root, name, func(name string) error {
 		// AT_EMPTY_PATH would need a capability.
-		if err := unix.Linkat(unix.AT_FDCWD, procPath(f), int(dir.Fd()), path.Base(name), unix.AT_SYMLINK_FOLLOW); err != nil {
+		err := unix.Linkat(unix.AT_FDCWD, procPath(f), int(dir.Fd()), path.Base(name), unix.AT_SYMLINK_FOLLOW)
+		if err != nil {
 			return &os.PathError{Op: "create", Path: name, Err: err}
 		}
 		return nil

@@ -23,12 +23,14 @@ func TestContainedLinksStayIn(t *testing.T) {
 		}
 		links := []string{"x", "y", "d/x", "d/y", "d/d/x"}
 		for _, link := range links {
-			if target := strings.Join(rapid.SliceOfN(part, 1, 3).Draw(t, link), "/"); staysIn(link, target) && os.Symlink(target, filepath.Join(top, link)) == nil {
+			if target := strings.Join(rapid.SliceOfN(part, 1, 3).Draw(t, link), "/"); staysIn(link, target) &&
+				os.Symlink(target, filepath.Join(top, link)) == nil {
 				admitted++
 			}
 		}
 		for _, link := range links {
-			if target, err := filepath.EvalSymlinks(filepath.Join(top, link)); err == nil && !files.Within(target, files.Real(top)) {
+			if target, err := filepath.EvalSymlinks(filepath.Join(top, link)); err == nil &&
+				!files.Within(target, files.Real(top)) {
 				t.Fatalf("%s leads to %s", link, target)
 			}
 		}

@@ -63,7 +63,8 @@ func descend(e Entry, visit func(Entry) error) error {
 	if len(e.Path) > unix.PathMax {
 		err = unix.ENAMETOOLONG
 	}
-	if e.Err = err; err != nil {
+	e.Err = err
+	if err != nil {
 		return visit(e)
 	}
 	return walk(below, e.Path+"/", entries, visit)
@@ -97,7 +98,8 @@ func Sub(root *os.Root, name string) (*os.Root, error) {
 	}
 	defer top.Close()
 	fd, err := unix.Openat2(int(top.Fd()), name, &unix.OpenHow{
-		Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS,
+		Flags:   unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC,
+		Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS,
 	})
 	if err != nil {
 		return nil, &os.PathError{Op: "open", Path: path.Join(root.Name(), name), Err: err}

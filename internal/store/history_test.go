@@ -7,8 +7,11 @@ import (
 
 func TestChoose(t *testing.T) {
 	runs := []*Run{
-		{Name: "boxer", Dir: "boxer-4"}, {Name: "box", Dir: "box-3"}, {Name: "box", Dir: "box-2"},
-		{Name: "task", Dir: "task-1"}, {Name: "task", Dir: "task-0"},
+		{Name: "boxer", Dir: "boxer-4"},
+		{Name: "box", Dir: "box-3"},
+		{Name: "box", Dir: "box-2"},
+		{Name: "task", Dir: "task-1"},
+		{Name: "task", Dir: "task-0"},
 	}
 	for _, c := range []struct{ asked, id, complaint string }{
 		{asked: "box", id: "box-3"},

@@ -50,7 +50,8 @@ func (r *Run) createJournal(header []byte) (err error) {
 
 // markInUse takes a lock of another kind than [Run.Lock] does, which lasts while this process has the journal open.
 func (r *Run) markInUse() error {
-	return os.NewSyscallError("fcntl", unix.FcntlFlock(r.journal.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK}))
+	err := unix.FcntlFlock(r.journal.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK})
+	return os.NewSyscallError("fcntl", err)
 }
 
 // IsInUse reports whether a process has the run's journal open. Its container may

@@ -35,7 +35,8 @@ func Limit(keep Capabilities) error {
 // Keep leaves every thread keep. It needs /proc to find them.
 func Keep(keep Capabilities) error {
 	header, data := keep.encode()
-	if _, _, errno := psx.Syscall3(unix.SYS_CAPSET, uintptr(unsafe.Pointer(header)), uintptr(unsafe.Pointer(data)), 0); errno != 0 {
+	_, _, errno := psx.Syscall3(unix.SYS_CAPSET, uintptr(unsafe.Pointer(header)), uintptr(unsafe.Pointer(data)), 0)
+	if errno != 0 {
 		return os.NewSyscallError("capset", errno)
 	}
 	return nil

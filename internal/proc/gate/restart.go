@@ -64,7 +64,8 @@ func (n *Network) keepRunning(ctx context.Context, r *store.Run, packed *os.File
 		case <-died:
 		}
 		if c.Restarts == maxRestarts {
-			return fmt.Errorf("its gate died again after %d restarts\nhint: look for what kills it, as in dmesg", maxRestarts)
+			return fmt.Errorf("its gate died again after %d restarts\n"+
+				"hint: look for what kills it, as in dmesg", maxRestarts)
 		}
 		c.Restarts++
 		p, err := c.start(netns, n.memory, nil)

@@ -34,19 +34,23 @@ type counters struct {
 func watchCounters(paths map[string]string, usage bool) counters {
 	c := counters{peak: &counter{}, cpu: &counter{}}
 	if !cgroups.IsCgroup2UnifiedMode() {
-		c.oom, c.forks = openCounter(paths["memory"], "memory.oom_control", "oom_kill "), openCounter(paths["pids"], "pids.events", "max ")
+		c.oom = openCounter(paths["memory"], "memory.oom_control", "oom_kill ")
+		c.forks = openCounter(paths["pids"], "pids.events", "max ")
 		if usage {
-			c.peak, c.cpu, c.cpuUnit = openCounter(paths["memory"], "memory.max_usage_in_bytes", ""), openCounter(paths["cpuacct"], "cpuacct.usage", ""), time.Nanosecond
+			c.peak = openCounter(paths["memory"], "memory.max_usage_in_bytes", "")
+			c.cpu, c.cpuUnit = openCounter(paths["cpuacct"], "cpuacct.usage", ""), time.Nanosecond
 		}
 		return c
 	}
-	c.oom, c.forks = openCounter(paths[""], "memory.events", "oom_kill "), openCounter(paths[""], "pids.events", "max ")
+	c.oom = openCounter(paths[""], "memory.events", "oom_kill ")
+	c.forks = openCounter(paths[""], "pids.events", "max ")
 	// systemd removes a cgroup as soon as it is empty, so a last look can be too late.
 	go c.oom.follow(-1)
 	go c.forks.follow(-1)
 	if usage {
 		const every = 100 // milliseconds; these files signal no change
-		c.peak, c.cpu, c.cpuUnit = openCounter(paths[""], "memory.peak", ""), openCounter(paths[""], "cpu.stat", "usage_usec "), time.Microsecond
+		c.peak = openCounter(paths[""], "memory.peak", "")
+		c.cpu, c.cpuUnit = openCounter(paths[""], "cpu.stat", "usage_usec "), time.Microsecond
 		go c.peak.follow(every)
 		go c.cpu.follow(every)
 	}

@@ -36,7 +36,8 @@ func filled(s string) everywhere {
 
 func TestAnyBytesSurvive(t *testing.T) {
 	pieces := rapid.SampledFrom([]string{
-		"a", "\xe9", "\xff", "\x80", "\xc3", "é", "\ufffd", "\U00010080", "\xed\xb2\x80", `\`, `"`, `udce9`, `ufffd`, "\x00",
+		"a", "\xe9", "\xff", "\x80", "\xc3", "é", "\ufffd", "\U00010080", "\xed\xb2\x80",
+		`\`, `"`, `udce9`, `ufffd`, "\x00",
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		s := strings.Join(rapid.SliceOf(pieces).Draw(t, "pieces"), "")

@@ -29,7 +29,8 @@ func WriteJSON[T any](path string, v T) error {
 
 // Replace writes a file so that no reader sees a part of it, even after a power cut.
 func Replace(path string, data []byte, mode os.FileMode) error {
-	f, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(mode))
+	beside := renameio.WithTempDir(filepath.Dir(path))
+	f, err := renameio.NewPendingFile(path, beside, renameio.WithStaticPermissions(mode))
 	if err != nil {
 		return err
 	}

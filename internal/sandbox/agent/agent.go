@@ -68,8 +68,8 @@ func (d *Defaults) warn(format string, args ...any) {
 // Apply applies the agent's defaults to a request. It writes nothing.
 func Apply(r Request) (Defaults, error) {
 	d := Defaults{Agent: r.Policy.Agent}
-	if d.Agent == "" || r.Spec.Process == nil || r.Spec.Root == nil || r.Spec.Linux == nil { // hardening refuses such a spec
-		return d, nil
+	if d.Agent == "" || r.Spec.Process == nil || r.Spec.Root == nil || r.Spec.Linux == nil {
+		return d, nil // hardening refuses such a spec
 	}
 	endpoints := hosts[d.Agent]
 	switch {
@@ -109,11 +109,14 @@ func (d *Defaults) allow(r Request, endpoint string) error {
 	}
 	p := r.Policy
 	_, byTenant := r.Spec.Annotations[spec.Key{Name: "agent"}.Annotation()]
+	admits := func(ceiling []rule.Rule) bool {
+		return len(ceiling) > 0 && !target.IsLoopback() && rule.CheckTenant(wanted, ceiling, r.Host.Addrs) == nil
+	}
 	switch {
 	case p.Net == spec.NetFull:
 	case p.Net == spec.NetDeny || p.Net == spec.NetNone:
 		d.warn("net is %s, so %s cannot reach %s", p.Net, d.Agent, target)
-	case byTenant && p.Ceiling != nil && (len(p.Ceiling) == 0 || target.IsLoopback() || rule.CheckTenant(wanted, p.Ceiling, r.Host.Addrs) != nil):
+	case byTenant && p.Ceiling != nil && !admits(p.Ceiling):
 		d.warn("%s is beyond the host's ceiling, so %s cannot reach it", target, d.Agent)
 	case !target.IsLoopback():
 		if !slices.Contains(p.Allow, wanted) {

@@ -28,7 +28,8 @@ func Pi(p spec.Policy, process *specs.Process) (seed.Pi, error) {
 		pi.Provider = option(process.Args, "--provider")
 	}
 	if _, err := os.Stat(p.PiDir + "/."); p.PiDir != "" && err != nil {
-		return pi, fmt.Errorf("pi-dir: %w\nhint: name the directory that holds pi's settings.json, such as ~/.pi/agent", err)
+		return pi, fmt.Errorf("pi-dir: %w\n"+
+			"hint: name the directory that holds pi's settings.json, such as ~/.pi/agent", err)
 	}
 	return pi, nil
 }
@@ -89,7 +90,8 @@ func (d *Defaults) bridgePi(r Request) ([]string, error) {
 
 	isPi := Named(process.Args) == "pi"
 	isVerb := isPi && len(process.Args) > 1 && slices.Contains(piVerbs, process.Args[1])
-	if !isVerb && !slices.ContainsFunc(process.Env, func(entry string) bool { return strings.HasPrefix(entry, "PI_OFFLINE=") }) {
+	setsOffline := func(entry string) bool { return strings.HasPrefix(entry, "PI_OFFLINE=") }
+	if !isVerb && !slices.ContainsFunc(process.Env, setsOffline) {
 		bridge.Env = append(bridge.Env, "PI_OFFLINE=1") // each refused download would cost it 15 s
 	}
 	for _, entry := range slices.Compact(slices.Sorted(slices.Values(bridge.Env))) {
@@ -105,7 +107,8 @@ func (d *Defaults) bridgePi(r Request) ([]string, error) {
 	case isPi:
 		d.passLevel(process, pi.Thinking)
 	default:
-		d.warn("the command is not pi itself, so resuming with -c or a project's .pi/settings.json can lower thinking %s\n"+
+		d.warn("the command is not pi itself, "+
+			"so resuming with -c or a project's .pi/settings.json can lower thinking %s\n"+
 			"hint: start pi with --thinking %[1]s", pi.Thinking)
 	}
 	return bridge.Endpoints, nil

@@ -32,10 +32,14 @@ func Make(image string, size spec.Size, lasting bool) error {
 	}
 	fresh := image + ".new"
 	defer os.Remove(fresh)
-	if err := errors.Join(os.WriteFile(fresh, nil, 0o600), os.Truncate(fresh, int64(size))); err != nil {
+	if err := os.WriteFile(fresh, nil, 0o600); err != nil {
 		return err
 	}
-	mkfs := exec.Command(places[i], "-q", "-F", "-m0", "-b4096", "-I256", "-i8192", "-O", features, "-E", "lazy_itable_init,lazy_journal_init,nodiscard", fresh)
+	if err := os.Truncate(fresh, int64(size)); err != nil {
+		return err
+	}
+	mkfs := exec.Command(places[i], "-q", "-F", "-m0", "-b4096", "-I256", "-i8192", "-O",
+		features, "-E", "lazy_itable_init,lazy_journal_init,nodiscard", fresh)
 	mkfs.Env = []string{}
 	if out, err := mkfs.CombinedOutput(); err != nil {
 		return fmt.Errorf("make a file system of %s: %w: %s", size, err, out)
@@ -48,7 +52,8 @@ func Make(image string, size spec.Size, lasting bool) error {
 func Open(image string) (*os.File, error) {
 	top, err := open(image)
 	if err != nil {
-		return nil, fmt.Errorf("mount %s: %w\nhint: the limit on disk needs loop devices and ext4; try modprobe loop", image, err)
+		return nil, fmt.Errorf("mount %s: %w\n"+
+			"hint: the limit on disk needs loop devices and ext4; try modprobe loop", image, err)
 	}
 	return top, nil
 }
@@ -106,7 +111,8 @@ func attached(backing *os.File) *os.File {
 		if err != nil {
 			continue
 		}
-		if info, err := unix.IoctlLoopGetStatus64(int(device.Fd())); err == nil && info.Device == st.Dev && info.Inode == st.Ino {
+		info, err := unix.IoctlLoopGetStatus64(int(device.Fd()))
+		if err == nil && info.Device == st.Dev && info.Inode == st.Ino {
 			return device
 		}
 		device.Close()
@@ -131,11 +137,13 @@ func attach(backing *os.File) (*os.File, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		err = unix.IoctlLoopConfigure(int(device.Fd()), &unix.LoopConfig{Fd: uint32(backing.Fd()), Info: unix.LoopInfo64{Flags: unix.LO_FLAGS_AUTOCLEAR}})
+		config := unix.LoopConfig{Fd: uint32(backing.Fd()), Info: unix.LoopInfo64{Flags: unix.LO_FLAGS_AUTOCLEAR}}
+		err = unix.IoctlLoopConfigure(int(device.Fd()), &config)
 		if err == nil {
 			return device, nil
 		}
-		if device.Close(); !errors.Is(err, unix.EBUSY) { // or else someone was quicker
+		device.Close()
+		if !errors.Is(err, unix.EBUSY) { // or else someone was quicker
 			return nil, os.NewSyscallError("set up "+device.Name(), err)
 		}
 	}

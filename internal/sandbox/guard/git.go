@@ -3,7 +3,6 @@ package guard
 import (
 	"bytes"
 	"cmp"
-	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -198,19 +197,15 @@ func (g *Guard) replace(path string, data []byte) error {
 		if err != nil {
 			return err
 		}
-		fresh := name + ".new-" + rand.Text()
-		f, err := dir.OpenFile(fresh, os.O_WRONLY|os.O_CREATE|os.O_EXCL, info.Mode()&0o644)
-		if err != nil {
-			return err
-		}
-		_, err = f.Write(data)
-		if os.Geteuid() == 0 {
-			err = cmp.Or(err, f.Chown(int(safefs.Stat(info).Uid), int(safefs.Stat(info).Gid)))
-		}
-		if err = cmp.Or(err, f.Close(), dir.Rename(fresh, name)); err != nil {
-			_ = dir.Remove(fresh) // it may have been renamed
-		}
-		return err
+		return safefs.Replace(dir, name, func(f *os.File) error {
+			if _, err := f.Write(data); err != nil {
+				return err
+			}
+			if err := f.Chmod(info.Mode() & 0o644); err != nil || os.Geteuid() != 0 {
+				return err
+			}
+			return f.Chown(int(safefs.Stat(info).Uid), int(safefs.Stat(info).Gid))
+		})
 	})
 }
 

@@ -23,7 +23,7 @@ const sideBySide = 3 // layers
 
 // Fetch returns the policy's image, from the store if it is there. owner gets
 // all its files. The caller must [Hold] the store.
-func Fetch(p spec.Policy, owner spec.User) (Image, error) {
+func Fetch(p spec.Policy, owner spec.User, observe Observer) (Image, error) {
 	img, cached, err := Cached(p.Image)
 	if cached || err != nil {
 		return img, err
@@ -32,13 +32,13 @@ func Fetch(p spec.Policy, owner spec.User) (Image, error) {
 	if err != nil {
 		return img, err
 	}
-	if img, err = s.fetch(p, owner); err != nil {
+	if img, err = s.fetch(p, owner, observe); err != nil {
 		return img, fmt.Errorf("get the image %s: %w", s.name, err)
 	}
 	return img, nil
 }
 
-func (s source) fetch(p spec.Policy, owner spec.User) (Image, error) {
+func (s source) fetch(p spec.Policy, owner spec.User, observe Observer) (Image, error) {
 	from, digest, err := s.open(p)
 	if err != nil {
 		return Image{}, err
@@ -55,17 +55,21 @@ func (s source) fetch(p spec.Policy, owner spec.User) (Image, error) {
 		return Image{}, err
 	}
 	if len(layers) != len(config.RootFS.DiffIDs) || len(layers) == 0 {
-		return Image{}, fmt.Errorf("it has %d layers, and its configuration lists %d", len(layers), len(config.RootFS.DiffIDs))
+		return Image{}, fmt.Errorf("it has %d layers, and its configuration lists %d",
+			len(layers), len(config.RootFS.DiffIDs))
 	}
-	img := Image{Version: version, Ref: s.name, Digest: digest.String(), Env: config.Config.Env, Pulled: time.Now().UTC()}
-	bar := startProgress(s)
-	defer bar.stop()
+	img := Image{
+		Version: version, Ref: s.name, Digest: digest.String(), Env: config.Config.Env, Pulled: time.Now().UTC(),
+	}
+	progress := &Progress{Name: s.name, Remote: s.remote != nil}
+	stop := observe(progress)
+	defer stop()
 	missing := map[v1.Hash]v1.Layer{}
 	var fetching errgroup.Group
 	fetching.SetLimit(sideBySide)
 	for i, id := range config.RootFS.DiffIDs {
 		if !files.Exists(layerPath(id.String())) && !slices.Contains(img.Layers, id.String()) {
-			missing[id] = bar.follow(layers[i])
+			missing[id] = progress.follow(layers[i])
 		}
 		img.Layers = append(img.Layers, id.String())
 	}
@@ -97,7 +101,10 @@ func fetchLayer(layer v1.Layer, id v1.Hash, owner spec.User) (err error) {
 			err = errors.Join(fmt.Errorf("layer %.12s: %w", id.Hex, err), safefs.RemoveAll(partial))
 		}
 	}()
-	if err := errors.Join(safefs.RemoveAll(partial), os.Mkdir(partial, 0o755), os.Chown(partial, int(owner.UID), int(owner.GID))); err != nil {
+	if err := safefs.RemoveAll(partial); err != nil {
+		return err
+	}
+	if err := mkdirFor(partial, owner); err != nil {
 		return err
 	}
 	root, err := os.OpenRoot(partial)
@@ -113,7 +120,8 @@ func fetchLayer(layer v1.Layer, id v1.Hash, owner spec.User) (err error) {
 	sum := sha256.New()
 	summed := io.TeeReader(stream, sum)
 	deletions := whiteouts{layer: root}
-	if err := safefs.As(owner, func() error { return safefs.Unpack(summed, root, deletions.take, deletions.write) }); err != nil {
+	unpack := func() error { return safefs.Unpack(summed, root, deletions.take, deletions.write) }
+	if err := safefs.As(owner, unpack); err != nil {
 		return err
 	}
 	if _, err := io.Copy(io.Discard, summed); err != nil {
@@ -127,6 +135,17 @@ func fetchLayer(layer v1.Layer, id v1.Hash, owner spec.User) (err error) {
 		return os.NewSyscallError("syncfs", err)
 	}
 	return os.Rename(partial, final)
+}
+
+// mkdirFor makes a directory of a user's that all may enter, whatever the umask.
+func mkdirFor(dir string, owner spec.User) error {
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return err
+	}
+	if err := os.Chmod(dir, 0o755); err != nil {
+		return err
+	}
+	return os.Chown(dir, int(owner.UID), int(owner.GID))
 }
 
 // size adds up the files that can be seen in a directory.

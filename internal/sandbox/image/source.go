@@ -61,9 +61,12 @@ func splitPath(ref string) (path, tag string) {
 }
 
 func parse(ref string) (s source, err error) {
-	if s.path, s.tag = splitPath(ref); s.path == "" {
+	s.path, s.tag = splitPath(ref)
+	if s.path == "" {
 		if s.remote, err = name.ParseReference(ref); err != nil {
-			return s, fmt.Errorf("%q is not the name of an image\nhint: write [REGISTRY/]NAME[:TAG] or NAME@sha256:DIGEST in lower case, or a path that starts with ./ or /", ref)
+			return s, fmt.Errorf("%q is not the name of an image\n"+
+				"hint: write [REGISTRY/]NAME[:TAG] or NAME@sha256:DIGEST in lower case, or a path that starts with "+
+				"./ or /", ref)
 		}
 		s.name, s.key = s.remote.Name(), s.remote.Name()
 		return s, nil
@@ -102,7 +105,8 @@ func (s source) openRemote(p spec.Policy) (v1.Image, v1.Hash, error) {
 	if err != nil {
 		return nil, v1.Hash{}, err
 	}
-	found, err := remote.Get(s.remote, remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithTransport(t), remote.WithPlatform(platform))
+	found, err := remote.Get(s.remote, remote.WithAuthFromKeychain(authn.DefaultKeychain),
+		remote.WithTransport(t), remote.WithPlatform(platform))
 	if err != nil {
 		hint := "it is not in the cache, so its registry must be reachable; --ca adds a company's root"
 		if answer, ok := errors.AsType[*transport.Error](err); ok {
@@ -160,10 +164,13 @@ func choose(index v1.ImageIndex, tag string) (v1.Descriptor, error) {
 	suited := slices.DeleteFunc(slices.Clone(manifest.Manifests), func(d v1.Descriptor) bool {
 		own := d.Annotations["org.opencontainers.image.ref.name"]
 		tags = append(tags, own)
-		return d.Platform != nil && !d.Platform.Satisfies(platform) || tag != "" && own != tag && !strings.HasSuffix(own, ":"+tag)
+		return d.Platform != nil && !d.Platform.Satisfies(platform) ||
+			tag != "" && own != tag && !strings.HasSuffix(own, ":"+tag)
 	})
-	if len(suited) == 0 || slices.ContainsFunc(suited, func(d v1.Descriptor) bool { return d.Digest != suited[0].Digest && d.Platform == nil }) {
-		return v1.Descriptor{}, fmt.Errorf("it has %d such images for %s\nhint: name one as DIR:TAG; its tags are %q", len(suited), platform, tags)
+	isRival := func(d v1.Descriptor) bool { return d.Digest != suited[0].Digest && d.Platform == nil }
+	if len(suited) == 0 || slices.ContainsFunc(suited, isRival) {
+		return v1.Descriptor{}, fmt.Errorf("it has %d such images for %s\n"+
+			"hint: name one as DIR:TAG; its tags are %q", len(suited), platform, tags)
 	}
 	return suited[0], nil
 }
@@ -179,7 +186,9 @@ func (s source) openArchive() (v1.Image, error) {
 	}
 	img, err := tarball.Image(func() (io.ReadCloser, error) { return openMaybeGzip(s.path) }, tag)
 	if err != nil {
-		return nil, fmt.Errorf("%w\nhint: it must be an archive of docker save; name one of several images as FILE:NAME:TAG, and unpack an OCI archive first", err)
+		return nil, fmt.Errorf("%w\n"+
+			"hint: it must be an archive of docker save; name one of several images as FILE:NAME:TAG, and unpack an "+
+			"OCI archive first", err)
 	}
 	return img, nil
 }

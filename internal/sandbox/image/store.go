@@ -139,7 +139,10 @@ func Prune(match func(Image) bool) (removed, inUse []Image, err error) {
 			needed[layerPath(layer)] = true
 		}
 	}
-	if err := errors.Join(safefs.RemoveAll(storePath("partial")), os.Mkdir(storePath("partial"), 0o700)); err != nil {
+	if err := safefs.RemoveAll(storePath("partial")); err != nil {
+		return removed, inUse, err
+	}
+	if err := os.Mkdir(storePath("partial"), 0o700); err != nil {
 		return removed, inUse, err
 	}
 	layers, err := os.ReadDir(storePath("layers"))

@@ -35,7 +35,8 @@ func (w *whiteouts) take(name string) bool {
 func (w *whiteouts) write() error {
 	for _, name := range w.names {
 		if err := w.writeOne(path.Dir(name), path.Base(name)); err != nil {
-			return fmt.Errorf("%s: %w\nhint: XDG_DATA_HOME must be on a local file system such as ext4, XFS or Btrfs", name, err)
+			return fmt.Errorf("%s: %w\n"+
+				"hint: XDG_DATA_HOME must be on a local file system such as ext4, XFS or Btrfs", name, err)
 		}
 	}
 	return nil

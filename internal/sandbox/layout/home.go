@@ -26,7 +26,8 @@ func (s *Sandbox) showAgents() error {
 			return s.bind(dir, spec.SandboxAgents, false)
 		}
 		if s.Policy.AgentsDir != "" || !errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("cannot show %s as ~/.agents: %w\nhint: name a directory with --agents-dir, or go without: --no-agents", dir, errors.Unwrap(err))
+			return fmt.Errorf("cannot show %s as ~/.agents: %w\n"+
+				"hint: name a directory with --agents-dir, or go without: --no-agents", dir, errors.Unwrap(err))
 		}
 	}
 	// Removing a mount point unmounts it in every other sandbox of the same

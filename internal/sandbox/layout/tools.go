@@ -42,7 +42,10 @@ var managers = []manager{
 	{dir: ".local/share/fnm", variable: "FNM_DIR"},
 	{dir: ".local/share/uv/python", variable: "UV_PYTHON_INSTALL_DIR", linked: true},
 	{dir: ".sdkman", variable: "SDKMAN_DIR", only: "candidates"},
-	{dir: ".cargo", variable: "CARGO_HOME", only: "bin", with: &manager{dir: ".rustup", variable: "RUSTUP_HOME", inHome: true}},
+	{
+		dir: ".cargo", variable: "CARGO_HOME",
+		only: "bin", with: &manager{dir: ".rustup", variable: "RUSTUP_HOME", inHome: true},
+	},
 	{dir: "go", only: "bin"},
 	{dir: ".bun", variable: "BUN_INSTALL", only: "bin"},
 	{dir: ".deno", variable: "DENO_INSTALL", only: "bin"},
@@ -55,7 +58,8 @@ var managers = []manager{
 
 // credentialFiles are hidden wherever a toolchain has them, relative to its top.
 var credentialFiles = []string{
-	"credentials", "credentials.toml", ".credentials.json", "auth.json", ".netrc", ".npmrc", ".pypirc", ".condarc", "pip.conf",
+	"credentials", "credentials.toml", ".credentials.json", "auth.json",
+	".netrc", ".npmrc", ".pypirc", ".condarc", "pip.conf",
 	"etc/npmrc", "versions/node/*/etc/npmrc", "versions/*/etc/npmrc", "versions/*/pip.conf",
 	"installs/node*/*/etc/npmrc", "node-versions/*/installation/etc/npmrc", "tools/image/node/*/etc/npmrc",
 	"maven/*/conf/settings.xml",
@@ -77,7 +81,9 @@ func (m manager) path(home string) string {
 }
 
 func hostPath() []string {
-	dirs := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return !filepath.IsAbs(dir) })
+	dirs := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool {
+		return !filepath.IsAbs(dir)
+	})
 	for i, dir := range dirs {
 		dirs[i] = filepath.Clean(dir)
 	}
@@ -153,7 +159,9 @@ func (s *Sandbox) showTool(dir string) error {
 func (s *Sandbox) shows(path string) bool {
 	within := func(dir string) bool { return files.Within(path, dir) }
 	return isSystem(path) && s.Policy.Image == "" || within(s.Layout.Dir) || slices.ContainsFunc(s.tools, within) ||
-		slices.ContainsFunc(s.Policy.Mounts, func(m spec.Mount) bool { return m.Source == m.Destination && within(m.Source) })
+		slices.ContainsFunc(s.Policy.Mounts, func(m spec.Mount) bool {
+			return m.Source == m.Destination && within(m.Source)
+		})
 }
 
 // showCommand shows the installation of a command that lies outside all that.
@@ -202,7 +210,8 @@ func installationOf(program string) string {
 		name, _, _ := strings.Cut(rest, "/")
 		return "/opt/" + name
 	}
-	if prefix := filepath.Dir(filepath.Dir(program)); files.Exists(prefix+"/pyvenv.cfg") || files.Exists(prefix+"/conda-meta") {
+	prefix := filepath.Dir(filepath.Dir(program))
+	if files.Exists(prefix+"/pyvenv.cfg") || files.Exists(prefix+"/conda-meta") {
 		return prefix
 	}
 	return program
@@ -230,7 +239,8 @@ func (s *Sandbox) searchPath() string {
 		}
 	}
 	for _, tool := range s.Policy.Tools {
-		if s.Policy.Image != "" || !slices.ContainsFunc(hostPath(), func(dir string) bool { return files.Within(dir, tool) }) {
+		onPath := slices.ContainsFunc(hostPath(), func(dir string) bool { return files.Within(dir, tool) })
+		if s.Policy.Image != "" || !onPath {
 			dirs = append(dirs, cmp.Or(existing(tool+"/bin"), tool))
 		}
 	}

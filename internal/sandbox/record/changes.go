@@ -59,7 +59,8 @@ func (d Draft) addChanges(m *Manifest, workspace *os.Root, skip []string) error 
 		return err
 	}
 	if workspace == nil {
-		m.Incomplete = append(m.Incomplete, "the changes are unknown: the processes that held the workspace were killed")
+		m.Incomplete = append(m.Incomplete,
+			"the changes are unknown: the processes that held the workspace were killed")
 		return nil
 	}
 	if err := os.Mkdir(d.content(changesName), 0o700); err != nil {
@@ -100,11 +101,13 @@ func (d Draft) addChanges(m *Manifest, workspace *os.Root, skip []string) error 
 func compare(before, after stamps, unread []string) (changes []Change) {
 	all := maps.Clone(after)
 	maps.Copy(all, before)
-	for _, key := range slices.SortedFunc(maps.Keys(all), func(a, b files.Name) int { return strings.Compare(a.Path, b.Path) }) {
+	byPath := func(a, b files.Name) int { return strings.Compare(a.Path, b.Path) }
+	for _, key := range slices.SortedFunc(maps.Keys(all), byPath) {
 		name := key.Path
 		old, was := before[key]
 		now, is := after[key]
-		switch c := (Change{Path: name, Change: "modified", Type: typeOf(now.Mode), Mode: fmt.Sprintf("%04o", now.Mode.Perm())}); {
+		c := Change{Path: name, Change: "modified", Type: typeOf(now.Mode), Mode: fmt.Sprintf("%04o", now.Mode.Perm())}
+		switch {
 		case !is && (slices.Contains(unread, ".") || spec.Masked(unread, name)):
 		case !is:
 			changes = append(changes, Change{Path: name, Change: "deleted", Type: typeOf(old.Mode)})

@@ -42,7 +42,8 @@ func (d Draft) beforePath() string         { return filepath.Join(d.Dir, "before
 // Check refuses a place where a record could not be published.
 func Check(destination string) error {
 	if entries, err := os.ReadDir(destination); len(entries) > 0 || errors.Is(err, unix.ENOTDIR) {
-		return fmt.Errorf("record: %s is in use\nhint: name a directory that is new or empty; a record is never overwritten", destination)
+		return fmt.Errorf("record: %s is in use\n"+
+			"hint: name a directory that is new or empty; a record is never overwritten", destination)
 	}
 	parent := filepath.Dir(files.Real(destination))
 	for !files.Exists(parent) && parent != "/" {
@@ -96,7 +97,8 @@ type stream struct {
 func (s *stream) Write(p []byte) (int, error) {
 	if s.file != nil {
 		n, _ := s.file.Write(p[:min(len(p), s.left)]) // a short count tells
-		if s.left -= n; n < len(p) {
+		s.left -= n
+		if n < len(p) {
 			s.cut()
 		}
 	}
@@ -141,7 +143,8 @@ func (d Draft) complete(s Start, end Ending, gateLog string, workspace *os.Root)
 	m.Ending, m.Signer, m.Changes, m.Incomplete = end, authorized(key.PublicKey()), []Change{}, []string{}
 	for _, name := range streamNames {
 		if files.Exists(filepath.Join(d.Dir, name+lostSuffix)) {
-			m.Incomplete = append(m.Incomplete, fmt.Sprintf("%s is cut short: it passed %s, or the disk was full", name, maxStream))
+			m.Incomplete = append(m.Incomplete,
+				fmt.Sprintf("%s is cut short: it passed %s, or the disk was full", name, maxStream))
 		}
 	}
 	log, err := os.ReadFile(gateLog)

@@ -32,7 +32,8 @@ func publish(from, destination string) (notices []string, err error) {
 		defer root.Close()
 		aside, err := safefs.SetAside(root, name)
 		if err == nil {
-			notices = append(notices, fmt.Sprintf("%s was in the way of the record, and is now %s", filepath.Join(dir.Name(), name), aside))
+			notices = append(notices, fmt.Sprintf("%s was in the way of the record, and is now %s",
+				filepath.Join(dir.Name(), name), aside))
 		}
 		return err
 	}

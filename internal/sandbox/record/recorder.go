@@ -105,7 +105,8 @@ func (rec *Recorder) Release(r *store.Run, o store.Outcome) error {
 	}
 	var root *os.Root
 	if rec.workspace != nil {
-		if root, _ = safefs.RootOf(rec.workspace); root != nil { // without it, the record says so
+		root, _ = safefs.RootOf(rec.workspace) // without it, the record says so
+		if root != nil {
 			defer root.Close()
 		}
 	}

@@ -19,12 +19,14 @@ func TestEnding(t *testing.T) {
 		"exit 137": {exit: &pid1.Exit{Status: 137}, want: Ending{ExitStatus: 137, Cause: Exited, UsageFrom: "rusage"}},
 		"signal":   {exit: signalled(143), want: Ending{ExitStatus: 143, Cause: Signalled, UsageFrom: "rusage"}},
 		"timeout": {
-			store.Outcome{TimedOut: true, OutOfMemory: 1}, signalled(137),
+			store.Outcome{TimedOut: true, OutOfMemory: 1},
+			signalled(137),
 			Ending{ExitStatus: 124, Cause: TimedOut, UsageFrom: "rusage"},
 		},
 		"out of memory": {store.Outcome{OutOfMemory: 1}, nil, Ending{ExitStatus: 137, Cause: OutOfMemory}},
 		"a child was out of memory": {
-			store.Outcome{OutOfMemory: 1, PeakMemory: 9, CPU: time.Second}, &pid1.Exit{MaxRSS: 5, CPU: 2 * time.Second},
+			store.Outcome{OutOfMemory: 1, PeakMemory: 9, CPU: time.Second},
+			&pid1.Exit{MaxRSS: 5, CPU: 2 * time.Second},
 			Ending{Cause: Exited, PeakMemory: 9, CPUSeconds: 2, UsageFrom: "cgroup"},
 		},
 	} {

@@ -56,7 +56,8 @@ func loadKey(path string) (ssh.Signer, error) {
 		key, err = ssh.ParsePrivateKey(data)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the signing key %s: %w\nhint: it must be an OpenSSH key with no passphrase; move it away to get a new one", path, err)
+		return nil, fmt.Errorf("the signing key %s: %w\n"+
+			"hint: it must be an OpenSSH key with no passphrase; move it away to get a new one", path, err)
 	}
 	return key, nil
 }

@@ -61,7 +61,9 @@ func Trusted(paths []string) (keys []ssh.PublicKey, err error) {
 			}
 		}
 		if len(keys) == before {
-			return nil, fmt.Errorf("%s has no public key for records\nhint: give what aisb-runtime record key prints; lines with an option other than namespaces are passed over", path)
+			return nil, fmt.Errorf("%s has no public key for records\n"+
+				"hint: give what aisb-runtime record key prints; lines with an option other than namespaces are "+
+				"passed over", path)
 		}
 	}
 	return keys, nil
@@ -112,7 +114,8 @@ func Verify(dir string, trusted []ssh.PublicKey) (Verdict, error) {
 	var m struct{ Version int }
 	text, err := safefs.ReadFile(root, manifestName, maxSums)
 	if err = errors.Join(err, json.Unmarshal(text, &m)); err == nil && m.Version > Version {
-		err = fmt.Errorf("the record has version %d, and this release reads %d\nhint: use a newer release", m.Version, Version)
+		err = fmt.Errorf("the record has version %d, and this release reads %d\n"+
+			"hint: use a newer release", m.Version, Version)
 	}
 	v.OK = err == nil
 	return v, err
@@ -131,7 +134,10 @@ func (v *Verdict) read(root *os.Root, name string, limit int64) ([]byte, error) 
 
 func (v *Verdict) checkSignature(list, armored []byte, trusted []ssh.PublicKey) {
 	signature, err := sshsig.Unarmor(armored)
-	if err != nil || sshsig.Verify(bytes.NewReader(list), signature, signature.PublicKey, signature.HashAlgorithm, Namespace) != nil {
+	if err == nil {
+		err = sshsig.Verify(bytes.NewReader(list), signature, signature.PublicKey, signature.HashAlgorithm, Namespace)
+	}
+	if err != nil {
 		v.add(sumsName, "bad-signature")
 		return
 	}

@@ -43,7 +43,8 @@ func (r *Review) Apply(chosen []Change) (remaining []Change, err error) {
 	slices.Reverse(late)
 	for _, c := range slices.Concat(early, writes, late) {
 		if err := safefs.In(c.host.root, c.host.path, c.apply); err != nil {
-			return nil, fmt.Errorf("apply %s: %w\nhint: nothing is lost; mend that, and run review apply again", c.Path, err)
+			return nil, fmt.Errorf("apply %s: %w\n"+
+				"hint: nothing is lost; mend that, and run review apply again", c.Path, err)
 		}
 	}
 	for _, top := range r.Trees {

@@ -45,7 +45,7 @@ func (r *Review) Changes() ([]Change, error) {
 func (r *Review) compare() (changes []Change, idle []*item, err error) {
 	items, err := r.scan()
 	if err == nil {
-		err = r.settle(items)
+		err = r.updateBase(items)
 	}
 	if err != nil {
 		return nil, nil, err
@@ -77,27 +77,30 @@ func (r *Review) compare() (changes []Change, idle []*item, err error) {
 	return changes, idle, nil
 }
 
-// settle adds to the base the paths that are new to the layer. The host's file is
+// updateBase adds to the base the paths that are new to the layer. The host's file is
 // the one that the sandbox saw if it has not changed since the run began. So a
 // start need not read the project.
-func (r *Review) settle(items []*item) (err error) {
-	settled := make(base, len(items))
+func (r *Review) updateBase(items []*item) (err error) {
+	updated := make(base, len(items))
 	for _, it := range items {
 		was, known := r.base[files.Name{Path: it.abs}]
 		switch {
 		case known:
-		case it.host.Kind == "" || it.host.Kind == Directory && it.layer.Kind == Directory || !it.moved && safefs.Changed(it.host.info) < r.Since:
+		case it.host.Kind == "" || it.host.Kind == Directory && it.layer.Kind == Directory ||
+			!it.moved && safefs.Changed(it.host.info) < r.Since:
 			was, err = it.host.whole()
 		case it.host.isIndex && r.Staged != "" && r.Since != 0 && it.abs == r.indexPath():
 			was = state{Kind: File, Sum: r.Staged}
 		default:
 			was.Kind = unknown
 		}
-		if settled[files.Name{Path: it.abs}] = was; err != nil {
+		updated[files.Name{Path: it.abs}] = was
+		if err != nil {
 			return err
 		}
 	}
-	if r.base = settled; r.lock == nil || len(items) == 0 && r.Since == 0 {
+	r.base = updated
+	if r.lock == nil || len(items) == 0 && r.Since == 0 {
 		return nil
 	}
 	if err := files.WriteJSON(r.path("base.json"), r.base); err != nil || r.Since == 0 {
@@ -134,7 +137,8 @@ func (r *Review) gitDirs(items []*item) map[string]bool {
 	}
 	has := func(name string) bool { return inLayer[name] || files.Exists(name) }
 	consider := func(dir string) {
-		dirs[dir] = strings.EqualFold(path.Base(dir), ".git") || has(dir+"/HEAD") && (has(dir+"/objects") || has(dir+"/"+gitdir.CommonDir))
+		dirs[dir] = strings.EqualFold(path.Base(dir), ".git") ||
+			has(dir+"/HEAD") && (has(dir+"/objects") || has(dir+"/"+gitdir.CommonDir))
 	}
 	for _, top := range r.Trees {
 		consider(top)
@@ -165,7 +169,8 @@ func (r *Review) heldBy(c Change, gitDirs map[string]bool) string {
 		if isGitDir && gitdir.IsBulk(name) && !strings.Contains(at, "/modules") {
 			inGit = false // a branch may be called config
 		}
-		if at = path.Join(at, name); (isGitDir || inGit) && slices.Contains(decisive, strings.ToLower(name)) {
+		at = path.Join(at, name)
+		if (isGitDir || inGit) && slices.Contains(decisive, strings.ToLower(name)) {
 			return at
 		}
 	}
@@ -190,7 +195,8 @@ func Count(n int) string {
 func Select(changes []Change, paths []string) (chosen, held []Change, err error) {
 	for _, p := range paths {
 		if !slices.ContainsFunc(changes, func(c Change) bool { return files.Within(c.abs, p) }) {
-			return nil, nil, errors.New("the review has no change at " + p + "\nhint: aisb-runtime review diff --stat lists them")
+			return nil, nil, errors.New("the review has no change at " + p + "\n" +
+				"hint: aisb-runtime review diff --stat lists them")
 		}
 	}
 	// A ref or an index without its objects would break the repository.
@@ -199,6 +205,7 @@ func Select(changes []Change, paths []string) (chosen, held []Change, err error)
 	})
 	for _, c := range changes {
 		within := func(p string) bool { return files.Within(c.abs, p) }
+		names := func(p string) bool { return within(p) && files.Within(p, c.heldBy) }
 		// A file needs the directories above it.
 		above := func(p string) bool {
 			return c.layer.Kind == Directory && c.host.Kind != Directory && files.Within(p, c.abs)
@@ -207,7 +214,7 @@ func Select(changes []Change, paths []string) (chosen, held []Change, err error)
 		case needObjects && c.isNewObject():
 			chosen = append(chosen, c)
 		case len(paths) > 0 && !slices.ContainsFunc(paths, within) && !slices.ContainsFunc(paths, above):
-		case c.Held && !slices.ContainsFunc(paths, func(p string) bool { return within(p) && files.Within(p, c.heldBy) }):
+		case c.Held && !slices.ContainsFunc(paths, names):
 			held = append(held, c)
 		default:
 			chosen = append(chosen, c)

@@ -119,7 +119,8 @@ func writePatch(w io.Writer, old, now side) error {
 		out = fmt.Appendf(out, "old mode %s\nnew mode %s\n", old.mode(exact), now.mode(exact))
 	}
 	if old.name != now.name {
-		_, err := fmt.Fprintf(w, "%ssimilarity index 100%%\nrename from %s\nrename to %s\n", out, quote(old.name), quote(now.name))
+		_, err := fmt.Fprintf(w, "%ssimilarity index 100%%\nrename from %s\nrename to %s\n",
+			out, quote(old.name), quote(now.name))
 		return err
 	}
 	before, wasBinary, err1 := old.text()

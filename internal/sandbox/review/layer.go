@@ -30,7 +30,7 @@ func (r *Review) prune() ([]Change, error) {
 		if same, _ := it.host.equals(it.layer); same { // compare has read both
 			r.base[files.Name{Path: it.abs}] = it.host.state
 		}
-		if it.layer.info != nil && !it.opaque && it.unbury() == nil {
+		if it.layer.info != nil && !it.opaque && it.exposeHost() == nil {
 			_ = it.layer.root.Remove(it.layer.path) // a directory may still hold a change
 		}
 	}
@@ -53,17 +53,21 @@ func (r *Review) Discard(paths []string) ([]Change, error) {
 		if !slices.Contains(paths, it.abs) {
 			continue
 		}
-		if err := cmp.Or(it.unbury(), it.layer.root.RemoveAll(it.layer.path)); err != nil {
+		err := it.exposeHost()
+		if err == nil {
+			err = it.layer.root.RemoveAll(it.layer.path)
+		}
+		if err != nil {
 			return nil, fmt.Errorf("discard %s: %w", it.layer.path, err)
 		}
 	}
 	return r.prune()
 }
 
-// unbury lets the host's file show once the layer has none at the item's path.
+// exposeHost lets the host's file show once the layer has none at the item's path.
 // Each directory above that hides all of the host's comes to hide it name by name.
-func (it *item) unbury() error {
-	if !it.buried || it.host.Kind == "" {
+func (it *item) exposeHost() error {
+	if !it.belowOpaque || it.host.Kind == "" {
 		return nil
 	}
 	dir := "."
@@ -123,8 +127,19 @@ func undelete(theirs, upper *os.Root, dir string) error {
 	if err := cmp.Or(err1, err2); err != nil {
 		return err
 	}
-	return cmp.Or(upper.Remove(dir), upper.Mkdir(dir, 0o700), safefs.MakeOpaque(upper, dir),
-		upper.Lchown(dir, int(safefs.Stat(top).Uid), int(safefs.Stat(top).Gid)), upper.Chmod(dir, original.Mode().Perm()))
+	if err := upper.Remove(dir); err != nil {
+		return err
+	}
+	if err := upper.Mkdir(dir, 0o700); err != nil {
+		return err
+	}
+	if err := safefs.MakeOpaque(upper, dir); err != nil {
+		return err
+	}
+	if err := upper.Lchown(dir, int(safefs.Stat(top).Uid), int(safefs.Stat(top).Gid)); err != nil {
+		return err
+	}
+	return upper.Chmod(dir, original.Mode().Perm())
 }
 
 func isOpaque(dir *os.File) bool {

@@ -117,7 +117,8 @@ func (r *Review) load() error {
 		return err
 	}
 	if stored.Version != version || len(stored.Runs) == 0 || len(stored.Trees) == 0 {
-		return fmt.Errorf("the review in %s has version %d, and this release reads %d\nhint: use the release that made it", r.dir, stored.Version, version)
+		return fmt.Errorf("the review in %s has version %d, and this release reads %d\n"+
+			"hint: use the release that made it", r.dir, stored.Version, version)
 	}
 	stored.dir, stored.lock = r.dir, r.lock
 	*r = stored

@@ -49,7 +49,8 @@ func (r *Review) Enter(run Run) (earlier int, err error) {
 	}
 	if err := r.Open(); err == nil {
 		changes, err := r.Changes()
-		if earlier = len(changes); err != nil && !errors.Is(err, fs.ErrPermission) {
+		earlier = len(changes)
+		if err != nil && !errors.Is(err, fs.ErrPermission) {
 			return 0, err
 		} else if err != nil {
 			earlier++ // what the user may not read is a change too
@@ -62,9 +63,12 @@ func (r *Review) Enter(run Run) (earlier int, err error) {
 	case earlier == 0:
 		err = r.renew(run)
 	case r.Disk != run.Disk:
-		err = fmt.Errorf("the pending review %s was begun with another limit on disk (%s)\nhint: give the same, or finish it first with review apply or review discard", r.ID(), cmp.Or(nonZero(r.Disk), "none"))
+		err = fmt.Errorf("the pending review %s was begun with another limit on disk (%s)\n"+
+			"hint: give the same, or finish it first with review apply or review discard",
+			r.ID(), cmp.Or(nonZero(r.Disk), "none"))
 	case !slices.Equal(r.Trees, run.Trees):
-		err = fmt.Errorf("the project's git directory has moved since the review %s began\nhint: finish it first with review apply or review discard", r.ID())
+		err = fmt.Errorf("the project's git directory has moved since the review %s began\n"+
+			"hint: finish it first with review apply or review discard", r.ID())
 	}
 	if err != nil {
 		return 0, err
@@ -78,7 +82,10 @@ func (r *Review) Enter(run Run) (earlier int, err error) {
 	if err := r.prepare(run.User); err != nil {
 		return 0, err
 	}
-	if err := errors.Join(r.save(), r.Open()); err != nil {
+	if err := r.save(); err != nil {
+		return 0, err
+	}
+	if err := r.Open(); err != nil {
 		return 0, err
 	}
 	r.staged = r.readIndex()
@@ -87,7 +94,8 @@ func (r *Review) Enter(run Run) (earlier int, err error) {
 
 // Begin is for when the sandbox's command is about to start.
 func (r *Review) Begin() error {
-	if r.Staged = <-r.staged; r.Staged == "" {
+	r.Staged = <-r.staged
+	if r.Staged == "" {
 		return nil
 	}
 	return r.save()
@@ -127,11 +135,18 @@ func (r *Review) prepare(user spec.User) error {
 		}
 		// A volatile overlay leaves a mark in work that stops the next mount.
 		layer := r.Layer(n)
-		err = safefs.RemoveAll(layer + "/work")
-		for _, dir := range []string{layer, layer + "/upper", layer + "/work"} {
-			err = errors.Join(err, os.MkdirAll(dir, 0o700), os.Chown(dir, int(user.UID), int(user.GID)))
+		if err := safefs.RemoveAll(layer + "/work"); err != nil {
+			return err
 		}
-		if err = errors.Join(err, os.Chmod(layer+"/upper", info.Mode().Perm())); err != nil {
+		for _, dir := range []string{layer, layer + "/upper", layer + "/work"} {
+			if err := os.MkdirAll(dir, 0o700); err != nil {
+				return err
+			}
+			if err := os.Chown(dir, int(user.UID), int(user.GID)); err != nil {
+				return err
+			}
+		}
+		if err := os.Chmod(layer+"/upper", info.Mode().Perm()); err != nil {
 			return err
 		}
 	}

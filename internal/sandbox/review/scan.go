@@ -18,8 +18,8 @@ type item struct {
 	abs         string
 	host, layer *file
 	inGit       bool
-	// opaque says that the layer's directory hides the host's, and buried that one above does.
-	opaque, buried bool
+	// opaque says that the layer's directory hides the host's, and belowOpaque that one above does.
+	opaque, belowOpaque bool
 	// moved says that the host renamed a directory above since the run began.
 	moved bool
 }
@@ -72,8 +72,9 @@ func (s *scanner) visit(e safefs.Entry) error {
 		return err
 	}
 	defer dir.Close()
-	it.opaque = it.buried || isOpaque(dir)
-	if s.opaque[e.Path] = it.opaque; !it.opaque || it.host.Kind != Directory {
+	it.opaque = it.belowOpaque || isOpaque(dir)
+	s.opaque[e.Path] = it.opaque
+	if !it.opaque || it.host.Kind != Directory {
 		return nil
 	}
 	own, err := dir.Readdirnames(-1)
@@ -95,11 +96,12 @@ func (s *scanner) add(name string, info fs.FileInfo) (*item, error) {
 		return nil, err
 	}
 	parent := path.Dir(name)
-	it := &item{abs: path.Join(s.top, name), buried: s.opaque[parent], moved: s.moved[parent]}
+	it := &item{abs: path.Join(s.top, name), belowOpaque: s.opaque[parent], moved: s.moved[parent]}
 	it.inGit = s.isGitDir || strings.Contains("/"+strings.ToLower(name)+"/", "/.git/")
 	it.host, it.layer = newFile(s.host, name, theirs, it.inGit), newFile(s.upper, name, info, it.inGit)
 	// A change to its entries sets both times of a directory, and a rename only one.
-	if it.host.Kind == Directory && (it.moved || safefs.Changed(theirs) >= s.since && safefs.Changed(theirs) != theirs.ModTime().UnixNano()) {
+	if it.host.Kind == Directory && (it.moved ||
+		safefs.Changed(theirs) >= s.since && safefs.Changed(theirs) != theirs.ModTime().UnixNano()) {
 		s.moved[name] = true
 	}
 	s.items = append(s.items, it)
