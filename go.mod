@@ -40,6 +40,8 @@ require (
 	pgregory.net/rapid v1.3.0
 )
 
+require github.com/hanwen/go-fuse/v2 v2.12.1
+
 require (
 	cyphar.com/go-pathrs v0.2.7 // indirect
 	github.com/BobuSumisu/aho-corasick v1.0.3 // indirect

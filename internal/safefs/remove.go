@@ -2,10 +2,13 @@ package safefs
 
 import (
 	"crypto/rand"
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // RemoveAll is [os.RemoveAll] for a tree that may have read-only directories,
@@ -52,4 +55,21 @@ func loosen(root *os.Root) {
 func SetAside(dir *os.Root, name string) (string, error) {
 	aside := name + ".aside-" + strings.ToLower(rand.Text()[:6])
 	return aside, dir.Rename(name, aside)
+}
+
+// OpenUp gives the owner back access to a directory that was closed after a time,
+// as [Changed] has it. It reports whether there was any to give.
+func OpenUp(dir string, after int64) bool {
+	fd, err := unix.Openat2(unix.AT_FDCWD, dir, &unix.OpenHow{
+		Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS,
+	})
+	if err != nil {
+		return false
+	}
+	defer unix.Close(fd)
+	var st unix.Stat_t
+	if unix.Fstat(fd, &st) != nil || st.Ctim.Nano() < after || st.Mode&0o700 == 0o700 {
+		return false
+	}
+	return unix.Chmod(fmt.Sprint("/proc/self/fd/", fd), st.Mode&0o7777|0o700) == nil
 }

@@ -1,0 +1,204 @@
+package audit
+
+import (
+	"bytes"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitconfig"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
+)
+
+// finding is a file that is not known to be safe.
+type finding struct {
+	path, why string
+	// safe, if not nil, takes its place.
+	safe []byte
+}
+
+// findings examines one git directory. The search finds those within it by themselves.
+func (a *Auditor) findings(dir string) []finding {
+	a.openUp(dir)
+	found := slices.Concat(
+		a.config(dir, gitdir.Config), a.config(dir, gitdir.WorktreeConfig), a.commonDir(dir), a.hooks(dir+"/"+gitdir.Hooks))
+	if _, err := os.Readlink(dir + "/" + gitdir.Hooks); err == nil {
+		found = append(found, finding{path: dir + "/" + gitdir.Hooks, why: "would lead git to other hooks"})
+	}
+	l, err := repo.OpenLayer(dir)
+	if a.depth == quick || err != nil {
+		return found
+	}
+	defer l.Close()
+	_ = l.Walk("", func(name string, kind fs.FileMode) error { // the search opens up what cannot be read
+		if why, safe := a.file(l, dir, name, kind); why != "" {
+			found = append(found, finding{path: dir + "/" + name, why: why, safe: safe})
+		}
+		isBulk := path.Dir(name) == "objects" && len(path.Base(name)) == 2
+		if kind.IsDir() && (isBulk || gitdir.ClassifyDir(name) == gitdir.Private && dir == a.Context.Project) {
+			return fs.SkipDir
+		}
+		return nil
+	})
+	return found
+}
+
+// file says what is wrong with a file in a git directory, if anything is.
+func (a *Auditor) file(l repo.Layer, dir, name string, kind fs.FileMode) (why string, safe []byte) {
+	if kind == fs.ModeSymlink {
+		// git init makes this one for a moment, to see whether it can.
+		if target, _ := l.Readlink(name); target == "testing" || slices.Contains(repo.OwnNames[:3], name) || isAside(name) {
+			return "", nil
+		}
+		return "is a link, which git would write through", nil
+	}
+	isIndex := name == gitdir.Index || strings.HasPrefix(name, "sharedindex.")
+	if !kind.IsRegular() || !isIndex && name != gitdir.Backlink && gitdir.Classify(name) != gitdir.Checked || isAside(name) {
+		return "", nil
+	}
+	text, err := l.ReadFile(name)
+	switch {
+	case err != nil && files.Exists(dir+"/"+name):
+		return "cannot be read", nil
+	case isIndex:
+		return badEntry(text), nil
+	case name == gitdir.Backlink:
+		target := files.Real(gitconfig.Expand(strings.TrimSpace(string(text)), "~", dir))
+		if a.depth == last && !a.inProject(target) && repo.Resolve(target) != dir {
+			return "names a worktree outside the project", nil
+		}
+	case slices.Contains(gitdir.Sequences(), name):
+		if safe, _ = gitdir.FilterSequence(name, text, nil); a.depth == last && !bytes.Equal(safe, text) {
+			return "names a program for git to run on --continue", safe
+		}
+	case bytes.HasPrefix(text, []byte("ref:")):
+		if _, err := gitdir.CheckRef(text); err != nil {
+			return "would lead git to write another file", nil
+		}
+	}
+	return "", nil
+}
+
+func isAside(name string) bool { return strings.HasPrefix(path.Ext(name), ".aside-") }
+
+// badEntry names a path in an index that git would refuse. A split index has
+// entries without a path, and a sparse one has directories.
+func badEntry(data []byte) (why string) {
+	for _, hash := range []gitdir.Hash{gitdir.SHA1, gitdir.SHA256} {
+		index, err := gitdir.ReadIndex(data, hash)
+		if err != nil {
+			continue
+		}
+		for _, e := range index.Entries {
+			if e.Path != "" && !gitdir.IsWorkTreePath(strings.TrimSuffix(e.Path, "/"), e.Mode == gitdir.ModeLink) {
+				return "has a path that git would refuse"
+			}
+		}
+		if _, err := index.Translate(gitdir.Owner{}, gitdir.Owner{}); err == nil && !index.HasOffsets() {
+			return ""
+		}
+	}
+	return "is not an index that can be checked"
+}
+
+func (a *Auditor) config(dir, name string) []finding {
+	file := dir + "/" + name
+	info, err := os.Lstat(file)
+	if err != nil {
+		return nil
+	}
+	if !info.Mode().IsRegular() {
+		return []finding{{path: file, why: "is not a regular file"}}
+	}
+	settings, err := gitconfig.ReadFile(file)
+	if err != nil {
+		return []finding{{path: file, why: "cannot be read"}}
+	}
+	var dropped []string
+	settings = slices.DeleteFunc(settings, func(s gitconfig.Setting) bool {
+		isSafe := a.isSafe(dir, s)
+		if !isSafe {
+			dropped = append(dropped, s.Key)
+		}
+		return !isSafe
+	})
+	if len(dropped) == 0 {
+		return nil
+	}
+	why := "had what is not known to be harmless (" + strings.Join(dropped[:min(len(dropped), 5)], ", ") + ")"
+	return []finding{{path: file, why: why, safe: append([]byte{}, settings.Format()...)}}
+}
+
+func (a *Auditor) isSafe(dir string, s gitconfig.Setting) bool {
+	if s.Key == "core.worktree" { // as a submodule has it
+		target, turns := files.Follow(gitconfig.Expand(s.Value, "~", dir))
+		isLink := func(turn string) bool { return files.Real(turn) != turn }
+		return a.inProject(target) && !strings.Contains(a.name(target)+"/", ".git/") && !slices.ContainsFunc(turns, isLink)
+	}
+	remote, isLocal := s.LocalRemote()
+	return s.IsSafe() && (!isLocal || filepath.IsAbs(remote) && a.isSafeRemote(remote) && a.isSafeRemote(remote+".git"))
+}
+
+// isSafeRemote reports whether the sandbox has no say in the hooks that a push to a path would run.
+func (a *Auditor) isSafeRemote(remote string) bool {
+	dir := files.Real(remote)
+	if _, ok := a.repositoryOf(dir); ok {
+		return a.whyUnsafe(dir, "") == ""
+	}
+	isTracked := a.inProject(dir) && dir != a.Context.Project && looksBare(dir) && repo.Tracked(dir, a.Context.Project)(dir)
+	return a.isOutOfReach(remote) && !isTracked
+}
+
+// commonDir admits only what git worktree add writes.
+func (a *Auditor) commonDir(dir string) []finding {
+	file := dir + "/" + gitdir.CommonDir
+	info, err := os.Lstat(file)
+	if err != nil {
+		return nil
+	}
+	const why, usual = "would lead git to other hooks and settings", "../..\n"
+	common := filepath.Dir(filepath.Dir(dir))
+	if filepath.Base(filepath.Dir(dir)) != "worktrees" || !a.inProject(common) {
+		return []finding{{path: file, why: why}}
+	}
+	if text := string(repo.ReadSmall(file)); !info.Mode().IsRegular() || text != usual && info.Size() > 0 {
+		return []finding{{path: file, why: why, safe: []byte(usual)}}
+	}
+	if looksBare(common) || filepath.Base(common) == ".git" { // then it has a check of its own
+		return nil
+	}
+	return []finding{{path: file, why: why}}
+}
+
+// lfsHook is what Git LFS installs in each repository, and needs in order to push.
+var lfsHook = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\A#!/bin/sh\ncommand -v git-lfs >/dev/null 2>&1 \|\| \{ (echo >&2|printf >&2 "\\n%s\\n\\n") ` +
+		`"(\\n)?[\w .,'()/-]*(\\n)?"; exit 2; \}\ngit lfs [a-z-]+ "\$@"\n?\z`)
+})
+
+// hooks finds the hooks that git would run. It knows none with a dot in its name.
+func (a *Auditor) hooks(dir string) (found []finding) {
+	if files.Real(dir) != dir {
+		return nil
+	}
+	a.openUp(dir)
+	entries, _ := os.ReadDir(dir + "/.") // no directory has none
+	for _, entry := range entries {
+		file := filepath.Join(dir, entry.Name())
+		info, err := entry.Info()
+		if err != nil || strings.Contains(entry.Name(), ".") || info.IsDir() || info.Mode()&0o111 == 0 {
+			continue
+		}
+		if !info.Mode().IsRegular() || !lfsHook().Match(repo.ReadSmall(file)) {
+			found = append(found, finding{path: file, why: "is a hook that appeared during the run"})
+		}
+	}
+	return found
+}

@@ -1,0 +1,77 @@
+package gitconfig
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// lazily spares every other process of ours the compilation of a pattern.
+func lazily(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
+
+var (
+	userinfo = lazily(`([a-zA-Z][a-zA-Z0-9+.-]*)://([^/\s]*)@`)
+	// A token may also be passed as a query.
+	query = lazily(`(://[^\s?]*)\?[^\s"']*`)
+)
+
+// secretNames are parts of the names of settings that hold a secret, or lead to one.
+var secretNames = []string{
+	"token", "password", "passwd", "passphrase", "secret", "apikey", "api-key", "accesskey", "privatekey", "credential",
+	"extraheader", "cookie", "sslkey", "sslcert", "signingkey", "askpass", "sshcommand", "oauth",
+}
+
+// secretTexts give away a secret in any value, such as that of an alias.
+var secretTexts = []string{
+	"authorization:", "bearer ", "token=", "token:", "password=", "secret=", "api_key=", "apikey=", "pass:",
+	"ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "glpat-",
+}
+
+// withoutCredentials returns a setting as a sandbox may see it, if it may.
+func withoutCredentials(s Setting) (_ Setting, ok bool) {
+	section, subsection, name := s.Split()
+	isSecret := containsAny(name, secretNames) || strings.HasSuffix(name, "pass") ||
+		slices.Contains([]string{"key", "auth", "pat"}, name)
+	if section == "credential" || isSecret && section != "alias" {
+		return s, false
+	}
+	if clean := stripURLs(subsection); clean != subsection {
+		s.Key = section + "." + clean + "." + name
+	}
+	s.Value = stripURLs(s.Value)
+	if at := strings.LastIndex(s.Value, "@"); name == "proxy" && at >= 0 { // which needs no scheme
+		s.Value = s.Value[at+1:]
+	}
+	isBranch := section == "branch" || section == "remote" && (name == "fetch" || name == "push")
+	return s, isBranch || !containsAny(strings.ToLower(s.Value), secretTexts)
+}
+
+func containsAny(text string, parts []string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
+}
+
+func stripURLs(text string) string {
+	if strings.Contains(text, "://") && strings.Contains(text, "?") {
+		text = query().ReplaceAllString(text, "$1")
+	}
+	return StripUserinfo(text)
+}
+
+// StripUserinfo takes the credentials out of each URL in a text. Over HTTP the
+// name alone may be a token, and over ssh it is needed.
+func StripUserinfo(text string) string {
+	if !strings.Contains(text, "://") || !strings.Contains(text, "@") {
+		return text
+	}
+	return userinfo().ReplaceAllStringFunc(text, func(match string) string {
+		scheme, user, _ := strings.Cut(strings.TrimSuffix(match, "@"), "://")
+		if !strings.Contains(scheme, "ssh") {
+			return scheme + "://"
+		}
+		user, _, _ = strings.Cut(user, ":")
+		return scheme + "://" + user + "@"
+	})
+}

@@ -1,0 +1,119 @@
+package gitconfig
+
+import (
+	"path"
+	"slices"
+	"strings"
+)
+
+// CopiesDir is where a sandbox has the files that settings name, below their host paths.
+const CopiesDir = "/etc/git/host"
+
+// Keys whose values are paths.
+const (
+	ExcludesFile   = "core.excludesfile"
+	AttributesFile = "core.attributesfile"
+	HooksPath      = "core.hookspath"
+)
+
+// PathKeys name a file or a directory that git needs inside too.
+var PathKeys = []string{
+	ExcludesFile, AttributesFile, HooksPath, "commit.template", "mailmap.file", "diff.orderfile", "init.templatedir",
+}
+
+// behaviours are the sections of the global configuration that go inside. Other
+// sections belong to other programs, and may hold anything.
+var behaviours = strings.Fields(`add advice alias am apply author blame branch checkout clean clone color column
+	commit committer core diff fetch filter format grep help hook i18n init lfs log mailmap merge notes pretty
+	protocol pull push rebase receive remote rerere revert stash status submodule tag trailer transfer url user
+	versionsort`)
+
+// hostPrograms name what the sandbox is unlikely to have, and git does without.
+var hostPrograms = []string{"core.editor", "core.pager", "core.gitproxy", "diff.external"}
+
+// signingKeys make git sign, with a key that stays outside.
+var signingKeys = []string{"commit.gpgsign", "tag.gpgsign", "tag.forcesignannotated", "push.gpgsign"}
+
+// Forced hold in every repository inside. Maintenance could free nothing, and
+// the other forms of the index are ones that cannot be checked.
+var Forced = Settings{
+	{"gc.auto", "0"},
+	{"maintenance.auto", "false"},
+	{"gc.writecommitgraph", "false"},
+	{"fetch.writecommitgraph", "false"},
+	{"core.fsmonitor", "false"},
+	{"core.splitindex", "false"},
+	{"index.sparse", "false"},
+}
+
+// Signs reports whether the user's commits are signed.
+func (c Config) Signs() bool {
+	return slices.ContainsFunc(c.Possible(), func(s Setting) bool { return Settings{s}.IsTrue(signingKeys[0]) })
+}
+
+// Translator turns the host's settings into the sandbox's.
+type Translator struct {
+	// Home is the host's. Project is at the same path inside.
+	Home, Project string
+}
+
+// Global returns what a sandbox gets of the system's and the user's settings.
+func (t Translator) Global(settings Settings) Settings {
+	return t.Local(slices.DeleteFunc(slices.Clone(settings), func(s Setting) bool {
+		section, target, _ := s.Split()
+		// The sandbox has no ssh key, and may have a secret for https.
+		toSSH := section == "url" && strings.HasPrefix(s.Value, "http") && !strings.HasPrefix(target, "http")
+		return !slices.Contains(behaviours, section) || slices.Contains(hostPrograms, s.Key) || toSSH
+	}))
+}
+
+// Local returns what a sandbox gets of a repository's settings.
+func (t Translator) Local(settings Settings) (inside Settings) {
+	for _, s := range settings {
+		section, _, name := s.Split()
+		clean, ok := withoutCredentials(s)
+		switch {
+		case !ok && section == "filter":
+			inside = append(inside, Setting{s.Key, "false"})
+		case !ok, slices.Contains(signingKeys, s.Key), Forced.Get(s.Key) != "", section == "filter" && name == "required":
+		case slices.Contains(PathKeys, s.Key) && t.Outside(s.Value) != "":
+			inside = append(inside, Setting{s.Key, CopiesDir + t.Outside(s.Value)})
+		case slices.Contains(PathKeys, s.Key) && strings.HasPrefix(s.Value, "~/"):
+			inside = append(inside, Setting{s.Key, t.Home + s.Value[1:]})
+		default:
+			inside = append(inside, clean)
+		}
+	}
+	return requireFilters(inside, settings)
+}
+
+// Outside returns the host's path for a value that leads out of the project, or "".
+func (t Translator) Outside(value string) string {
+	if !path.IsAbs(value) && !strings.HasPrefix(value, "~/") {
+		return ""
+	}
+	file := path.Clean(Expand(value, t.Home, "/"))
+	if strings.HasPrefix(file+"/", t.Project+"/") || file == "/dev/null" {
+		return ""
+	}
+	return file
+}
+
+// requireFilters makes git fail where it would otherwise commit what a filter
+// that cannot run inside should have encrypted.
+func requireFilters(inside, host Settings) Settings {
+	for _, s := range host {
+		section, filter, name := s.Split()
+		key := "filter." + filter + "."
+		cleans := name == "clean" || name == "process" || name == "required" && host.IsTrue(s.Key)
+		if section != "filter" || !cleans || inside.IsTrue(key+"required") {
+			continue
+		}
+		// A required filter must work both ways.
+		if name == "clean" && !host.IsTrue(key+"required") && host.Get(key+"smudge")+host.Get(key+"process") == "" {
+			inside = append(inside, Setting{key + "smudge", "cat"})
+		}
+		inside = append(inside, Setting{key + "required", "true"})
+	}
+	return inside
+}

@@ -1,0 +1,183 @@
+package gitdir
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// The modes of entries that are not regular files.
+const (
+	ModeLink    = 0o120000
+	ModeGitlink = 0o160000
+)
+
+var errIndex = errors.New("it is not in the format of an index")
+
+// Entry is a path in an index.
+type Entry struct {
+	Path  string
+	ID    []byte
+	Mode  uint32
+	Stage int
+	// Intended is set by git add -N, and stages nothing.
+	Intended bool
+
+	offset int
+}
+
+// IndexFile is an index, as gitformat-index(5) describes it.
+type IndexFile struct {
+	Entries []Entry
+	// Partial says that it is split or sparse, so that there are entries elsewhere.
+	Partial bool
+
+	data []byte
+	hash Hash
+	// extensions are whole, and follow the entries at end.
+	extensions [][]byte
+	end        int
+}
+
+const (
+	statSize, modeAt, ownerAt = 40, 24, 28
+	lengthMask, extendedFlag  = 0xfff, 0x4000
+	intendedFlag              = 0x2000
+)
+
+// ReadIndex parses an index, and holds on to data.
+func ReadIndex(data []byte, hash Hash) (*IndexFile, error) {
+	all := cursor{rest: data}
+	c := cursor{rest: all.take(len(data) - hash.Size())}
+	size := len(c.rest)
+	magic, version, count := string(c.take(4)), c.number(4), c.number(4)
+	if magic != "DIRC" || version < 2 || version > 4 || count > size/statSize {
+		return nil, errIndex
+	}
+	x := &IndexFile{data: data, hash: hash, Entries: make([]Entry, count)}
+	var last string
+	for i := range x.Entries {
+		e := &x.Entries[i]
+		e.offset = size - len(c.rest)
+		if e.read(&c, hash, version, last); c.bad {
+			return nil, errIndex
+		}
+		last = e.Path
+	}
+	for x.end = size - len(c.rest); len(c.rest) > 0; {
+		start := c.rest
+		c.take(4)
+		if c.take(c.number(4)); c.bad {
+			return nil, errIndex
+		}
+		x.extensions = append(x.extensions, start[:len(start)-len(c.rest)])
+		x.Partial = x.Partial || start[0] < 'A' || start[0] > 'Z'
+	}
+	return x, nil
+}
+
+func (e *Entry) read(c *cursor, hash Hash, version int, last string) {
+	before := len(c.rest)
+	c.take(modeAt)
+	e.Mode = uint32(c.number(4))
+	c.take(statSize - ownerAt)
+	e.ID = c.take(hash.Size())
+	flags := c.number(2)
+	e.Stage = flags >> 12 & 3
+	if flags&extendedFlag != 0 {
+		e.Intended = c.number(2)&intendedFlag != 0
+	}
+	if version == 4 { // a path starts as the last one did
+		shared := len(last) - c.varint()
+		c.bad = c.bad || shared < 0
+		e.Path = last[:max(shared, 0)]
+	}
+	e.Path += string(c.take(bytes.IndexByte(c.rest, 0)))
+	c.take(1)
+	if version < 4 {
+		c.take((len(c.rest) - before) & 7)
+	}
+	// Git goes by this length, and not by the NUL.
+	c.bad = c.bad || min(len(e.Path), lengthMask) != flags&lengthMask
+}
+
+// Check refuses an entry that git would not have made. Git trusts its index, and
+// checks out a path such as ../x. known reports whether the host has the entry already.
+func (x *IndexFile) Check(known func(Entry) bool) error {
+	if x.Partial {
+		return errors.New("a split or sparse index cannot be checked")
+	}
+	for i, e := range x.Entries {
+		isMode := e.Mode&^0o777 == 0o100000 || e.Mode == ModeLink || e.Mode == ModeGitlink
+		if (!isMode || !IsWorkTreePath(e.Path, e.Mode == ModeLink)) && !known(e) {
+			return fmt.Errorf("git would refuse the path %.200q", e.Path)
+		}
+		if i > 0 && (e.Path < x.Entries[i-1].Path || e.Path == x.Entries[i-1].Path && e.Stage <= x.Entries[i-1].Stage) {
+			return errors.New("its entries are out of order")
+		}
+	}
+	return nil
+}
+
+// Owner is a user and a group.
+type Owner struct{ UID, GID uint32 }
+
+// Translate returns the index with to as the owner of the files that from owns.
+// The two sides know the user by different ids, and git would read every file
+// again after the other side had written the index.
+//
+// It leaves out the optional extensions but for three caches. Others hold offsets,
+// by which git could find entries that were not read here.
+func (x *IndexFile) Translate(from, to Owner) ([]byte, error) {
+	data := append(make([]byte, 0, len(x.data)), x.data[:x.end]...)
+	for _, e := range x.Entries {
+		ids := data[e.offset+ownerAt:]
+		if binary.BigEndian.Uint32(ids) == from.UID {
+			binary.BigEndian.PutUint32(ids, to.UID)
+		}
+		if binary.BigEndian.Uint32(ids[4:]) == from.GID {
+			binary.BigEndian.PutUint32(ids[4:], to.GID)
+		}
+	}
+	for _, extension := range x.extensions {
+		if slices.Contains([]string{"TREE", "REUC", "UNTR", "link", "sdir"}, string(extension[:4])) {
+			data = append(data, extension...)
+		}
+	}
+	// Git looks for this one at a fixed distance from the end, whatever it is a part of.
+	for _, size := range []int{x.hash.Size(), 20} {
+		if at := len(data) - size - 12; at > 0 && string(data[at:at+7]) == "EOIE\x00\x00\x00" {
+			return nil, errIndex
+		}
+	}
+	sum := x.hash.New()
+	sum.Write(data)
+	return sum.Sum(data), nil
+}
+
+// Staged returns a digest of what an index stages. Git rewrites the index whenever
+// the times or inodes that it caches differ, and that leaves the digest as it is.
+func Staged(index []byte) (digest []byte, ok bool) {
+	for _, hash := range []Hash{SHA1, SHA256} {
+		x, err := ReadIndex(index, hash)
+		if err != nil || x.Partial {
+			continue
+		}
+		sum := SHA256.New()
+		for i, e := range x.Entries {
+			end := x.end
+			if i+1 < len(x.Entries) {
+				end = x.Entries[i+1].offset
+			}
+			sum.Write(index[e.offset+modeAt : e.offset+ownerAt])
+			sum.Write(index[e.offset+statSize : end])
+		}
+		return sum.Sum(nil), true
+	}
+	return nil, false
+}
+
+// HasOffsets reports whether git may read the entries from a table of offsets, and so read others.
+func (x *IndexFile) HasOffsets() bool { return bytes.Contains(x.data[x.end:], []byte("IEOT\x00")) }

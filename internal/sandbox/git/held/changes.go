@@ -1,0 +1,215 @@
+package held
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
+)
+
+// Kind says how a change comes back.
+type Kind int
+
+// The kinds, in the order in which they come back.
+const (
+	// NewDir is the git directory of a new submodule or worktree.
+	NewDir Kind = iota
+	// State is a file of an unfinished merge, rebase or bisect.
+	State
+	// Ref is a ref, or HEAD.
+	Ref
+	// Stash is the list of stashes.
+	Stash
+	// Index is what is staged.
+	Index
+	// Own is a file that only the project's sandboxes get, such as a hook.
+	Own
+)
+
+// Change is something that the held repository has gained.
+type Change struct {
+	Kind  Kind
+	Place repo.Place
+	// Before and After are a ref's values, a configuration's texts, or else digests. One is empty where there is none.
+	Before, After string
+	// Conflict says that the host has changed it too.
+	Conflict bool
+
+	// staged has the lines that git update-index takes.
+	staged []string
+}
+
+// Changes returns what the sandbox has changed, and the host does not have yet.
+// An index that must not reach the host is left out, with a notice.
+func (r *Repository) Changes() (changes []Change, err error) {
+	if r.base.Version == 0 {
+		return nil, nil
+	}
+	digests, err := r.digests()
+	if err != nil {
+		return nil, err
+	}
+	diverged := map[string]bool{}
+	for _, dir := range slices.Sorted(maps.Keys(r.base.Dirs)) {
+		p := r.host.Locate(dir)
+		// A sandbox that has removed its repository has not asked to delete every branch.
+		if p.Name != "" || !r.files.Has(path.Join(dir, gitdir.Head), unix.S_IFREG) || r.host.ReadOnly {
+			diverged[dir] = true
+			maps.DeleteFunc(digests, func(name, _ string) bool { return r.host.Locate(name).Dir.Path == dir })
+			continue
+		}
+		refs, isDiverged, err := r.refChanges(p.Dir, changes)
+		if err != nil {
+			return nil, fmt.Errorf("read the sandbox's refs in %s: %w", r.host.Describe(dir), err)
+		}
+		changes, diverged[dir] = append(changes, refs...), isDiverged
+	}
+	for _, name := range changedKeys(r.base.Digests, digests) {
+		p := r.host.Locate(name)
+		if !r.files.Has(path.Join(p.Dir.Path, gitdir.Head), unix.S_IFREG) || r.base.Dirs[p.Dir.Path] == nil {
+			continue
+		}
+		c := Change{Place: p, Before: r.base.Digests[name], After: digests[name], Conflict: diverged[p.Dir.Path]}
+		if ok, err := r.describe(&c); err != nil {
+			return nil, err
+		} else if ok {
+			changes = append(changes, c)
+		}
+	}
+	dirs, err := r.host.Candidates(r.files)
+	for _, dir := range dirs {
+		if r.base.Dirs[dir] == nil && !slices.Contains(r.base.Dropped, dir) {
+			changes = append(changes, Change{Kind: NewDir, Place: r.host.Locate(dir), After: dir})
+		}
+	}
+	slices.SortStableFunc(changes, func(a, b Change) int { return int(a.Kind - b.Kind) })
+	return changes, err
+}
+
+func changedKeys(before, after map[string]string) []string {
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
+	slices.Sort(keys)
+	return slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return before[key] == after[key] })
+}
+
+// refChanges also reports whether the two sides are on different commits that each chose.
+func (r *Repository) refChanges(d repo.Dir, outer []Change) (changes []Change, diverged bool, err error) {
+	before := r.base.Dirs[d.Path]
+	after, err := readDir(r.files, d.Path)
+	if err != nil {
+		return nil, false, err
+	}
+	host, err := repo.ReadRefs(r.host.Host, d.Path)
+	if err != nil {
+		return nil, false, err
+	}
+	for _, name := range changedKeys(before.Refs, after.Refs) {
+		p, value := d.At(name), after.Refs[name]
+		if _, bad := gitdir.CheckRef([]byte(value)); p.Class != gitdir.Checked || value != "" && bad != nil ||
+			name == stash || slices.Contains(passing, name) || value == host[name] || name == gitdir.Head && value == "" {
+			continue
+		}
+		changes = append(changes, Change{
+			Kind: Ref, Place: p, Before: before.Refs[name], After: value, Conflict: host[name] != before.Refs[name],
+		})
+	}
+	if !slices.Equal(before.Stash, after.Stash) {
+		changes = append(changes, Change{
+			Kind: Stash, Place: d.At(stash), Before: strings.Join(before.Stash, "\n"), After: strings.Join(after.Stash, "\n"),
+		})
+	}
+	head := after.Refs[gitdir.Head]
+	branch := path.Join(d.Common, strings.TrimPrefix(head, gitdir.Symbolic))
+	diverged = host[gitdir.Head] != before.Refs[gitdir.Head] && host[gitdir.Head] != head ||
+		slices.ContainsFunc(slices.Concat(outer, changes), func(c Change) bool { return c.Conflict && c.Place.Path == branch })
+	return changes, diverged, nil
+}
+
+// describe fills in a change to a file, and reports whether it makes a difference.
+func (r *Repository) describe(c *Change) (ok bool, err error) {
+	p := c.Place
+	switch {
+	case p.IsKept():
+		c.Kind, c.Conflict = Own, false
+		if isConfig(p) {
+			text, _ := r.files.ReadFile(p.Path) // then it has been removed
+			c.Before, c.After = string(r.base.Configs[p.Path]), string(text)
+		}
+		return c.Before != c.After, nil
+	case r.host.MayChange(p) != nil:
+		return false, nil
+	case p.Name == gitdir.Index:
+		c.Kind = Index
+		err := r.stagedChanges(c)
+		if refusal := (*repo.Refusal)(nil); errors.As(err, &refusal) {
+			r.host.Notify(refusal.Error())
+			return false, nil
+		}
+		return len(c.staged) > 0, err
+	}
+	host, err := digest(r.host.Host, p.Path, false)
+	c.Kind, c.Conflict = State, c.Conflict || host != c.Before
+	return host != c.After, err
+}
+
+// stagedChanges compares the indexes path by path, so that the host keeps what it has staged itself.
+func (r *Repository) stagedChanges(c *Change) error {
+	p := c.Place
+	data, err := r.files.ReadFile(p.Path)
+	if err != nil {
+		return repo.IfPresent(err)
+	}
+	index, err := r.host.ReadIndex(p, data)
+	if err != nil {
+		return err
+	}
+	base, baseErr := r.host.Entries(p.Dir, r.top, path.Join(indexes, p.Path))
+	hosts, hostErr := r.host.Entries(p.Dir, r.host.Host, p.Path)
+	if err := errors.Join(baseErr, hostErr); err != nil {
+		return err
+	}
+	before, after, host := byPath(base), byPath(index.Entries), byPath(hosts)
+	none := "0 " + strings.Repeat("00", r.host.Hash(p.Dir).Size())
+	for _, name := range changedKeys(before, after) {
+		if host[name] != after[name] {
+			c.Conflict = c.Conflict || host[name] != before[name]
+			c.staged = append(c.staged, none+"\t"+name+"\x00"+after[name])
+		}
+	}
+	return nil
+}
+
+// byPath has the stages of each path, as git update-index takes them.
+func byPath(entries []gitdir.Entry) map[string]string {
+	lines := make(map[string]string, len(entries))
+	for _, e := range entries {
+		if !e.Intended {
+			lines[e.Path] += fmt.Sprintf("%o %x %d\t%s\x00", e.Mode, e.ID, e.Stage, e.Path)
+		}
+	}
+	return lines
+}
+
+// Head returns the commit that the sandbox has checked out in a git directory, or "".
+func (r *Repository) Head(d repo.Dir) (string, error) {
+	refs, err := repo.ReadRefs(r.files, d.Path)
+	if err != nil {
+		return "", err
+	}
+	branch, isSymbolic := strings.CutPrefix(refs[gitdir.Head], gitdir.Symbolic)
+	if !isSymbolic {
+		return branch, nil
+	}
+	refs, err = repo.ReadRefs(r.files, d.Common)
+	if !gitdir.IsID(refs[branch]) {
+		return "", err
+	}
+	return refs[branch], err
+}

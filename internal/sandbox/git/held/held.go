@@ -1,0 +1,281 @@
+// Package held gives a sandbox a private repository over the host's objects, where
+// it cannot have a view. What that gains comes back as git data: objects, then refs
+// by compare-and-swap, then the entries of the index.
+//
+//	base.json   what the host had when the sandbox got it
+//	indexes/    the indexes that the host had
+//	files/      the git directory that the sandbox has
+package held
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
+)
+
+const (
+	version  = 1
+	baseName = "base.json"
+	// Files is the directory that the sandbox gets.
+	Files   = "files"
+	indexes = "indexes"
+	stash   = "refs/stash"
+)
+
+// Repository is a held repository. Its methods must be called as the project's owner.
+type Repository struct {
+	host       *repo.Tree
+	top, files repo.Layer
+	base       base
+}
+
+type base struct {
+	Version int `json:"version"`
+	// Dirs has the git directories, by their paths in the tree.
+	Dirs map[string]*dirBase `json:"dirs"`
+	// Digests has the files that come back whole, and each index.
+	Digests map[string]string `json:"digests"`
+	// Configs has the sandbox's own configuration files.
+	Configs map[string][]byte `json:"configs"`
+	// Dropped are the new git directories that are not to come back.
+	Dropped []string `json:"dropped,omitempty"`
+}
+
+type dirBase struct {
+	Refs  gitdir.Refs `json:"refs"`
+	Stash []string    `json:"stash,omitempty"`
+}
+
+// Open opens the held repository in a directory, which may not have been made yet.
+func Open(host *repo.Tree, top repo.Layer) (*Repository, error) {
+	r := &Repository{host: host, top: top}
+	data, err := top.ReadFile(baseName)
+	if err != nil {
+		return r, repo.IfPresent(err)
+	}
+	if err := bytejson.Unmarshal(data, &r.base); err != nil {
+		return nil, fmt.Errorf("the held repository of %s: %w", host.Path, err)
+	}
+	if r.base.Version != version {
+		return nil, fmt.Errorf("the held repository of %s has version %d, and this release reads %d\n"+
+			"hint: use the release that made it", host.Path, r.base.Version, version)
+	}
+	r.files, err = top.Sub(Files)
+	return r, err
+}
+
+// Close closes what Open opened.
+func (r *Repository) Close() { r.files.Close() }
+
+func (r *Repository) save() error {
+	data, err := bytejson.Marshal(r.base)
+	if err != nil {
+		return err
+	}
+	return r.top.WriteFile(baseName, data, 0o600)
+}
+
+// Reset makes the repository anew from the host's. borrowed is where the sandbox
+// has the host's objects, below their paths in the tree.
+func (r *Repository) Reset(borrowed string) (err error) {
+	r.Close()
+	// Without the base it is no repository, whatever else a kill leaves.
+	for _, name := range []string{baseName, Files, indexes} {
+		if err := r.top.RemoveAll(name); err != nil {
+			return err
+		}
+	}
+	if err := r.top.Mkdir(Files); err != nil {
+		return err
+	}
+	if r.files, err = r.top.Sub(Files); err != nil {
+		return err
+	}
+	dirs, err := r.host.Dirs()
+	if err != nil {
+		return err
+	}
+	if err := r.copyHosts(); err != nil {
+		return err
+	}
+	r.base = base{Version: version, Dirs: map[string]*dirBase{}, Configs: map[string][]byte{}}
+	for _, d := range dirs {
+		if err := r.prepare(d, borrowed); err != nil {
+			return err
+		}
+	}
+	if err := r.copyOwn(); err != nil {
+		return err
+	}
+	if r.base.Digests, err = r.digests(); err != nil {
+		return err
+	}
+	return r.save()
+}
+
+// copyHosts copies the listed files, but for the objects.
+func (r *Repository) copyHosts() error {
+	return r.host.Host.Walk("", func(name string, kind fs.FileMode) error {
+		p := r.host.Locate(name)
+		switch {
+		case kind.IsDir() && (p.DirClass == gitdir.Private || p.Name == "objects" || p.Name == "lfs"):
+			return fs.SkipDir
+		case kind.IsDir():
+			return r.files.Mkdir(name)
+		case !kind.IsRegular() || p.Class == gitdir.Private || p.Class == gitdir.Lock:
+			return nil
+		case p.Name == gitdir.Index:
+			if err := r.host.Host.Copy(name, r.top, path.Join(indexes, name)); err != nil {
+				return repo.IfPresent(err)
+			}
+			return r.rewrite(r.top, path.Join(indexes, name), name, func(data []byte) []byte {
+				return r.host.IndexForSandbox(p.Dir, data)
+			})
+		case strings.HasPrefix(p.Name, "logs/"):
+			return r.rewrite(r.host.Host, name, name, repo.Redact)
+		}
+		return repo.IfPresent(r.host.Host.Copy(name, r.files, name))
+	})
+}
+
+func (r *Repository) rewrite(from repo.Layer, source, name string, change func([]byte) []byte) error {
+	st, err := from.Stat(source)
+	if err != nil {
+		return repo.IfPresent(err)
+	}
+	data, err := from.ReadFile(source)
+	if err != nil {
+		return repo.IfPresent(err)
+	}
+	return r.files.Write(name, bytes.NewReader(change(data)), 0o644, &st)
+}
+
+// prepare adds what one git directory needs besides the host's files, and notes its refs.
+func (r *Repository) prepare(d repo.Dir, borrowed string) (err error) {
+	for _, name := range repo.OwnNames {
+		if err := r.host.Refresh(d, name); err != nil {
+			return err
+		}
+	}
+	switch {
+	case !d.IsWorktree():
+		alternates := path.Join(borrowed, d.Path, "objects") + "\n"
+		err = errors.Join(r.files.WriteFile(d.At(gitdir.Alternates).Path, []byte(alternates), 0o644),
+			r.files.Mkdir(d.At("objects/pack").Path))
+	case r.host.IsForeign(d):
+		err = r.files.WriteFile(d.At("locked").Path, []byte(repo.LockReason), 0o644)
+	}
+	if err != nil {
+		return err
+	}
+	r.base.Dirs[d.Path], err = readDir(r.files, d.Path)
+	return err
+}
+
+func readDir(l repo.Layer, dir string) (*dirBase, error) {
+	refs, err := repo.ReadRefs(l, dir)
+	if err != nil {
+		return nil, err
+	}
+	state := &dirBase{Refs: refs}
+	log, err := repo.ReadLog(l, dir, stash)
+	for _, entry := range log {
+		state.Stash = append(state.Stash, entry.ID)
+	}
+	return state, err
+}
+
+func (r *Repository) copyOwn() error {
+	return r.host.Kept.Walk("", func(name string, kind fs.FileMode) error {
+		p := r.host.Locate(name)
+		if !p.IsKept() || strings.HasSuffix(name, gitdir.LockSuffix) {
+			return nil
+		}
+		if isConfig(p) {
+			r.base.Configs[name], _ = r.host.Kept.ReadFile(name) // then all of it will be new
+		}
+		return copyAny(r.host.Kept, r.files, name, kind)
+	})
+}
+
+func isConfig(p repo.Place) bool { return p.Name == gitdir.Config || p.Name == gitdir.WorktreeConfig }
+
+// copyAny copies a file or a link between layers of ours, or makes a directory.
+func copyAny(from, to repo.Layer, name string, kind fs.FileMode) error {
+	if kind.IsDir() && to.Has(name, unix.S_IFDIR) {
+		return nil
+	}
+	if err := to.RemoveAll(name); err != nil {
+		return err
+	}
+	switch kind {
+	case fs.ModeDir:
+		return to.Mkdir(name)
+	case fs.ModeSymlink:
+		target, err := from.Readlink(name)
+		if err != nil {
+			return err
+		}
+		return to.Symlink(target, name)
+	}
+	return from.Copy(name, to, name)
+}
+
+// passing are the files that say nothing of a command that is unfinished.
+var passing = []string{
+	"FETCH_HEAD", "ORIG_HEAD", "AUTO_MERGE", "COMMIT_EDITMSG", "TAG_EDITMSG", "NOTES_EDITMSG",
+	"locked", gitdir.CommonDir, gitdir.Backlink,
+}
+
+// isState reports whether a place has the state of a merge or the like.
+func isState(p repo.Place) bool {
+	isFile := p.Class == gitdir.Data || p.Class == gitdir.Checked
+	return isFile && (p.Name == "shallow" || !gitdir.IsHistory(p.Name)) && p.Name != gitdir.Index && !slices.Contains(passing, p.Name)
+}
+
+// digests reads the files that come back whole, and each index.
+func (r *Repository) digests() (map[string]string, error) {
+	digests := map[string]string{}
+	return digests, r.files.Walk("", func(name string, kind fs.FileMode) (err error) {
+		p := r.host.Locate(name)
+		switch {
+		case kind.IsDir() && (p.Name == "objects" || p.Name == "lfs" || p.Name == "logs" || r.host.CanAdopt(r.files, name)):
+			return fs.SkipDir
+		case strings.HasSuffix(name, gitdir.LockSuffix):
+		case kind == fs.ModeSymlink && p.IsKept():
+			digests[name], err = r.files.Readlink(name)
+		case kind.IsRegular() && (p.IsKept() || isState(p) || p.Name == gitdir.Index):
+			digests[name], err = digest(r.files, name, p.IsKept())
+		}
+		return err
+	})
+}
+
+// digest returns "" where there is no file.
+func digest(l repo.Layer, name string, withMode bool) (string, error) {
+	f, err := l.Open(name, os.O_RDONLY)
+	if err != nil {
+		return "", repo.IfPresent(err)
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return "", err
+	}
+	sum := sha256.New()
+	_, err = io.Copy(sum, f)
+	return fmt.Sprintf("%x %v", sum.Sum(nil), withMode && info.Mode()&0o100 != 0), err
+}
