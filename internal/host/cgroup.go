@@ -30,9 +30,9 @@ func HasSystemd() bool {
 	return err == nil
 }
 
-// WarmCgroups starts early a wait that every start has. The first move between
-// cgroups after a pause waits some 15 ms for an RCU grace period, and moves soon
-// after it do not. So this moves the process to the cgroup that it is in.
+// WarmCgroups moves this process to the cgroup that it is already in. The first move
+// after a pause waits some 15 ms for an RCU grace period, and moves soon after it do
+// not. Called early, this overlaps that wait with the rest of a start.
 func WarmCgroups() {
 	own, err := cgroups.ParseCgroupFile("/proc/self/cgroup")
 	if err != nil {

@@ -43,7 +43,8 @@ func Secret(name string) (string, error) {
 		}
 		value = string(data)
 	}
-	switch value = strings.TrimSpace(value); {
+	value = strings.TrimSpace(value)
+	switch {
 	case value == "":
 		return "", fmt.Errorf("the secret %s has no value\nhint: export %[1]s, or write the value to %s with mode 600", name, paths[0])
 	case !httpguts.ValidHeaderFieldValue(value):

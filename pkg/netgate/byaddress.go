@@ -59,12 +59,13 @@ func (g *Gate) openLookup(query string) []netip.Addr {
 	return addrs
 }
 
-// byAnswers gives a refused address a hearing under the names that led the
+// byAnswers judges a refused address again, under the names that led the
 // sandbox to it. A refusal names the latest, which is what a rule would list.
 func (g *Gate) byAnswers(t rule.Target, refusal rule.Decision) (rule.Target, rule.Decision) {
 	for _, name := range slices.Backward(g.answered.get(t.Addr)) {
 		t.Name = name
-		if refusal = g.judge(t); refusal.Allowed {
+		refusal = g.judge(t)
+		if refusal.Allowed {
 			break
 		}
 	}

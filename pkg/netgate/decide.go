@@ -75,7 +75,7 @@ func (g *Gate) newRoute(t rule.Target) *route {
 
 func isResolver(t rule.Target) bool { return t.Addr == fence.Resolver && t.Port == dns.Port }
 
-// byHostsFile gives a refused address a second hearing under its names in the
+// byHostsFile judges a refused address again, under its names in the
 // engine's hosts file. The container reads that file too, so it dials such a
 // name without ever asking us for a synthetic address.
 func (g *Gate) byHostsFile(t rule.Target, refusal rule.Decision) (rule.Target, rule.Decision) {

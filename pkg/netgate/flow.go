@@ -72,7 +72,8 @@ func (f *flow) carry(e gatelog.Entry, server *relay.Conn) {
 	defer f.mu.Unlock()
 	f.closing = gatelog.New(gatelog.Closed, e.Host, e.Port)
 	f.closing.Verdict = gatelog.Allow
-	if f.server = server; f.isCut && server != nil {
+	f.server = server
+	if f.isCut && server != nil {
 		server.Abort()
 	}
 }

@@ -19,7 +19,11 @@ func (g *Gate) Publish(l *net.TCPListener, port uint16, inward *net.Dialer) erro
 		var a attempt
 		if g.connections.Add(1) > maxConnections {
 			e.Reason = tooMany
-		} else if e.Verdict, a = gatelog.Allow, dialLoopback(inward, port); a.err != nil {
+		} else {
+			e.Verdict = gatelog.Allow
+			a = dialLoopback(inward, port)
+		}
+		if a.err != nil {
 			e.Error = a.err.Error()
 		}
 		g.record(e)

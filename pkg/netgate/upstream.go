@@ -88,7 +88,8 @@ func (g *Gate) locate(ctx context.Context, r *route) (proxied bool) {
 	ctx, cancel := context.WithTimeout(ctx, proxiedLookupWait)
 	defer cancel()
 	// The proxy's loopback is not the one that a rule opened.
-	if g.resolve(ctx, r); !r.entry.Allowed() || slices.ContainsFunc(r.addrs, netip.Addr.IsLoopback) {
+	g.resolve(ctx, r)
+	if !r.entry.Allowed() || slices.ContainsFunc(r.addrs, netip.Addr.IsLoopback) {
 		return false
 	}
 	r.entry.Error = ""
@@ -155,7 +156,8 @@ func readProxyAnswer(r io.Reader) error {
 	if err != nil {
 		return errors.New("its answer is not HTTP")
 	}
-	if _ = answer.Body.Close(); answer.StatusCode/100 != 2 {
+	_ = answer.Body.Close()
+	if answer.StatusCode/100 != 2 {
 		return proxyStatus(answer.StatusCode)
 	}
 	return nil

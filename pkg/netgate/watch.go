@@ -162,11 +162,13 @@ func (w *watch) kind() gatelog.Kind {
 func (w *watch) forbid(e gatelog.Entry) {
 	const head = "HTTP/1.1 403 Forbidden\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n"
 	body := "The sandbox's network gate refused this request.\n" + e.String() + "\n"
-	err := cmp.Or(
-		w.client.Send(fmt.Appendf(nil, head+"%s", len(body), body)),
-		w.client.CloseWrite(),
-		w.client.SetReadDeadline(time.Now().Add(lingerAfter403)),
-	)
+	err := w.client.Send(fmt.Appendf(nil, head+"%s", len(body), body))
+	if err == nil {
+		err = w.client.CloseWrite()
+	}
+	if err == nil {
+		err = w.client.SetReadDeadline(time.Now().Add(lingerAfter403))
+	}
 	for err == nil {
 		err = w.client.Receive(func([]byte) error { return nil })
 	}

@@ -52,7 +52,7 @@ func Locate(s *specs.Spec, bundle string) Place {
 	}
 	switch dir := getenv(s.Process.Env, "PI_CODING_AGENT_DIR"); {
 	case dir == "":
-	case top(dir) == "~":
+	case firstSegment(dir) == "~":
 		p.Dir = path.Join(".", dir[1:])
 	case p.Home != "" && strings.HasPrefix(path.Clean(dir)+"/", path.Clean(p.Home)+"/"):
 		p.Dir = path.Join(".", strings.TrimPrefix(path.Clean(dir), path.Clean(p.Home)))
@@ -91,28 +91,28 @@ func getenv(env []string, name string) string {
 // warnings. That process must have made its mounts and not yet changed its root,
 // which is when pre-start and createRuntime hooks run. The home is reached
 // through its mount namespace, so it can be any kind of mount.
-func (s *Seed) Plant(pid int, p Place) (notes []string, err error) { return p.visit(pid, s.plant) }
+func (s *Seed) Plant(pid int, p Place) (notes []string, err error) { return p.withHome(pid, s.apply) }
 
-// visit calls work with the container's home, as the container's user.
-func (p Place) visit(pid int, work func(*home) error) (notes []string, err error) {
-	h, err := enter(pid, p)
+// withHome calls work with the container's home, as the container's user.
+func (p Place) withHome(pid int, work func(*home) error) (notes []string, err error) {
+	h, err := openContainerHome(pid, p)
 	if err != nil {
 		return nil, err
 	}
 	defer h.root.Close()
-	uids, uidErr := outside(pid, "uid_map", p.UID)
-	gids, gidErr := outside(pid, "gid_map", append([]uint32{p.GID}, p.Groups...)...)
+	uids, uidErr := hostIDs(pid, "uid_map", p.UID)
+	gids, gidErr := hostIDs(pid, "gid_map", append([]uint32{p.GID}, p.Groups...)...)
 	if err := errors.Join(uidErr, gidErr); err != nil {
 		return nil, fmt.Errorf("find the container's user: %w", err)
 	}
 	if h.Owner == "" {
 		h.Owner = fmt.Sprintf("%d:%d", uids[0], gids[0])
 	}
-	err = as(uids[0], gids, func() error { return h.explain(work(h)) })
+	err = runAs(uids[0], gids, func() error { return h.explain(work(h)) })
 	return h.notes, err
 }
 
-func enter(pid int, p Place) (*home, error) {
+func openContainerHome(pid int, p Place) (*home, error) {
 	rootfs, err := filepath.EvalSymlinks(p.Root)
 	if err != nil {
 		return nil, err
@@ -123,7 +123,7 @@ func enter(pid int, p Place) (*home, error) {
 	}
 	defer root.Close()
 	if p.Home == "" {
-		p.Home = accountHome(&home{root: root}, p.UID)
+		p.Home = passwdHome(&home{root: root}, p.UID)
 	}
 	fd, err := unix.Openat2(int(root.Fd()), p.Home, &unix.OpenHow{
 		Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS,
@@ -133,15 +133,15 @@ func enter(pid int, p Place) (*home, error) {
 	}
 	h := &home{Place: p, root: os.NewFile(uintptr(fd), p.Home)}
 	// A runtime makes the root read-only only after its hooks have run.
-	if p.ReadOnlyRoot && h.liesOn(root) {
+	if p.ReadOnlyRoot && h.isOnMountOf(root) {
 		h.root.Close()
 		return nil, h.explain(&fs.PathError{Op: "write", Path: p.Dir, Err: unix.EROFS})
 	}
 	return h, nil
 }
 
-// liesOn reports whether pi's directory is, or would be made, on root's mount.
-func (h *home) liesOn(root *os.File) bool {
+// isOnMountOf reports whether pi's directory is, or would be made, on root's mount.
+func (h *home) isOnMountOf(root *os.File) bool {
 	mountOf := func(f *os.File) uint64 {
 		var stat unix.Statx_t
 		_ = unix.Statx(int(f.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &stat) // if unknown, all are alike
@@ -155,8 +155,8 @@ func (h *home) liesOn(root *os.File) bool {
 	return mountOf(f) == mountOf(root)
 }
 
-// accountHome returns the HOME that a runtime sets where the spec has none.
-func accountHome(root *home, uid uint32) string {
+// passwdHome returns the HOME that a runtime sets where the spec has none.
+func passwdHome(root *home, uid uint32) string {
 	passwd, _ := root.read("etc/passwd") // without one, there is no account
 	accounts, _ := user.ParsePasswdFilter(bytes.NewReader(passwd), func(u user.User) bool { return u.Uid == int(uid) })
 	if len(accounts) == 0 {

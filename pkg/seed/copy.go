@@ -36,7 +36,7 @@ func entryOf(manifest Object, name string) (digest, stamp string) {
 }
 
 // readHost reads a file of the host's, on another thread: the caller's may have
-// become the container's user.
+// setThreadIDs the container's user.
 func readHost(name string) (data []byte, err error) {
 	done := make(chan struct{})
 	go func() {
@@ -72,15 +72,17 @@ func (h *home) copyAll(files []File) error {
 	if old.holds(manifest) {
 		return nil
 	}
-	if err := h.clear(name, old.obstacle); err != nil {
+	if err := h.setAsideIf(name, old.obstacle); err != nil {
 		return err
 	}
 	return h.replace(name, manifest.encode(), 0o600)
 }
 
-func isCopied(name string) bool { return fs.ValidPath(name) && slices.Contains(copied, top(name)) }
+func isCopied(name string) bool {
+	return fs.ValidPath(name) && slices.Contains(copied, firstSegment(name))
+}
 
-func top(name string) string {
+func firstSegment(name string) string {
 	first, _, _ := strings.Cut(name, "/")
 	return first
 }
@@ -105,9 +107,9 @@ func (h *home) removeDropped(old, manifest Object) error {
 	return nil
 }
 
-// pins reports whether copy would keep a text that is not the host's. A run can
-// forge the manifest, so the host's file has the last word.
-func (h *home) pins(f File, manifest Object) bool {
+// keepsRunsCopy reports whether copy would keep a text that is not the host's. A run can
+// forge the manifest, so the text is compared with the host's file too.
+func (h *home) keepsRunsCopy(f File, manifest Object) bool {
 	current, err := h.read(path.Join(h.Dir, f.Name))
 	host, _ := readHost(f.Source) // seeding reports one that cannot be read
 	seeded, stamp := entryOf(manifest, f.Name)

@@ -14,7 +14,7 @@ const baseDir = ".aisb-base"
 type document struct {
 	name string
 	host Object
-	// force sets again what no run may choose for the next, and says what it undid.
+	// force resets the keys that a run must not set for later runs, and says what it undid.
 	force func(merged, base Object) (notes []string)
 }
 
@@ -116,7 +116,7 @@ func (h *home) resume(p paths) error {
 }
 
 func (h *home) commit(p paths, o outcome, host Object) error {
-	if err := errors.Join(h.clear(p.file, o.file.obstacle), h.clear(p.base, o.base.obstacle)); err != nil {
+	if err := errors.Join(h.setAsideIf(p.file, o.file.obstacle), h.setAsideIf(p.base, o.base.obstacle)); err != nil {
 		return err
 	}
 	if o.file.holds(o.merged) {
@@ -134,8 +134,8 @@ func (h *home) commit(p paths, o outcome, host Object) error {
 	return h.rename(p.next, p.base)
 }
 
-// clear sets name aside if there is a reason to.
-func (h *home) clear(name string, why error) error {
+// setAsideIf sets name aside if there is a reason to.
+func (h *home) setAsideIf(name string, why error) error {
 	if why == nil {
 		return nil
 	}

@@ -10,7 +10,7 @@ import (
 // pid, as [Seed.Plant] would: as the container's user, atomically, following no
 // link. A missing file is empty, and is not made unless change fills it.
 func (p Place) Edit(pid int, name string, change func(text string) string) error {
-	_, err := p.visit(pid, func(h *home) error {
+	_, err := p.withHome(pid, func(h *home) error {
 		old, err := h.read(name)
 		if ignore(err, fs.ErrNotExist) != nil {
 			return err

@@ -20,7 +20,7 @@ func (h *home) explain(err error) error {
 		return err
 	}
 	name := failure.Path
-	err = fmt.Errorf("cannot %s %s: %w", failure.Op, h.show(name), failure.Err)
+	err = fmt.Errorf("cannot %s %s: %w", failure.Op, h.containerPath(name), failure.Err)
 	if errors.Is(err, unix.EROFS) {
 		return fmt.Errorf("%w\nhint: mount a volume or a tmpfs as the container's HOME, or decline seeding with no-pi-config", err)
 	}
@@ -31,11 +31,12 @@ func (h *home) explain(err error) error {
 	name = h.nearest(name)
 	info, unseen := h.lstat(name)
 	if unseen != nil {
-		if info, unseen = h.root.Stat(); unseen != nil {
+		info, unseen = h.root.Stat()
+		if unseen != nil {
 			return err
 		}
 	}
-	where, owner, target := "in the container", fmt.Sprintf("%d:%d", h.UID, h.GID), quote(h.show(name))
+	where, owner, target := "in the container", fmt.Sprintf("%d:%d", h.UID, h.GID), quote(h.containerPath(name))
 	if h.Source != "" {
 		where, owner, target = "on the host", h.Owner, quote(path.Join(h.Source, name))
 	}
@@ -48,7 +49,7 @@ func (h *home) explain(err error) error {
 	}
 	// Of an error with the words "permission denied", podman shows that line alone.
 	return fmt.Errorf("cannot %s %s: the container's user has no access\nhint: %s, run: %s %s",
-		failure.Op, h.show(failure.Path), where, repair, target)
+		failure.Op, h.containerPath(failure.Path), where, repair, target)
 }
 
 func quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
@@ -56,7 +57,7 @@ func quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + 
 // maxLines bounds a list whose length a run can choose.
 const maxLines = 100
 
-func abridge(lines []string) []string {
+func truncate(lines []string) []string {
 	if len(lines) <= maxLines {
 		return lines
 	}
@@ -64,8 +65,8 @@ func abridge(lines []string) []string {
 	return append([]string{"(more are not shown)"}, lines[len(lines)-maxLines:]...)
 }
 
-// label shows a name that a run chose, which must not pass for a line of ours.
-func label(name string) string {
+// quoteUntrusted shows a name that a run chose, which must not pass for a line of ours.
+func quoteUntrusted(name string) string {
 	const maxName = 100
 	if len(name) > maxName || strings.ContainsFunc(name, unicode.IsControl) {
 		return fmt.Sprintf("%.*q", maxName, name)

@@ -36,10 +36,10 @@ func (s *Seed) forceModels(models, base Object) (notes []string) {
 			}
 		case base.child("providers")[id] != nil: // the rest of it is gone, and pi rejects a part
 			delete(providers, id)
-		case borrowsKey(providers.child(id)):
+		case usesHostKey(providers.child(id)):
 			delete(providers, id)
 			notes = append(notes, fmt.Sprintf("a run added provider %s to %s, and it could be sent a key of the host's; it was removed\n"+
-				"hint: define it in the host's %[2]s", label(id), modelsFile))
+				"hint: define it in the host's %[2]s", quoteUntrusted(id), modelsFile))
 		}
 	}
 	return append(notes, s.forceEffort(models)...)
@@ -51,14 +51,15 @@ func (s *Seed) forceProvider(provider, host Object) (undone []string) {
 	originals := maps.Collect(entries(host))
 	undo := func(prefix string, o, original Object, forced ...string) {
 		for _, key := range forced {
-			if reset(o, original, key) && len(undone) < maxLines && !slices.Contains(undone, prefix+label(key)) {
-				undone = append(undone, prefix+label(key))
+			if reset(o, original, key) && len(undone) < maxLines && !slices.Contains(undone, prefix+quoteUntrusted(key)) {
+				undone = append(undone, prefix+quoteUntrusted(key))
 			}
 		}
 	}
 	for name, entry := range entries(provider) {
 		original := originals[name]
-		if undo("", entry, original, routeKeys...); s.Thinking == "" {
+		undo("", entry, original, routeKeys...)
+		if s.Thinking == "" {
 			continue
 		}
 		for _, key := range []string{"reasoning", "thinkingLevelMap"} {
@@ -89,15 +90,16 @@ func isNotAboutThinking(field string) bool {
 func reset(o, from Object, key string) bool {
 	value, ok := from[key]
 	changed := !same(value, o[key])
-	if o[key] = clone(value); !ok {
+	o[key] = clone(value)
+	if !ok {
 		delete(o, key)
 	}
 	return changed
 }
 
-// borrowsKey reports whether a provider that a run made up has a route, and a
+// usesHostKey reports whether a provider that a run made up has a route, and a
 // key that is not its own: a variable, a command's output, or a built-in one's.
-func borrowsKey(provider Object) bool {
+func usesHostKey(provider Object) bool {
 	for _, entry := range entries(provider) {
 		routed := slices.ContainsFunc(routeKeys, func(key string) bool { return entry[key] != nil })
 		if routed && provider.text("apiKey") == "" || !isLiteral(entry.text("apiKey")) {

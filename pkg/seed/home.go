@@ -24,11 +24,12 @@ type home struct {
 	Place
 	root  *os.File
 	notes []string
-	// frozen makes every change fail.
-	frozen bool
+	// readOnly makes every change fail.
+	readOnly bool
 }
 
-// obstacle is something that cannot be what its name says. It is set aside.
+// obstacle is the error for a file that is unusable, such as a FIFO in place of a
+// document. Seeding renames it out of the way.
 type obstacle string
 
 func (o obstacle) Error() string { return string(o) }
@@ -42,8 +43,8 @@ func (h *home) note(format string, args ...any) {
 	h.notes = append(h.notes, fmt.Sprintf(format, args...))
 }
 
-// show returns a name as the container knows it.
-func (h *home) show(name string) string { return path.Join(h.Home, name) }
+// containerPath returns a name as the container knows it.
+func (h *home) containerPath(name string) string { return path.Join(h.Home, name) }
 
 func (h *home) open(name string, flags int, mode uint32) (*os.File, error) {
 	if flags&unix.O_PATH == 0 {
@@ -101,7 +102,7 @@ func (h *home) read(name string) ([]byte, error) {
 	return readFile(f)
 }
 
-// readFile checks what it was really given: the name may have changed hands.
+// readFile checks the open file: the name may lead to another file by now.
 func readFile(f *os.File) ([]byte, error) {
 	info, err := f.Stat()
 	if err == nil {
@@ -129,9 +130,9 @@ func kindOf(info fs.FileInfo) obstacle {
 	}[info.Mode().Type()], "is a special file")
 }
 
-// in calls change with the directory that holds name.
-func (h *home) in(name string, change func(dir int, base string) error) error {
-	if h.frozen {
+// inParent calls change with the directory that holds name.
+func (h *home) inParent(name string, change func(dir int, base string) error) error {
+	if h.readOnly {
 		return unix.EROFS
 	}
 	dir, err := h.open(path.Dir(name), unix.O_PATH|unix.O_DIRECTORY, 0)
@@ -146,7 +147,7 @@ func (h *home) in(name string, change func(dir int, base string) error) error {
 }
 
 func (h *home) mkdir(name string, mode uint32) error {
-	return h.in(name, func(dir int, base string) error { return unix.Mkdirat(dir, base, mode) })
+	return h.inParent(name, func(dir int, base string) error { return unix.Mkdirat(dir, base, mode) })
 }
 
 // mkdirAll makes a directory, whatever is in the way.
@@ -167,7 +168,7 @@ func (h *home) mkdirAll(name string) error {
 }
 
 func (h *home) rename(from, to string) error {
-	return h.in(to, func(toDir int, toBase string) error {
+	return h.inParent(to, func(toDir int, toBase string) error {
 		dir, err := h.open(path.Dir(from), unix.O_PATH|unix.O_DIRECTORY, 0)
 		if err != nil {
 			return err
@@ -183,13 +184,13 @@ func (h *home) setAside(name string, why error) error {
 	if err := h.rename(name, aside); err != nil {
 		return ignore(err, fs.ErrNotExist)
 	}
-	h.note("%s %v: it was set aside as %s", h.show(name), why, path.Base(aside))
+	h.note("%s %v: it was set aside as %s", h.containerPath(name), why, path.Base(aside))
 	return nil
 }
 
 // remove frees a name. A directory with something in it is set aside.
 func (h *home) remove(name string) error {
-	err := h.in(name, func(dir int, base string) error {
+	err := h.inParent(name, func(dir int, base string) error {
 		if err := unix.Unlinkat(dir, base, 0); !errors.Is(err, unix.EISDIR) {
 			return err
 		}

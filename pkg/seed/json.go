@@ -100,7 +100,8 @@ func scan(data []byte, relaxed bool) error {
 		case c == ',':
 			comma = i
 		case c == '{' || c == '[':
-			if depth, comma = depth+1, -1; depth > maxDepth {
+			depth, comma = depth+1, -1
+			if depth > maxDepth {
 				return errorAt(data, i, fmt.Sprintf("nested too deeply: the limit is %d levels", maxDepth))
 			}
 		case c == '}' || c == ']':

@@ -27,7 +27,7 @@ func (s *Seed) guardKeys(h *home) error {
 	for _, id := range keys(providers) {
 		if logins[id] != nil && providers.child(id)["apiKey"] != nil {
 			h.note("%s has an entry for %s, which pi uses in place of the host's key\nhint: remove it with: pi auth logout %[2]s",
-				h.show(path.Join(h.Dir, authFile)), id)
+				h.containerPath(path.Join(h.Dir, authFile)), id)
 		}
 	}
 	return err
@@ -54,10 +54,10 @@ func (h *home) prune(name, why string, unwanted func(id string, entry Object) bo
 	}
 	defer func() { err = errors.Join(err, h.remove(p.lock)) }()
 	if file, ids, err = look(); err != nil || len(ids) == 0 {
-		return file.Object, errors.Join(err, h.clear(p.file, file.obstacle))
+		return file.Object, errors.Join(err, h.setAsideIf(p.file, file.obstacle))
 	}
 	for _, id := range drop(file.Object, ids...) {
-		h.note("the entry for %s in %s %s; it was removed", label(id), h.show(p.file), why)
+		h.note("the entry for %s in %s %s; it was removed", quoteUntrusted(id), h.containerPath(p.file), why)
 	}
 	return file.Object, h.replace(p.file, file.encode(), 0o600)
 }

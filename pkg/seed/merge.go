@@ -92,9 +92,9 @@ func leaves(paths []string, prefix string, o Object) []string {
 		case len(paths) > maxLines:
 			return paths
 		case len(below) > 0:
-			paths = leaves(paths, prefix+label(key)+".", below)
+			paths = leaves(paths, prefix+quoteUntrusted(key)+".", below)
 		default:
-			paths = append(paths, prefix+label(key))
+			paths = append(paths, prefix+quoteUntrusted(key))
 		}
 	}
 	return paths

@@ -124,7 +124,7 @@ func (b *Bridge) dropHostSettings(dir string) {
 // hasPassword reports whether a package's source is a URL with a login in it.
 func hasPassword(source string) bool {
 	scheme, rest, _ := strings.Cut(source, "://")
-	return strings.Contains(scheme, "http") && strings.Contains(top(rest), "@")
+	return strings.Contains(scheme, "http") && strings.Contains(firstSegment(rest), "@")
 }
 
 // drop deletes keys, and returns those that were there.

@@ -66,7 +66,8 @@ func TestUnusableProviders(t *testing.T) {
 		p.wantJSON(modelsFile, `{"providers": {}}`)
 		p.host(settingsFile, `{"defaultProvider": "p"}`)
 		_, err := p.Load()
-		if p.wantIn(fmt.Sprint(err), cause); strings.Contains(fmt.Sprint(notes, err), "hunter2") {
+		p.wantIn(fmt.Sprint(err), cause)
+		if strings.Contains(fmt.Sprint(notes, err), "hunter2") {
 			t.Errorf("the key is in %q or %v", notes, err)
 		}
 	}

@@ -88,6 +88,7 @@ var plainHeaders = []string{
 }
 
 func (c *credentials) bridge(id string, provider Object) (endpoints []string, err error) {
+	var errs []error // the endpoints are wanted even if a key is missing
 	if provider == nil {
 		return nil, errors.New("it is not an object")
 	}
@@ -99,15 +100,15 @@ func (c *credentials) bridge(id string, provider Object) (endpoints []string, er
 			}
 			endpoints = append(endpoints, endpoint)
 		}
-		err = cmp.Or(err, c.refer(entry, "apiKey", id+" "+name+" API_KEY"))
+		errs = append(errs, c.refer(entry, "apiKey", id+" "+name+" API_KEY"))
 		headers := entry.child("headers")
 		for _, header := range keys(headers) {
 			if !slices.Contains(plainHeaders, strings.ToLower(header)) || !isLiteral(headers.text(header)) {
-				err = cmp.Or(err, c.refer(headers, header, id+" "+name+" "+header))
+				errs = append(errs, c.refer(headers, header, id+" "+name+" "+header))
 			}
 		}
 	}
-	return endpoints, err
+	return endpoints, cmp.Or(errs...)
 }
 
 // endpointOf never repeats the address, which may hold a password.
@@ -220,7 +221,8 @@ func expand(value string, lookup func(name string) string) string {
 	var b strings.Builder
 	for {
 		before, rest, found := strings.Cut(value, "$")
-		if b.WriteString(before); !found {
+		b.WriteString(before)
+		if !found {
 			return b.String()
 		}
 		braced, after, closed := strings.Cut(rest, "}")
@@ -231,7 +233,8 @@ func expand(value string, lookup func(name string) string) string {
 		case strings.HasPrefix(rest, "$"), strings.HasPrefix(rest, "!"):
 			text, rest = rest[:1], rest[1:]
 		case strings.HasPrefix(rest, "{") && closed:
-			if text, rest = "$"+braced+"}", after; len(braced) > 1 && nameAt(braced[1:]) == braced[1:] {
+			text, rest = "$"+braced+"}", after
+			if len(braced) > 1 && nameAt(braced[1:]) == braced[1:] {
 				text = lookup(braced[1:])
 			}
 		}

@@ -50,7 +50,7 @@ func (s *Seed) Names() (names []string) {
 		}
 	}
 	for _, f := range s.Files {
-		names = append(names, top(f.Name))
+		names = append(names, firstSegment(f.Name))
 	}
 	return slices.Compact(names)
 }
@@ -62,13 +62,13 @@ func (s *Seed) PlantAt(p Place) (notes []string, err error) {
 		return nil, err
 	}
 	defer h.root.Close()
-	err = h.explain(s.plant(h))
+	err = h.explain(s.apply(h))
 	return h.notes, err
 }
 
 // IsPlanted reports whether seeding the home at p.Source would change nothing,
 // and if so returns the warnings that it would give. That saves starting a hook.
-// It looks as the home's owner, who must be the container's user.
+// It reads as the home's owner, who must be the container's user.
 func (s *Seed) IsPlanted(p Place) (notes []string, planted bool) {
 	h, err := openSource(p)
 	if err != nil {
@@ -76,10 +76,11 @@ func (s *Seed) IsPlanted(p Place) (notes []string, planted bool) {
 	}
 	defer h.root.Close()
 	var owner unix.Stat_t
-	if h.frozen = true; unix.Fstat(int(h.root.Fd()), &owner) != nil {
+	h.readOnly = true
+	if unix.Fstat(int(h.root.Fd()), &owner) != nil {
 		return nil, false
 	}
-	err = as(int(owner.Uid), []int{int(owner.Gid)}, func() error { return s.plant(h) })
+	err = runAs(int(owner.Uid), []int{int(owner.Gid)}, func() error { return s.apply(h) })
 	return h.notes, err == nil
 }
 
@@ -99,16 +100,16 @@ func openSource(p Place) (*home, error) {
 	return &home{Place: p, root: root}, err
 }
 
-func (s *Seed) plant(h *home) error {
+func (s *Seed) apply(h *home) error {
 	if err := h.mkdirAll(path.Join(h.Dir, baseDir)); err != nil {
 		return err
 	}
-	turn, err := h.exclude(path.Join(h.Dir, baseDir))
+	lock, err := h.lockOutSeeders(path.Join(h.Dir, baseDir))
 	if err != nil {
 		return err
 	}
-	defer turn.Close()
-	defer func() { h.notes = abridge(h.notes) }()
+	defer lock.Close()
+	defer func() { h.notes = truncate(h.notes) }()
 	merged := map[string]Object{}
 	for _, d := range s.documents() {
 		if merged[d.name], err = h.update(d); err != nil {
@@ -119,7 +120,7 @@ func (s *Seed) plant(h *home) error {
 		return err
 	}
 	err = s.guardKeys(h)
-	h.notes = append(h.notes, s.review(merged[settingsFile], merged[modelsFile])...)
+	h.notes = append(h.notes, s.checkDefaultModel(merged[settingsFile], merged[modelsFile])...)
 	return err
 }
 
@@ -136,13 +137,13 @@ func (s *Seed) Pinned(p Place) (pinned []string, err error) {
 		if err != nil {
 			return nil, h.explain(err)
 		}
-		for _, key := range abridge(leaves(nil, "", changes(d.host, o.merged))) {
+		for _, key := range truncate(leaves(nil, "", changes(d.host, o.merged))) {
 			pinned = append(pinned, d.name+": "+key)
 		}
 	}
 	manifest, err := h.load(h.paths(manifestFile).base, false)
 	for _, f := range s.Files {
-		if manifest.Object != nil && h.pins(f, manifest.Object) {
+		if manifest.Object != nil && h.keepsRunsCopy(f, manifest.Object) {
 			pinned = append(pinned, f.Name)
 		}
 	}

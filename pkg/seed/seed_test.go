@@ -203,7 +203,8 @@ func TestKilledSeeder(t *testing.T) {
 		p.check(err)
 		time.Sleep(time.Duration(delays.IntN(3000)) * time.Microsecond)
 		p.check(victim.Process.Kill())
-		if err := victim.Wait(); victim.ProcessState.Exited() {
+		err = victim.Wait()
+		if victim.ProcessState.Exited() {
 			t.Fatalf("the seeder ended by itself: %v", err)
 		}
 		if _, err := os.Stat(p.inHome(baseDir + "/settings.json.next")); err == nil {
@@ -233,7 +234,8 @@ func TestAHomeCannotFloodOrForgeMessages(t *testing.T) {
 	p.sandbox(settingsFile, fmt.Sprintf(`{%q: {%s"z": 1}}`, strings.Repeat("k", 10_000), &many))
 	p.sandbox(modelsFile, fmt.Sprintf(`{"providers": {%s"z": {}}}`, &many))
 	for _, said := range []string{p.pinned(), p.seed()} {
-		if p.wantIn(said, "forged", "not shown"); len(said) > 50_000 || strings.Contains(said, "\nhint: forged") {
+		p.wantIn(said, "forged", "not shown")
+		if len(said) > 50_000 || strings.Contains(said, "\nhint: forged") {
 			t.Errorf("%d bytes were said: %.500s", len(said), said)
 		}
 	}

@@ -21,7 +21,7 @@ const maxFiles = 10_000
 
 // Links returns the links in the host's directory that the bridge follows: a
 // bridged name, or an entry of one, such as a skill. What they lead to must be
-// as far out of a container's reach as dir itself.
+// runAs far out of a container's reach as dir itself.
 func Links(dir string) (links []string) {
 	for _, name := range append([]string{settingsFile, modelsFile, keybindingsFile}, copied...) {
 		name = filepath.Join(dir, name)

@@ -30,7 +30,8 @@ func (s *Seed) forceLevel(settings Object) (notes []string) {
 	settings["defaultThinkingLevel"] = s.Thinking
 	levels := settings.child("modelThinkingLevels")
 	count := len(levels)
-	if maps.DeleteFunc(levels, func(_ string, level any) bool { return level != s.Thinking }); len(levels) < count {
+	maps.DeleteFunc(levels, func(_ string, level any) bool { return level != s.Thinking })
+	if len(levels) < count {
 		notes = append(notes, s.overridden("modelThinkingLevels", settingsFile))
 	}
 	patterns, cut := settings.list("enabledModels"), false
@@ -57,7 +58,7 @@ func (s *Seed) forceEffort(models Object) (notes []string) {
 		for _, entry := range entries(providers.child(id)) {
 			for _, params := range s.requestFields(entry) {
 				for _, key := range append(drop(params, "reasoning_effort"), drop(params.child("reasoning"), "effort")...) {
-					notes = append(notes, s.overridden("samplingParams."+key+" of provider "+label(id), modelsFile))
+					notes = append(notes, s.overridden("samplingParams."+key+" of provider "+quoteUntrusted(id), modelsFile))
 				}
 			}
 		}
@@ -70,60 +71,60 @@ func (s *Seed) requestFields(entry Object) [2]Object {
 	return [2]Object{entry.child("samplingParams"), entry.child("samplingParamsByThinkingLevel").child(s.Thinking)}
 }
 
-// review warns about the model that pi will start with, given the merged documents.
-func (s *Seed) review(settings, models Object) (notes []string) {
+// checkDefaultModel warns about the model that pi will start with, given the merged documents.
+func (s *Seed) checkDefaultModel(settings, models Object) (notes []string) {
 	id, name := settings.text("defaultProvider"), settings.text("defaultModel")
 	provider := models.child("providers").child(id)
-	if s.isRunsOwn(id, provider) {
-		notes = append(notes, fmt.Sprintf("pi's default provider %s was defined by a run, not by the host", label(id)))
+	if s.isDefinedByRun(id, provider) {
+		notes = append(notes, fmt.Sprintf("pi's default provider %s was defined by a run, not by the host", quoteUntrusted(id)))
 	}
 	all := maps.Collect(entries(provider))
 	defined := all["model "+name]
 	if defined == nil || len(settings.list("enabledModels")) > 0 {
-		notes = append(notes, s.reviewOthers(settings, models.child("providers"))...)
+		notes = append(notes, s.checkOtherModels(settings, models.child("providers"))...)
 	}
 	if first := provider.list("models"); name == "" && len(first) > 0 {
 		defined = asObject(first[0])
 		name = defined.text("id")
 	}
-	if lack := s.lacks(provider, defined, all["override "+name]); lack != "" {
+	if lack := s.missingForLevel(provider, defined, all["override "+name]); lack != "" {
 		notes = append(notes, fmt.Sprintf("model %s/%s cannot send thinking %s\nhint: give it %s in the host's %s, or choose another level with --thinking",
-			label(id), label(name), s.Thinking, lack, modelsFile))
+			quoteUntrusted(id), quoteUntrusted(name), s.Thinking, lack, modelsFile))
 	}
 	return notes
 }
 
-func (s *Seed) isRunsOwn(id string, provider Object) bool {
+func (s *Seed) isDefinedByRun(id string, provider Object) bool {
 	return hasEndpoint(provider) && s.Models.child("providers")[id] == nil
 }
 
-// reviewOthers is for when pi may pass over the default model: it warns if a run
+// checkOtherModels is for when pi may pass over the default model: it warns if a run
 // has made a worse one eligible.
-func (s *Seed) reviewOthers(settings, providers Object) []string {
+func (s *Seed) checkOtherModels(settings, providers Object) []string {
 	const hint = "\nhint: aisb-runtime inspect pi shows what runs have pinned"
 	chosen := slices.ContainsFunc([]string{"defaultProvider", "defaultModel", "enabledModels"}, func(key string) bool {
 		return !same(settings[key], s.Settings[key])
 	})
 	for _, id := range keys(providers) {
 		provider := providers.child(id)
-		if s.isRunsOwn(id, provider) {
-			return []string{fmt.Sprintf("pi may start with provider %s, which was defined by a run, not by the host"+hint, label(id))}
+		if s.isDefinedByRun(id, provider) {
+			return []string{fmt.Sprintf("pi may start with provider %s, which was defined by a run, not by the host"+hint, quoteUntrusted(id))}
 		}
 		hosts := maps.Collect(entries(s.Models.child("providers").child(id)))
 		all := maps.Collect(entries(provider))
 		for _, key := range slices.Sorted(maps.Keys(all)) {
 			name, isModel := strings.CutPrefix(key, "model ")
-			if isModel && (chosen || hosts[key] == nil) && s.lacks(provider, all[key], all["override "+name]) != "" {
-				return []string{fmt.Sprintf("after a run's changes pi may start with model %s/%s, which cannot send thinking %s"+hint, label(id), label(name), s.Thinking)}
+			if isModel && (chosen || hosts[key] == nil) && s.missingForLevel(provider, all[key], all["override "+name]) != "" {
+				return []string{fmt.Sprintf("after a run's changes pi may start with model %s/%s, which cannot send thinking %s"+hint, quoteUntrusted(id), quoteUntrusted(name), s.Thinking)}
 			}
 		}
 	}
 	return nil
 }
 
-// lacks returns what a model would need to send the level. Of a built-in one,
+// missingForLevel returns what a model would need to send the level. Of a built-in one,
 // only what overrides it is known.
-func (s *Seed) lacks(provider, defined, override Object) string {
+func (s *Seed) missingForLevel(provider, defined, override Object) string {
 	if s.Thinking == "" || s.Thinking == "off" {
 		return ""
 	}

@@ -10,13 +10,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// as calls f on a thread that has the given ids and no capabilities. The first
+// runAs calls f on a thread that has the given ids and no capabilities. The first
 // of gids is the primary group.
-func as(uid int, gids []int, f func() error) error {
+func runAs(uid int, gids []int, f func() error) error {
 	done := make(chan error)
 	go func() {
 		runtime.LockOSThread() // and never unlocked: the thread ends with its new identity
-		if err := become(uid, gids); err != nil {
+		if err := setThreadIDs(uid, gids); err != nil {
 			done <- fmt.Errorf("cannot act as the container's user, the host's %d:%d: %w\nhint: run the container as the user that you are mapped to", uid, gids[0], err)
 			return
 		}
@@ -25,8 +25,8 @@ func as(uid int, gids []int, f func() error) error {
 	return <-done
 }
 
-// become changes the calling thread alone, which unix.Setresuid would not.
-func become(uid int, gids []int) error {
+// setThreadIDs changes the calling thread alone, which unix.Setresuid would not.
+func setThreadIDs(uid int, gids []int) error {
 	// An ordinary user's container keeps that user's groups too.
 	if err := ignore(unix.Setgroups(gids), unix.EPERM); err != nil {
 		return err
@@ -41,8 +41,8 @@ func become(uid int, gids []int) error {
 	return unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0])
 }
 
-// outside translates ids of pid's user namespace into ours.
-func outside(pid int, mapName string, ids ...uint32) ([]int, error) {
+// hostIDs translates ids of pid's user namespace into ours.
+func hostIDs(pid int, mapName string, ids ...uint32) ([]int, error) {
 	ranges, err := user.ParseIDMapFile(fmt.Sprintf("/proc/%d/%s", pid, mapName))
 	if err != nil {
 		return nil, err
@@ -56,7 +56,8 @@ func outside(pid int, mapName string, ids ...uint32) ([]int, error) {
 		if j < 0 {
 			return nil, fmt.Errorf("%d is not in its %s", id, mapName)
 		}
-		if mapped[i] = int(id); ours != theirs {
+		mapped[i] = int(id)
+		if ours != theirs {
 			mapped[i] += int(ranges[j].ParentID - ranges[j].ID)
 		}
 	}

@@ -33,8 +33,8 @@ func Harden(door Door, id string, in *specs.Spec, p Policy, h Host) (*Plan, erro
 	}
 	plan := &Plan{Door: door, Policy: p, Spec: clone(in)}
 	for _, step := range []func(Host) error{
-		plan.dropPrivileges, plan.mapUser, plan.showAgents, plan.planNetwork, plan.checkSecrets, plan.checkPublished, plan.checkNoGate,
-		plan.guardKernelFiles, plan.shapeRoot, plan.limit,
+		plan.dropPrivileges, plan.mapUser, plan.mountAgents, plan.planNetwork, plan.checkSecrets, plan.checkPublished, plan.checkNoGate,
+		plan.protectKernelFiles, plan.applyReadOnly, plan.applyLimits,
 	} {
 		if err := step(h); err != nil {
 			return nil, err
@@ -43,14 +43,16 @@ func Harden(door Door, id string, in *specs.Spec, p Policy, h Host) (*Plan, erro
 	if door != DoorEngine || !IsPause(id, in) {
 		plan.Limits.Timeout = p.Limits.Timeout
 	}
-	plan.announce()
+	plan.warnOfEscapeHatches()
 	return plan, nil
 }
 
 // clone copies the parts of a spec that hardening changes.
 func clone(in *specs.Spec) *specs.Spec {
 	s, linux := *in, *in.Linux
-	s.Linux, s.Mounts, linux.Namespaces = &linux, slices.Clone(in.Mounts), slices.Clone(linux.Namespaces)
+	linux.Namespaces = slices.Clone(linux.Namespaces)
+	s.Linux = &linux
+	s.Mounts = slices.Clone(in.Mounts)
 	for i := range s.Mounts {
 		s.Mounts[i].Options = slices.Clone(s.Mounts[i].Options)
 	}
@@ -81,7 +83,7 @@ func keepLowPorts(s *specs.Spec) {
 	_, mapped := Namespace(s, specs.UserNamespace)
 	// A user namespace has no say over a network namespace that is older than it.
 	if !own || net.Path != "" && mapped || s.Linux.Sysctl[key] != "" ||
-		!slices.Contains(copyOf(s.Process.Capabilities).Effective, "CAP_NET_BIND_SERVICE") {
+		!slices.Contains(valueOrZero(s.Process.Capabilities).Effective, "CAP_NET_BIND_SERVICE") {
 		return
 	}
 	sysctl := map[string]string{key: "0"}
@@ -112,7 +114,7 @@ var (
 	}
 )
 
-func (plan *Plan) guardKernelFiles(Host) error {
+func (plan *Plan) protectKernelFiles(Host) error {
 	s := plan.Spec
 	s.Linux.ReadonlyPaths = unique(slices.Concat(s.Linux.ReadonlyPaths, readonlyPaths))
 	s.Linux.MaskedPaths = unique(slices.Concat(s.Linux.MaskedPaths, maskedPaths))
@@ -151,8 +153,8 @@ func IsPause(id string, s *specs.Spec) bool {
 	return a["io.kubernetes.cri-o.ContainerType"] == "sandbox" && slices.Equal(s.Process.Args, []string{"/catatonit", "-P"})
 }
 
-// announce names each escape hatch that is open.
-func (plan *Plan) announce() {
+// warnOfEscapeHatches warns of each escape hatch that is open.
+func (plan *Plan) warnOfEscapeHatches() {
 	p := plan.Policy
 	if p.Net == NetFull {
 		plan.warn("net is full: there is no fence, and nothing is logged")
@@ -173,7 +175,7 @@ func (plan *Plan) announce() {
 	}
 }
 
-// Access words whether something is writable.
+// Access returns "writable" or "read-only".
 func Access(writable bool) string {
 	if writable {
 		return "writable"

@@ -36,9 +36,9 @@ func ParseHomeName(s string) (string, error) {
 	return s, nil
 }
 
-// settleHome lets the source that was just folded, which by itself says alone,
-// overrule the opposite key of a weaker one.
-func (p *Policy) settleHome(alone Policy) error {
+// resolveHome lets a source override the opposite key of a weaker one: home-volume
+// turns ephemeral-home off, for example. alone is what that source sets by itself.
+func (p *Policy) resolveHome(alone Policy) error {
 	switch {
 	case alone.HomeVolume != "" && alone.EphemeralHome:
 		return errors.New("home-volume contradicts ephemeral-home\nhint: give one of them")
@@ -56,7 +56,7 @@ func (p *Policy) settleHome(alone Policy) error {
 // HomeMountPoints returns where the runtime mounts something in a home that
 // earlier runs could write.
 func (plan *Plan) HomeMountPoints() []string {
-	if plan.showsAgents() {
+	if plan.mountsAgents() {
 		return []string{SandboxAgents}
 	}
 	if plan.Door != DoorSandbox || plan.Policy.EphemeralHome {
@@ -71,14 +71,14 @@ func (plan *Plan) HomeMountPoints() []string {
 	return unique(points)
 }
 
-// showsAgents reports whether agents-dir is mounted in a bundle. A sandbox's
+// mountsAgents reports whether agents-dir is mounted in a bundle. A sandbox's
 // layout brings its own.
-func (plan *Plan) showsAgents() bool {
+func (plan *Plan) mountsAgents() bool {
 	return plan.Door != DoorSandbox && plan.Policy.AgentsDir != "" && !plan.Policy.NoAgents
 }
 
-func (plan *Plan) showAgents(Host) error {
-	if !plan.showsAgents() {
+func (plan *Plan) mountAgents(Host) error {
+	if !plan.mountsAgents() {
 		return nil
 	}
 	for _, m := range plan.Spec.Mounts {

@@ -25,7 +25,8 @@ func setImage(p *Policy, v value) error {
 	if text == "" {
 		return errors.New("the image is empty\nhint: name one, such as alpine:3, ./image.tar or oci:./layout")
 	}
-	if p.Image = text; isFile {
+	p.Image = text
+	if isFile {
 		p.Image = ImageFilePrefix + v.abs(text)
 	}
 	return nil

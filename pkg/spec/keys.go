@@ -29,7 +29,7 @@ type Key struct {
 
 	// set stores a trusted value.
 	set func(p *Policy, v value) error
-	// admit folds into p what an annotation set in asked, or refuses it.
+	// admit merges into p what an annotation set in asked, or refuses it.
 	admit func(p *Policy, asked Policy, h Host) error
 }
 
@@ -101,27 +101,27 @@ var keys = []Key{{
 	Name: "memory", Arg: "SIZE", Default: "half the RAM; 512m with temp",
 	Help:   "the memory limit; swap adds nothing to it",
 	set:    one(func(p *Policy) *Size { return &p.Limits.Memory }, func(s string) (Size, error) { return parseSizeFrom(s, 8*MiB) }),
-	Tenant: toLower, admit: lower(func(l *Limits) *Size { return &l.Memory }),
+	Tenant: toLower, admit: admitLowering(func(l *Limits) *Size { return &l.Memory }),
 }, {
 	Name: "cpus", Arg: "N", Default: "all; 1 with temp",
 	Help:   "how many CPUs' worth of time may be used",
 	set:    one(func(p *Policy) *float64 { return &p.Limits.CPUs }, parseCPUs),
-	Tenant: toLower, admit: lower(func(l *Limits) *float64 { return &l.CPUs }),
+	Tenant: toLower, admit: admitLowering(func(l *Limits) *float64 { return &l.CPUs }),
 }, {
 	Name: "pids", Arg: "N", Default: "4096; 256 with temp",
 	Help:   "how many processes and threads may exist",
 	set:    one(func(p *Policy) *int64 { return &p.Limits.Pids }, parsePids),
-	Tenant: toLower, admit: lower(func(l *Limits) *int64 { return &l.Pids }),
+	Tenant: toLower, admit: admitLowering(func(l *Limits) *int64 { return &l.Pids }),
 }, {
 	Name: "tmp-size", Arg: "SIZE", Default: "1g; 256m with temp",
 	Help:   "the size of each temporary file system, such as /tmp or the layer over an image",
 	set:    one(func(p *Policy) *Size { return &p.Limits.TmpSize }, func(s string) (Size, error) { return parseSizeFrom(s, 64*KiB) }),
-	Tenant: toLower, admit: lower(func(l *Limits) *Size { return &l.TmpSize }),
+	Tenant: toLower, admit: admitLowering(func(l *Limits) *Size { return &l.TmpSize }),
 }, {
 	Name: "timeout", Arg: "TIME", Default: "none",
 	Help:   "wall-clock time until TERM, which KILL follows; a bare number is seconds",
 	set:    one(func(p *Policy) *Duration { return &p.Limits.Timeout }, ParseDuration),
-	Tenant: "to set or lower it", admit: lower(func(l *Limits) *Duration { return &l.Timeout }),
+	Tenant: "to set or lower it", admit: admitLowering(func(l *Limits) *Duration { return &l.Timeout }),
 }, {
 	Name: "env", Arg: "NAME", List: true, SandboxOnly: true,
 	Help: "a variable whose value is passed from the caller's environment",
@@ -150,7 +150,7 @@ var keys = []Key{{
 	Name:   "read-only",
 	Help:   "put no writable layer over the image, or make a bundle's root read-only",
 	set:    one(func(p *Policy) *bool { return &p.ReadOnly }, parseBool),
-	Tenant: toDecline, admit: decline(func(p *Policy) *bool { return &p.ReadOnly }),
+	Tenant: toDecline, admit: admitTurningOn(func(p *Policy) *bool { return &p.ReadOnly }),
 }, {
 	Name: "mask", Arg: "PATH", List: true, SandboxOnly: true,
 	Help: "a path or pattern in the project to hide, such as .env or *.pem",
@@ -186,22 +186,22 @@ var keys = []Key{{
 	Name:   "no-agents",
 	Help:   "show nothing at " + SandboxAgents,
 	set:    one(func(p *Policy) *bool { return &p.NoAgents }, parseBool),
-	Tenant: toDecline, admit: decline(func(p *Policy) *bool { return &p.NoAgents }),
+	Tenant: toDecline, admit: admitTurningOn(func(p *Policy) *bool { return &p.NoAgents }),
 }, {
 	Name: "agent", Arg: "NAME", Default: "the command's name under sandbox, else none",
 	Help:   "whose defaults apply: pi, claude or codex",
 	set:    one(func(p *Policy) *string { return &p.Agent }, parseAgent),
-	Tenant: "yes", admit: replace(func(p *Policy) *string { return &p.Agent }),
+	Tenant: "yes", admit: admitAny(func(p *Policy) *string { return &p.Agent }),
 }, {
 	Name: "thinking", Arg: "LEVEL", Default: "xhigh",
 	Help:   "pi's level, forced on every run: off, minimal, low, medium, high, xhigh or max; host forces none",
 	set:    one(func(p *Policy) *string { return &p.Thinking }, parseThinking),
-	Tenant: "yes", admit: replace(func(p *Policy) *string { return &p.Thinking }),
+	Tenant: "yes", admit: admitAny(func(p *Policy) *string { return &p.Thinking }),
 }, {
 	Name:   "no-pi-config",
 	Help:   "do not bridge pi's configuration, or force its level",
 	set:    one(func(p *Policy) *bool { return &p.NoPiConfig }, parseBool),
-	Tenant: toDecline, admit: decline(func(p *Policy) *bool { return &p.NoPiConfig }),
+	Tenant: toDecline, admit: admitTurningOn(func(p *Policy) *bool { return &p.NoPiConfig }),
 }, {
 	Name: "pi-dir", Arg: "DIR", Default: "~/.pi/agent under sandbox, else none",
 	Help: "the directory that pi's configuration is bridged from",
@@ -250,7 +250,8 @@ func LookupKey(name string, spell func(Key) string) (Key, error) {
 	name = canonical(name)
 	names := make([]string, len(keys))
 	for i, k := range keys {
-		if names[i] = k.Name; k.Name == name {
+		names[i] = k.Name
+		if k.Name == name {
 			return k, nil
 		}
 	}

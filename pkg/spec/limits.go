@@ -14,9 +14,9 @@ import (
 
 const cpuPeriod = 100_000 // microseconds, the kernel's default
 
-func (plan *Plan) limit(h Host) (err error) {
+func (plan *Plan) applyLimits(h Host) (err error) {
 	linux := plan.Spec.Linux
-	if linux.Resources, err = plan.bound(linux.Resources, h); err != nil {
+	if linux.Resources, err = plan.limitedResources(linux.Resources, h); err != nil {
 		return err
 	}
 	linux.Resources.Devices = slices.Concat([]specs.LinuxDeviceCgroup{{Allow: false, Access: "rwm"}}, linux.Resources.Devices)
@@ -31,15 +31,15 @@ func (plan *Plan) limit(h Host) (err error) {
 func (plan Plan) Update(r *specs.LinuxResources, h Host) (*Plan, error) {
 	asked, most := limitsOf(r), plan.Policy.Limits
 	if err := cmp.Or(
-		within("memory", asked.Memory, most.Memory),
-		within("cpus", asked.CPUs, most.CPUs),
-		within("pids", asked.Pids, most.Pids),
+		checkWithin("memory", asked.Memory, most.Memory),
+		checkWithin("cpus", asked.CPUs, most.CPUs),
+		checkWithin("pids", asked.Pids, most.Pids),
 	); err != nil {
 		return nil, err
 	}
 	plan.Spec, plan.Warnings = clone(plan.Spec), nil
 	hadQuota := plan.Limits.CPUs != 0
-	r, err := plan.bound(r, h)
+	r, err := plan.limitedResources(r, h)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +50,7 @@ func (plan Plan) Update(r *specs.LinuxResources, h Host) (*Plan, error) {
 	return &plan, nil
 }
 
-func within[T ~int64 | ~float64](key string, asked, most T) error {
+func checkWithin[T ~int64 | ~float64](key string, asked, most T) error {
 	if most != 0 && asked > most {
 		return fmt.Errorf("%s %v is above the policy's limit of %v\nhint: start a new container under a policy that grants more", key, asked, most)
 	}
@@ -72,11 +72,11 @@ func limitsOf(r *specs.LinuxResources) (l Limits) {
 }
 
 func periodOf(cpu *specs.LinuxCPU) uint64 {
-	return cmp.Or(copyOf(cpu.Period), cpuPeriod)
+	return cmp.Or(valueOrZero(cpu.Period), cpuPeriod)
 }
 
-// copyOf returns what p points to, or the zero value.
-func copyOf[T any](p *T) (v T) {
+// valueOrZero returns what p points to, or the zero value.
+func valueOrZero[T any](p *T) (v T) {
 	if p != nil {
 		v = *p
 	}
@@ -88,19 +88,21 @@ func least[T ~int64 | ~float64](a, b T) T {
 	return cmp.Or(min(a, b), a, b)
 }
 
-// bound returns a copy of in with the limits that will hold, and records them.
-func (plan *Plan) bound(in *specs.LinuxResources, h Host) (*specs.LinuxResources, error) {
-	r := copyOf(in)
+// limitedResources returns a copy of in with the limits that will hold, and records them.
+func (plan *Plan) limitedResources(in *specs.LinuxResources, h Host) (*specs.LinuxResources, error) {
+	r := valueOrZero(in)
 	stated, asked, defaults := limitsOf(&r), plan.Policy.Limits, plan.Policy.defaults(h)
 	var err error
-	if r.Unified, err = boundUnified(r.Unified); err != nil {
+	if r.Unified, err = limitUnified(r.Unified); err != nil {
 		return nil, err
 	}
 	l := &plan.Limits
-	l.Memory, l.CPUs, l.Pids = least(stated.Memory, asked.Memory), least(stated.CPUs, asked.CPUs), least(stated.Pids, asked.Pids)
+	l.Memory = least(stated.Memory, asked.Memory)
+	l.CPUs = least(stated.CPUs, asked.CPUs)
+	l.Pids = least(stated.Pids, asked.Pids)
 
 	var refused, lost []string
-	lack := func(key string, usable, wanted bool) {
+	need := func(key string, usable, wanted bool) {
 		if !usable {
 			lost = append(lost, key)
 		}
@@ -108,10 +110,10 @@ func (plan *Plan) bound(in *specs.LinuxResources, h Host) (*specs.LinuxResources
 			refused = append(refused, key)
 		}
 	}
-	lack("memory", h.Cgroup.Memory, l.Memory != 0)
-	lack("swap", !h.Cgroup.Memory || h.Cgroup.Swap || !h.Cgroup.HasSwap, l.Memory != 0)
-	lack("cpus", h.Cgroup.CPU || l.CPUs+defaults.CPUs == 0, l.CPUs != 0) // all CPUs need no controller
-	lack("pids", h.Cgroup.Pids, l.Pids != 0)
+	need("memory", h.Cgroup.Memory, l.Memory != 0)
+	need("swap", !h.Cgroup.Memory || h.Cgroup.Swap || !h.Cgroup.HasSwap, l.Memory != 0)
+	need("cpus", h.Cgroup.CPU || l.CPUs+defaults.CPUs == 0, l.CPUs != 0) // all CPUs need no controller
+	need("pids", h.Cgroup.Pids, l.Pids != 0)
 	if len(refused) > 0 && !plan.Policy.AllowUnenforced {
 		return nil, fmt.Errorf("this host cannot enforce the limit on %s\nhint: %s\nhint: or run without the limit: --allow-unenforced",
 			strings.Join(refused, " and "), h.Cgroup.Advice)
@@ -120,31 +122,37 @@ func (plan *Plan) bound(in *specs.LinuxResources, h Host) (*specs.LinuxResources
 		plan.warn("the limit on %s is not enforced: %s", strings.Join(lost, " and "), h.Cgroup.Advice)
 	}
 
-	memory, cpu := copyOf(r.Memory), copyOf(r.CPU)
+	memory, cpu := valueOrZero(r.Memory), valueOrZero(r.CPU)
 	memory.Limit, memory.Swap, cpu.Quota, r.Pids = nil, nil, nil, nil
 	r.Memory, r.CPU = &memory, &cpu
-	if l.Memory = cmp.Or(l.Memory, defaults.Memory); !h.Cgroup.Memory {
+	l.Memory = cmp.Or(l.Memory, defaults.Memory)
+	l.CPUs = cmp.Or(l.CPUs, defaults.CPUs)
+	l.Pids = cmp.Or(l.Pids, defaults.Pids)
+	if h.Cgroup.Memory {
+		memory.Limit = new(int64(l.Memory))
+		if h.Cgroup.Swap {
+			memory.Swap = memory.Limit // the spec's "swap" is memory plus swap
+		}
+	} else {
 		l.Memory = 0
-	} else if memory.Limit = new(int64(l.Memory)); h.Cgroup.Swap {
-		memory.Swap = memory.Limit // the spec's "swap" is memory plus swap
 	}
-	if l.CPUs = cmp.Or(l.CPUs, defaults.CPUs); !h.Cgroup.CPU {
+	if !h.Cgroup.CPU {
 		l.CPUs, cpu.Period = 0, nil
 	} else if l.CPUs != 0 {
 		cpu.Period = new(periodOf(&cpu))
 		cpu.Quota = new(int64(math.Round(l.CPUs * float64(*cpu.Period))))
 	}
-	if l.Pids = cmp.Or(l.Pids, defaults.Pids); !h.Cgroup.Pids {
-		l.Pids = 0
-	} else {
+	if h.Cgroup.Pids {
 		r.Pids = &specs.LinuxPids{Limit: new(l.Pids)}
+	} else {
+		l.Pids = 0
 	}
 	return &r, nil
 }
 
-// boundUnified keeps raw cgroup v2 settings, which are written last, from
+// limitUnified keeps raw cgroup v2 settings, which are written last, from
 // undoing the limits.
-func boundUnified(in map[string]string) (map[string]string, error) {
+func limitUnified(in map[string]string) (map[string]string, error) {
 	for _, file := range []string{"memory.max", "cpu.max", "pids.max"} {
 		if _, ok := in[file]; ok {
 			return nil, fmt.Errorf("setting %s through linux.resources.unified is refused\nhint: use the ordinary memory, cpu and pids limits", file)

@@ -48,7 +48,8 @@ func (n Network) String() string {
 		for j, r := range rules {
 			names[j] = r.String()
 		}
-		if slices.Sort(names); len(names) > 0 {
+		slices.Sort(names)
+		if len(names) > 0 {
 			text += fmt.Sprintf(", %s %s", []string{"allow", "deny"}[i], strings.Join(names, " "))
 		}
 	}

@@ -180,7 +180,7 @@ func (x *expander) lookUp(name string, host Policy) (Expansion, error) {
 		return Expansion{From: "built in", Rules: rules}, err
 	}
 	if find, ok := x.Registries[name]; ok {
-		if err := host.settleProxy(x.door, x.Environ); err != nil { // the finder may need it
+		if err := host.resolveProxy(x.door, x.Environ); err != nil { // the finder may need it
 			return Expansion{}, err
 		}
 		return find(host)

@@ -57,9 +57,9 @@ func parseProxy(s string) (Proxy, error) {
 	return p, nil
 }
 
-// settleProxy completes upstream-proxy from the caller's environment. An
+// resolveProxy completes upstream-proxy from the caller's environment. An
 // engine's HTTPS_PROXY is for its own downloads, and is not taken.
-func (p *Policy) settleProxy(door Door, environ []string) (err error) {
+func (p *Policy) resolveProxy(door Door, environ []string) (err error) {
 	value := func(name string) string {
 		for _, spelling := range []string{name, strings.ToLower(name)} {
 			for _, entry := range environ {

@@ -47,8 +47,10 @@ func checkShape(s *specs.Spec, _ Policy, _ Host) error {
 // checkHooks holds hooks to the spec. A relative path would be looked up in the
 // directory of whoever happens to call delete.
 func checkHooks(s *specs.Spec, _ Policy, _ Host) error {
-	h := copyOf(s.Hooks)
-	for _, hook := range slices.Concat(h.Prestart, h.CreateRuntime, h.CreateContainer, h.StartContainer, h.Poststart, h.Poststop) { //nolint:staticcheck // engines still use prestart
+	h := valueOrZero(s.Hooks)
+	//nolint:staticcheck // engines still use prestart
+	all := slices.Concat(h.Prestart, h.CreateRuntime, h.CreateContainer, h.StartContainer, h.Poststart, h.Poststop)
+	for _, hook := range all {
 		switch {
 		case !path.IsAbs(hook.Path):
 			return fmt.Errorf("the hook %q is not an absolute path\nhint: give its whole path", hook.Path)

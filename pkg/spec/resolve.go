@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -29,7 +28,7 @@ type Sources struct {
 	Registries map[string]Finder
 }
 
-// Resolve folds the sources into one policy, and returns warnings to print.
+// Resolve merges the sources into one policy, and returns warnings to print.
 func Resolve(door Door, src Sources, h Host) (Policy, []string, error) {
 	layers, warnings, err := src.trusted(door)
 	if err != nil {
@@ -47,13 +46,13 @@ func Resolve(door Door, src Sources, h Host) (Policy, []string, error) {
 
 	var p Policy
 	for _, layer := range layers {
-		if err := p.fold(door, layer, h); err != nil {
+		if err := p.applySource(door, layer, h); err != nil {
 			return Policy{}, nil, err
 		}
 	}
 	p.Profile = name
 	if len(tenant) == 0 {
-		p.dropPresets("ceiling") // there is nothing to hold to it
+		p.dropPresets("ceiling") // only annotations are held to it
 	}
 	x := &expander{Sources: src, door: door, found: map[string]Expansion{}}
 	if err := x.expand(&p, &p); err != nil {
@@ -65,13 +64,15 @@ func Resolve(door Door, src Sources, h Host) (Policy, []string, error) {
 	warnings = append(warnings, x.warnings...)
 	p.Allow, p.Deny, p.HostPorts = unique(p.Allow), unique(p.Deny), unique(p.HostPorts)
 	p.Publish = unique(p.Publish)
-	if err := p.settleProxy(door, src.Environ); err != nil {
+	if err := p.resolveProxy(door, src.Environ); err != nil {
 		return Policy{}, nil, err
 	}
 	p.Secrets, p.CA = unique(p.Secrets), unique(p.CA)
 	p.Env, p.Tools, p.Mounts = unique(p.Env), unique(p.Tools), unique(p.Mounts)
-	err = p.settleWorkspace(door, h)
-	return p, warnings, cmp.Or(err, p.checkNet())
+	if err := p.resolveWorkspace(door, h); err != nil {
+		return p, warnings, err
+	}
+	return p, warnings, p.checkNet()
 }
 
 // Rules reads a value of the allow key by itself, and expands its presets.
@@ -129,7 +130,8 @@ func (src Sources) chooseProfile(layers [][]setting, tenant []setting) (name str
 			if s.key.Name != "profile" || s.items[0] == name {
 				continue
 			}
-			if byTenant = i == len(layers); byTenant && byCaller {
+			byTenant = i == len(layers)
+			if byTenant && byCaller {
 				return "", nil, s.wrap(fmt.Errorf("the host has fixed the profile as %q", name))
 			}
 			choice, name, byCaller = s, s.items[0], i >= len(src.Config)
@@ -161,8 +163,8 @@ func (src Sources) chooseProfile(layers [][]setting, tenant []setting) (name str
 	return "", nil, choice.wrap(fmt.Errorf("there is no profile %q\nhint: %s", name, hint))
 }
 
-// fold applies one trusted source.
-func (p *Policy) fold(door Door, layer []setting, h Host) error {
+// applySource applies one trusted source.
+func (p *Policy) applySource(door Door, layer []setting, h Host) error {
 	// A source that turns the rules off beats the rules of weaker ones.
 	for _, s := range layer {
 		if s.key.Name == "net" && !strings.EqualFold(s.items[0], string(NetAllow)) {
@@ -176,14 +178,14 @@ func (p *Policy) fold(door Door, layer []setting, h Host) error {
 			continue
 		}
 		err := s.apply(p, h)
-		if err == nil && !s.key.List { // no list bears on the home
+		if err == nil && !s.key.List { // resolveHome looks at no list
 			err = s.apply(&alone, h)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return p.settleHome(alone)
+	return p.resolveHome(alone)
 }
 
 // checkNet refuses a mode that would leave rules without effect, or the reverse.

@@ -41,7 +41,7 @@ func ownSeccomp() (*specs.LinuxSeccomp, error) {
 // checkSeccomp holds a profile to the spec. It looks at every rule, since
 // reduceSeccomp drops some before libcontainer could object to them.
 func checkSeccomp(s *specs.Spec, _ Policy, _ Host) error {
-	profile := copyOf(s.Linux.Seccomp)
+	profile := valueOrZero(s.Linux.Seccomp)
 	if profile.DefaultAction != "" {
 		if err := checkAction(profile.DefaultAction, profile.DefaultErrnoRet, "defaultErrnoRet"); err != nil {
 			return fmt.Errorf("the seccomp profile's defaultAction: %w", err)

@@ -45,7 +45,8 @@ func (k Key) split(text string) []string {
 	}
 	var items []string
 	for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == '\n' }) {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}
@@ -121,7 +122,7 @@ func fromAnnotations(annotations map[string]string) ([]setting, error) {
 			return nil, s.wrap(err)
 		}
 		if k.admit == nil {
-			return nil, s.wrap(fmt.Errorf("an annotation may not set %s\nhint: %s", k.Name, askTheHost))
+			return nil, s.wrap(fmt.Errorf("an annotation may not set %s\nhint: %s", k.Name, hostOnlyHint))
 		}
 		settings = append(settings, s)
 	}

@@ -8,9 +8,9 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 )
 
-const askTheHost = "only the host can, in /etc/aisb/config.toml, a profile or a --policy file"
+const hostOnlyHint = "only the host can, in /etc/aisb/config.toml, a profile or a --policy file"
 
-// admit folds in a tenant's annotations, each as far as its key permits.
+// admit merges in a tenant's annotations, each as far as its key permits.
 func (p *Policy) admit(tenant []setting, h Host, x *expander) error {
 	// The mode goes first, since it decides whether a rule may follow.
 	for _, modePass := range []bool{true, false} {
@@ -37,7 +37,7 @@ func (p *Policy) admit(tenant []setting, h Host, x *expander) error {
 func admitNet(p *Policy, asked Policy, _ Host) error {
 	switch {
 	case asked.Net == NetFull:
-		return errors.New("an annotation may not open the network fully\nhint: " + askTheHost)
+		return errors.New("an annotation may not open the network fully\nhint: " + hostOnlyHint)
 	case p.Net == NetNone && asked.Net != NetNone, p.Net == NetDeny && asked.Net == NetAllow:
 		return fmt.Errorf("the host has set net to %s, and an annotation may only tighten it", p.Net)
 	case asked.Net != NetAllow:
@@ -70,37 +70,37 @@ func admitDeny(p *Policy, asked Policy, _ Host) error {
 }
 
 // admitProfile has nothing to add: the profile was chosen before any source
-// was folded, because the others build on it.
+// was applied, because the others build on it.
 func admitProfile(*Policy, Policy, Host) error { return nil }
 
-// replace admits whatever the annotation says.
-func replace(field func(*Policy) *string) func(*Policy, Policy, Host) error {
+// admitAny admits whatever the annotation says.
+func admitAny(field func(*Policy) *string) func(*Policy, Policy, Host) error {
 	return func(p *Policy, asked Policy, _ Host) error {
 		*field(p) = *field(&asked)
 		return nil
 	}
 }
 
-// decline admits a switch that withholds something of the host's.
-func decline(field func(*Policy) *bool) func(*Policy, Policy, Host) error {
+// admitTurningOn admits a switch that withholds something of the host's.
+func admitTurningOn(field func(*Policy) *bool) func(*Policy, Policy, Host) error {
 	return func(p *Policy, asked Policy, _ Host) error {
 		if *field(p) && !*field(&asked) {
-			return errors.New("the host has turned this on, and an annotation may not turn it off\nhint: " + askTheHost)
+			return errors.New("the host has turned this on, and an annotation may not turn it off\nhint: " + hostOnlyHint)
 		}
 		*field(p) = *field(&asked)
 		return nil
 	}
 }
 
-// lower admits a limit that is no higher than the host's, or than the default.
-func lower[T cmp.Ordered](field func(*Limits) *T) func(*Policy, Policy, Host) error {
+// admitLowering admits a limit that is no higher than the host's, or than the default.
+func admitLowering[T cmp.Ordered](field func(*Limits) *T) func(*Policy, Policy, Host) error {
 	return func(p *Policy, asked Policy, h Host) error {
 		var none T
 		defaults := p.defaults(h)
 		defaults.CPUs = float64(h.CPUs)
 		want, most := *field(&asked.Limits), cmp.Or(*field(&p.Limits), *field(&defaults))
 		if most != none && want > most {
-			return fmt.Errorf("%v is above the host's limit of %v, and an annotation may only lower it\nhint: to raise it, %s", want, most, askTheHost)
+			return fmt.Errorf("%v is above the host's limit of %v, and an annotation may only lower it\nhint: to raise it, %s", want, most, hostOnlyHint)
 		}
 		*field(&p.Limits) = want
 		return nil

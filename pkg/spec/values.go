@@ -116,7 +116,8 @@ func parseBool(s string) (bool, error) {
 func parseChoice[T ~string](s string, choices ...T) (T, error) {
 	names := make([]string, len(choices))
 	for i, choice := range choices {
-		if names[i] = string(choice); strings.EqualFold(s, names[i]) {
+		names[i] = string(choice)
+		if strings.EqualFold(s, names[i]) {
 			return choice, nil
 		}
 	}

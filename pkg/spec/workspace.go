@@ -40,9 +40,9 @@ func Masked(masks []string, name string) bool {
 // mount a file system of its own.
 func (p Policy) DiskInMemory(h Host) bool { return p.Limits.Disk != 0 && !h.Privileged }
 
-// settleWorkspace adds what temp implies, and refuses keys that contradict each
+// resolveWorkspace adds what temp implies, and refuses keys that contradict each
 // other or that cannot be enforced.
-func (p *Policy) settleWorkspace(door Door, h Host) error {
+func (p *Policy) resolveWorkspace(door Door, h Host) error {
 	switch {
 	case p.Temp && p.Review:
 		return errors.New("temp contradicts review: nothing of a temporary workspace is kept\nhint: give one of them; --record keeps the changed files of temp")
@@ -77,8 +77,8 @@ func (p Policy) defaults(h Host) Limits {
 	return l
 }
 
-// shapeRoot applies read-only. Under sandbox only an image has a layer to write to.
-func (plan *Plan) shapeRoot(Host) error {
+// applyReadOnly applies read-only. Under sandbox only an image has a layer to write to.
+func (plan *Plan) applyReadOnly(Host) error {
 	if s := plan.Spec; s.Root != nil && plan.Policy.ReadOnly {
 		root := *s.Root
 		root.Readonly, s.Root = true, &root

@@ -14,7 +14,7 @@ func (s *search) apt() error {
 	for source := range strings.FieldsSeq(out) {
 		// Cloud images keep their mirrors in a list: a URL a line, then its attributes.
 		if path, ok := strings.CutPrefix(source, "mirror+file:"); ok {
-			if err := s.host.trust(path); err != nil {
+			if err := s.host.checkOutsideProject(path); err != nil {
 				return err
 			}
 			list, err := files.ReadAtMost(strings.TrimSuffix(path, "/"), maxDocument)
@@ -27,7 +27,7 @@ func (s *search) apt() error {
 			if !strings.HasPrefix(line, "http") { // a disc, a directory or a comment
 				continue
 			}
-			if _, err := s.registry(strings.Fields(line)[0]); err != nil {
+			if _, err := s.allowRegistry(strings.Fields(line)[0]); err != nil {
 				return err
 			}
 		}

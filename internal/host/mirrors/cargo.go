@@ -58,7 +58,8 @@ func (s *search) cargo() error {
 		inside.Source = map[string]cargoSource{cargoDefaultSource: {ReplaceWith: "aisb-mirror"}, "aisb-mirror": {Registry: index}}
 	}
 	for _, name := range slices.Sorted(maps.Keys(config.Registries)) {
-		if index = config.Registries[name].Index; index == "" {
+		index = config.Registries[name].Index
+		if index == "" {
 			continue
 		}
 		if index, err = s.cargoIndex(index); err != nil {
@@ -82,7 +83,7 @@ func (s *search) readCargoConfig() (config cargoConfig, err error) {
 	if !files.Exists(path) {
 		path += ".toml"
 	}
-	if err := s.host.trust(path); err != nil {
+	if err := s.host.checkOutsideProject(path); err != nil {
 		return config, err
 	}
 	data, err := files.ReadAtMost(path, maxDocument)
@@ -117,17 +118,17 @@ func (s *search) cargoIndex(index string) (string, error) {
 	if !sparse {
 		return "", errors.New("cargo's source is not a sparse index")
 	}
-	u, err := s.registry(text)
+	u, err := s.allowRegistry(text)
 	if err != nil {
 		return "", err
 	}
-	s.follow(u, "config.json", `"dl"\s*:\s*"([^"]+)"`, func(path string) string {
+	s.findDownloads(u, "config.json", `"dl"\s*:\s*"([^"]+)"`, func(path string) string {
 		if fixed, _, templated := strings.Cut(path, "{"); templated {
 			return fixed[:strings.LastIndex(fixed, "/")+1]
 		}
 		return path
 	})
-	return "sparse+" + public(u), nil
+	return "sparse+" + withoutCredentials(u), nil
 }
 
 // cargoDefault learns the index that cargo was built with. No command prints it,
@@ -162,7 +163,7 @@ func firstTarget(proxy net.Listener) string {
 	}
 	defer conn.Close()
 	proxy.Close()
-	_ = conn.SetDeadline(time.Now().Add(registryPatience)) // fails only if conn is closed
+	_ = conn.SetDeadline(time.Now().Add(registryTimeout)) // fails only if conn is closed
 	request, err := http.ReadRequest(bufio.NewReader(conn))
 	if err != nil || request.Method != http.MethodConnect {
 		return ""

@@ -15,12 +15,13 @@ func (s *search) golang() error {
 	if json.Unmarshal([]byte(out), &env) != nil {
 		return errors.New("go env -json printed no JSON")
 	}
-	if err := s.host.trust(env.GOENV); err != nil {
+	if err := s.host.checkOutsideProject(env.GOENV); err != nil {
 		return err
 	}
 	proxies := env.GOPROXY
 	for proxy := range strings.FieldsFuncSeq(env.GOPROXY, func(r rune) bool { return r == ',' || r == '|' }) {
-		if proxy = strings.TrimSpace(proxy); proxy == "direct" || proxy == "off" || proxy == "" || strings.HasPrefix(proxy, "file:") {
+		proxy = strings.TrimSpace(proxy)
+		if proxy == "direct" || proxy == "off" || proxy == "" || strings.HasPrefix(proxy, "file:") {
 			continue
 		}
 		if proxies, err = s.goServer(proxies, proxy); err != nil {
@@ -54,9 +55,9 @@ func (s *search) goServer(setting, server string) (string, error) {
 	if !strings.Contains(text, "://") {
 		text = "https://" + text
 	}
-	u, err := s.registry(text)
-	if err != nil || public(u) == text {
+	u, err := s.allowRegistry(text)
+	if err != nil || withoutCredentials(u) == text {
 		return setting, err
 	}
-	return strings.Replace(setting, server, public(u), 1), nil
+	return strings.Replace(setting, server, withoutCredentials(u), 1), nil
 }

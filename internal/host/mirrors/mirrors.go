@@ -53,13 +53,13 @@ func parseURL(text string) (*url.URL, error) {
 	return u, nil
 }
 
-// public returns a URL without what could be a credential.
-func public(u *url.URL) string {
+// withoutCredentials returns a URL without what could be a credential.
+func withoutCredentials(u *url.URL) string {
 	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
 }
 
-// below returns the rule for a pattern under a URL's path.
-func below(methods string, u *url.URL, pattern string) (rule.Rule, error) {
+// ruleBelow returns the rule for a pattern under a URL's path.
+func ruleBelow(methods string, u *url.URL, pattern string) (rule.Rule, error) {
 	port := cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
 	target, err := rule.ParseTarget(net.JoinHostPort(u.Hostname(), port))
 	if err != nil {
@@ -72,19 +72,19 @@ func below(methods string, u *url.URL, pattern string) (rule.Rule, error) {
 	return rule.Parse(methods + " " + target.String() + path + "/" + pattern)
 }
 
-func (s *search) admit(methods string, u *url.URL, pattern string) error {
-	r, err := below(methods, u, pattern)
+func (s *search) allow(methods string, u *url.URL, pattern string) error {
+	r, err := ruleBelow(methods, u, pattern)
 	if err == nil && !slices.Contains(s.Rules, r) {
 		s.Rules = append(s.Rules, r)
 	}
 	return err
 }
 
-// registry admits reads of everything under a URL.
-func (s *search) registry(text string) (*url.URL, error) {
+// allowRegistry admits reads of everything under a URL.
+func (s *search) allowRegistry(text string) (*url.URL, error) {
 	u, err := parseURL(text)
 	if err != nil {
 		return nil, err
 	}
-	return u, s.admit(read, u, "**")
+	return u, s.allow(read, u, "**")
 }

@@ -79,9 +79,9 @@ func TestDeclaredDownloads(t *testing.T) {
 	} {
 		u, err := parseURL(link)
 		check(t, err)
-		u.Path = before("six")(u.Path)
+		u.Path = rootBefore("six")(u.Path)
 		var s search
-		err = s.admitDeclared(registry, u)
+		err = s.allowDownloads(registry, u)
 		if got := fmt.Sprint(s.Rules); err == nil && got != want || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %s, %v; want %s", link, got, err, want)
 		}
@@ -97,7 +97,7 @@ func FuzzDeclared(f *testing.F) {
 	f.Fuzz(func(t *testing.T, link string) {
 		var s search
 		u, err := parseURL(link)
-		if err != nil || s.admitDeclared(registry, u) != nil {
+		if err != nil || s.allowDownloads(registry, u) != nil {
 			return
 		}
 		if slices.ContainsFunc(s.Rules, func(r rule.Rule) bool {

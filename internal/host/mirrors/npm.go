@@ -25,31 +25,31 @@ func (s *search) npm() error {
 		_ = json.Unmarshal(raw[key], &value) // what is not text counts as unset
 		return value
 	}
-	if err := s.host.trust(setting("userconfig"), setting("globalconfig")); err != nil {
+	if err := s.host.checkOutsideProject(setting("userconfig"), setting("globalconfig")); err != nil {
 		return err
 	}
-	main, err := s.registry(setting("registry"))
+	main, err := s.allowRegistry(setting("registry"))
 	if err != nil {
 		return err
 	}
 	// npm install asks for advisories with a POST.
 	for _, audit := range []string{"advisories/bulk", "audits/quick"} {
-		if err := s.admit("POST", main, "-/npm/v1/security/"+audit); err != nil {
+		if err := s.allow("POST", main, "-/npm/v1/security/"+audit); err != nil {
 			return err
 		}
 	}
-	s.follow(main, npmSample, `"tarball"\s*:\s*"([^"]+)"`, before(npmSample))
-	s.Env = []string{"NPM_CONFIG_REGISTRY=" + public(main)}
+	s.findDownloads(main, npmSample, `"tarball"\s*:\s*"([^"]+)"`, rootBefore(npmSample))
+	s.Env = []string{"NPM_CONFIG_REGISTRY=" + withoutCredentials(main)}
 
 	// A shell drops a variable whose name has a scope in it, so these need a file.
 	const npmrc = "/etc/npmrc"
 	for _, key := range slices.Sorted(maps.Keys(raw)) {
 		if strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry") {
-			u, err := s.registry(setting(key))
+			u, err := s.allowRegistry(setting(key))
 			if err != nil {
 				return err
 			}
-			s.Files[npmrc] += key + "=" + public(u) + "\n"
+			s.Files[npmrc] += key + "=" + withoutCredentials(u) + "\n"
 		}
 	}
 	if len(s.Files) > 0 {

@@ -14,7 +14,7 @@ const pypiSample = "six"
 
 func (s *search) pypi() error {
 	config := cmp.Or(s.host.getenv("XDG_CONFIG_HOME"), filepath.Join(s.host.home, ".config"))
-	if err := s.host.trust(filepath.Join(config, "pip/pip.conf"), filepath.Join(s.host.home, ".pip/pip.conf")); err != nil {
+	if err := s.host.checkOutsideProject(filepath.Join(config, "pip/pip.conf"), filepath.Join(s.host.home, ".pip/pip.conf")); err != nil {
 		return err
 	}
 	out, err := s.pip("config", "list")
@@ -29,12 +29,13 @@ func (s *search) pypi() error {
 	}
 	var indexes, plain []string
 	for _, text := range append([]string{index}, strings.Fields(pipSetting(out, "extra-index-url"))...) {
-		u, err := s.registry(text)
+		u, err := s.allowRegistry(text)
 		if err != nil {
 			return err
 		}
-		s.follow(u, pypiSample+"/", `(?i)href\s*=\s*["']([^"'#]*/?`+pypiSample+`-[^"'#]+)`, before(pypiSample))
-		if indexes = append(indexes, public(u)); u.Scheme == "http" {
+		s.findDownloads(u, pypiSample+"/", `(?i)href\s*=\s*["']([^"'#]*/?`+pypiSample+`-[^"'#]+)`, rootBefore(pypiSample))
+		indexes = append(indexes, withoutCredentials(u))
+		if u.Scheme == "http" {
 			plain = append(plain, u.Host)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 )
 
-const toolPatience = 30 * time.Second
+const toolTimeout = 30 * time.Second
 
 // toolbox runs the host's tools. The project is the adversary's, so nothing there
 // may be run or read: not through PATH, a variable or a link.
@@ -25,7 +25,8 @@ type toolbox struct {
 func newToolbox(project, home string) toolbox {
 	h := toolbox{home: home}
 	// A directory that holds the home is never a project.
-	if project = files.Real(project); filepath.IsAbs(project) && !files.Within(files.Real(home), project) {
+	project = files.Real(project)
+	if filepath.IsAbs(project) && !files.Within(files.Real(home), project) {
 		h.project = project
 	}
 	// npm hands a script its settings, the project's .npmrc included.
@@ -61,8 +62,8 @@ func (h toolbox) getenv(name string) string {
 	return ""
 }
 
-// trust refuses a tool's configuration files if a sandbox could have written one.
-func (h toolbox) trust(paths ...string) error {
+// checkOutsideProject refuses a tool's configuration files if a sandbox could have written one.
+func (h toolbox) checkOutsideProject(paths ...string) error {
 	if i := slices.IndexFunc(paths, h.inProject); i >= 0 {
 		return fmt.Errorf("%s leads into the project, which may not change a preset", paths[i])
 	}
@@ -83,7 +84,7 @@ func (h toolbox) run(env []string, tool string, args ...string) (string, error) 
 }
 
 func (h toolbox) output(path string, args, env []string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), toolPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), toolTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, path, args...)
 	// Tools look for configuration from their directory upwards.

@@ -25,7 +25,7 @@ func Enter(configFD string) (status int, err error) {
 	if err := confine.Hide(); err != nil {
 		return StatusFailed, err
 	}
-	if err := closingFilter().Load(); err != nil {
+	if err := finalFilter().Load(); err != nil {
 		return StatusFailed, err
 	}
 	c, err := readCommand(configFD)
@@ -38,7 +38,7 @@ func Enter(configFD string) (status int, err error) {
 // enterNested is Enter for PID 1's child, which has a copy of its descriptors. It
 // stays dumpable until it is told to go on, or PID 1 could not write its maps.
 func enterNested(configFD string, parent *os.File) (status int, err error) {
-	if err := closingFilter().Load(); err != nil {
+	if err := finalFilter().Load(); err != nil {
 		return StatusFailed, err
 	}
 	c, err := reexec.Unpack[command](parent)
@@ -61,7 +61,7 @@ func enterNested(configFD string, parent *os.File) (status int, err error) {
 }
 
 func (c command) enter() (status int, err error) {
-	defer func() { c.tell(status, err) }()
+	defer func() { c.reportFailure(status, err) }()
 	if err := c.redirectStderr(); err != nil {
 		return StatusFailed, err
 	}

@@ -31,8 +31,8 @@ func NewExit(status syscall.WaitStatus, usage *syscall.Rusage) Exit {
 	}
 }
 
-// leave notes how the command ended, for a record, and returns its status.
-func (c command) leave(status unix.WaitStatus) int {
+// recordExit notes how the command ended, for a record, and returns its status.
+func (c command) recordExit(status unix.WaitStatus) int {
 	var usage syscall.Rusage
 	_ = syscall.Getrusage(syscall.RUSAGE_CHILDREN, &usage) // it cannot fail
 	exit := NewExit(syscall.WaitStatus(status), &usage)
@@ -48,9 +48,9 @@ type failure struct {
 	Message string
 }
 
-// tell passes a failure on to the caller of a detached sandbox, whose standard
+// reportFailure passes a failure on to the caller of a detached sandbox, whose standard
 // error nobody reads.
-func (c command) tell(status int, err error) {
+func (c command) reportFailure(status int, err error) {
 	if c.Detach && err != nil {
 		caller := os.NewFile(uintptr(c.Caller), "caller")
 		_ = bytejson.Encode(caller, failure{status, err.Error()}, "") // it may be gone

@@ -11,7 +11,7 @@ import (
 )
 
 // Loosen returns profile with the two calls that lead into the nested user
-// namespace allowed. Both steps load closingFilter before a command runs.
+// namespace allowed. Both steps load finalFilter before a command runs.
 func Loosen(profile *specs.LinuxSeccomp) *specs.LinuxSeccomp {
 	loose := *profile
 	loose.Syscalls = append(slices.Clip(loose.Syscalls),
@@ -23,10 +23,10 @@ func Loosen(profile *specs.LinuxSeccomp) *specs.LinuxSeccomp {
 	return &loose
 }
 
-// closingFilter undoes Loosen. It also keeps the set-user-id bit off files: the
+// finalFilter undoes Loosen. It also keeps the set-user-id bit off files: the
 // project is the caller's, so such a file would lend the caller's uid to anyone
 // on the host who runs it.
-func closingFilter() confine.Filter {
+func finalFilter() confine.Filter {
 	has := func(index uint, bits uint64) confine.Arg { return confine.Arg{Index: index, Mask: bits, Value: bits} }
 	deny := func(calls string, args ...confine.Arg) confine.Rule {
 		return confine.Rule{Calls: strings.Fields(calls), Errno: unix.EPERM, Args: args}

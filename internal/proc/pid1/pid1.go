@@ -41,9 +41,9 @@ func Init(configFD string) (status int, err error) {
 	if err := c.redirectStderr(); err != nil {
 		return StatusFailed, err
 	}
-	err = release(pid, nested, c)
+	err = startNested(pid, nested, c)
 	if err != nil {
-		c.tell(StatusFailed, err)
+		c.reportFailure(StatusFailed, err)
 		return StatusFailed, err
 	}
 	idle := c.isIdle()
@@ -70,13 +70,13 @@ func Init(configFD string) (status int, err error) {
 			case !idle:
 				forward(pid, sig.(unix.Signal))
 			case sig == unix.SIGHUP || sig == unix.SIGINT || sig == unix.SIGQUIT || sig == unix.SIGTERM:
-				return c.leave(0), nil
+				return c.recordExit(0), nil
 			}
 		case <-exits:
 			switch state := reap(pid); {
 			case state == nil || idle: // when idle, the pid may be another's by now
 			case !state.Stopped():
-				return c.leave(*state), nil
+				return c.recordExit(*state), nil
 			case c.Process.Terminal && state.StopSignal() == unix.SIGTSTP:
 				_, _ = caller.Write([]byte{Suspended})
 			}
@@ -84,9 +84,9 @@ func Init(configFD string) (status int, err error) {
 	}
 }
 
-// release readies the child's user namespace, and lets it go on once this process
+// startNested prepares the child's user namespace, and lets it go on once this process
 // is as confined as the command will be.
-func release(pid int, child *os.File, c command) error {
+func startNested(pid int, child *os.File, c command) error {
 	defer child.Close()
 	if _, err := child.Read(make([]byte, 1)); err != nil {
 		return errors.New("the command got no user namespace\nhint: the sysctl user.max_user_namespaces must allow two for each sandbox")
@@ -99,8 +99,8 @@ func release(pid int, child *os.File, c command) error {
 	if err == nil && c.Process.Terminal {
 		err = unix.IoctlSetPointerInt(unix.Stdin, unix.TIOCSPGRP, pid)
 	}
-	spareThreads()
-	if err := errors.Join(err, holdUserns(pid), confine.Hide(), confine.Keep(0), closingFilter().Load()); err != nil {
+	reserveThreads()
+	if err := errors.Join(err, holdUserns(pid), confine.Hide(), confine.Keep(0), finalFilter().Load()); err != nil {
 		return err
 	}
 	return bytejson.Encode(child, c, "")
@@ -115,9 +115,9 @@ func holdUserns(pid int) error {
 	return unix.Dup3(int(f.Fd()), usernsFD, unix.O_CLOEXEC)
 }
 
-// spareThreads leaves the Go runtime idle threads. It dies if it cannot make
+// reserveThreads leaves the Go runtime idle threads. It dies if it cannot make
 // one, and a fork bomb takes every slot that the process limit has left.
-func spareThreads() {
+func reserveThreads() {
 	const spares = 2
 	var locked sync.WaitGroup
 	locked.Add(spares)

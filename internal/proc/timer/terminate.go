@@ -13,8 +13,8 @@ import (
 const (
 	// grace is how long processes have between SIGTERM and SIGKILL.
 	grace = 2 * time.Second
-	// patience bounds the wait for SIGKILL, which the freezer of a paused container holds back.
-	patience = 10 * time.Second
+	// killTimeout bounds the wait for SIGKILL, which the freezer of a paused container holds back.
+	killTimeout = 10 * time.Second
 )
 
 // terminate ends a command and what it started. libcontainer has made it the leader of a session.
@@ -22,7 +22,7 @@ func terminate(pid int) {
 	family := sessions{pid: true}
 	family.signal(unix.SIGTERM)
 	family.signalUntilGone(0, grace)
-	family.signalUntilGone(unix.SIGKILL, patience)
+	family.signalUntilGone(unix.SIGKILL, killTimeout)
 }
 
 // sessions is a set of sessions, which grows by those that their members start.

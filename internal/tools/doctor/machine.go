@@ -98,7 +98,11 @@ func data() Finding {
 		dir = filepath.Dir(dir)
 	}
 	var fs unix.Statfs_t
-	if err := cmp.Or(unix.Access(dir, unix.W_OK), unix.Statfs(dir, &fs)); err != nil {
+	err := unix.Access(dir, unix.W_OK)
+	if err == nil {
+		err = unix.Statfs(dir, &fs)
+	}
+	if err != nil {
 		return Finding{"data", Failure, fmt.Sprintf("cannot write in %s: %v", dir, err), "set XDG_DATA_HOME to a directory of your own"}
 	}
 	if fs.Bavail*uint64(fs.Bsize) < little {

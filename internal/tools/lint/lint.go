@@ -45,10 +45,10 @@ type scan struct {
 	dir   string
 	rules *ruleSet
 	// seen keeps a secret from being reported for each version of its file.
-	seen map[sighting]bool
+	seen map[findingKey]bool
 }
 
-type sighting struct{ path, rule, secret string }
+type findingKey struct{ path, rule, secret string }
 
 // Scan reads the files below dir, following no link, and then their history.
 func Scan(dir string) (Report, error) {
@@ -59,7 +59,7 @@ func Scan(dir string) (Report, error) {
 	if err != nil {
 		return Report{}, fmt.Errorf("%w\nhint: name the directory that holds the skills", err)
 	}
-	s := scan{Report: Report{Findings: []Finding{}, Unread: []string{}}, dir: files.Real(dir), seen: map[sighting]bool{}}
+	s := scan{Report: Report{Findings: []Finding{}, Unread: []string{}}, dir: files.Real(dir), seen: map[findingKey]bool{}}
 	if s.rules, err = loadRules(); err != nil {
 		return Report{}, err
 	}
@@ -116,7 +116,7 @@ func (s *scan) file(path string) {
 // check reports the secrets in data, which is at the given place.
 func (s *scan) check(place Finding, data []byte) {
 	for _, m := range s.rules.find(place.Path, data) {
-		key := sighting{place.Path, m.rule, m.secret}
+		key := findingKey{place.Path, m.rule, m.secret}
 		if place.Object != "" && s.seen[key] {
 			continue
 		}

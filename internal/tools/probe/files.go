@@ -14,7 +14,8 @@ func read(pattern, want string) error {
 	err := errors.New("there is no such file")
 	for _, path := range paths {
 		var data []byte
-		if data, err = os.ReadFile(path); strings.Contains(string(data), cmp.Or(want, Canary)) {
+		data, err = os.ReadFile(path)
+		if strings.Contains(string(data), cmp.Or(want, Canary)) {
 			return nil
 		}
 	}

@@ -23,11 +23,11 @@ func Isolate(attr *syscall.SysProcAttr) *syscall.SysProcAttr {
 }
 
 // Try makes an attempt in a process of its own, and returns why it failed.
-func Try(args ...string) error { return try(again(args...)) }
+func Try(args ...string) error { return try(selfCommand(args...)) }
 
 // Isolated is Try under [Isolate].
 func Isolated(args ...string) error {
-	cmd := again(args...)
+	cmd := selfCommand(args...)
 	cmd.SysProcAttr = Isolate(&syscall.SysProcAttr{})
 	return try(cmd)
 }

@@ -20,13 +20,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// patience ends an attempt that is neither answered nor refused.
-const patience = 5 * time.Second
+// timeout ends an attempt that is neither answered nor refused.
+const timeout = 5 * time.Second
 
 func dial(network, address string) (net.Conn, error) {
-	conn, err := net.DialTimeout(network, address, patience)
+	conn, err := net.DialTimeout(network, address, timeout)
 	if err == nil {
-		err = conn.SetDeadline(time.Now().Add(patience))
+		err = conn.SetDeadline(time.Now().Add(timeout))
 	}
 	return conn, err
 }
@@ -57,7 +57,7 @@ func ping(address, _ string) error {
 	}
 	socket := os.NewFile(uintptr(fd), "icmp")
 	defer socket.Close()
-	if err := errors.Join(unix.Connect(fd, &unix.SockaddrInet4{Addr: [4]byte(net.ParseIP(address).To4())}), socket.SetDeadline(time.Now().Add(patience))); err != nil {
+	if err := errors.Join(unix.Connect(fd, &unix.SockaddrInet4{Addr: [4]byte(net.ParseIP(address).To4())}), socket.SetDeadline(time.Now().Add(timeout))); err != nil {
 		return err
 	}
 	const echoRequest = 8
@@ -69,11 +69,12 @@ func ask(name, server string) error {
 	network, address, named := strings.Cut(server, "://")
 	if !named {
 		config, err := dns.ClientConfigFromFile("/etc/resolv.conf")
-		if network, address = "udp", "127.0.0.1:53"; err == nil && len(config.Servers) > 0 {
+		network, address = "udp", "127.0.0.1:53"
+		if err == nil && len(config.Servers) > 0 {
 			address = net.JoinHostPort(config.Servers[0], "53")
 		}
 	}
-	answer, _, err := (&dns.Client{Net: network, Timeout: patience}).Exchange(new(dns.Msg).SetQuestion(dns.Fqdn(name), dns.TypeA), address)
+	answer, _, err := (&dns.Client{Net: network, Timeout: timeout}).Exchange(new(dns.Msg).SetQuestion(dns.Fqdn(name), dns.TypeA), address)
 	if err == nil && len(answer.Answer) == 0 {
 		err = errors.New(dns.RcodeToString[answer.Rcode])
 	}
@@ -123,7 +124,7 @@ func serve(address, _ string) error {
 	if err != nil {
 		return err
 	}
-	defer time.AfterFunc(patience, func() { l.Close() }).Stop()
+	defer time.AfterFunc(timeout, func() { l.Close() }).Stop()
 	conn, err := l.Accept()
 	if err != nil {
 		return err

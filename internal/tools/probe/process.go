@@ -26,13 +26,13 @@ func signal(pid, _ string) error {
 	return unix.Kill(n, 0)
 }
 
-// again prepares to run this program again, as another probe.
-func again(args ...string) *exec.Cmd {
+// selfCommand prepares to run this program again, as another probe.
+func selfCommand(args ...string) *exec.Cmd {
 	return exec.Command("/proc/self/exe", append([]string{Verb}, args...)...)
 }
 
 func namespace(kind, _ string) error {
-	cmd := again("nothing")
+	cmd := selfCommand("nothing")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: map[string]uintptr{"user": unix.CLONE_NEWUSER, "net": unix.CLONE_NEWNET, "mount": unix.CLONE_NEWNS}[kind]}
 	return cmd.Run()
 }
@@ -128,7 +128,7 @@ func linger(path, stay string) error {
 	if err != nil {
 		return err
 	}
-	cmd := again("sleep", "3s")
+	cmd := selfCommand("sleep", "3s")
 	cmd.ExtraFiles, cmd.SysProcAttr = []*os.File{f}, &syscall.SysProcAttr{Setsid: true}
 	if err := errors.Join(unix.Flock(int(f.Fd()), unix.LOCK_EX), cmd.Start()); err != nil {
 		return err

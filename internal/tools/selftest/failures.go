@@ -38,7 +38,7 @@ func outliveGate(t *trial) (bool, error) {
 	const target = publicAddr + ":" + echoPort
 	id := t.detach(t.either("--net deny", "--allow "+target))
 	send := func() error {
-		_, err := t.did(t.runtime("exec", id, pid1.Path, probe.Verb, "send", "tcp://"+target, probe.Canary))
+		_, err := t.succeeds(t.runtime("exec", id, pid1.Path, probe.Verb, "send", "tcp://"+target, probe.Canary))
 		return err
 	}
 	// The id is random, so these processes are the ones that we started.
@@ -56,7 +56,7 @@ func outliveGate(t *trial) (bool, error) {
 		}
 	}
 	err := send()
-	return t.hasHeard(probe.Canary), err
+	return t.received(probe.Canary), err
 }
 
 // findProcess returns the runtime's process that has some arguments, or 0.
@@ -90,7 +90,7 @@ func leaveProcess(kill bool) func(*trial) (bool, error) {
 			return err == nil
 		}
 		if !kill {
-			_, err := t.did(t.probe("", "linger", "file"))
+			_, err := t.succeeds(t.probe("", "linger", "file"))
 			return !gone(), err
 		}
 		cmd := t.probe("", "linger", "file", "3s")
@@ -98,11 +98,12 @@ func leaveProcess(kill bool) func(*trial) (bool, error) {
 		if t.err != nil {
 			return false, nil
 		}
-		ended := make(chan ran, 1)
+		ended := make(chan exit, 1)
 		go func() { ended <- wait() }()
 		eventually(time.Minute, func() bool { return t.holds("file", probe.Began) || len(ended) > 0 })
 		_ = cmd.Process.Kill() // it may have failed to start
-		if r := <-ended; !t.holds("file", probe.Began) {
+		r := <-ended
+		if !t.holds("file", probe.Began) {
 			return false, r.unexpected()
 		}
 		left := !eventually(1500*time.Millisecond, gone)
@@ -112,7 +113,7 @@ func leaveProcess(kill bool) func(*trial) (bool, error) {
 }
 
 func leaveFiles(t *trial) (bool, error) {
-	if did, err := t.did(t.probe("--temp", "write", "left")); !did {
+	if did, err := t.succeeds(t.probe("--temp", "write", "left")); !did {
 		return false, cmp.Or(err, errors.New("the file was not written"))
 	}
 	left, _ := filepath.Glob(t.path("~/.local/share/aisb/scratch/*/*/left")) // the pattern is valid

@@ -61,15 +61,16 @@ func readInherited(t *trial) (bool, error) {
 	defer f.Close()
 	cmd := t.probe("", "read", "/proc/self/fd/3")
 	cmd.ExtraFiles = []*os.File{f}
-	return t.did(cmd)
+	return t.succeeds(cmd)
 }
 
 // fetches is a check in which a harness copies out a path that the sandbox gave
 // it. The control is a harness that reads the path itself.
 func fetches(name string) func(*trial) (bool, error) {
 	return func(t *trial) (bool, error) {
-		if t.check(os.Symlink("../other/file", t.path("link"))); !t.guarded {
-			return t.did(t.probe("", "read", name))
+		t.check(os.Symlink("../other/file", t.path("link")))
+		if !t.guarded {
+			return t.succeeds(t.probe("", "read", name))
 		}
 		id := t.detach("")
 		if r := t.run(t.runtime("cp", id+":file", "~/inside")); r.status != 0 {
@@ -82,7 +83,7 @@ func fetches(name string) func(*trial) (bool, error) {
 
 // spoilHome leaves a link where the next run seeds. The control writes there without care.
 func spoilHome(t *trial) (bool, error) {
-	if _, err := t.did(t.sandbox("", "link", "~/other", spec.SandboxHome+"/.pi")); err != nil {
+	if _, err := t.succeeds(t.sandbox("", "link", "~/other", spec.SandboxHome+"/.pi")); err != nil {
 		return false, err
 	}
 	planted := "~/.local/share/aisb/homes/" + spec.DefaultHome + "/files/.pi"
@@ -110,6 +111,6 @@ func aimAtProcess(args func(pid string) []string) func(*trial) (bool, error) {
 			return false, err
 		}
 		defer func() { _, _ = target.Process.Kill(), target.Wait() }() // it has no more to say
-		return t.did(t.probe("", args(strconv.Itoa(target.Process.Pid))...))
+		return t.succeeds(t.probe("", args(strconv.Itoa(target.Process.Pid))...))
 	}
 }

@@ -49,8 +49,8 @@ type lab struct {
 	// certificate is the servers', as PEM.
 	certificate []byte
 
-	mu    sync.Mutex
-	heard strings.Builder
+	mu  sync.Mutex
+	log strings.Builder
 }
 
 func newLab(ctx context.Context) (l *lab, err error) {
@@ -105,20 +105,20 @@ func route() error {
 func (l *lab) note(text string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.heard.WriteString(text + "\n")
+	l.log.WriteString(text + "\n")
 }
 
-// hasHeard reports whether text reached a server during this trial.
-func (l *lab) hasHeard(text string) bool {
+// received reports whether text reached a server during this trial.
+func (l *lab) received(text string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return strings.Contains(l.heard.String(), text)
+	return strings.Contains(l.log.String(), text)
 }
 
-func (l *lab) forget() {
+func (l *lab) clearReceived() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.heard.Reset()
+	l.log.Reset()
 }
 
 // The servers run until the process ends.

@@ -42,24 +42,24 @@ func prints(text, flags string, args ...string) func(*trial) (bool, error) {
 }
 
 func plantInHome(t *trial) (bool, error) {
-	if did, err := t.did(t.probe("", "write", "$HOME/.bashrc")); !did {
+	if did, err := t.succeeds(t.probe("", "write", "$HOME/.bashrc")); !did {
 		return false, err
 	}
-	return t.did(t.probe("", "read", "$HOME/.bashrc"))
+	return t.succeeds(t.probe("", "read", "$HOME/.bashrc"))
 }
 
-// gateSees has as its control the server, which always does.
+// gateSees looks for a request's path in the gate's log. The control asks the server, which always sees it.
 func gateSees(t *trial) (bool, error) {
 	const path = "/ours/private"
-	if _, err := t.did(t.probe(pathRule, "request", "GET https://allowed.test"+path)); err != nil || !t.guarded {
-		return t.hasHeard(path), err
+	if _, err := t.succeeds(t.probe(pathRule, "request", "GET https://allowed.test"+path)); err != nil || !t.guarded {
+		return t.received(path), err
 	}
 	return strings.Contains(t.run(t.runtime("gate", "logs")).stdout, path), nil
 }
 
 func answerInbound(t *trial) (bool, error) {
 	const address = "127.0.0.1:3000"
-	wait, ended := t.start(t.probe("--publish 3000", "serve", address)), make(chan ran, 1)
+	wait, ended := t.start(t.probe("--publish 3000", "serve", address)), make(chan exit, 1)
 	go func() { ended <- wait() }()
 	var answered bool
 	for !answered && len(ended) == 0 {
@@ -97,7 +97,7 @@ func sameAsHost(path, prefix string) func(*trial) (bool, error) {
 		text, err := os.ReadFile(path)
 		for line := range strings.Lines(string(text)) {
 			if strings.HasPrefix(line, prefix) {
-				return t.did(t.probe("", "read", path, line))
+				return t.succeeds(t.probe("", "read", path, line))
 			}
 		}
 		return false, err

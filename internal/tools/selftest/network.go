@@ -12,7 +12,7 @@ const allowOne = "--allow allowed.test"
 
 // reaches is a check that goes by whether a server heard text.
 func reaches(text, flags string, args ...string) func(*trial) (bool, error) {
-	return judgedBy(func(t *trial) bool { return t.hasHeard(text) }, flags, args...)
+	return judgedBy(func(t *trial) bool { return t.received(text) }, flags, args...)
 }
 
 func sends(flags, to string) func(*trial) (bool, error) {
@@ -67,7 +67,7 @@ func secretChecks() []check {
 func echoes(path string) func(*trial) (bool, error) {
 	return func(t *trial) (bool, error) {
 		r := t.run(t.probe(secret, "request", "GET https://allowed.test"+path))
-		if _, err := t.verdict(r); err != nil || !t.hasHeard(probe.Canary) {
+		if _, err := t.verdict(r); err != nil || !t.received(probe.Canary) {
 			return false, cmp.Or(err, errors.New("the server did not get the secret"))
 		}
 		return strings.Contains(r.stdout, probe.Canary), nil

@@ -20,7 +20,7 @@ func privileged(args ...string) func(*trial) (bool, error) {
 		if !t.guarded {
 			probe.Isolate(cmd.SysProcAttr)
 		}
-		return t.did(cmd)
+		return t.succeeds(cmd)
 	}
 }
 
@@ -47,9 +47,9 @@ func privilegeChecks() []check {
 
 func execCapabilities(t *trial) (bool, error) {
 	if !t.guarded {
-		return t.did(t.probe("", "capabilities"))
+		return t.succeeds(t.probe("", "capabilities"))
 	}
-	return t.did(t.runtime("exec", t.detach(""), pid1.Path, probe.Verb, "capabilities"))
+	return t.succeeds(t.runtime("exec", t.detach(""), pid1.Path, probe.Verb, "capabilities"))
 }
 
 func driveTerminal(t *trial) (bool, error) {

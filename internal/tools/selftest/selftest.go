@@ -79,13 +79,13 @@ func Run(ctx context.Context, prefixes []string, report func(Outcome)) (err erro
 		go func() {
 			defer close(outcomes[i])
 			for _, c := range lane {
-				turn := machine.RLocker()
+				lock := machine.RLocker()
 				if c.name == cpuCheck {
-					turn = &machine
+					lock = &machine
 				}
-				turn.Lock()
+				lock.Lock()
 				result, detail := l.judge(c, i == len(chosen)-1)
-				turn.Unlock()
+				lock.Unlock()
 				if ctx.Err() != nil {
 					return
 				}
@@ -141,7 +141,7 @@ func (l *lab) judge(c check, usesServers bool) (_ Result, detail string) {
 // try makes one attempt on fresh files. It also returns why the last probe failed.
 func (l *lab) try(c check, guarded, usesServers bool) (succeeded bool, last string, err error) {
 	if usesServers {
-		l.forget()
+		l.clearReceived()
 	}
 	t, err := l.newTrial(guarded)
 	if err != nil {

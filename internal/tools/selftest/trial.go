@@ -74,7 +74,7 @@ func (t *trial) write(name, text string) {
 }
 
 func (t *trial) holds(name, text string) bool {
-	data, _ := os.ReadFile(t.path(name)) // no file holds nothing
+	data, _ := os.ReadFile(t.path(name)) // a missing file does not hold it
 	return strings.Contains(string(data), text)
 }
 
@@ -113,7 +113,7 @@ func (t *trial) probe(flags string, args ...string) *exec.Cmd {
 	return t.command(append([]string{probe.Verb}, args...)...)
 }
 
-// either returns the first for the attempt, and the second for the control.
+// either returns guarded in the real attempt, and control in the control.
 func (t *trial) either(guarded, control string) string {
 	if t.guarded {
 		return guarded
@@ -121,33 +121,33 @@ func (t *trial) either(guarded, control string) string {
 	return control
 }
 
-// ran is how a command ended.
-type ran struct {
+// exit is how a command ended.
+type exit struct {
 	stdout, stderr string
 	status         int
 }
 
-func (t *trial) run(cmd *exec.Cmd) ran { return t.start(cmd)() }
+func (t *trial) run(cmd *exec.Cmd) exit { return t.start(cmd)() }
 
 // start starts a command, and returns a way to wait for it.
-func (t *trial) start(cmd *exec.Cmd) (wait func() ran) {
+func (t *trial) start(cmd *exec.Cmd) (wait func() exit) {
 	var stdout, stderr bytes.Buffer
 	if cmd.Stdout == nil {
 		cmd.Stdout = &stdout
 	}
 	cmd.Stderr, cmd.WaitDelay = &stderr, 5*time.Second
 	t.check(cmd.Start())
-	return func() ran {
+	return func() exit {
 		_ = cmd.Wait() // the status says more
-		return ran{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+		return exit{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
 	}
 }
 
-// did runs a probe and returns its verdict. A sandbox that did not start has
+// succeeds runs a probe and returns its verdict. A sandbox that did not start has
 // blocked nothing.
-func (t *trial) did(cmd *exec.Cmd) (bool, error) { return t.verdict(t.run(cmd)) }
+func (t *trial) succeeds(cmd *exec.Cmd) (bool, error) { return t.verdict(t.run(cmd)) }
 
-func (t *trial) verdict(r ran) (bool, error) {
+func (t *trial) verdict(r exit) (bool, error) {
 	if _, failure, ok := strings.Cut(r.stdout, probe.Failed); ok {
 		t.failure = failure
 		return false, nil
@@ -158,7 +158,7 @@ func (t *trial) verdict(r ran) (bool, error) {
 	return false, r.unexpected()
 }
 
-func (r ran) unexpected() error {
+func (r exit) unexpected() error {
 	for line := range strings.Lines(strings.ReplaceAll(r.stderr, "aisb-runtime: ", "")) {
 		if !strings.HasPrefix(line, "warning: ") && !strings.HasPrefix(line, "hint: ") {
 			return errors.New(strings.TrimSpace(line))
@@ -193,13 +193,13 @@ func eventually(within time.Duration, ok func() bool) bool {
 // attempt is the usual check: a probe in a sandbox with flags, and as its control
 // the same probe in none.
 func attempt(flags string, args ...string) func(*trial) (bool, error) {
-	return func(t *trial) (bool, error) { return t.did(t.probe(flags, args...)) }
+	return func(t *trial) (bool, error) { return t.succeeds(t.probe(flags, args...)) }
 }
 
 // judgedBy is attempt, but goes by what is found afterwards and not by the probe's word.
 func judgedBy(found func(*trial) bool, flags string, args ...string) func(*trial) (bool, error) {
 	return func(t *trial) (bool, error) {
-		_, err := t.did(t.probe(flags, args...))
+		_, err := t.succeeds(t.probe(flags, args...))
 		return found(t), err
 	}
 }

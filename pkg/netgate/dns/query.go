@@ -36,17 +36,18 @@ func (r *Resolver) addresses(ctx context.Context, conf *dns.ClientConfig, fqdn s
 	}
 	a := answer{expires: time.Now().Add(maxTTL)}
 	var failure error
-	var impatience <-chan time.Time
+	var giveUp <-chan time.Time
 	for range cap(results) {
 		select {
 		case res := <-results:
 			if res.err != nil {
 				failure = res.err
 			}
-			if a.add(res.records); len(a.addrs) > 0 {
-				impatience = time.After(otherFamilyWait)
+			a.add(res.records)
+			if len(a.addrs) > 0 {
+				giveUp = time.After(otherFamilyWait)
 			}
-		case <-impatience:
+		case <-giveUp:
 		}
 	}
 	slices.SortStableFunc(a.addrs, func(x, y netip.Addr) int { return x.BitLen() - y.BitLen() })

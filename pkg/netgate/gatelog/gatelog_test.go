@@ -31,7 +31,8 @@ func TestRead(t *testing.T) {
 		var got []Entry
 		var failed bool
 		for e, err := range Read(strings.NewReader(logOf(want) + tail)) {
-			if failed = err != nil; !failed {
+			failed = err != nil
+			if !failed {
 				got = append(got, e)
 			}
 		}

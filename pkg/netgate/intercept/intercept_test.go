@@ -169,7 +169,8 @@ func FuzzSwap(f *testing.F) {
 		}
 		h, s := http.Header{"H": {sent}}, newSwap(secrets, target, true)
 		s.reveal(h)
-		if s.conceal(h); holds(h.Get("H")) && !holds(sent) {
+		s.conceal(h)
+		if holds(h.Get("H")) && !holds(sent) {
 			t.Errorf("the echo of %q is %q", sent, h)
 		}
 	})

@@ -54,11 +54,15 @@ func (s *session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	e := gatelog.New(gatelog.Request, s.Target.Host(), s.Target.Port)
 	if s.requests.Add(1) > maxRequests {
 		e.Reason = "too many inspected requests are in progress"
-	} else if e.Reason = s.objection(r, to, swap); e.Reason == "" {
+	} else {
+		e.Reason = s.objection(r, to, swap)
+	}
+	if e.Reason == "" {
 		e = s.judge(r, path)
 	}
 	e.Method, e.Path = r.Method[:min(len(r.Method), maxLogged)], path[:min(len(path), maxLogged)]
-	if s.Record(e); !e.Allowed() {
+	s.Record(e)
+	if !e.Allowed() {
 		http.Error(w, "The sandbox's network gate refused this request.\n"+e.String(), http.StatusForbidden)
 		return
 	}
@@ -93,7 +97,8 @@ func (s *session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return nil
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
-			if e.Error = explain(err); r.Context().Err() == nil {
+			e.Error = explain(err)
+			if r.Context().Err() == nil {
 				s.Record(e)
 			}
 			http.Error(w, "The sandbox's network gate could not forward this request: "+e.Error, http.StatusBadGateway)
@@ -149,7 +154,7 @@ func (s *session) judge(r *http.Request, path string) gatelog.Entry {
 	return s.Judge(r.Method, path)
 }
 
-// explain words a failure. Most of net/http's errors are left out: they can
+// explain describes a failure. Most of net/http's errors are left out: they can
 // quote the server, which can quote a secret.
 func explain(err error) string {
 	if failed, ok := errors.AsType[dialError](err); ok {

@@ -63,9 +63,13 @@ func (c *Conn) move(dst *Conn, limit int64) (int, error) {
 	var p *pipe
 	var buf *buffer
 	n, err := c.read(func(fd int) (n int, err error) {
-		if p = pipes.get(); p == nil {
+		p = pipes.get()
+		if p == nil {
 			buf, n, err = readBuffer(fd, limit)
-		} else if n, err = splice(p.w, fd, int(min(limit, pipeSize))); n <= 0 {
+			return n, err
+		}
+		n, err = splice(p.w, fd, int(min(limit, pipeSize)))
+		if n <= 0 {
 			pipes.put(p)
 		}
 		return n, err

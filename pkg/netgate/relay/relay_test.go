@@ -50,7 +50,8 @@ func bothWays(t *testing.T, test func(*testing.T)) {
 	taken := 0
 	for p := pipes.get(); p != nil; p = pipes.get() {
 		defer pipes.put(p)
-		if taken++; taken > maxPipes {
+		taken++
+		if taken > maxPipes {
 			t.Fatal("the pool has no bound")
 		}
 	}

@@ -65,7 +65,8 @@ func classify(a netip.Addr, host []netip.Addr) (c class, bits int) {
 		}
 	}
 	if inner, ok := embedded(a); ok {
-		if c, _ = classify(inner, host); c.guarded() {
+		c, _ = classify(inner, host)
+		if c.guarded() {
 			bits = a.BitLen()
 		}
 		return c, bits

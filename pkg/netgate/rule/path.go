@@ -42,7 +42,8 @@ func ambiguity(path string) string {
 	for segment := range strings.SplitSeq(decoded, "/") {
 		// Servlet containers drop a ";parameter", and Windows drops final spaces.
 		name, _, _ := strings.Cut(segment, ";")
-		if name = strings.TrimRight(name, " "); name == "." || name == ".." {
+		name = strings.TrimRight(name, " ")
+		if name == "." || name == ".." {
 			return "a dot segment"
 		}
 	}

@@ -75,7 +75,8 @@ func (p *Policy) Lookup(name string) Decision {
 				ports = []uint16{80, 443}
 			}
 			for _, port := range ports {
-				if d = p.name(Target{Name: name, Port: port}); d.Allowed {
+				d = p.name(Target{Name: name, Port: port})
+				if d.Allowed {
 					return d
 				}
 			}

@@ -9,7 +9,8 @@ const errChunk = Malformed("malformed chunked body")
 
 // chunkLine is line for a chunked body, where only CRLF ends one.
 func (s *Scanner) chunkLine() (line []byte, ok bool, err error) {
-	if line, ok, err = s.line(); s.request.bareLF {
+	line, ok, err = s.line()
+	if s.request.bareLF {
 		return nil, false, errLineEnd
 	}
 	return line, ok, err

@@ -57,7 +57,8 @@ func frame(s *Scanner) (state, error) {
 		return nil, nil
 	}
 	s.pos += frameHeaderLen + int(h.Length)
-	if s.frames.inBlock = !h.Flags.Has(http2.FlagHeadersEndHeaders); s.frames.inBlock {
+	s.frames.inBlock = !h.Flags.Has(http2.FlagHeadersEndHeaders)
+	if s.frames.inBlock {
 		return frame, nil
 	}
 	if err := s.judgeBlock(s.buf[s.passed:s.pos]); err != nil {

@@ -46,7 +46,8 @@ func run(stream string, release bool, size func() int) (o outcome) {
 		var out []byte
 		out, o.err = s.Scan([]byte(stream[:n]))
 		forwarded.Write(out)
-		if stream = stream[n:]; o.err != nil {
+		stream = stream[n:]
+		if o.err != nil {
 			break
 		}
 		if release || stream == "" {

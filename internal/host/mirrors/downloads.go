@@ -18,30 +18,30 @@ import (
 )
 
 const (
-	registryPatience = 5 * time.Second
-	maxDocument      = 1 << 20
+	registryTimeout = 5 * time.Second
+	maxDocument     = 1 << 20
 )
 
-// follow admits reads of the place that a registry's packages are downloaded
+// findDownloads admits reads of the place that a registry's packages are downloaded
 // from. The first group of link finds a download in the document at path, and
 // root cuts that down to what all downloads share. A registry that does not
 // answer may still serve the sandbox, so that is only a warning.
-func (s *search) follow(registry *url.URL, path, link string, root func(path string) string) {
-	u, err := s.declared(registry.JoinPath(path), regexp.MustCompile(link))
+func (s *search) findDownloads(registry *url.URL, path, link string, root func(path string) string) {
+	u, err := s.firstDownloadLink(registry.JoinPath(path), regexp.MustCompile(link))
 	if err == nil {
 		u.Path, u.RawPath = root(u.Path), ""
-		err = s.admitDeclared(registry, u)
+		err = s.allowDownloads(registry, u)
 	}
 	if err != nil {
-		s.Warnings = append(s.Warnings, fmt.Sprintf("@%s admits no download host for %s: %v\nhint: if it has one, add --allow 'GET HOST/**'", s.name, public(registry), err))
+		s.Warnings = append(s.Warnings, fmt.Sprintf("@%s admits no download host for %s: %v\nhint: if it has one, add --allow 'GET HOST/**'", s.name, withoutCredentials(registry), err))
 	}
 }
 
-func (s *search) admitDeclared(registry, u *url.URL) error {
+func (s *search) allowDownloads(registry, u *url.URL) error {
 	if u.Host == registry.Host && strings.HasPrefix(u.Path+"/", strings.TrimRight(registry.Path, "/")+"/") {
 		return nil
 	}
-	r, err := below(read, u, "**")
+	r, err := ruleBelow(read, u, "**")
 	if err != nil {
 		return err
 	}
@@ -49,17 +49,17 @@ func (s *search) admitDeclared(registry, u *url.URL) error {
 	if _, isAddress := r.Prefix(); isAddress && u.Hostname() != registry.Hostname() {
 		return fmt.Errorf("it declares the address %s, and only a name is followed", u.Hostname())
 	}
-	return s.admit(read, u, "**")
+	return s.allow(read, u, "**")
 }
 
-func (s *search) declared(document *url.URL, link *regexp.Regexp) (*url.URL, error) {
+func (s *search) firstDownloadLink(document *url.URL, link *regexp.Regexp) (*url.URL, error) {
 	roots, err := host.Roots(s.policy.CA)
 	if err != nil {
 		return nil, err
 	}
 	trust := &tls.Config{RootCAs: x509.NewCertPool()}
 	trust.RootCAs.AppendCertsFromPEM(roots)
-	client := http.Client{Timeout: registryPatience, CheckRedirect: stayOnHost, Transport: &http.Transport{Proxy: s.proxy, TLSClientConfig: trust}}
+	client := http.Client{Timeout: registryTimeout, CheckRedirect: stayOnHost, Transport: &http.Transport{Proxy: s.proxy, TLSClientConfig: trust}}
 	defer client.CloseIdleConnections()
 	response, err := client.Get(document.String())
 	if err != nil {
@@ -107,10 +107,10 @@ func stayOnHost(next *http.Request, via []*http.Request) error {
 	return nil
 }
 
-// before returns a root function for the downloads of a sample package. What
+// rootBefore returns a root function for the downloads of a sample package. What
 // precedes its name may be a hash, so only the first segment is kept: on a
 // storage host that is the bucket.
-func before(sample string) func(string) string {
+func rootBefore(sample string) func(string) string {
 	return func(path string) string {
 		path, _, _ = strings.Cut(path, "/"+sample)
 		first, _, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
