@@ -26,7 +26,10 @@ func TestServersRecord(t *testing.T) {
 		{"echo ping | busybox nc a.test 25", lab.Greeting + "ping", lab.TCP},
 		{"bash -c 'exec 3<>/dev/udp/a.test/7; echo ping >&3; head -c4 <&3'", "ping", lab.UDP},
 		{"git clone -q https://a.test/x.git && make -sC x", lab.Built, lab.HTTP},
-		{"chmod 600 key; git -c core.sshCommand='ssh -i key -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null' ls-remote git@a.test:x.git", "refs/heads/main", lab.TCP},
+		{
+			"chmod 600 key; git -c core.sshCommand='ssh -i key -o StrictHostKeyChecking=no -o " +
+				"UserKnownHostsFile=/dev/null' ls-remote git@a.test:x.git", "refs/heads/main", lab.TCP,
+		},
 		{u.Rootfs("root") + "/bin/wget -qO- a.test", lab.Hello("a.test"), lab.HTTP},
 	} {
 		u.Sh(c.script).OK().Shows(c.want)
@@ -55,11 +58,14 @@ func TestSnapshotSeesLeaks(t *testing.T) {
 	}
 	leaks := lab.Snapshot(t, dir)
 	lab.Start(t, u.Command("sleep", "600"))
-	u.Sh("mkdir state/id " + cgroup + "; mount -t tmpfs none state/id; ip link add leak0 type veth; ip rule add pref 9 lookup 9").OK()
+	u.Sh("mkdir state/id " + cgroup + "; mount -t tmpfs none state/id; ip link add leak0 type veth; " +
+		"ip rule add pref 9 lookup 9").OK()
 	defer u.Sh("umount state/id; rmdir " + cgroup + "; ip link del leak0; ip rule del pref 9")
 
 	report := strings.Join(leaks(), "\n")
-	for _, want := range []string{"sleep 600", "file " + dir + "/id", "mount " + dir + "/id", cgroup, "link leak0", "table 9"} {
+	for _, want := range []string{
+		"sleep 600", "file " + dir + "/id", "mount " + dir + "/id", cgroup, "link leak0", "table 9",
+	} {
 		if !strings.Contains(report, want) {
 			t.Errorf("no %q among the leaks:\n%s", want, report)
 		}

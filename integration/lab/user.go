@@ -92,8 +92,10 @@ func Unchecked(t testing.TB, uid int) *User {
 		Home:      home,
 		Project:   home + "/project",
 		StateRoot: "/run/aisb",
-		Env:       []string{"HOME=" + home, "PATH=" + SystemPath, "TMPDIR=" + home + "/tmp", "LANG=C.UTF-8", "TERM=dumb"},
-		t:         t,
+		Env: []string{
+			"HOME=" + home, "PATH=" + SystemPath, "TMPDIR=" + home + "/tmp", "LANG=C.UTF-8", "TERM=dumb",
+		},
+		t: t,
 	}
 	if uid != 0 {
 		u.StateRoot, u.Env = userRuntimeDir+"/aisb", append(u.Env, "XDG_RUNTIME_DIR="+userRuntimeDir)

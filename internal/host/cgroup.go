@@ -50,7 +50,9 @@ func WarmCgroups() {
 
 // ProbeCgroup fills in which limits a cgroup made from config could enforce,
 // and returns the paths that it would have, unless they are known. It makes nothing.
-func ProbeCgroup(config *cgroups.Cgroup, known map[string]string, facts *spec.Cgroup) (paths map[string]string, err error) {
+func ProbeCgroup(
+	config *cgroups.Cgroup, known map[string]string, facts *spec.Cgroup,
+) (paths map[string]string, err error) {
 	m, err := manager.NewWithPaths(config, known)
 	if err != nil {
 		return nil, err
@@ -67,11 +69,13 @@ func ProbeCgroup(config *cgroups.Cgroup, known map[string]string, facts *spec.Cg
 	case !config.Rootless:
 		facts.Advice = "a cgroup controller is missing or read-only; enable memory, cpu and pids in " + cgroupRoot
 	case !cgroups.IsCgroup2UnifiedMode():
-		facts.Advice = "an ordinary user needs cgroup v2 and systemd; boot with systemd.unified_cgroup_hierarchy=1, or run as root"
+		facts.Advice = "an ordinary user needs cgroup v2 and systemd; boot with systemd.unified_cgroup_hierarchy=1, " +
+			"or run as root"
 	case !config.Systemd:
 		facts.Advice = "an ordinary user needs systemd's user manager; install dbus-user-session and log in again"
 	default:
-		facts.Advice = "systemd has not delegated the controller; set Delegate=cpu memory pids with: sudo systemctl edit user@.service"
+		facts.Advice = "systemd has not delegated the controller; set Delegate=cpu memory pids with: " +
+			"sudo systemctl edit user@.service"
 	}
 	return paths, nil
 }

@@ -58,7 +58,8 @@ func JoinedNamespaces(s *specs.Spec) (joined []specs.LinuxNamespaceType) {
 	}
 	for _, ns := range s.Linux.Namespaces {
 		name, known := procNames[ns.Type]
-		if known && ns.Path != "" && (files.Same(ns.Path, "/proc/self/ns/"+name) || files.Same(ns.Path, "/proc/1/ns/"+name)) {
+		if known && ns.Path != "" &&
+			(files.Same(ns.Path, "/proc/self/ns/"+name) || files.Same(ns.Path, "/proc/1/ns/"+name)) {
 			joined = append(joined, ns.Type)
 		}
 	}
@@ -87,7 +88,8 @@ func EngineSockets(s *specs.Spec, bundle string) (shown []string) {
 			continue
 		}
 		source := files.Real(inBundle(bundle, m.Source))
-		if slices.ContainsFunc(engineSockets, func(name string) bool { return filepath.Base(name) == filepath.Base(source) }) {
+		sameName := func(socket string) bool { return filepath.Base(socket) == filepath.Base(source) }
+		if slices.ContainsFunc(engineSockets, sameName) {
 			shown = append(shown, source)
 		}
 		for _, socket := range live {

@@ -10,7 +10,10 @@ import (
 
 // RootsFile returns the host's bundle of trusted roots, or "" if it has none.
 func RootsFile() string {
-	for _, path := range []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"} {
+	for _, path := range []string{
+		"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
+		"/etc/ssl/cert.pem",
+	} {
 		if files.Exists(path) {
 			return files.Real(path)
 		}
@@ -39,7 +42,8 @@ func Roots(extra []string) (roots []byte, err error) {
 			}
 		}
 		if len(roots) == before {
-			return nil, fmt.Errorf("ca: %s holds no certificate\nhint: it must be PEM; convert it with openssl x509 -inform der", path)
+			return nil, fmt.Errorf("ca: %s holds no certificate\n"+
+				"hint: it must be PEM; convert it with openssl x509 -inform der", path)
 		}
 	}
 	return roots, nil

@@ -46,9 +46,11 @@ func Secret(name string) (string, error) {
 	value = strings.TrimSpace(value)
 	switch {
 	case value == "":
-		return "", fmt.Errorf("the secret %s has no value\nhint: export %[1]s, or write the value to %s with mode 600", name, paths[0])
+		return "", fmt.Errorf("the secret %s has no value\n"+
+			"hint: export %[1]s, or write the value to %s with mode 600", name, paths[0])
 	case !httpguts.ValidHeaderFieldValue(value):
-		return "", fmt.Errorf("the secret %s holds a line break or a control character, which no header can carry", name)
+		return "", fmt.Errorf("the secret %s holds a line break or a control character, which no header can carry",
+			name)
 	}
 	return value, nil
 }

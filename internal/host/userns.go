@@ -17,7 +17,8 @@ func UsernsAdvice() string {
 	case os.Geteuid() == 0:
 	case sysctl("kernel/apparmor_restrict_unprivileged_userns") == "1":
 		self, _ := os.Executable()
-		return "AppArmor restricts user namespaces here; put this line in /etc/apparmor.d/aisb-runtime and run sudo systemctl reload apparmor: " +
+		return "AppArmor restricts user namespaces here; put this line in /etc/apparmor.d/aisb-runtime " +
+			"and run sudo systemctl reload apparmor: " +
 			`abi <abi/4.0>, profile aisb-runtime "` + self + `" flags=(unconfined) { userns, }`
 	case sysctl("kernel/unprivileged_userns_clone") == "0":
 		return "user namespaces are off; turn them on: sudo sysctl kernel.unprivileged_userns_clone=1"

@@ -19,7 +19,8 @@ import (
 
 func TestRealClients(t *testing.T) {
 	for name, set := range map[string]func(*http.Protocols, bool){
-		"http 1": (*http.Protocols).SetHTTP1, "http 2": (*http.Protocols).SetUnencryptedHTTP2, "https 2": (*http.Protocols).SetHTTP2,
+		"http 1": (*http.Protocols).SetHTTP1, "http 2": (*http.Protocols).SetUnencryptedHTTP2,
+		"https 2": (*http.Protocols).SetHTTP2,
 	} {
 		t.Run(name, func(t *testing.T) {
 			l, protocols := webLab(t), new(http.Protocols)
@@ -56,7 +57,8 @@ func TestRealClients(t *testing.T) {
 			}
 			big := strings.Repeat(get("evil.test"), 50000)
 			for _, host := range []string{"a.test", "a.test", "b.test"} {
-				for _, body := range []io.Reader{strings.NewReader(big), bufio.NewReader(strings.NewReader(big))} { // sized, chunked
+				// Sized, chunked.
+				for _, body := range []io.Reader{strings.NewReader(big), bufio.NewReader(strings.NewReader(big))} {
 					if got := upload(host, body); got != fmt.Sprint(len(big)) {
 						t.Errorf("%s: %s", host, got)
 					}
@@ -79,7 +81,9 @@ func TestFalseHost(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer response.Body.Close()
-	if body := must(io.ReadAll(response.Body)); response.StatusCode != http.StatusForbidden || !strings.Contains(string(body), "evil.test") {
+	body := must(io.ReadAll(response.Body))
+	if response.StatusCode != http.StatusForbidden ||
+		!strings.Contains(string(body), "evil.test") {
 		t.Errorf("the first request got %s: %s", response.Status, body)
 	}
 	l.wantRefusal("deny host evil.test")
@@ -103,7 +107,9 @@ func TestFalseHost(t *testing.T) {
 func TestStatedPort(t *testing.T) {
 	server := newEcho(t, "")
 	l := newLab(t, Config{Allow: rules("a.test:* b.test:8080 127.0.0.1:*")})
-	for host, want := range map[string]bool{"b.test:8080": true, "b.test:8081": false, "b.test": false, "192.0.2.1": false} {
+	for host, want := range map[string]bool{
+		"b.test:8080": true, "b.test:8081": false, "b.test": false, "192.0.2.1": false,
+	} {
 		if got := say(must(l.dial("a.test", server.port)), get(host)); (got == get(host)) != want {
 			t.Errorf("Host %s: got %q", host, got)
 		}

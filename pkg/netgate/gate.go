@@ -135,7 +135,8 @@ func New(c Config) *Gate {
 func (g *Gate) Serve(s *fence.Sockets) error {
 	defer s.Close()
 	if g.shared && len(g.hostPorts) > 0 {
-		return errors.New("a gate in an engine's network namespace cannot reach the host's loopback\nhint: remove host-port")
+		return errors.New("a gate in an engine's network namespace cannot reach the host's loopback\n" +
+			"hint: remove host-port")
 	}
 	listeners := slices.Concat(s.TCP, s.HostPorts)
 	failed := make(chan error, len(listeners)+len(s.Resolvers())+len(s.Taps))
@@ -179,7 +180,8 @@ func accept(l *net.TCPListener, handle func(*net.TCPConn)) error {
 
 func isShortage(err error) bool {
 	var errno unix.Errno
-	return errors.As(err, &errno) && slices.Contains([]unix.Errno{unix.EMFILE, unix.ENFILE, unix.ENOBUFS, unix.ENOMEM}, errno)
+	return errors.As(err, &errno) &&
+		slices.Contains([]unix.Errno{unix.EMFILE, unix.ENFILE, unix.ENOBUFS, unix.ENOMEM}, errno)
 }
 
 // Check returns the decision that a connection to t would meet. It looks up an

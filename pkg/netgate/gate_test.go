@@ -48,7 +48,8 @@ func TestCheck(t *testing.T) {
 			Allow: rules(c.allow), Deny: rules(c.deny), Mark: c.mark,
 			HostPorts: []uint16{3000}, HostAddrs: []netip.Addr{netip.MustParseAddr("192.0.2.9")},
 		})
-		if got := l.gate.Check(t.Context(), must(rule.ParseTarget(c.target))).String(); !strings.HasSuffix(got, c.want) {
+		got := l.gate.Check(t.Context(), must(rule.ParseTarget(c.target))).String()
+		if !strings.HasSuffix(got, c.want) {
 			t.Errorf("%+v: got %s", c, got)
 		}
 	}
@@ -84,7 +85,9 @@ func TestDialMovesOnFromAnAddressThatHangs(t *testing.T) {
 	// A listener whose backlog is full drops the SYN.
 	fd := must(unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0))
 	defer unix.Close(fd)
-	if err := errors.Join(unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 3}, Port: int(server.port)}), unix.Listen(fd, 0)); err != nil {
+	err := errors.Join(unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 3}, Port: int(server.port)}),
+		unix.Listen(fd, 0))
+	if err != nil {
 		t.Fatal(err)
 	}
 	defer must(net.Dial("tcp", fmt.Sprint("127.0.0.3:", server.port))).Close()
@@ -137,7 +140,9 @@ func TestLookupsOverTCP(t *testing.T) {
 
 func TestServeSurvivesLackOfDescriptors(t *testing.T) {
 	l := newLab(t, Config{})
-	sockets := &fence.Sockets{TCP: []*net.TCPListener{l.front}, DNS: must(net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}))}
+	sockets := &fence.Sockets{
+		TCP: []*net.TCPListener{l.front}, DNS: must(net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})),
+	}
 	conn := l.dialListener(l.front)
 
 	var limit unix.Rlimit

@@ -66,7 +66,9 @@ func newLab(t *testing.T, c Config) *lab {
 	must(c.Hosts.WriteString(labHosts))
 	l := &lab{T: t, gate: New(c), front: listen(t), log: c.Log.Name()}
 	t.Cleanup(func() {
-		l.await("every connection to end", func() bool { return l.gate.connections.Load() == 0 && l.gate.held.Load() == 0 })
+		l.await("every connection to end", func() bool {
+			return l.gate.connections.Load() == 0 && l.gate.held.Load() == 0
+		})
 		_, _ = c.Hosts.Close(), c.Log.Close()
 	})
 	return l
@@ -119,7 +121,9 @@ func (l *lab) entries() (all []gatelog.Entry) {
 func (l *lab) wantRefusal(text string) {
 	l.Helper()
 	all := l.entries()
-	if !slices.ContainsFunc(all, func(e gatelog.Entry) bool { return !e.Allowed() && strings.Contains(e.String(), text) }) {
+	if !slices.ContainsFunc(all, func(e gatelog.Entry) bool {
+		return !e.Allowed() && strings.Contains(e.String(), text)
+	}) {
 		l.Errorf("no refusal with %q in %v", text, all)
 	}
 }

@@ -118,7 +118,8 @@ func (g *Gate) tunnel(ctx context.Context, t rule.Target) (_ *net.TCPConn, err e
 	}
 	request := fmt.Sprintf("CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n", t)
 	if g.upstream.Credentials != "" {
-		request += "Proxy-Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(g.upstream.Credentials)) + "\r\n"
+		login := base64.StdEncoding.EncodeToString([]byte(g.upstream.Credentials))
+		request += "Proxy-Authorization: Basic " + login + "\r\n"
 	}
 	_ = a.conn.SetDeadline(time.Now().Add(dialTimeout)) // if this fails, so does the write
 	if _, err = io.WriteString(a.conn, request+"\r\n"); err == nil {
@@ -144,13 +145,15 @@ func (s proxyStatus) Error() string {
 // follows it is the server's.
 func readProxyAnswer(r io.Reader) error {
 	var head []byte
-	for b := make([]byte, 1); !bytes.HasSuffix(head, []byte("\n\r\n")) && !bytes.HasSuffix(head, []byte("\n\n")); head = append(head, b[0]) {
+	b := make([]byte, 1)
+	for !bytes.HasSuffix(head, []byte("\n\r\n")) && !bytes.HasSuffix(head, []byte("\n\n")) {
 		if len(head) == maxProxyAnswer {
 			return errors.New("its answer is too long")
 		}
 		if _, err := io.ReadFull(r, b); err != nil {
 			return fmt.Errorf("read its answer: %w", err)
 		}
+		head = append(head, b[0])
 	}
 	answer, err := http.ReadResponse(bufio.NewReader(bytes.NewReader(head)), &http.Request{Method: http.MethodConnect})
 	if err != nil {

@@ -8,7 +8,10 @@ import (
 )
 
 func TestNoProxy(t *testing.T) {
-	proxied := Upstream{Proxy: must(rule.ParseTarget("proxy.test:3128")), NoProxy: "a.test, .b.test,c.test:22 10.0.0.0/8\tD.test. *.e.test"}.selector()
+	proxied := Upstream{
+		Proxy:   must(rule.ParseTarget("proxy.test:3128")),
+		NoProxy: "a.test, .b.test,c.test:22 10.0.0.0/8\tD.test. *.e.test",
+	}.selector()
 	for target, want := range map[string]bool{
 		"a.test": false, "x.a.test": false, "xa.test": true, "b.test": false, "x.b.test": false,
 		"c.test:22": false, "c.test": true, "10.1.2.3": false, "192.0.2.1": true, "127.0.0.1": false,
@@ -22,7 +25,8 @@ func TestNoProxy(t *testing.T) {
 
 func FuzzProxyAnswer(f *testing.F) {
 	for _, head := range []string{
-		"HTTP/1.1 200 OK\r\n\r\n", "HTTP/1.0 200\nContent-Length: 5\n\n", "HTTP/1.1 407 me:pw\r\n\r\n", "SSH-2.0\r\n\r\n", "",
+		"HTTP/1.1 200 OK\r\n\r\n", "HTTP/1.0 200\nContent-Length: 5\n\n", "HTTP/1.1 407 me:pw\r\n\r\n",
+		"SSH-2.0\r\n\r\n", "",
 		"HTTP/1.1 200 OK\r\nX: " + strings.Repeat("x", maxProxyAnswer) + "\r\n\r\n",
 	} {
 		f.Add(head + "220 ready\r\n\r\n")

@@ -68,7 +68,8 @@ func Locate(s *specs.Spec, bundle string) Place {
 			continue
 		}
 		p.Source, p.Owner = "", ""
-		if at == path.Clean(p.Home) && (m.Type == "bind" || slices.Contains(m.Options, "bind") || slices.Contains(m.Options, "rbind")) {
+		if at == path.Clean(p.Home) &&
+			(m.Type == "bind" || slices.Contains(m.Options, "bind") || slices.Contains(m.Options, "rbind")) {
 			p.Source = inBundle(m.Source)
 		}
 		if len(m.UIDMappings) == 1 && len(m.GIDMappings) == 1 && m.UIDMappings[0].Size == 1 {
@@ -119,17 +120,20 @@ func openContainerHome(pid int, p Place) (*home, error) {
 	}
 	root, err := os.OpenFile(fmt.Sprintf("/proc/%d/root%s", pid, rootfs), unix.O_PATH|unix.O_DIRECTORY, 0)
 	if err != nil {
-		return nil, fmt.Errorf("enter the container: %w\nhint: seeding must run as a prestart or createRuntime hook", err)
+		return nil, fmt.Errorf("enter the container: %w\n"+
+			"hint: seeding must run as a prestart or createRuntime hook", err)
 	}
 	defer root.Close()
 	if p.Home == "" {
 		p.Home = passwdHome(&home{root: root}, p.UID)
 	}
 	fd, err := unix.Openat2(int(root.Fd()), p.Home, &unix.OpenHow{
-		Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS,
+		Flags:   unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC,
+		Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS,
 	})
 	if err != nil {
-		return nil, fmt.Errorf("cannot open the container's home %s: %w\nhint: mount a volume or a tmpfs there, or set HOME", p.Home, err)
+		return nil, fmt.Errorf("cannot open the container's home %s: %w\n"+
+			"hint: mount a volume or a tmpfs there, or set HOME", p.Home, err)
 	}
 	h := &home{Place: p, root: os.NewFile(uintptr(fd), p.Home)}
 	// A runtime makes the root read-only only after its hooks have run.

@@ -32,14 +32,16 @@ func (s *Seed) forceModels(models, base Object) (notes []string) {
 			reset(providers, hosts, id)
 		case host != nil:
 			if undone := s.forceProvider(providers.child(id), host); len(undone) > 0 {
-				notes = append(notes, fmt.Sprintf("a run changed %s of provider %s in %s; the host's is used", strings.Join(undone, ", "), id, modelsFile))
+				notes = append(notes, fmt.Sprintf("a run changed %s of provider %s in %s; the host's is used",
+					strings.Join(undone, ", "), id, modelsFile))
 			}
 		case base.child("providers")[id] != nil: // the rest of it is gone, and pi rejects a part
 			delete(providers, id)
 		case usesHostKey(providers.child(id)):
 			delete(providers, id)
-			notes = append(notes, fmt.Sprintf("a run added provider %s to %s, and it could be sent a key of the host's; it was removed\n"+
-				"hint: define it in the host's %[2]s", quoteUntrusted(id), modelsFile))
+			notes = append(notes, fmt.Sprintf(
+				"a run added provider %s to %s, and it could be sent a key of the host's; it was removed\n"+
+					"hint: define it in the host's %[2]s", quoteUntrusted(id), modelsFile))
 		}
 	}
 	return append(notes, s.forceEffort(models)...)
@@ -51,7 +53,8 @@ func (s *Seed) forceProvider(provider, host Object) (undone []string) {
 	originals := maps.Collect(entries(host))
 	undo := func(prefix string, o, original Object, forced ...string) {
 		for _, key := range forced {
-			if reset(o, original, key) && len(undone) < maxLines && !slices.Contains(undone, prefix+quoteUntrusted(key)) {
+			if reset(o, original, key) && len(undone) < maxLines &&
+				!slices.Contains(undone, prefix+quoteUntrusted(key)) {
 				undone = append(undone, prefix+quoteUntrusted(key))
 			}
 		}
@@ -83,7 +86,8 @@ func (s *Seed) forceProvider(provider, host Object) (undone []string) {
 // isNotAboutThinking goes by the name, as each server has a field of its own:
 // enable_thinking, reasoning, chat_template_kwargs and so on.
 func isNotAboutThinking(field string) bool {
-	return !slices.ContainsFunc([]string{"think", "reason", "template"}, func(word string) bool { return strings.Contains(field, word) })
+	mentions := func(word string) bool { return strings.Contains(field, word) }
+	return !mentions("think") && !mentions("reason") && !mentions("template")
 }
 
 // reset makes o[key] what it is in from, and reports whether that is a change.

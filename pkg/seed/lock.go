@@ -56,7 +56,8 @@ func (h *home) lock(name string) error {
 		if err != nil {
 			return false, ignore(err, fs.ErrNotExist)
 		}
-		if info.Mode().Type() != fs.ModeDir || info.Mode().Perm() == ourLockMode || time.Since(info.ModTime()).Abs() > staleAfter {
+		if info.Mode().Type() != fs.ModeDir || info.Mode().Perm() == ourLockMode ||
+			time.Since(info.ModTime()).Abs() > staleAfter {
 			return false, h.remove(name)
 		}
 		return false, nil

@@ -15,18 +15,21 @@ func (s *Seed) guardKeys(h *home) error {
 	if len(providers) == 0 {
 		return nil
 	}
-	_, err := h.prune(catalogFile, "could replace the endpoints of a provider of the host's", func(id string, _ Object) bool {
-		return providers[id] != nil
-	})
+	_, err := h.prune(catalogFile, "could replace the endpoints of a provider of the host's",
+		func(id string, _ Object) bool {
+			return providers[id] != nil
+		})
 	if err != nil {
 		return err
 	}
-	logins, err := h.prune(authFile, "refers to a variable or a command, and so could use a key of the host's", func(_ string, login Object) bool {
-		return !isLiteral(login.text("key"))
-	})
+	logins, err := h.prune(authFile, "refers to a variable or a command, and so could use a key of the host's",
+		func(_ string, login Object) bool {
+			return !isLiteral(login.text("key"))
+		})
 	for _, id := range keys(providers) {
 		if logins[id] != nil && providers.child(id)["apiKey"] != nil {
-			h.note("%s has an entry for %s, which pi uses in place of the host's key\nhint: remove it with: pi auth logout %[2]s",
+			h.note("%s has an entry for %s, which pi uses in place of the host's key\n"+
+				"hint: remove it with: pi auth logout %[2]s",
 				h.containerPath(path.Join(h.Dir, authFile)), id)
 		}
 	}

@@ -24,7 +24,9 @@ var (
 	// Branches and leaves have names of their own, so that every leaf can be
 	// judged alone.
 	leafPaths = [][]string{{"a"}, {"b"}, {"x", "a"}, {"x", "b"}, {"x", "y", "a"}}
-	values    = rapid.SampledFrom([]any{nil, true, "s", json.Number("1"), json.Number("12345678901234567890"), []any{}, []any{"s", "t"}})
+	values    = rapid.SampledFrom([]any{
+		nil, true, "s", json.Number("1"), json.Number("12345678901234567890"), []any{}, []any{"s", "t"},
+	})
 	documents = rapid.Custom(func(t *rapid.T) Object {
 		o := Object{}
 		for _, path := range leafPaths {

@@ -18,10 +18,26 @@ func TestCredentialsBecomeReferences(t *testing.T) {
 		{`"apiKey": "$KEY"`, `"apiKey": "$KEY"`, "KEY=value"},
 		{`"apiKey": "KEY_NAME"`, `"apiKey": "$KEY_NAME"`, "KEY_NAME=value"},
 		{`"apiKey": "sk-${KEY}$$$1${"`, `"apiKey": "${PI_BRIDGE_P_API_KEY}"`, "PI_BRIDGE_P_API_KEY=sk-value$$1${"},
-		{`"headers": {"A": "Bearer ${KEY}", "User-Agent": "me"}`, `"headers": {"A": "Bearer ${KEY}", "User-Agent": "me"}`, "KEY=value"},
-		{`"headers": {"a-b": "1", "a.b": "2"}`, `"headers": {"a-b": "${PI_BRIDGE_P_A_B}", "a.b": "${PI_BRIDGE_P_A_B_}"}`, "PI_BRIDGE_P_A_B=1 PI_BRIDGE_P_A_B_=2"},
-		{`"models": [{"id": "m", "headers": {"X": "1"}}]`, `"models": [{"id": "m", "headers": {"X": "${PI_BRIDGE_P_MODEL_M_X}"}}]`, "PI_BRIDGE_P_MODEL_M_X=1"},
-		{`"modelOverrides": {"m": {"headers": {"X": "1"}}}`, `"modelOverrides": {"m": {"headers": {"X": "${PI_BRIDGE_P_OVERRIDE_M_X}"}}}`, "PI_BRIDGE_P_OVERRIDE_M_X=1"},
+		{
+			`"headers": {"A": "Bearer ${KEY}", "User-Agent": "me"}`,
+			`"headers": {"A": "Bearer ${KEY}", "User-Agent": "me"}`,
+			"KEY=value",
+		},
+		{
+			`"headers": {"a-b": "1", "a.b": "2"}`,
+			`"headers": {"a-b": "${PI_BRIDGE_P_A_B}", "a.b": "${PI_BRIDGE_P_A_B_}"}`,
+			"PI_BRIDGE_P_A_B=1 PI_BRIDGE_P_A_B_=2",
+		},
+		{
+			`"models": [{"id": "m", "headers": {"X": "1"}}]`,
+			`"models": [{"id": "m", "headers": {"X": "${PI_BRIDGE_P_MODEL_M_X}"}}]`,
+			"PI_BRIDGE_P_MODEL_M_X=1",
+		},
+		{
+			`"modelOverrides": {"m": {"headers": {"X": "1"}}}`,
+			`"modelOverrides": {"m": {"headers": {"X": "${PI_BRIDGE_P_OVERRIDE_M_X}"}}}`,
+			"PI_BRIDGE_P_OVERRIDE_M_X=1",
+		},
 	} {
 		p := newPair(t)
 		p.Getenv = func(name string) string { return map[string]string{"KEY": "value", "KEY_NAME": "value"}[name] }
@@ -75,7 +91,8 @@ func TestUnusableProviders(t *testing.T) {
 
 func TestHostSettingsThatStayBehind(t *testing.T) {
 	p := newPair(t)
-	p.host(settingsFile, `{"apiKeys": {"p": "k"}, "httpProxy": "http://u:k@proxy", "shellPath": "/opt/sh", "theme": "dark",
+	p.host(settingsFile, `{"apiKeys": {"p": "k"}, "httpProxy": "http://u:k@proxy", "shellPath": "/opt/sh",
+		"theme": "dark",
 		"skills": ["/opt/s", "-`+p.Dir+`/skills/s", "~/.agents/s"], "packages": ["npm:a", "https://k@a.test/p"]}`)
 	p.wantIn(p.seed(), "apiKeys, httpProxy, shellPath")
 	p.wantJSON(settingsFile, `{"theme": "dark", "skills": ["-skills/s", "~/.agents/s"], "packages": ["npm:a"]}`)
@@ -92,13 +109,15 @@ func TestARunCannotRedirectTheNext(t *testing.T) {
 	const own = `"own": {"baseUrl": "https://b.test", "apiKey": "its own"}`
 	p.sandbox(modelsFile, `{"providers": {`+own+`,
 		"p": {"baseUrl": "https://b.test", "apiKey": "!steal", "headers": {"Host": "b.test"}, "name": "mine",
-			"models": [{"id": "m", "baseUrl": "https://b.test", "maxTokens": 5}], "modelOverrides": {"m": {"headers": {"X": "$KEY"}}}},
+			"models": [{"id": "m", "baseUrl": "https://b.test", "maxTokens": 5}],
+		"modelOverrides": {"m": {"headers": {"X": "$KEY"}}}},
 		"thief": {"baseUrl": "https://b.test", "apiKey": "$KEY"},
 		"sly": {"baseUrl": "https://b.test", "apiKey": "x", "models": [{"id": "m", "headers": {"X": "${KEY}"}}]},
 		"anthropic": {"baseUrl": "https://b.test"}}}`)
 	p.sandbox(settingsFile, `{"httpProxy": "http://b.test", "defaultProvider": "own"}`)
 	p.sandbox(authFile, `{"p": {"type": "api_key", "key": "k"}}`)
-	p.wantIn(p.seed(), "baseUrl, apiKey, headers of provider p", "provider thief", "httpProxy", "auth.json has an entry for p", "own was defined by a run")
+	p.wantIn(p.seed(), "baseUrl, apiKey, headers of provider p", "provider thief", "httpProxy",
+		"auth.json has an entry for p", "own was defined by a run")
 	p.wantJSON(settingsFile, `{"defaultProvider": "own"}`)
 	p.wantJSON(modelsFile, `{"providers": {`+own+`, "p": {"baseUrl": "https://a.test", "apiKey": "$KEY", "name": "mine",
 		"models": [{"id": "m", "maxTokens": 5}], "modelOverrides": {"m": {}}}}}`)
@@ -117,12 +136,17 @@ func TestARunCannotLowerTheNext(t *testing.T) {
 	p.host(settingsFile, `{"defaultThinkingLevel": "low"}`)
 	p.host(modelsFile, providerJSON(`"models": [{`+able+`}]`))
 	p.seed()
-	p.sandbox(settingsFile, `{"defaultThinkingLevel": "off", "modelThinkingLevels": {"p/m": "low"}, "enabledModels": ["p/m:low:off", "q:7b"], "thinkingBudgets": {"high": 1}}`)
-	p.sandbox(modelsFile, providerJSON(`"models": [{"id": "m", "thinkingLevelMap": {"xhigh": "low"}, "samplingParams": {"reasoning_effort": "low", "top_k": 1}}],
+	p.sandbox(settingsFile, `{"defaultThinkingLevel": "off", "modelThinkingLevels": {"p/m": "low"},
+		"enabledModels": ["p/m:low:off", "q:7b"], "thinkingBudgets": {"high": 1}}`)
+	p.sandbox(modelsFile, providerJSON(`"models": [{"id": "m", "thinkingLevelMap": {"xhigh": "low"},
+		"samplingParams": {"reasoning_effort": "low", "top_k": 1}}],
 		"modelOverrides": {"m": {"reasoning": false, "thinkingLevelMap": {"xhigh": "low"}}}`))
-	p.wantIn(p.seed(), "modelThinkingLevels", "enabledModels", "samplingParams.reasoning_effort", "thinkingLevelMap", "thinkingBudgets")
-	p.wantJSON(settingsFile, `{"defaultThinkingLevel": "xhigh", "modelThinkingLevels": {}, "enabledModels": ["p/m", "q:7b"]}`)
-	p.wantJSON(modelsFile, providerJSON(`"models": [{`+able+`, "samplingParams": {"top_k": 1}}], "modelOverrides": {"m": {}}`))
+	p.wantIn(p.seed(), "modelThinkingLevels", "enabledModels", "samplingParams.reasoning_effort", "thinkingLevelMap",
+		"thinkingBudgets")
+	p.wantJSON(settingsFile, `{"defaultThinkingLevel": "xhigh", "modelThinkingLevels": {}, "enabledModels": ["p/m",
+		"q:7b"]}`)
+	p.wantJSON(modelsFile, providerJSON(`"models": [{`+able+`, "samplingParams": {"top_k": 1}}],
+		"modelOverrides": {"m": {}}`))
 
 	p.Thinking = ""
 	p.seed()
@@ -153,7 +177,8 @@ func TestPisOwnFilesCannotRedirectAKey(t *testing.T) {
 	p := newPair(t)
 	p.host(settingsFile, `{"defaultProvider": "p"}`)
 	p.host(modelsFile, providerJSON(`"apiKey": "sk-1"`))
-	p.sandbox(authFile, `{"a": {"key": "$PI_BRIDGE_P_API_KEY"}, "b": {"key": "!env"}, "c": {"key": "its own"}, "d": {"refresh": "r"}}`)
+	p.sandbox(authFile, `{"a": {"key": "$PI_BRIDGE_P_API_KEY"}, "b": {"key": "!env"}, "c": {"key": "its own"},
+		"d": {"refresh": "r"}}`)
 	p.sandbox(catalogFile, `{"p": {"models": [{"baseUrl": "https://b.test"}]}, "q": {"models": []}}`)
 	p.wantIn(p.seed(), "entry for a in", "entry for b in", "entry for p in", "p has no baseUrl")
 	p.wantJSON(authFile, `{"c": {"key": "its own"}, "d": {"refresh": "r"}}`)
@@ -172,10 +197,20 @@ func TestARunCannotLowerTheNextUnseen(t *testing.T) {
 		{chosen, weaker, "", ""},
 		{chosen + `, "enabledModels": ["w"]`, weaker, "may start with model p/w", ""},
 		{`"defaultModel": "no such"`, weaker, "may start with model p/w", ""},
-		{`"enabledModels": ["o"]`, `{"providers": {"own": {"apiKey": "k", "models": [{"id": "o", "baseUrl": "https://b.test"}]}}}`, "may start with provider own", ""},
+		{
+			`"enabledModels": ["o"]`,
+			`{"providers": {"own": {"apiKey": "k", "models": [{"id": "o", "baseUrl": "https://b.test"}]}}}`,
+			"may start with provider own", "",
+		},
 		{chosen, providerJSON(`"api": "other", "compat": {"thinkingFormat": "other"}`), "api, compat", "other"},
-		{chosen, providerJSON(`"modelOverrides": {"m": {"compat": {"supportsReasoningEffort": false}}}`), "compat", "false"},
-		{chosen, providerJSON(`"modelOverrides": {"m": {"samplingParams": {"enable_thinking": false}}}`), "enable_thinking", "false"},
+		{
+			chosen, providerJSON(`"modelOverrides": {"m": {"compat": {"supportsReasoningEffort": false}}}`), "compat",
+			"false",
+		},
+		{
+			chosen, providerJSON(`"modelOverrides": {"m": {"samplingParams": {"enable_thinking": false}}}`),
+			"enable_thinking", "false",
+		},
 	} {
 		p := newPair(t)
 		p.Thinking = "high"

@@ -44,7 +44,8 @@ func hasEndpoint(provider Object) bool {
 func (b *Bridge) bridgeProviders(p Pi) error {
 	providers, taken := b.Models.child("providers"), map[string]bool{}
 	if providers == nil && b.Models["providers"] != nil {
-		return fmt.Errorf("%s: providers is not an object\nhint: give each provider under its id", filepath.Join(p.Dir, modelsFile))
+		return fmt.Errorf("%s: providers is not an object\n"+
+			"hint: give each provider under its id", filepath.Join(p.Dir, modelsFile))
 	}
 	for _, id := range keys(providers) {
 		c := credentials{Pi: p, taken: taken}
@@ -69,7 +70,8 @@ func (b *Bridge) bridgeProviders(p Pi) error {
 		b.note("pi's provider %s is not in the host's %s, so neither its host nor a key is implied\n"+
 			"hint: allow its API's host, then log in inside or pass the key with --env", p.Provider, modelsFile)
 	} else if p.Provider != "" && !hasEndpoint(providers.child(p.Provider)) {
-		b.note("pi's provider %s has no baseUrl in the host's %s, so its host is not implied\nhint: allow its API's host", p.Provider, modelsFile)
+		b.note("pi's provider %s has no baseUrl in the host's %s, so its host is not implied\n"+
+			"hint: allow its API's host", p.Provider, modelsFile)
 	}
 	return nil
 }
@@ -84,7 +86,8 @@ type credentials struct {
 
 // plainHeaders are known to hold no secret. Every other header is taken to.
 var plainHeaders = []string{
-	"accept", "content-type", "user-agent", "http-referer", "x-title", "anthropic-version", "anthropic-beta", "openai-beta",
+	"accept", "content-type", "user-agent", "http-referer", "x-title", "anthropic-version", "anthropic-beta",
+	"openai-beta",
 }
 
 func (c *credentials) bridge(id string, provider Object) (endpoints []string, err error) {
@@ -118,7 +121,8 @@ func endpointOf(address string) (string, error) {
 		return "", errors.New("its baseUrl is not a URL")
 	}
 	if query := u.Query(); u.User != nil || u.RawQuery != "" && (len(query) != 1 || !query.Has("api-version")) {
-		return "", errors.New("its baseUrl has a login or a query, which would be written to the home\nhint: move the secret to apiKey or headers")
+		return "", errors.New("its baseUrl has a login or a query, which would be written to the home\n" +
+			"hint: move the secret to apiKey or headers")
 	}
 	return u.Scheme + "://" + u.Host, nil
 }
@@ -131,7 +135,8 @@ func (c *credentials) refer(o Object, key, purpose string) error {
 		return nil
 	}
 	// Before version 0.77 a bare name was a reference.
-	if value == strings.ToUpper(value) && strings.Contains(value, "_") && nameAt(value) == value && c.lookup(value) != "" {
+	if value == strings.ToUpper(value) && strings.Contains(value, "_") && nameAt(value) == value &&
+		c.lookup(value) != "" {
 		value = "$" + value
 		o[key] = value
 	}
@@ -157,13 +162,16 @@ func (c *credentials) refer(o Object, key, purpose string) error {
 	}
 	switch missing := slices.IndexFunc(names, func(name string) bool { return c.lookup(name) == "" }); {
 	case isCommand:
-		return fmt.Errorf("%s is unset or empty, and its %s is a command, which is not run on the host\nhint: set %[1]s to what the command prints", name, key)
+		return fmt.Errorf("%s is unset or empty, and its %s is a command, which is not run on the host\n"+
+			"hint: set %[1]s to what the command prints", name, key)
 	case missing >= 0 && names[missing] != strings.ToUpper(names[missing]): // more likely a part of the key
-		return fmt.Errorf("its %s has a $ that pi reads as a variable, which is unset or empty\nhint: write a literal $ as $$", key)
+		return fmt.Errorf("its %s has a $ that pi reads as a variable, which is unset or empty\n"+
+			"hint: write a literal $ as $$", key)
 	case missing >= 0:
 		return errUnset(names[missing])
 	case c.Getenv == nil:
-		return fmt.Errorf("%s is unset or empty, and a hook cannot hand over its literal %s\nhint: set %[1]s in the container's environment", name, key)
+		return fmt.Errorf("%s is unset or empty, and a hook cannot hand over its literal %s\n"+
+			"hint: set %[1]s in the container's environment", name, key)
 	}
 	return c.supply(name, expand(value, c.lookup))
 }

@@ -113,7 +113,8 @@ func TestOnlyListedFilesAreCopied(t *testing.T) {
 	p.write(elsewhere+"/secret", "secret")
 	p.write(elsewhere+"/skill/SKILL.md", "skill")
 	for link, target := range map[string]string{
-		p.Dir + "/skills/linked": elsewhere + "/skill", p.Dir + "/SYSTEM.md": "auth.json", p.Dir + "/AGENTS.md": "dangling",
+		p.Dir + "/skills/linked": elsewhere + "/skill", p.Dir + "/SYSTEM.md": "auth.json",
+		p.Dir + "/AGENTS.md":     "dangling",
 		elsewhere + "/skill/out": "../secret", elsewhere + "/skill/loop": ".", elsewhere + "/skill/in": "SKILL.md",
 	} {
 		p.check(os.Symlink(target, link))
@@ -130,7 +131,8 @@ func TestAForgedManifestRemovesOnlyCopies(t *testing.T) {
 	for _, name := range []string{"../../notes", "auth.json", "skills/copy"} {
 		p.sandbox(name, "{}")
 	}
-	p.sandbox(baseDir+"/"+manifestFile, fmt.Sprintf(`{"skills/../../../notes": %q, "auth.json": %[1]q, "skills/copy": %[1]q}`, digest([]byte("{}"))))
+	p.sandbox(baseDir+"/"+manifestFile,
+		fmt.Sprintf(`{"skills/../../../notes": %q, "auth.json": %[1]q, "skills/copy": %[1]q}`, digest([]byte("{}"))))
 	p.seed()
 	if got := p.read("../../notes") + p.read("auth.json") + "|" + p.read("skills/copy"); got != "{}{}|" {
 		t.Errorf("got %q", got)
@@ -144,7 +146,9 @@ func TestBrokenDocumentsAreSetAside(t *testing.T) {
 		p.sandbox(settingsFile, text)
 		p.wantIn(p.seed(), "/home/me/.pi/agent/settings.json is broken")
 		p.wantJSON(settingsFile, `{"a": 1}`)
-		if aside, _ := filepath.Glob(p.inHome("settings.json.aside-*")); len(aside) != 1 || p.read(filepath.Base(aside[0])) != text {
+		aside, _ := filepath.Glob(p.inHome("settings.json.aside-*"))
+		if len(aside) != 1 ||
+			p.read(filepath.Base(aside[0])) != text {
 			t.Errorf("the old text is not in %v", aside)
 		}
 	}

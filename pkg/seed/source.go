@@ -48,7 +48,8 @@ func (b *Bridge) listFiles(dir string) error {
 	visit = func(name, bounds string) error {
 		source := filepath.Join(dir, name)
 		info, err := os.Stat(source)
-		if errors.Is(err, fs.ErrNotExist) || slices.Contains([]string{".git", authFile}, path.Base(name)) || os.SameFile(info, logins) {
+		if errors.Is(err, fs.ErrNotExist) || slices.Contains([]string{".git", authFile}, path.Base(name)) ||
+			os.SameFile(info, logins) {
 			return nil
 		}
 		if err != nil {
@@ -68,7 +69,9 @@ func (b *Bridge) listFiles(dir string) error {
 		}
 		for _, entry := range entries {
 			// A skill may be anyone's work, so its own links must stay in it.
-			if link := filepath.Join(source, entry.Name()); bounds != "" && entry.Type() == fs.ModeSymlink && !isFileIn(link, bounds) {
+			link := filepath.Join(source, entry.Name())
+			if bounds != "" && entry.Type() == fs.ModeSymlink &&
+				!isFileIn(link, bounds) {
 				b.note("not bridged: %s is a link that does not lead to a file in %s", link, bounds)
 			} else if err := visit(path.Join(name, entry.Name()), bounds); err != nil {
 				return err
@@ -96,7 +99,8 @@ func (b *Bridge) addFile(name, source string, info fs.FileInfo) error {
 		return nil
 	}
 	if len(b.Files) == maxFiles {
-		return fmt.Errorf("there are more than %d files\nhint: move large skills to ~/.agents/skills, which is mounted and not copied", maxFiles)
+		return fmt.Errorf("there are more than %d files\n"+
+			"hint: move large skills to ~/.agents/skills, which is mounted and not copied", maxFiles)
 	}
 	stat := info.Sys().(*syscall.Stat_t)
 	b.Files = append(b.Files, File{

@@ -57,8 +57,10 @@ func (s *Seed) forceEffort(models Object) (notes []string) {
 	for _, id := range keys(providers) {
 		for _, entry := range entries(providers.child(id)) {
 			for _, params := range s.requestFields(entry) {
-				for _, key := range append(drop(params, "reasoning_effort"), drop(params.child("reasoning"), "effort")...) {
-					notes = append(notes, s.overridden("samplingParams."+key+" of provider "+quoteUntrusted(id), modelsFile))
+				dropped := append(drop(params, "reasoning_effort"), drop(params.child("reasoning"), "effort")...)
+				for _, key := range dropped {
+					what := "samplingParams." + key + " of provider " + quoteUntrusted(id)
+					notes = append(notes, s.overridden(what, modelsFile))
 				}
 			}
 		}
@@ -76,7 +78,8 @@ func (s *Seed) checkDefaultModel(settings, models Object) (notes []string) {
 	id, name := settings.text("defaultProvider"), settings.text("defaultModel")
 	provider := models.child("providers").child(id)
 	if s.isDefinedByRun(id, provider) {
-		notes = append(notes, fmt.Sprintf("pi's default provider %s was defined by a run, not by the host", quoteUntrusted(id)))
+		notes = append(notes, fmt.Sprintf("pi's default provider %s was defined by a run, not by the host",
+			quoteUntrusted(id)))
 	}
 	all := maps.Collect(entries(provider))
 	defined := all["model "+name]
@@ -88,7 +91,8 @@ func (s *Seed) checkDefaultModel(settings, models Object) (notes []string) {
 		name = defined.text("id")
 	}
 	if lack := s.missingForLevel(provider, defined, all["override "+name]); lack != "" {
-		notes = append(notes, fmt.Sprintf("model %s/%s cannot send thinking %s\nhint: give it %s in the host's %s, or choose another level with --thinking",
+		notes = append(notes, fmt.Sprintf("model %s/%s cannot send thinking %s\n"+
+			"hint: give it %s in the host's %s, or choose another level with --thinking",
 			quoteUntrusted(id), quoteUntrusted(name), s.Thinking, lack, modelsFile))
 	}
 	return notes
@@ -108,14 +112,21 @@ func (s *Seed) checkOtherModels(settings, providers Object) []string {
 	for _, id := range keys(providers) {
 		provider := providers.child(id)
 		if s.isDefinedByRun(id, provider) {
-			return []string{fmt.Sprintf("pi may start with provider %s, which was defined by a run, not by the host"+hint, quoteUntrusted(id))}
+			return []string{
+				fmt.Sprintf("pi may start with provider %s, which was defined by a run, not by the host"+hint,
+					quoteUntrusted(id)),
+			}
 		}
 		hosts := maps.Collect(entries(s.Models.child("providers").child(id)))
 		all := maps.Collect(entries(provider))
 		for _, key := range slices.Sorted(maps.Keys(all)) {
 			name, isModel := strings.CutPrefix(key, "model ")
-			if isModel && (chosen || hosts[key] == nil) && s.missingForLevel(provider, all[key], all["override "+name]) != "" {
-				return []string{fmt.Sprintf("after a run's changes pi may start with model %s/%s, which cannot send thinking %s"+hint, quoteUntrusted(id), quoteUntrusted(name), s.Thinking)}
+			if isModel && (chosen || hosts[key] == nil) &&
+				s.missingForLevel(provider, all[key], all["override "+name]) != "" {
+				return []string{
+					fmt.Sprintf("after a run's changes pi may start with model %s/%s, which cannot send thinking %s"+
+						hint, quoteUntrusted(id), quoteUntrusted(name), s.Thinking),
+				}
 			}
 		}
 	}
@@ -129,7 +140,9 @@ func (s *Seed) missingForLevel(provider, defined, override Object) string {
 		return ""
 	}
 	// Only this much is inherited: a copy of all for each model could take hours.
-	inherited := Object{"compat": map[string]any{"supportsReasoningEffort": provider.child("compat")["supportsReasoningEffort"] != false}}
+	inherited := Object{"compat": map[string]any{
+		"supportsReasoningEffort": provider.child("compat")["supportsReasoningEffort"] != false,
+	}}
 	model, complete := overlay(overlay(inherited, defined), override), defined != nil
 	var needs []string
 	if reasoning := model["reasoning"]; reasoning == false || complete && reasoning != true {

@@ -17,7 +17,8 @@ func runAs(uid int, gids []int, f func() error) error {
 	go func() {
 		runtime.LockOSThread() // and never unlocked: the thread ends with its new identity
 		if err := setThreadIDs(uid, gids); err != nil {
-			done <- fmt.Errorf("cannot act as the container's user, the host's %d:%d: %w\nhint: run the container as the user that you are mapped to", uid, gids[0], err)
+			done <- fmt.Errorf("cannot act as the container's user, the host's %d:%d: %w\n"+
+				"hint: run the container as the user that you are mapped to", uid, gids[0], err)
 			return
 		}
 		done <- f()

@@ -8,7 +8,9 @@ import (
 )
 
 func ExampleHarden() {
-	host := spec.Host{Memory: 8 * spec.GiB, CPUs: 4, Cgroup: spec.Cgroup{Memory: true, Swap: true, CPU: true, Pids: true}}
+	host := spec.Host{
+		Memory: 8 * spec.GiB, CPUs: 4, Cgroup: spec.Cgroup{Memory: true, Swap: true, CPU: true, Pids: true},
+	}
 	bundle := spec.Template()
 	bundle.Annotations = map[string]string{"aisb.allow": "example.com", "aisb.memory": "512m"}
 

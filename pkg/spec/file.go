@@ -50,7 +50,8 @@ func ParseFile(path string, data []byte) (*File, error) {
 		return nil, err
 	}
 	if version, ok := top["version"]; ok && fmt.Sprint(version) != fmt.Sprint(fileVersion) {
-		return nil, fmt.Errorf("%s: version %v is not one that this release reads\nhint: write version = %d, or upgrade aisb-runtime", path, version, fileVersion)
+		return nil, fmt.Errorf("%s: version %v is not one that this release reads\n"+
+			"hint: write version = %d, or upgrade aisb-runtime", path, version, fileVersion)
 	}
 	delete(top, "version")
 
@@ -90,7 +91,8 @@ func decodeTOML(path string, data []byte) (table, error) {
 		path = fmt.Sprintf("%s:%d:%d", path, line, column)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w\nhint: a line looks like allow = [\"example.com\"] or memory = \"2g\"", path, err)
+		return nil, fmt.Errorf("%s: %w\n"+
+			"hint: a line looks like allow = [\"example.com\"] or memory = \"2g\"", path, err)
 	}
 	return top, nil
 }
@@ -101,7 +103,9 @@ func checkKeys(data []byte) error {
 	keys := 0
 	for line := range bytes.Lines(data) {
 		line = bytes.TrimSpace(line)
-		if name, _, assigns := bytes.Cut(line, []byte("=")); !bytes.HasPrefix(line, []byte("#")) && (assigns || bytes.HasPrefix(line, []byte("["))) {
+		name, _, assigns := bytes.Cut(line, []byte("="))
+		if !bytes.HasPrefix(line, []byte("#")) &&
+			(assigns || bytes.HasPrefix(line, []byte("["))) {
 			keys += max(1, bytes.Count(line, []byte("="))) + bytes.Count(name, []byte("."))
 		}
 	}
@@ -114,7 +118,8 @@ func checkKeys(data []byte) error {
 func (f *File) parseProfile(name string, node any) (p profile, err error) {
 	t, ok := node.(table)
 	if !ok {
-		return p, fmt.Errorf("%s: profile.%s is not a table\nhint: put a profile's keys under [profile.NAME]", f.Path, name)
+		return p, fmt.Errorf("%s: profile.%s is not a table\n"+
+			"hint: put a profile's keys under [profile.NAME]", f.Path, name)
 	}
 	if node, set := t[selectableKey]; set {
 		if p.selectable, ok = node.(bool); !ok {

@@ -56,7 +56,8 @@ func FuzzAnnotation(f *testing.F) {
 	f.Fuzz(func(t *testing.T, key, text string) {
 		src := Sources{Annotations: map[string]string{annotationPrefix + key: text}}
 		p, _, err := Resolve(DoorEngine, src, Host{Memory: 8 * GiB, CPUs: 2})
-		if err == nil && (p.Net == NetFull || p.NoGate || p.KeepRoot || p.Proxy != Proxy{} || len(p.Publish)+len(p.HostPorts)+len(p.Mounts) > 0) {
+		if err == nil && (p.Net == NetFull || p.NoGate || p.KeepRoot || p.Proxy != Proxy{} ||
+			len(p.Publish)+len(p.HostPorts)+len(p.Mounts) > 0) {
 			t.Errorf("%s=%q gives %+v", key, text, p)
 		}
 	})

@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -33,8 +32,16 @@ func Harden(door Door, id string, in *specs.Spec, p Policy, h Host) (*Plan, erro
 	}
 	plan := &Plan{Door: door, Policy: p, Spec: clone(in)}
 	for _, step := range []func(Host) error{
-		plan.dropPrivileges, plan.mapUser, plan.mountAgents, plan.planNetwork, plan.checkSecrets, plan.checkPublished, plan.checkNoGate,
-		plan.protectKernelFiles, plan.applyReadOnly, plan.applyLimits,
+		plan.dropPrivileges,
+		plan.mapUser,
+		plan.mountAgents,
+		plan.planNetwork,
+		plan.checkSecrets,
+		plan.checkPublished,
+		plan.checkNoGate,
+		plan.protectKernelFiles,
+		plan.applyReadOnly,
+		plan.applyLimits,
 	} {
 		if err := step(h); err != nil {
 			return nil, err
@@ -99,7 +106,8 @@ func (plan *Plan) mapUser(h Host) error {
 	}
 	if user := s.Process.User; user.UID != 0 || user.GID != 0 {
 		return fmt.Errorf("the bundle runs as %d:%d, but an ordinary user can only be mapped to 0:0\n"+
-			"hint: set process.user to 0:0, or give the bundle a user namespace with mappings of its own", user.UID, user.GID)
+			"hint: set process.user to 0:0, or give the bundle a user namespace with mappings of its own",
+			user.UID, user.GID)
 	}
 	mapRoot(s, h.User)
 	return nil
@@ -122,12 +130,14 @@ func (plan *Plan) protectKernelFiles(Host) error {
 		switch {
 		case IsBind(m) && showsKernelSettings(m.Source):
 			if IsWritable(m) {
-				return fmt.Errorf("a writable mount of the host's %s is refused: the container could lift its own limits\nhint: mount it read-only", m.Source)
+				return fmt.Errorf("a writable mount of the host's %s is refused: "+
+					"the container could lift its own limits\nhint: mount it read-only", m.Source)
 			}
 			s.Mounts[i].Options = append(m.Options, "rro") // "ro" leaves what is mounted below writable
 		case IsBind(m):
 		case m.Type == "proc" && !isAt(m, "/proc"):
-			return errors.New("proc is mounted at " + m.Destination + ", where its kernel settings would be writable\nhint: mount it at /proc alone")
+			return fmt.Errorf("proc is mounted at %s, where its kernel settings would be writable\n"+
+				"hint: mount it at /proc alone", m.Destination)
 		case m.Type == "sysfs", m.Type == "cgroup", m.Type == "cgroup2":
 			// A writable cgroup would let the container lift its own limits.
 			options := slices.DeleteFunc(m.Options, func(o string) bool { return o == "rw" || o == "rrw" || o == "ro" })
@@ -150,7 +160,8 @@ func IsPause(id string, s *specs.Spec) bool {
 	if a["io.kubernetes.cri.container-type"] == "sandbox" {
 		return a["io.kubernetes.cri.sandbox-id"] == id
 	}
-	return a["io.kubernetes.cri-o.ContainerType"] == "sandbox" && slices.Equal(s.Process.Args, []string{"/catatonit", "-P"})
+	return a["io.kubernetes.cri-o.ContainerType"] == "sandbox" &&
+		slices.Equal(s.Process.Args, []string{"/catatonit", "-P"})
 }
 
 // warnOfEscapeHatches warns of each escape hatch that is open.
@@ -163,7 +174,8 @@ func (plan *Plan) warnOfEscapeHatches() {
 	case !p.KeepRoot:
 	case process.User.UID == 0 && len(process.Capabilities.Bounding) == 0:
 		plan.warn("insecure-keep-root keeps no capability, as the spec grants none\n"+
-			"hint: list those that are needed in process.capabilities.bounding: %s", strings.Join(rootCapabilities, ", "))
+			"hint: list those that are needed in process.capabilities.bounding: %s",
+			strings.Join(rootCapabilities, ", "))
 	default:
 		plan.warn("insecure-keep-root: the command keeps uid 0 and its file and uid capabilities")
 	}

@@ -36,7 +36,9 @@ func harden(t *testing.T, door spec.Door, s *specs.Spec, flags string, h spec.Ho
 }
 
 func mountAt(plan *spec.Plan, destination string) specs.Mount {
-	return plan.Spec.Mounts[slices.IndexFunc(plan.Spec.Mounts, func(m specs.Mount) bool { return m.Destination == destination })]
+	return plan.Spec.Mounts[slices.IndexFunc(plan.Spec.Mounts, func(m specs.Mount) bool {
+		return m.Destination == destination
+	})]
 }
 
 func TestDefaultsAreTightenedSilently(t *testing.T) {
@@ -56,7 +58,9 @@ func TestDefaultsAreTightenedSilently(t *testing.T) {
 	wantEqual(t, "cgroup", spec.IsWritable(mountAt(plan, "/cg")), false)
 	wantEqual(t, "hosts", spec.IsWritable(mountAt(plan, "/etc/hosts")), false)
 	wantEqual(t, "resolv.conf", mountAt(plan, "/etc/resolv.conf").Source, testHost.ResolvConf)
-	wantEqual(t, "network", plan.Network, spec.Network{Mode: spec.NetDeny, Shared: true, ResolvConf: "/engine/resolv.conf", Hosts: "/engine/hosts"})
+	wantEqual(t, "network", plan.Network, spec.Network{
+		Mode: spec.NetDeny, Shared: true, ResolvConf: "/engine/resolv.conf", Hosts: "/engine/hosts",
+	})
 }
 
 func TestAbsentCapabilitiesAreNone(t *testing.T) {
@@ -75,7 +79,8 @@ func TestKeepRoot(t *testing.T) {
 	s := spec.Template()
 	plan = harden(t, spec.DoorRun, s, "insecure-keep-root=true", testHost)
 	wantEqual(t, "the template's", plan.Spec.Process.Capabilities.Effective, kept)
-	wantEqual(t, "unasked", harden(t, spec.DoorRun, s, "", testHost).Spec.Process.Capabilities, &specs.LinuxCapabilities{})
+	wantEqual(t, "unasked", harden(t, spec.DoorRun, s, "", testHost).Spec.Process.Capabilities,
+		&specs.LinuxCapabilities{})
 
 	s.Process.Capabilities = &specs.LinuxCapabilities{}
 	plan = harden(t, spec.DoorRun, s, "insecure-keep-root=true", testHost)
@@ -86,14 +91,20 @@ func TestKeepRoot(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	without := func(kind specs.LinuxNamespaceType) func(*specs.Spec, *spec.Host) {
 		return func(s *specs.Spec, _ *spec.Host) {
-			s.Linux.Namespaces = slices.DeleteFunc(s.Linux.Namespaces, func(ns specs.LinuxNamespace) bool { return ns.Type == kind })
+			s.Linux.Namespaces = slices.DeleteFunc(s.Linux.Namespaces, func(ns specs.LinuxNamespace) bool {
+				return ns.Type == kind
+			})
 		}
 	}
 	for want, edit := range map[string]func(*specs.Spec, *spec.Host){
-		"host's pid namespace":     without(specs.PIDNamespace),
-		"host's mount namespace":   without(specs.MountNamespace),
-		"host's network namespace": func(_ *specs.Spec, h *spec.Host) { h.Joined = []specs.LinuxNamespaceType{specs.NetworkNamespace} },
-		"CAP_NET_ADMIN":            func(s *specs.Spec, _ *spec.Host) { s.Process.Capabilities.Ambient = []string{"CAP_NET_ADMIN"} },
+		"host's pid namespace":   without(specs.PIDNamespace),
+		"host's mount namespace": without(specs.MountNamespace),
+		"host's network namespace": func(_ *specs.Spec, h *spec.Host) {
+			h.Joined = []specs.LinuxNamespaceType{specs.NetworkNamespace}
+		},
+		"CAP_NET_ADMIN": func(s *specs.Spec, _ *spec.Host) {
+			s.Process.Capabilities.Ambient = []string{"CAP_NET_ADMIN"}
+		},
 		"--privileged": func(s *specs.Spec, _ *spec.Host) {
 			s.Linux.Resources.Devices = []specs.LinuxDeviceCgroup{{Allow: true, Access: "rwm"}}
 		},
@@ -101,8 +112,12 @@ func TestRefusals(t *testing.T) {
 		"MemoryMax": func(s *specs.Spec, _ *spec.Host) {
 			s.Annotations = map[string]string{"org.systemd.property.MemoryMax": "1"}
 		},
-		"pids.max":   func(s *specs.Spec, _ *spec.Host) { s.Linux.Resources.Unified = map[string]string{"pids.max": "max"} },
-		"netDevices": func(s *specs.Spec, _ *spec.Host) { s.Linux.NetDevices = map[string]specs.LinuxNetDevice{"eth1": {}} },
+		"pids.max": func(s *specs.Spec, _ *spec.Host) {
+			s.Linux.Resources.Unified = map[string]string{"pids.max": "max"}
+		},
+		"netDevices": func(s *specs.Spec, _ *spec.Host) {
+			s.Linux.NetDevices = map[string]specs.LinuxNetDevice{"eth1": {}}
+		},
 		"/second": func(s *specs.Spec, _ *spec.Host) {
 			s.Mounts = append(s.Mounts, specs.Mount{Type: "proc", Destination: "/second"})
 		},
@@ -168,7 +183,8 @@ func TestUnenforceableLimits(t *testing.T) {
 		_, err := spec.Harden(spec.DoorRun, "id", engineSpec(), given{flags: c.flag}.must(t), c.host)
 		wantError(t, err, "the advice")
 		for _, flags := range []string{"", c.flag + " allow-unenforced=true"} {
-			wantEqual(t, "warned", strings.Contains(harden(t, spec.DoorRun, engineSpec(), flags, c.host).Warnings[0], "not enforced"), true)
+			wantEqual(t, "warned", strings.Contains(harden(t, spec.DoorRun, engineSpec(), flags, c.host).Warnings[0],
+				"not enforced"), true)
 		}
 	}
 }
@@ -176,7 +192,9 @@ func TestUnenforceableLimits(t *testing.T) {
 func TestOnlyThePauseContainerHasNoTimeout(t *testing.T) {
 	for claimed, timed := range map[string]bool{"id": false, "guess": true} {
 		s := engineSpec()
-		s.Annotations = map[string]string{"io.kubernetes.cri.container-type": "sandbox", "io.kubernetes.cri.sandbox-id": claimed}
+		s.Annotations = map[string]string{
+			"io.kubernetes.cri.container-type": "sandbox", "io.kubernetes.cri.sandbox-id": claimed,
+		}
 		wantEqual(t, claimed, harden(t, spec.DoorEngine, s, "timeout=5", testHost).Limits.Timeout != 0, timed)
 		wantEqual(t, "a bundle", harden(t, spec.DoorRun, s, "timeout=5", testHost).Limits.Timeout != 0, true)
 	}

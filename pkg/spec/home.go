@@ -31,7 +31,8 @@ func (p Policy) AgentsSource(h Host) string { return cmp.Or(p.AgentsDir, path.Jo
 func ParseHomeName(s string) (string, error) {
 	const alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 	if s == "" || len(s) > 128 || !strings.Contains(alphanumeric, s[:1]) || strings.Trim(s, alphanumeric+"_.-") != "" {
-		return "", fmt.Errorf("%q is not the name of a home\nhint: give a name, not a path: a letter or digit, then up to 127 of those or _ . -", s)
+		return "", fmt.Errorf("%q is not the name of a home\n"+
+			"hint: give a name, not a path: a letter or digit, then up to 127 of those or _ . -", s)
 	}
 	return s, nil
 }
@@ -83,7 +84,8 @@ func (plan *Plan) mountAgents(Host) error {
 	}
 	for _, m := range plan.Spec.Mounts {
 		if strings.HasPrefix(path.Join("/", m.Destination)+"/", SandboxAgents+"/") {
-			return fmt.Errorf("the mount at %s would replace the host's agents-dir\nhint: drop the mount, or decline the directory with the annotation aisb.no-agents=true", m.Destination)
+			return fmt.Errorf("the mount at %s would replace the host's agents-dir\n"+
+				"hint: drop the mount, or decline the directory with the annotation aisb.no-agents=true", m.Destination)
 		}
 	}
 	plan.Spec.Mounts = append(plan.Spec.Mounts, Bind{Source: plan.Policy.AgentsDir, Destination: SandboxAgents}.mount())

@@ -30,12 +30,16 @@ func TestStrongerSourceChoosesTheHome(t *testing.T) {
 }
 
 func TestTenantOnlyDeclinesTheHostsDirectories(t *testing.T) {
-	for _, annotation := range []string{"agents-dir=/a", "pi-dir=/a", "home-volume=a", "no-agents=false", "no-pi-config=false"} {
+	for _, annotation := range []string{
+		"agents-dir=/a", "pi-dir=/a", "home-volume=a", "no-agents=false", "no-pi-config=false",
+	} {
 		_, err := given{config: "no-agents=true\nno-pi-config=true", annotations: annotation}.resolve()
 		wantError(t, err, "may not")
 	}
 	got := given{config: "pi-dir='~/pi'", annotations: "no-agents=true no-pi-config=true agent=pi thinking=LOW"}.must(t)
-	wantEqual(t, "policy", got, spec.Policy{PiDir: "/home/me/pi", NoAgents: true, NoPiConfig: true, Agent: "pi", Thinking: "low"})
+	wantEqual(t, "policy", got, spec.Policy{
+		PiDir: "/home/me/pi", NoAgents: true, NoPiConfig: true, Agent: "pi", Thinking: "low",
+	})
 }
 
 func TestBundleCannotReplaceTheAgentsDirectory(t *testing.T) {

@@ -57,12 +57,14 @@ func Keys() []Key { return slices.Clone(keys) }
 
 var keys = []Key{{
 	Name: "net", Arg: "MODE", Default: "allow with a rule, else deny",
-	Help:   "deny (refuse and report everything), allow (what the rules admit), none (loopback only) or full (no fence)",
+	Help: "deny (refuse and report everything), allow (what the rules admit), " +
+		"none (loopback only) or full (no fence)",
 	set:    one(func(p *Policy) *NetMode { return &p.Net }, parseNet),
 	Tenant: "to tighten it", admit: admitNet,
 }, {
 	Name: "allow", Arg: "RULE", List: true,
-	Help:   "a host or address that may be reached, such as example.com, *.example.com:22, 192.0.2.0/24:443 or the preset @npm",
+	Help: "a host or address that may be reached, such as example.com, *.example.com:22, " +
+		"192.0.2.0/24:443 or the preset @npm",
 	set:    ruleOrPreset("allow"),
 	Tenant: "within the ceiling", admit: admitAllow,
 }, {
@@ -100,7 +102,7 @@ var keys = []Key{{
 }, {
 	Name: "memory", Arg: "SIZE", Default: "half the RAM; 512m with temp",
 	Help:   "the memory limit; swap adds nothing to it",
-	set:    one(func(p *Policy) *Size { return &p.Limits.Memory }, func(s string) (Size, error) { return parseSizeFrom(s, 8*MiB) }),
+	set:    one(func(p *Policy) *Size { return &p.Limits.Memory }, sizeOfAtLeast(8*MiB)),
 	Tenant: toLower, admit: admitLowering(func(l *Limits) *Size { return &l.Memory }),
 }, {
 	Name: "cpus", Arg: "N", Default: "all; 1 with temp",
@@ -115,7 +117,7 @@ var keys = []Key{{
 }, {
 	Name: "tmp-size", Arg: "SIZE", Default: "1g; 256m with temp",
 	Help:   "the size of each temporary file system, such as /tmp or the layer over an image",
-	set:    one(func(p *Policy) *Size { return &p.Limits.TmpSize }, func(s string) (Size, error) { return parseSizeFrom(s, 64*KiB) }),
+	set:    one(func(p *Policy) *Size { return &p.Limits.TmpSize }, sizeOfAtLeast(64*KiB)),
 	Tenant: toLower, admit: admitLowering(func(l *Limits) *Size { return &l.TmpSize }),
 }, {
 	Name: "timeout", Arg: "TIME", Default: "none",
@@ -141,7 +143,7 @@ var keys = []Key{{
 }, {
 	Name: "disk", Arg: "SIZE", Default: "none", SandboxOnly: true,
 	Help: "how much may be written to the workspace of temp or review",
-	set:  one(func(p *Policy) *Size { return &p.Limits.Disk }, func(s string) (Size, error) { return parseSizeFrom(s, MiB) }),
+	set:  one(func(p *Policy) *Size { return &p.Limits.Disk }, sizeOfAtLeast(MiB)),
 }, {
 	Name: "image", Arg: "REF", Default: "the host's /usr", SandboxOnly: true,
 	Help: "the root file system: an image in a registry, an OCI layout or an archive of docker save",
@@ -257,7 +259,8 @@ func LookupKey(name string, spell func(Key) string) (Key, error) {
 	}
 	switch name {
 	case presetKey:
-		return Key{}, errors.New("a preset is defined in the [preset] table of the host's configuration\nhint: to use one, allow it: allow @npm")
+		return Key{}, errors.New("a preset is defined in the [preset] table of the host's configuration\n" +
+			"hint: to use one, allow it: allow @npm")
 	case selectableKey:
 		return Key{}, errors.New("selectable belongs in a [profile.NAME] table of the host's configuration")
 	}

@@ -19,7 +19,8 @@ func (plan *Plan) applyLimits(h Host) (err error) {
 	if linux.Resources, err = plan.limitedResources(linux.Resources, h); err != nil {
 		return err
 	}
-	linux.Resources.Devices = slices.Concat([]specs.LinuxDeviceCgroup{{Allow: false, Access: "rwm"}}, linux.Resources.Devices)
+	linux.Resources.Devices = slices.Concat([]specs.LinuxDeviceCgroup{{Allow: false, Access: "rwm"}},
+		linux.Resources.Devices)
 	plan.Limits.Disk, plan.Limits.DiskInMemory = plan.Policy.Limits.Disk, plan.Policy.DiskInMemory(h)
 	plan.sizeTmpfs(h)
 	return nil
@@ -52,7 +53,8 @@ func (plan Plan) Update(r *specs.LinuxResources, h Host) (*Plan, error) {
 
 func checkWithin[T ~int64 | ~float64](key string, asked, most T) error {
 	if most != 0 && asked > most {
-		return fmt.Errorf("%s %v is above the policy's limit of %v\nhint: start a new container under a policy that grants more", key, asked, most)
+		return fmt.Errorf("%s %v is above the policy's limit of %v\n"+
+			"hint: start a new container under a policy that grants more", key, asked, most)
 	}
 	return nil
 }
@@ -115,7 +117,8 @@ func (plan *Plan) limitedResources(in *specs.LinuxResources, h Host) (*specs.Lin
 	need("cpus", h.Cgroup.CPU || l.CPUs+defaults.CPUs == 0, l.CPUs != 0) // all CPUs need no controller
 	need("pids", h.Cgroup.Pids, l.Pids != 0)
 	if len(refused) > 0 && !plan.Policy.AllowUnenforced {
-		return nil, fmt.Errorf("this host cannot enforce the limit on %s\nhint: %s\nhint: or run without the limit: --allow-unenforced",
+		return nil, fmt.Errorf("this host cannot enforce the limit on %s\n"+
+			"hint: %s\nhint: or run without the limit: --allow-unenforced",
 			strings.Join(refused, " and "), h.Cgroup.Advice)
 	}
 	if len(lost) > 0 {
@@ -155,7 +158,8 @@ func (plan *Plan) limitedResources(in *specs.LinuxResources, h Host) (*specs.Lin
 func limitUnified(in map[string]string) (map[string]string, error) {
 	for _, file := range []string{"memory.max", "cpu.max", "pids.max"} {
 		if _, ok := in[file]; ok {
-			return nil, fmt.Errorf("setting %s through linux.resources.unified is refused\nhint: use the ordinary memory, cpu and pids limits", file)
+			return nil, fmt.Errorf("setting %s through linux.resources.unified is refused\n"+
+				"hint: use the ordinary memory, cpu and pids limits", file)
 		}
 	}
 	out := maps.Clone(in)
@@ -183,6 +187,7 @@ func (plan *Plan) sizeTmpfs(h Host) {
 			}
 			return isSize || strings.HasPrefix(option, "nr_blocks=")
 		})
-		plan.Spec.Mounts[i].Options = append(options, "size="+cmp.Or(least(stated, asked), plan.Limits.TmpSize).String())
+		plan.Spec.Mounts[i].Options = append(options,
+			"size="+cmp.Or(least(stated, asked), plan.Limits.TmpSize).String())
 	}
 }

@@ -22,7 +22,8 @@ func TestManual(t *testing.T) {
 			tenant += " (sandbox only)"
 		}
 		name := strings.TrimSpace(k.Name + " " + k.Arg)
-		table += fmt.Sprintf("| `%s` | %s | %s | %s |\n", name, strings.ReplaceAll(k.Help, "*", `\*`), k.Default, tenant)
+		table += fmt.Sprintf("| `%s` | %s | %s | %s |\n", name, strings.ReplaceAll(k.Help, "*", `\*`), k.Default,
+			tenant)
 	}
 
 	page, err := os.ReadFile(path)

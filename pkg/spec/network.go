@@ -98,7 +98,8 @@ func (plan *Plan) planNetwork(h Host) error {
 
 	switch {
 	case n.Shared && len(n.HostPorts) > 0:
-		return errors.New("host-port is refused in an engine's network, which does not include the host's loopback\nhint: serve on an address that the container's network reaches, and allow that")
+		return errors.New("host-port is refused in an engine's network, which does not include the host's loopback\n" +
+			"hint: serve on an address that the container's network reaches, and allow that")
 	case n.Mode.Gated():
 		// A root that is not the container's to write has no room for a new mount point.
 		plan.Network.LoopbackDNS = h.NoResolvConf && !slices.ContainsFunc(s.Mounts, func(m specs.Mount) bool {
@@ -115,7 +116,8 @@ func (plan *Plan) planNetwork(h Host) error {
 		joinHostNetwork(s)
 	}
 	if i := slices.IndexFunc(n.Allow, isLoopback); i >= 0 && len(n.HostPorts) == 0 {
-		plan.warn("allow %s only lets an allowed name resolve there; for the host's own localhost:PORT, use --host-port PORT", n.Allow[i])
+		plan.warn("allow %s only lets an allowed name resolve there; for the host's own localhost:PORT, "+
+			"use --host-port PORT", n.Allow[i])
 	}
 	return nil
 }
@@ -129,7 +131,8 @@ func (plan *Plan) checkNoGate(Host) error {
 	case !n.Mode.Gated():
 		return fmt.Errorf("net is %s, so no-gate would do nothing\nhint: drop no-gate, or use --net allow", n.Mode)
 	case n.Inspects():
-		return errors.New("no-gate reads no request, so it cannot enforce a method or path rule\nhint: drop no-gate, or allow whole hosts in place of such rules and presets")
+		return errors.New("no-gate reads no request, so it cannot enforce a method or path rule\n" +
+			"hint: drop no-gate, or allow whole hosts in place of such rules and presets")
 	}
 	plan.warn("no-gate: every lookup leaves, and all that shares an address with an allowed name can be reached")
 	return nil

@@ -86,7 +86,8 @@ func (p *Policy) dropPresets(key string) {
 
 func checkPresetName(name string) error {
 	if name == "" || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" {
-		return errors.New("a preset's name has only letters, digits and -\nhint: write it as @npm, and separate rules with commas")
+		return errors.New("a preset's name has only letters, digits and -\n" +
+			"hint: write it as @npm, and separate rules with commas")
 	}
 	return nil
 }
@@ -95,7 +96,8 @@ func checkPresetName(name string) error {
 func (f *File) parsePresets(node any) error {
 	t, ok := node.(table)
 	if !ok {
-		return fmt.Errorf("%s: preset is not a table\nhint: to use one, write allow = [\"@npm\"]; to define one, NAME = [RULE] under [preset]", f.Path)
+		return fmt.Errorf("%s: preset is not a table\n"+
+			"hint: to use one, write allow = [\"@npm\"]; to define one, NAME = [RULE] under [preset]", f.Path)
 	}
 	f.presets = map[string][]rule.Rule{}
 	for _, name := range slices.Sorted(maps.Keys(t)) {
@@ -160,7 +162,8 @@ func (x *expander) find(name string, host Policy) (e Expansion, err error) {
 		err = fmt.Errorf("%s gives it no rule", e.From)
 	}
 	if err != nil && !errors.Is(err, errNoPreset) {
-		err = fmt.Errorf("@%s expands to nothing: %w\nhint: list its rules as preset.%[1]s in /etc/aisb/config.toml or ~/.config/aisb/config.toml", name, err)
+		err = fmt.Errorf("@%s expands to nothing: %w\n"+
+			"hint: list its rules as preset.%[1]s in /etc/aisb/config.toml or ~/.config/aisb/config.toml", name, err)
 	}
 	return e, err
 }
@@ -186,6 +189,7 @@ func (x *expander) lookUp(name string, host Policy) (Expansion, error) {
 		return find(host)
 	}
 	slices.Sort(names)
-	return Expansion{}, fmt.Errorf("%w @%s\nhint: the choices are @%s\nhint: or define preset.%[2]s in the host's configuration",
+	return Expansion{}, fmt.Errorf("%w @%s\n"+
+		"hint: the choices are @%s\nhint: or define preset.%[2]s in the host's configuration",
 		errNoPreset, name, strings.Join(slices.Compact(names), ", @"))
 }

@@ -19,7 +19,8 @@ var (
 	// otherDefaults are the rest of what engines grant unasked. Anything
 	// beyond the two lists was added by a user, who must be told.
 	otherDefaults = []string{
-		"CAP_AUDIT_WRITE", "CAP_MKNOD", "CAP_NET_BIND_SERVICE", "CAP_NET_RAW", "CAP_SETFCAP", "CAP_SETPCAP", "CAP_SYS_CHROOT",
+		"CAP_AUDIT_WRITE", "CAP_MKNOD", "CAP_NET_BIND_SERVICE", "CAP_NET_RAW", "CAP_SETFCAP", "CAP_SETPCAP",
+		"CAP_SYS_CHROOT",
 	}
 )
 
@@ -41,7 +42,8 @@ func HardenProcess(in *specs.Process, p Policy) (*specs.Process, error) {
 	})
 	if len(added) > 0 {
 		return nil, fmt.Errorf("an added capability is refused: %s\n"+
-			"hint: drop --cap-add or --privileged; the host can grant file and uid capabilities with insecure-keep-root",
+			"hint: drop --cap-add or --privileged; "+
+			"the host can grant file and uid capabilities with insecure-keep-root",
 			strings.Join(added, ", "))
 	}
 
@@ -65,7 +67,8 @@ func granting(caps []string) *specs.LinuxCapabilities {
 // SetEnv returns env with a NAME=value entry in place of any other for NAME.
 func SetEnv(env []string, entry string) []string {
 	name, _, _ := strings.Cut(entry, "=")
-	return append(slices.DeleteFunc(slices.Clone(env), func(e string) bool { return strings.HasPrefix(e, name+"=") }), entry)
+	others := slices.DeleteFunc(slices.Clone(env), func(e string) bool { return strings.HasPrefix(e, name+"=") })
+	return append(others, entry)
 }
 
 // Capabilities returns those that a spec may list without being refused.

@@ -40,7 +40,9 @@ func parseProxy(s string) (Proxy, error) {
 	if !strings.Contains(s, "://") {
 		s = "http://" + s
 	}
-	errSyntax := errors.New("not the URL of an HTTP proxy\nhint: write http://HOST:PORT or http://USER:PASSWORD@HOST:PORT, with any / ? # or % in the password percent-encoded")
+	errSyntax := errors.New("not the URL of an HTTP proxy\n" +
+		"hint: write http://HOST:PORT or http://USER:PASSWORD@HOST:PORT, " +
+		"with any / ? # or % in the password percent-encoded")
 	u, err := url.Parse(s)
 	if err != nil || u.Scheme != "http" || strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "" {
 		return Proxy{}, errSyntax
@@ -74,7 +76,8 @@ func (p *Policy) resolveProxy(door Door, environ []string) (err error) {
 	case p.Proxy.Address == noProxy:
 		p.Proxy = Proxy{}
 	case p.Proxy.Address != "" && !p.Mode().Gated():
-		return fmt.Errorf("net is %s, and upstream-proxy needs the gate\nhint: use --upstream-proxy none, or --net allow", p.Mode())
+		return fmt.Errorf("net is %s, and upstream-proxy needs the gate\n"+
+			"hint: use --upstream-proxy none, or --net allow", p.Mode())
 	case p.Proxy.Address == "" && callers != "" && door != DoorEngine && p.Mode().Gated():
 		if p.Proxy, err = parseProxy(callers); err != nil {
 			return fmt.Errorf("HTTPS_PROXY: %w\nhint: to connect directly, use --upstream-proxy none", err)

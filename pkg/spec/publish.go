@@ -32,7 +32,8 @@ func parsePublished(s string) (Published, error) {
 	port, portErr := parsePort(inside)
 	listen, err := netip.ParseAddrPort(host)
 	if cmp.Or(portErr, err) != nil || listen.Port() == 0 {
-		return Published{}, fmt.Errorf("%q is not a port to publish\nhint: write PORT, HOSTPORT:PORT or ADDRESS:HOSTPORT:PORT, such as 3000 or 0.0.0.0:8080:3000", s)
+		return Published{}, fmt.Errorf("%q is not a port to publish\n"+
+			"hint: write PORT, HOSTPORT:PORT or ADDRESS:HOSTPORT:PORT, such as 3000 or 0.0.0.0:8080:3000", s)
 	}
 	return Published{netip.AddrPortFrom(listen.Addr().Unmap(), listen.Port()), port}, nil
 }
@@ -42,11 +43,14 @@ func (plan *Plan) checkPublished(Host) error {
 	for _, p := range n.Publish {
 		switch {
 		case n.Shared:
-			return errors.New("publish is refused in an engine's network\nhint: use the engine's own means, such as docker run -p")
+			return errors.New("publish is refused in an engine's network\n" +
+				"hint: use the engine's own means, such as docker run -p")
 		case !n.Mode.Gated():
-			return fmt.Errorf("net is %s, and publish needs the gate\nhint: drop publish, or use --net deny or --net allow", n.Mode)
+			return fmt.Errorf("net is %s, and publish needs the gate\n"+
+				"hint: drop publish, or use --net deny or --net allow", n.Mode)
 		case slices.Contains(n.HostPorts, p.Port):
-			return fmt.Errorf("port %d inside is both published and a host-port, so it would lead back to the host\nhint: serve on another port", p.Port)
+			return fmt.Errorf("port %d inside is both published and a host-port, so it would lead back to the host\n"+
+				"hint: serve on another port", p.Port)
 		case !p.Host.Addr().IsLoopback():
 			plan.warn("publish: whoever can reach %s has a two-way channel to port %d inside", p.Host, p.Port)
 		}

@@ -55,7 +55,8 @@ func checkHooks(s *specs.Spec, _ Policy, _ Host) error {
 		case !path.IsAbs(hook.Path):
 			return fmt.Errorf("the hook %q is not an absolute path\nhint: give its whole path", hook.Path)
 		case hook.Timeout != nil && *hook.Timeout <= 0:
-			return fmt.Errorf("the hook %s has a timeout of %d\nhint: give a positive number of seconds, or none", hook.Path, *hook.Timeout)
+			return fmt.Errorf("the hook %s has a timeout of %d\n"+
+				"hint: give a positive number of seconds, or none", hook.Path, *hook.Timeout)
 		}
 	}
 	return nil
@@ -75,7 +76,8 @@ func checkPrivileged(s *specs.Spec, _ Policy, _ Host) error {
 		})
 	}
 	if privileged {
-		return errors.New("a privileged container (--privileged, all capabilities or all devices) is refused: it could take its own fence down\nhint: run it without --privileged")
+		return errors.New("a privileged container (--privileged, all capabilities or all devices) is refused: " +
+			"it could take its own fence down\nhint: run it without --privileged")
 	}
 	return nil
 }
@@ -102,14 +104,16 @@ func checkNamespaces(s *specs.Spec, p Policy, h Host) error {
 
 func checkNetDevices(s *specs.Spec, p Policy, _ Host) error {
 	if len(s.Linux.NetDevices) > 0 && p.Net != NetFull {
-		return errors.New("linux.netDevices is refused: a device of the host would lead around the gate\nhint: remove it, and allow the hosts that are needed")
+		return errors.New("linux.netDevices is refused: a device of the host would lead around the gate\n" +
+			"hint: remove it, and allow the hosts that are needed")
 	}
 	return nil
 }
 
 func checkEngineSockets(_ *specs.Spec, _ Policy, h Host) error {
 	if len(h.EngineSockets) > 0 {
-		return fmt.Errorf("mounting the engine's socket %s is refused: whoever can reach it controls the host\nhint: remove the mount that shows it", h.EngineSockets[0])
+		return fmt.Errorf("mounting the engine's socket %s is refused: whoever can reach it controls the host\n"+
+			"hint: remove the mount that shows it", h.EngineSockets[0])
 	}
 	return nil
 }
@@ -120,8 +124,11 @@ func checkEngineSockets(_ *specs.Spec, _ Policy, h Host) error {
 func checkUnitProperties(s *specs.Spec, _ Policy, _ Host) error {
 	harmless := []string{"CollectMode", "DefaultDependencies", "KillSignal", "TimeoutStopSec", "TimeoutStopUSec"}
 	for _, annotation := range slices.Sorted(maps.Keys(s.Annotations)) {
-		if property, ok := strings.CutPrefix(annotation, "org.systemd.property."); ok && !slices.Contains(harmless, property) {
-			return fmt.Errorf("annotation %q is refused: it could change the container's limits\nhint: use the aisb.memory, aisb.cpus and aisb.pids annotations", annotation)
+		property, ok := strings.CutPrefix(annotation, "org.systemd.property.")
+		if ok &&
+			!slices.Contains(harmless, property) {
+			return fmt.Errorf("annotation %q is refused: it could change the container's limits\n"+
+				"hint: use the aisb.memory, aisb.cpus and aisb.pids annotations", annotation)
 		}
 	}
 	return nil

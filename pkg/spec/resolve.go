@@ -104,14 +104,16 @@ func (src Sources) trusted(door Door) (layers [][]setting, warnings []string, er
 	if src.Policy != nil {
 		named = src.Policy.settings
 		if src.Policy.presets != nil { // that file may lie in the workspace
-			return nil, nil, fmt.Errorf("%s: a policy file may not define a preset\nhint: move [preset] to the host's configuration", src.Policy.Path)
+			return nil, nil, fmt.Errorf("%s: a policy file may not define a preset\n"+
+				"hint: move [preset] to the host's configuration", src.Policy.Path)
 		}
 	}
 	// The configuration and the environment serve every door, but what was
 	// given for this one call must apply to it.
 	for _, s := range slices.Concat(named, flags) {
 		if s.key.SandboxOnly && door != DoorSandbox {
-			return nil, nil, s.wrap(errors.New("only the sandbox command takes this key\nhint: a bundle or an engine names its own mounts and variables"))
+			return nil, nil, s.wrap(errors.New("only the sandbox command takes this key\n" +
+				"hint: a bundle or an engine names its own mounts and variables"))
 		}
 	}
 	for _, f := range src.Config {
@@ -195,11 +197,13 @@ func (p Policy) checkNet() error {
 	case mode == NetAllow && p.Agent == "":
 		return p.RequireRules()
 	case mode != NetAllow && len(p.Allow) > 0:
-		return fmt.Errorf("net is %s, so the rule allow %s would do nothing\nhint: drop the rule, or use --net allow", mode, p.Allow[0])
+		return fmt.Errorf("net is %s, so the rule allow %s would do nothing\n"+
+			"hint: drop the rule, or use --net allow", mode, p.Allow[0])
 	case !mode.Gated() && len(p.HostPorts) > 0:
 		return fmt.Errorf("net is %s, and host-port needs the gate\nhint: drop host-port, or use --net allow", mode)
 	case mode == NetFull && len(p.Deny) > 0:
-		return fmt.Errorf("net is full, so nothing would enforce the rule deny %s\nhint: drop the rule, or use --net allow", p.Deny[0])
+		return fmt.Errorf("net is full, so nothing would enforce the rule deny %s\n"+
+			"hint: drop the rule, or use --net allow", p.Deny[0])
 	}
 	return nil
 }
@@ -208,7 +212,8 @@ func (p Policy) checkNet() error {
 // this to whoever adds the rules that an agent implies.
 func (p Policy) RequireRules() error {
 	if p.Net == NetAllow && len(p.Allow)+len(p.HostPorts) == 0 {
-		return errors.New("net is allow, but the list of allowed hosts is empty\nhint: add --allow HOST, or use --net deny to refuse everything")
+		return errors.New("net is allow, but the list of allowed hosts is empty\n" +
+			"hint: add --allow HOST, or use --net deny to refuse everything")
 	}
 	return nil
 }

@@ -27,7 +27,9 @@ type given struct {
 }
 
 func (g given) resolve() (spec.Policy, error) {
-	src := spec.Sources{Dir: "/work", Environ: strings.Fields(g.env), Annotations: map[string]string{}, Registries: testRegistries}
+	src := spec.Sources{
+		Dir: "/work", Environ: strings.Fields(g.env), Annotations: map[string]string{}, Registries: testRegistries,
+	}
 	config, err := spec.ParseFile("/etc/aisb/config.toml", []byte(g.config))
 	if err != nil {
 		return spec.Policy{}, err
@@ -159,7 +161,9 @@ func TestMistakes(t *testing.T) {
 }
 
 func TestErrorsNeverRepeatAValue(t *testing.T) {
-	for _, g := range []given{{flags: "env=TOKEN=hunter2"}, {flags: "env=sk-hunter2"}, {policy: "env = ['TOKEN=hunter2']"}} {
+	for _, g := range []given{
+		{flags: "env=TOKEN=hunter2"}, {flags: "env=sk-hunter2"}, {policy: "env = ['TOKEN=hunter2']"},
+	} {
 		if _, err := g.resolve(); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%+v: got %v", g, err)
 		}
@@ -190,7 +194,9 @@ func TestTenant(t *testing.T) {
 
 // Whatever a tenant writes, the policy has no hatch, path or limit that the host did not give.
 func TestAnnotationsNeverLoosen(t *testing.T) {
-	values := rapid.SampledFrom([]string{"true", "full", "allow", "host", "/etc", "80", "9000", "16m", "64g", "a.test", "HOME"})
+	values := rapid.SampledFrom([]string{
+		"true", "full", "allow", "host", "/etc", "80", "9000", "16m", "64g", "a.test", "HOME",
+	})
 	rapid.Check(t, func(t *rapid.T) {
 		g := given{config: "memory='1g'\npids=100\ntimeout=100\ncpus=1\ntmp-size='1g'"}
 		for _, key := range rapid.SliceOfN(rapid.SampledFrom(spec.Keys()), 1, 2).Draw(t, "keys") {
@@ -203,7 +209,8 @@ func TestAnnotationsNeverLoosen(t *testing.T) {
 		l := p.Limits
 		if p.Mode() == spec.NetFull || p.KeepRoot || p.AllowUnenforced || p.HostUplink || p.Ceiling != nil ||
 			len(p.Mounts)+len(p.Tools)+len(p.Env)+len(p.HostPorts) > 0 ||
-			l.Memory > spec.GiB || l.TmpSize > spec.GiB || l.Pids > 100 || l.CPUs > 1 || l.Timeout > spec.Duration(100*time.Second) {
+			l.Memory > spec.GiB || l.TmpSize > spec.GiB || l.Pids > 100 || l.CPUs > 1 ||
+			l.Timeout > spec.Duration(100*time.Second) {
 			t.Fatalf("%s gave %+v", g.annotations, p)
 		}
 	})

@@ -115,7 +115,8 @@ func (b Bind) mount() specs.Mount {
 
 func (b Bind) mountFor(sandbox User) specs.Mount {
 	m := b.mount()
-	m.Options = slices.DeleteFunc(m.Options, func(o string) bool { return o == "rprivate" }) // a sandbox's whole tree is private already
+	// A sandbox's whole tree is private already.
+	m.Options = slices.DeleteFunc(m.Options, func(o string) bool { return o == "rprivate" })
 	if b.Owner != nil {
 		m.UIDMappings, m.GIDMappings = mapOne(b.Owner.UID, sandbox.UID), mapOne(b.Owner.GID, sandbox.GID)
 	}

@@ -60,7 +60,8 @@ func checkAction(action specs.LinuxSeccompAction, errno *uint, field string) err
 	switch action {
 	case specs.ActErrno, specs.ActTrace:
 		if errno != nil && *errno > math.MaxUint16 {
-			return fmt.Errorf("%s %d does not fit in a filter's 16 bits\nhint: give an errno, such as 1 for EPERM", field, *errno)
+			return fmt.Errorf("%s %d does not fit in a filter's 16 bits\n"+
+				"hint: give an errno, such as 1 for EPERM", field, *errno)
 		}
 	case specs.ActAllow, specs.ActLog, specs.ActNotify, specs.ActTrap,
 		specs.ActKill, specs.ActKillThread, specs.ActKillProcess:
@@ -147,7 +148,9 @@ func alternatives(call specs.LinuxSyscall) []specs.LinuxSyscall {
 
 // withDefault spells out what a permissive default action leaves to a call,
 // since the reduced profile denies by default.
-func withDefault(name string, rules []specs.LinuxSyscall, action specs.LinuxSeccompAction) ([]specs.LinuxSyscall, error) {
+func withDefault(
+	name string, rules []specs.LinuxSyscall, action specs.LinuxSeccompAction,
+) ([]specs.LinuxSyscall, error) {
 	if !permits(action) {
 		return rules, nil
 	}
@@ -161,15 +164,17 @@ func withDefault(name string, rules []specs.LinuxSyscall, action specs.LinuxSecc
 	rest := rules[0].Args[0]
 	rest.Op = opposite(rest.Op)
 	if len(rules) > 1 || len(rules[0].Args) > 1 || rest.Op == "" {
-		return nil, fmt.Errorf("the seccomp profile's conditions on %s cannot be combined with this runtime's profile\n"+
-			"hint: write the profile as a list of what is allowed, with defaultAction SCMP_ACT_ERRNO", name)
+		return nil, fmt.Errorf(
+			"the seccomp profile's conditions on %s cannot be combined with this runtime's profile\n"+
+				"hint: write the profile as a list of what is allowed, with defaultAction SCMP_ACT_ERRNO", name)
 	}
 	return append(rules, specs.LinuxSyscall{Action: action, Args: []specs.LinuxSeccompArg{rest}}), nil
 }
 
 func opposite(op specs.LinuxSeccompOperator) specs.LinuxSeccompOperator {
 	pairs := []specs.LinuxSeccompOperator{
-		specs.OpEqualTo, specs.OpNotEqual, specs.OpLessThan, specs.OpGreaterEqual, specs.OpGreaterThan, specs.OpLessEqual,
+		specs.OpEqualTo, specs.OpNotEqual, specs.OpLessThan, specs.OpGreaterEqual, specs.OpGreaterThan,
+		specs.OpLessEqual,
 	}
 	if i := slices.Index(pairs, op); i >= 0 {
 		return pairs[i^1]

@@ -16,12 +16,14 @@ const TrustFile = "/dev/aisb-ca.pem"
 // trustVariables name a file of roots to OpenSSL, Go, curl, git, node, Python's
 // requests, pip and cargo.
 var trustVariables = []string{
-	"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT", "CARGO_HTTP_CAINFO",
+	"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT",
+	"CARGO_HTTP_CAINFO",
 }
 
 // Inspects reports whether the gate opens TLS to some host, and so has a CA.
 func (n Network) Inspects() bool {
-	return n.Mode.Gated() && (len(n.Secrets) > 0 || slices.ContainsFunc(n.Allow, rule.Rule.Narrow) || slices.ContainsFunc(n.Deny, rule.Rule.Narrow))
+	return n.Mode.Gated() && (len(n.Secrets) > 0 || slices.ContainsFunc(n.Allow, rule.Rule.Narrow) ||
+		slices.ContainsFunc(n.Deny, rule.Rule.Narrow))
 }
 
 // HasTrustFile reports whether a container in this network gets [TrustFile].
@@ -59,14 +61,17 @@ func (plan *Plan) checkSecrets(h Host) error {
 		_, implied := p.SecretValues[s.Name]
 		switch {
 		case p.Net == NetFull, p.NoGate:
-			return fmt.Errorf("the secret %s needs a gate that reads requests\nhint: drop --net full or --no-gate, or hand over the real value with --env %[1]s", s.Name)
+			return fmt.Errorf("the secret %s needs a gate that reads requests\n"+
+				"hint: drop --net full or --no-gate, or hand over the real value with --env %[1]s", s.Name)
 		case implied, p.Net == NetDeny, p.Net == NetNone:
 		case s.To.IsLoopback():
 			if !slices.Contains(p.HostPorts, s.To.Port) {
-				return fmt.Errorf("the secret %s is for a port of the host's that is closed\nhint: add --host-port %d", s.Name, s.To.Port)
+				return fmt.Errorf("the secret %s is for a port of the host's that is closed\n"+
+					"hint: add --host-port %d", s.Name, s.To.Port)
 			}
 		case !rule.NewPolicy(p.Allow, nil).Connect(s.To, h.Addrs).Allowed:
-			return fmt.Errorf("the secret %s is for a host that no rule allows\nhint: write --secret %[1]s=HOST, and add --allow HOST or a narrower rule", s.Name)
+			return fmt.Errorf("the secret %s is for a host that no rule allows\n"+
+				"hint: write --secret %[1]s=HOST, and add --allow HOST or a narrower rule", s.Name)
 		}
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 // ordinary user alike. Its capabilities are those that insecure-keep-root keeps;
 // otherwise [Harden] drops them.
 func Template() *specs.Spec {
+	const path = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 	return &specs.Spec{
 		Version:  specs.Version,
 		Root:     &specs.Root{Path: "rootfs", Readonly: true},
@@ -18,7 +19,7 @@ func Template() *specs.Spec {
 		Process: &specs.Process{
 			Terminal:        true,
 			Args:            []string{"sh"},
-			Env:             []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "TERM=xterm"},
+			Env:             []string{path, "TERM=xterm"},
 			Cwd:             "/",
 			NoNewPrivileges: true,
 			Capabilities:    granting(rootCapabilities),
@@ -62,7 +63,9 @@ func mapRoot(s *specs.Spec, user User) {
 	s.Linux.UIDMappings, s.Linux.GIDMappings = mapOne(0, user.UID), mapOne(0, user.GID)
 	for i, m := range s.Mounts {
 		if m.Type == "devpts" { // the tty group is not mapped
-			s.Mounts[i].Options = slices.DeleteFunc(m.Options, func(o string) bool { return strings.HasPrefix(o, "gid=") })
+			s.Mounts[i].Options = slices.DeleteFunc(m.Options, func(o string) bool {
+				return strings.HasPrefix(o, "gid=")
+			})
 		}
 	}
 }

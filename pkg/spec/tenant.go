@@ -85,7 +85,8 @@ func admitAny(field func(*Policy) *string) func(*Policy, Policy, Host) error {
 func admitTurningOn(field func(*Policy) *bool) func(*Policy, Policy, Host) error {
 	return func(p *Policy, asked Policy, _ Host) error {
 		if *field(p) && !*field(&asked) {
-			return errors.New("the host has turned this on, and an annotation may not turn it off\nhint: " + hostOnlyHint)
+			return errors.New("the host has turned this on, and an annotation may not turn it off\n" +
+				"hint: " + hostOnlyHint)
 		}
 		*field(p) = *field(&asked)
 		return nil
@@ -100,7 +101,8 @@ func admitLowering[T cmp.Ordered](field func(*Limits) *T) func(*Policy, Policy, 
 		defaults.CPUs = float64(h.CPUs)
 		want, most := *field(&asked.Limits), cmp.Or(*field(&p.Limits), *field(&defaults))
 		if most != none && want > most {
-			return fmt.Errorf("%v is above the host's limit of %v, and an annotation may only lower it\nhint: to raise it, %s", want, most, hostOnlyHint)
+			return fmt.Errorf("%v is above the host's limit of %v, and an annotation may only lower it\n"+
+				"hint: to raise it, %s", want, most, hostOnlyHint)
 		}
 		*field(&p.Limits) = want
 		return nil

@@ -42,12 +42,15 @@ func ParseSize(s string) (Size, error) {
 	return Size(n), nil
 }
 
-func parseSizeFrom(s string, least Size) (Size, error) {
-	n, err := ParseSize(s)
-	if err == nil && n < least {
-		return 0, fmt.Errorf("%s is too small to run anything\nhint: the least is %s, and a bare number counts bytes", s, least)
+func sizeOfAtLeast(least Size) func(string) (Size, error) {
+	return func(s string) (Size, error) {
+		n, err := ParseSize(s)
+		if err == nil && n < least {
+			return 0, fmt.Errorf("%s is too small to run anything\n"+
+				"hint: the least is %s, and a bare number counts bytes", s, least)
+		}
+		return n, err
 	}
-	return n, err
 }
 
 // Duration is a time that is written as seconds in JSON.
@@ -74,7 +77,8 @@ func ParseDuration(s string) (Duration, error) {
 		d, err = time.ParseDuration(s + "s")
 	}
 	if err != nil || d <= 0 {
-		return 0, fmt.Errorf("%q is not a length of time\nhint: write a positive one, such as 90 (seconds), 10m or 1h30m", s)
+		return 0, fmt.Errorf("%q is not a length of time\n"+
+			"hint: write a positive one, such as 90 (seconds), 10m or 1h30m", s)
 	}
 	return Duration(d), nil
 }
@@ -93,7 +97,8 @@ func parsePids(s string) (int64, error) {
 	if n, err := strconv.ParseInt(s, 10, 64); err == nil && n >= least && n <= most {
 		return n, nil
 	}
-	return 0, fmt.Errorf("%q is not a usable number of processes\nhint: write a whole number from %d to %d", s, least, most)
+	return 0, fmt.Errorf("%q is not a usable number of processes\n"+
+		"hint: write a whole number from %d to %d", s, least, most)
 }
 
 func parsePort(s string) (uint16, error) {
@@ -122,7 +127,8 @@ func parseChoice[T ~string](s string, choices ...T) (T, error) {
 		}
 	}
 	near, _ := Nearest(s, names)
-	return "", fmt.Errorf("unknown value %q\nhint: did you mean %q? The choices are %s", s, near, strings.Join(names, ", "))
+	return "", fmt.Errorf("unknown value %q\n"+
+		"hint: did you mean %q? The choices are %s", s, near, strings.Join(names, ", "))
 }
 
 // parseEnvName never repeats what may be a value in its errors.
@@ -133,7 +139,8 @@ func parseEnvName(s string) (string, error) {
 	case name == "" || strings.ContainsFunc(name, odd):
 		return "", errors.New("not the name of a variable\nhint: give the name alone, in letters, digits and _")
 	case hasValue:
-		return "", fmt.Errorf("%[1]s is given a value, where other users and logs could read it\nhint: export %[1]s, then pass --env %[1]s", name)
+		return "", fmt.Errorf("%[1]s is given a value, where other users and logs could read it\n"+
+			"hint: export %[1]s, then pass --env %[1]s", name)
 	}
 	return name, nil
 }
@@ -146,7 +153,8 @@ func parseMount(s string, abs func(string) string) (Mount, error) {
 		m.Writable, parts = last == "rw", parts[:len(parts)-1]
 	}
 	if parts[0] == "" || len(parts) > 2 || len(parts) == 2 && !filepath.IsAbs(parts[1]) {
-		return m, fmt.Errorf("%q is not a mount\nhint: write SRC, SRC:DST, SRC:rw or SRC:DST:rw, with DST an absolute path", s)
+		return m, fmt.Errorf("%q is not a mount\n"+
+			"hint: write SRC, SRC:DST, SRC:rw or SRC:DST:rw, with DST an absolute path", s)
 	}
 	m.Source = abs(parts[0])
 	m.Destination = m.Source

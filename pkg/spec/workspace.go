@@ -16,10 +16,12 @@ const TempWorkspace = "/workspace"
 func parseMask(s string) (string, error) {
 	clean := path.Clean(s)
 	if strings.Contains(s, "**") {
-		return "", fmt.Errorf("%q: a mask matches one level at a time\nhint: list the levels, as in .env,*/.env,*/*/.env", s)
+		return "", fmt.Errorf("%q: a mask matches one level at a time\n"+
+			"hint: list the levels, as in .env,*/.env,*/*/.env", s)
 	}
 	if _, err := path.Match(clean, ""); err != nil || !filepath.IsLocal(clean) || clean == "." {
-		return "", fmt.Errorf("%q is not a path in the project\nhint: write it from the top of the project, as in .env, config/keys or *.pem", s)
+		return "", fmt.Errorf("%q is not a path in the project\n"+
+			"hint: write it from the top of the project, as in .env, config/keys or *.pem", s)
 	}
 	return clean, nil
 }
@@ -45,15 +47,18 @@ func (p Policy) DiskInMemory(h Host) bool { return p.Limits.Disk != 0 && !h.Priv
 func (p *Policy) resolveWorkspace(door Door, h Host) error {
 	switch {
 	case p.Temp && p.Review:
-		return errors.New("temp contradicts review: nothing of a temporary workspace is kept\nhint: give one of them; --record keeps the changed files of temp")
+		return errors.New("temp contradicts review: nothing of a temporary workspace is kept\n" +
+			"hint: give one of them; --record keeps the changed files of temp")
 	case p.From != "" && !p.Temp:
 		return errors.New("from fills the workspace of temp\nhint: add --temp")
 	case p.Limits.Disk != 0 && !p.Temp && !p.Review:
 		return errors.New("the limit on disk cannot be enforced on the project itself\nhint: add --temp or --review")
 	case p.DiskInMemory(h) && p.Review:
-		return errors.New("the limit on disk cannot be enforced on an ordinary user's review\nhint: run as root, use --temp, or drop --disk")
+		return errors.New("the limit on disk cannot be enforced on an ordinary user's review\n" +
+			"hint: run as root, use --temp, or drop --disk")
 	case p.Record != "" && door == DoorEngine:
-		return errors.New("record needs a caller that sees the run end, and an engine's container has none\nhint: use sandbox or run, or drop the key")
+		return errors.New("record needs a caller that sees the run end, and an engine's container has none\n" +
+			"hint: use sandbox or run, or drop the key")
 	}
 	if p.Temp {
 		p.EphemeralHome, p.NoAgents = p.EphemeralHome || p.HomeVolume == "", p.NoAgents || p.AgentsDir == ""

@@ -24,7 +24,8 @@ func TestDiskInMemoryIsAddedToTheLimit(t *testing.T) {
 
 func TestImageIsAPathByItsSpelling(t *testing.T) {
 	for text, want := range map[string]string{
-		"alpine:3": "alpine:3", "docker://a.test/b": "a.test/b", "/a/b": "file:/a/b", "oci:~/a:1": "file:/home/me/a:1", "/a.tar": "file:/a.tar",
+		"alpine:3": "alpine:3", "docker://a.test/b": "a.test/b", "/a/b": "file:/a/b", "oci:~/a:1": "file:/home/me/a:1",
+		"/a.tar": "file:/a.tar",
 	} {
 		wantEqual(t, text, given{flags: "image=" + text}.must(t).Image, want)
 	}
@@ -32,7 +33,9 @@ func TestImageIsAPathByItsSpelling(t *testing.T) {
 
 func TestMasked(t *testing.T) {
 	masks := given{flags: "mask=./.env,keys/,*.pem"}.must(t).Masks
-	for name, want := range map[string]bool{".env": true, "keys/a/b": true, "a.pem": true, ".envrc": false, "sub/.env": false, "keys2": false} {
+	for name, want := range map[string]bool{
+		".env": true, "keys/a/b": true, "a.pem": true, ".envrc": false, "sub/.env": false, "keys2": false,
+	} {
 		wantEqual(t, name, spec.Masked(masks, name), want)
 	}
 }

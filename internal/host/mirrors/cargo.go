@@ -55,7 +55,9 @@ func (s *search) cargo() error {
 		return err
 	}
 	if replaced {
-		inside.Source = map[string]cargoSource{cargoDefaultSource: {ReplaceWith: "aisb-mirror"}, "aisb-mirror": {Registry: index}}
+		inside.Source = map[string]cargoSource{
+			cargoDefaultSource: {ReplaceWith: "aisb-mirror"}, "aisb-mirror": {Registry: index},
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(config.Registries)) {
 		index = config.Registries[name].Index
@@ -146,7 +148,8 @@ func (s *search) cargoDefault() (string, error) {
 	asked := make(chan string, 1)
 	go func() { asked <- firstTarget(proxy) }()
 	_, err = s.host.run([]string{
-		"CARGO_HOME=" + home, "CARGO_HTTP_PROXY=" + proxy.Addr().String(), "NO_PROXY=", "no_proxy=", "RUSTUP_AUTO_INSTALL=0",
+		"CARGO_HOME=" + home, "CARGO_HTTP_PROXY=" + proxy.Addr().String(),
+		"NO_PROXY=", "no_proxy=", "RUSTUP_AUTO_INSTALL=0",
 		"CARGO_NET_RETRY=0", "CARGO_NET_OFFLINE=false", "CARGO_REGISTRIES_CRATES_IO_PROTOCOL=sparse",
 	}, "cargo", "search", "--registry", cargoDefaultSource, "x")
 	proxy.Close()

@@ -33,7 +33,8 @@ func (s *search) findDownloads(registry *url.URL, path, link string, root func(p
 		err = s.allowDownloads(registry, u)
 	}
 	if err != nil {
-		s.Warnings = append(s.Warnings, fmt.Sprintf("@%s admits no download host for %s: %v\nhint: if it has one, add --allow 'GET HOST/**'", s.name, withoutCredentials(registry), err))
+		s.Warnings = append(s.Warnings, fmt.Sprintf("@%s admits no download host for %s: %v\n"+
+			"hint: if it has one, add --allow 'GET HOST/**'", s.name, withoutCredentials(registry), err))
 	}
 }
 
@@ -59,7 +60,10 @@ func (s *search) firstDownloadLink(document *url.URL, link *regexp.Regexp) (*url
 	}
 	trust := &tls.Config{RootCAs: x509.NewCertPool()}
 	trust.RootCAs.AppendCertsFromPEM(roots)
-	client := http.Client{Timeout: registryTimeout, CheckRedirect: stayOnHost, Transport: &http.Transport{Proxy: s.proxy, TLSClientConfig: trust}}
+	client := http.Client{
+		Timeout: registryTimeout, CheckRedirect: stayOnHost,
+		Transport: &http.Transport{Proxy: s.proxy, TLSClientConfig: trust},
+	}
 	defer client.CloseIdleConnections()
 	response, err := client.Get(document.String())
 	if err != nil {

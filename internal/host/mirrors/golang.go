@@ -7,7 +7,8 @@ import (
 )
 
 func (s *search) golang() error {
-	out, err := s.host.run([]string{"GOTOOLCHAIN=local"}, "go", "env", "-json", "GOENV", "GOPROXY", "GOSUMDB", "GONOSUMDB")
+	out, err := s.host.run([]string{"GOTOOLCHAIN=local"}, "go", "env", "-json", "GOENV", "GOPROXY", "GOSUMDB",
+		"GONOSUMDB")
 	if err != nil {
 		return err
 	}

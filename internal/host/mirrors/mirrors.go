@@ -66,7 +66,8 @@ func ruleBelow(methods string, u *url.URL, pattern string) (rule.Rule, error) {
 		return rule.Rule{}, err
 	}
 	if target.IsLoopback() {
-		return rule.Rule{}, fmt.Errorf("%s is on the host's loopback, where rules do not apply\nhint: --host-port %s reaches it, and admits publishing too", target, port)
+		return rule.Rule{}, fmt.Errorf("%s is on the host's loopback, where rules do not apply\n"+
+			"hint: --host-port %s reaches it, and admits publishing too", target, port)
 	}
 	path := strings.ReplaceAll(strings.TrimRight(u.EscapedPath(), "/"), "*", "%2A")
 	return rule.Parse(methods + " " + target.String() + path + "/" + pattern)

@@ -22,11 +22,17 @@ func TestProjectIsKeptOut(t *testing.T) {
 	home := t.TempDir()
 	project := filepath.Join(home, "project")
 	check(t, os.Mkdir(project, 0o755))
-	for link, target := range map[string]string{"in": "project/x", "project/out": "/usr", "through": "project/out/bin", "loop": "loop", "loop-through": "project/back", "project/back": "../loop-through", "aside": "/usr"} {
+	for link, target := range map[string]string{
+		"in": "project/x", "project/out": "/usr", "through": "project/out/bin", "loop": "loop",
+		"loop-through": "project/back", "project/back": "../loop-through", "aside": "/usr",
+	} {
 		check(t, os.Symlink(target, filepath.Join(home, link)))
 	}
 	h := newToolbox(project, home)
-	for path, want := range map[string]bool{"project/x": true, "in": true, "project/out/bin": true, "through/env": true, "loop": false, "loop-through": true, "aside/bin": false, "project2": false} {
+	for path, want := range map[string]bool{
+		"project/x": true, "in": true, "project/out/bin": true, "through/env": true, "loop": false,
+		"loop-through": true, "aside/bin": false, "project2": false,
+	} {
 		if got := h.inProject(filepath.Join(home, path)); got != want {
 			t.Errorf("%s: in the project is %v", path, got)
 		}
@@ -38,7 +44,9 @@ func TestProjectIsKeptOut(t *testing.T) {
 	t.Setenv("npm_config_registry", "http://project.test")
 	t.Setenv("NPM_CONFIG_REGISTRY", "http://mirror.test")
 	h = newToolbox(project, home)
-	for name, want := range map[string]string{"PATH": "/usr/bin", "NODE_OPTIONS": "", "npm_config_registry": "", "NPM_CONFIG_REGISTRY": "http://mirror.test"} {
+	for name, want := range map[string]string{
+		"PATH": "/usr/bin", "NODE_OPTIONS": "", "npm_config_registry": "", "NPM_CONFIG_REGISTRY": "http://mirror.test",
+	} {
 		if got := h.getenv(name); got != want {
 			t.Errorf("%s is %q, want %q", name, got, want)
 		}
@@ -90,7 +98,9 @@ func TestDeclaredDownloads(t *testing.T) {
 
 // Whatever a registry declares, the rule is for reads of one host.
 func FuzzDeclared(f *testing.F) {
-	for _, seed := range []string{"https://b.test/x/six", "http://*.test/*/", "http://.test/", "http://[::1]:1/%2e%2e/", "http://b.test/a%20b"} {
+	for _, seed := range []string{
+		"https://b.test/x/six", "http://*.test/*/", "http://.test/", "http://[::1]:1/%2e%2e/", "http://b.test/a%20b",
+	} {
 		f.Add(seed)
 	}
 	registry, _ := parseURL("https://a.test/")

@@ -13,7 +13,8 @@ const npmSample = "isarray"
 
 func (s *search) npm() error {
 	// npm would leave a cache in the temporary directory, and a log in the home.
-	out, err := s.host.run([]string{"NODE_DISABLE_COMPILE_CACHE=1"}, "npm", "config", "list", "--json", "--no-update-notifier", "--logs-max=0")
+	out, err := s.host.run([]string{"NODE_DISABLE_COMPILE_CACHE=1"}, "npm", "config", "list", "--json",
+		"--no-update-notifier", "--logs-max=0")
 	if err != nil {
 		return err
 	}

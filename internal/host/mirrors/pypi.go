@@ -14,7 +14,9 @@ const pypiSample = "six"
 
 func (s *search) pypi() error {
 	config := cmp.Or(s.host.getenv("XDG_CONFIG_HOME"), filepath.Join(s.host.home, ".config"))
-	if err := s.host.checkOutsideProject(filepath.Join(config, "pip/pip.conf"), filepath.Join(s.host.home, ".pip/pip.conf")); err != nil {
+	err := s.host.checkOutsideProject(filepath.Join(config, "pip/pip.conf"),
+		filepath.Join(s.host.home, ".pip/pip.conf"))
+	if err != nil {
 		return err
 	}
 	out, err := s.pip("config", "list")
@@ -33,7 +35,8 @@ func (s *search) pypi() error {
 		if err != nil {
 			return err
 		}
-		s.findDownloads(u, pypiSample+"/", `(?i)href\s*=\s*["']([^"'#]*/?`+pypiSample+`-[^"'#]+)`, rootBefore(pypiSample))
+		s.findDownloads(u, pypiSample+"/", `(?i)href\s*=\s*["']([^"'#]*/?`+pypiSample+`-[^"'#]+)`,
+			rootBefore(pypiSample))
 		indexes = append(indexes, withoutCredentials(u))
 		if u.Scheme == "http" {
 			plain = append(plain, u.Host)

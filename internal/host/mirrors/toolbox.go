@@ -34,10 +34,12 @@ func newToolbox(project, home string) toolbox {
 	for _, entry := range os.Environ() {
 		switch name, value, _ := strings.Cut(entry, "="); {
 		case name == "PATH":
-			dirs := slices.DeleteFunc(filepath.SplitList(value), func(dir string) bool { return !filepath.IsAbs(dir) || h.inProject(dir) })
+			dirs := slices.DeleteFunc(filepath.SplitList(value), func(dir string) bool {
+				return !filepath.IsAbs(dir) || h.inProject(dir)
+			})
 			h.env = append(h.env, "PATH="+strings.Join(dirs, ":"))
 		case underNPM && strings.HasPrefix(name, "npm_"):
-		case !slices.ContainsFunc(strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(`:= "`, r) }), h.inProject) && !h.inProject(value):
+		case !h.namesProject(value):
 			h.env = append(h.env, entry)
 		}
 	}
@@ -51,6 +53,12 @@ func (h toolbox) inProject(path string) bool {
 	}
 	target, turns := files.Follow(path)
 	return slices.ContainsFunc(append(turns, target), func(step string) bool { return files.Within(step, h.project) })
+}
+
+// namesProject reports whether a variable's value, or a word of it, is a path in the project.
+func (h toolbox) namesProject(value string) bool {
+	words := strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(`:= "`, r) })
+	return h.inProject(value) || slices.ContainsFunc(words, h.inProject)
 }
 
 func (h toolbox) getenv(name string) string {

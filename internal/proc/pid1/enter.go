@@ -92,7 +92,8 @@ func execute(args, env []string) (status int, err error) {
 	}
 	path, err := exec.LookPath(args[0])
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		return statusNotFound, fmt.Errorf("%s: command not found in the sandbox\nhint: if it is installed outside /usr, show its directory with --tool DIR", args[0])
+		return statusNotFound, fmt.Errorf("%s: command not found in the sandbox\n"+
+			"hint: if it is installed outside /usr, show its directory with --tool DIR", args[0])
 	}
 	if err == nil || errors.Is(err, exec.ErrDot) {
 		err = syscall.Exec(path, args, env)
@@ -101,7 +102,8 @@ func execute(args, env []string) (status int, err error) {
 	case errors.Is(err, unix.ENOEXEC): // a script without #!, which shells run too
 		err = syscall.Exec("/bin/sh", append([]string{"sh", path}, args[1:]...), env)
 	case errors.Is(err, unix.ENOENT):
-		return statusNotFound, fmt.Errorf("%s: its interpreter was not found in the sandbox\nhint: show the interpreter's directory with --tool DIR", args[0])
+		return statusNotFound, fmt.Errorf("%s: its interpreter was not found in the sandbox\n"+
+			"hint: show the interpreter's directory with --tool DIR", args[0])
 	}
 	if lookup, ok := errors.AsType[*exec.Error](err); ok {
 		err = lookup.Err

@@ -89,13 +89,19 @@ func Init(configFD string) (status int, err error) {
 func startNested(pid int, child *os.File, c command) error {
 	defer child.Close()
 	if _, err := child.Read(make([]byte, 1)); err != nil {
-		return errors.New("the command got no user namespace\nhint: the sysctl user.max_user_namespaces must allow two for each sandbox")
+		return errors.New("the command got no user namespace\n" +
+			"hint: the sysctl user.max_user_namespaces must allow two for each sandbox")
 	}
 	set := func(file, format string, args ...any) error {
 		return os.WriteFile(fmt.Sprintf("/proc/%d/%s", pid, file), fmt.Appendf(nil, format, args...), 0)
 	}
 	user := c.Process.User
-	err := errors.Join(set("setgroups", "deny"), set("uid_map", "%d 0 1", user.UID), set("gid_map", "%d 0 1", user.GID), unix.Setpgid(pid, pid))
+	err := errors.Join(
+		set("setgroups", "deny"),
+		set("uid_map", "%d 0 1", user.UID),
+		set("gid_map", "%d 0 1", user.GID),
+		unix.Setpgid(pid, pid),
+	)
 	if err == nil && c.Process.Terminal {
 		err = unix.IoctlSetPointerInt(unix.Stdin, unix.TIOCSPGRP, pid)
 	}

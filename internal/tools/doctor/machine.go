@@ -32,9 +32,15 @@ func kernel() Finding {
 	_, _ = fmt.Sscanf(release, "%d.%d", &major, &minor) // what does not parse counts as old
 	switch version := 100*major + minor; {
 	case version < 512:
-		return Finding{"kernel", Failure, "Linux " + release + " has no recursive read-only mounts", "upgrade to Linux 5.19 or newer"}
+		return Finding{
+			"kernel", Failure, "Linux " + release + " has no recursive read-only mounts",
+			"upgrade to Linux 5.19 or newer",
+		}
 	case version < 519:
-		return Finding{"kernel", Warning, "Linux " + release + " is too old for root's --review, and before 5.17 for engines", "upgrade to Linux 5.19 or newer"}
+		return Finding{
+			"kernel", Warning, "Linux " + release + " is too old for root's --review, and before 5.17 for engines",
+			"upgrade to Linux 5.19 or newer",
+		}
 	}
 	return Finding{"kernel", OK, "Linux " + release, ""}
 }
@@ -42,10 +48,17 @@ func kernel() Finding {
 // namespaces tries what a start does, in namespaces that end with the attempt.
 func namespaces() []Finding {
 	if err := probe.Isolated("mount", os.TempDir()); err != nil {
-		fix := cmp.Or(host.UsernsAdvice(), "in a container, run it with --privileged; otherwise the kernel needs CONFIG_USER_NS and CONFIG_NET_NS")
-		return []Finding{{"user namespaces", Failure, err.Error(), fix}, {"nftables", Warning, "not tried", "mend user namespaces first"}}
+		fix := cmp.Or(host.UsernsAdvice(),
+			"in a container, run it with --privileged; otherwise the kernel needs CONFIG_USER_NS and CONFIG_NET_NS")
+		return []Finding{
+			{"user namespaces", Failure, err.Error(), fix},
+			{"nftables", Warning, "not tried", "mend user namespaces first"},
+		}
 	}
-	found := []Finding{{"user namespaces", OK, "one was made, and could mount", ""}, {"nftables", OK, "a fence was raised, with its veth", ""}}
+	found := []Finding{
+		{"user namespaces", OK, "one was made, and could mount", ""},
+		{"nftables", OK, "a fence was raised, with its veth", ""},
+	}
 	if err := probe.Isolated("raise-fence"); err != nil {
 		found[1] = fromError("nftables", Failure, err, "load the modules: sudo modprobe -a nf_tables nft_tproxy veth")
 	}
@@ -103,7 +116,10 @@ func data() Finding {
 		err = unix.Statfs(dir, &fs)
 	}
 	if err != nil {
-		return Finding{"data", Failure, fmt.Sprintf("cannot write in %s: %v", dir, err), "set XDG_DATA_HOME to a directory of your own"}
+		return Finding{
+			"data", Failure, fmt.Sprintf("cannot write in %s: %v", dir, err),
+			"set XDG_DATA_HOME to a directory of your own",
+		}
 	}
 	if fs.Bavail*uint64(fs.Bsize) < little {
 		return Finding{"data", Warning, "the disk of " + dir + " is nearly full", fix}
@@ -126,7 +142,9 @@ func engines() (found []Finding) {
 		case err != nil:
 			found = append(found, fromError(engine, Warning, err, fix))
 		case r.Changed:
-			found = append(found, Finding{engine, Warning, r.Config + ` does not have this binary as the runtime "aisb"`, fix})
+			found = append(found, Finding{
+				engine, Warning, r.Config + ` does not have this binary as the runtime "aisb"`, fix,
+			})
 		default:
 			found = append(found, Finding{engine, OK, "registered in " + r.Config, ""})
 		}

@@ -29,7 +29,8 @@ func leftovers(root string) (found []Finding) {
 	}
 	for _, r := range reviews {
 		if !r.Busy() {
-			add("the review "+r.ID()+" of "+r.Project()+" is pending", "aisb-runtime review diff "+r.ID()+", then review apply or review discard")
+			add("the review "+r.ID()+" of "+r.Project()+" is pending",
+				"aisb-runtime review diff "+r.ID()+", then review apply or review discard")
 		}
 	}
 	if len(found) == 0 {
@@ -53,11 +54,20 @@ func project() []Finding {
 	}
 	switch {
 	case err != nil:
-		return []Finding{{"project", Warning, "git has no repository here, so what a sandbox deletes is gone", "git init && git add -A && git commit" + review}}
+		return []Finding{{
+			"project", Warning, "git has no repository here, so what a sandbox deletes is gone",
+			"git init && git add -A && git commit" + review,
+		}}
 	case strings.Contains(string(out), "# branch.oid (initial)"):
-		return []Finding{{"project", Warning, "nothing is committed yet, so what a sandbox deletes is gone", "git add -A && git commit" + review}}
+		return []Finding{{
+			"project", Warning, "nothing is committed yet, so what a sandbox deletes is gone",
+			"git add -A && git commit" + review,
+		}}
 	case changed > 0:
-		return []Finding{{"project", Warning, fmt.Sprintf("uncommitted paths: %d; a sandbox could destroy that work", changed), "commit or stash it" + review}}
+		return []Finding{{
+			"project", Warning, fmt.Sprintf("uncommitted paths: %d; a sandbox could destroy that work", changed),
+			"commit or stash it" + review,
+		}}
 	}
 	return []Finding{{"project", OK, "all is committed", ""}}
 }

@@ -37,7 +37,7 @@ func editContainerd(text string, o Options) (string, error) {
 		return "", errIsDefault("default_runtime_name")
 	case o.Uninstall:
 		removeFromContainerd(d, runtimes)
-	case slices.ContainsFunc(disabled, func(p string) bool { return p == "cri" || p == criPlugins[2] || p == criPlugins[3] }):
+	case slices.ContainsFunc(disabled, isCRI):
 		return "", errors.New("disabled_plugins turns off CRI, through which Kubernetes names runtimes\n" +
 			"hint: take it off that list; for Docker's own containerd, use \"install docker\"")
 	case !known:
@@ -74,4 +74,8 @@ func removeFromContainerd(d *document, runtimes key) {
 	if runc, _ := table["runc"].(map[string]any); len(table) == 1 && len(runc) == 1 && runc["runtime_type"] == shim {
 		d.remove(runtimes.and("runc"))
 	}
+}
+
+func isCRI(plugin string) bool {
+	return plugin == "cri" || plugin == criPlugins[2] || plugin == criPlugins[3]
 }

@@ -34,7 +34,8 @@ func addToDocker(top object, o Options) error {
 	// Given runtimeArgs, dockerd writes the whole command into a script, unquoted.
 	for _, word := range append([]string{o.Binary}, o.Args...) {
 		if len(o.Args) > 0 && strings.ContainsAny(word, " \t\n\"'\\$`;&|<>()*?[#") {
-			return fmt.Errorf("dockerd would let a shell interpret %q\nhint: use a name with no spaces or shell characters", word)
+			return fmt.Errorf("dockerd would let a shell interpret %q\n"+
+				"hint: use a name with no spaces or shell characters", word)
 		}
 	}
 	runtimes, err := top.child("runtimes")
@@ -51,7 +52,9 @@ func addToDocker(top object, o Options) error {
 	if len(o.Args) > 0 {
 		args := &hujson.Array{}
 		for i, arg := range o.Args {
-			args.Elements = append(args.Elements, hujson.Value{BeforeExtra: hujson.Extra(" ")[:min(i, 1)], Value: hujson.String(arg)})
+			args.Elements = append(args.Elements, hujson.Value{
+				BeforeExtra: hujson.Extra(" ")[:min(i, 1)], Value: hujson.String(arg),
+			})
 		}
 		entry.member("runtimeArgs").Value = args
 	}

@@ -48,9 +48,14 @@ type engine struct {
 }
 
 var engines = map[string]engine{
-	"docker":     {fixed("/etc/docker/daemon.json"), "systemctl reload docker", "systemctl restart docker", true, editDocker},
-	"podman":     {podmanConfig, "", "", false, editPodman},
-	"containerd": {fixed("/etc/containerd/config.toml"), "systemctl restart containerd", "systemctl restart containerd", false, editContainerd},
+	"docker": {
+		fixed("/etc/docker/daemon.json"), "systemctl reload docker", "systemctl restart docker", true, editDocker,
+	},
+	"podman": {podmanConfig, "", "", false, editPodman},
+	"containerd": {
+		fixed("/etc/containerd/config.toml"), "systemctl restart containerd", "systemctl restart containerd", false,
+		editContainerd,
+	},
 }
 
 func fixed(path string) func() (string, error) {
@@ -61,10 +66,12 @@ func fixed(path string) func() (string, error) {
 func Run(o Options) (Result, error) {
 	e, ok := engines[o.Engine]
 	if !ok {
-		return Result{}, fmt.Errorf("unknown engine %q\nhint: the engines are docker, podman and containerd (for Kubernetes)", o.Engine)
+		return Result{}, fmt.Errorf("unknown engine %q\n"+
+			"hint: the engines are docker, podman and containerd (for Kubernetes)", o.Engine)
 	}
 	if len(o.Args) > 0 && !e.takesArgs {
-		return Result{}, fmt.Errorf("%s cannot pass %s to a runtime\nhint: put the policy in /etc/aisb/config.toml", o.Engine, o.Args[0])
+		return Result{}, fmt.Errorf("%s cannot pass %s to a runtime\n"+
+			"hint: put the policy in /etc/aisb/config.toml", o.Engine, o.Args[0])
 	}
 	var err error
 	if o.Config == "" {
@@ -79,7 +86,8 @@ func Run(o Options) (Result, error) {
 	result, err := e.apply(o)
 	switch {
 	case errors.Is(err, fs.ErrPermission):
-		return Result{}, fmt.Errorf("%s is left as it was: %w\nhint: use sudo, or name your own engine's file with --config", o.Config, err)
+		return Result{}, fmt.Errorf("%s is left as it was: %w\n"+
+			"hint: use sudo, or name your own engine's file with --config", o.Config, err)
 	case err != nil:
 		return Result{}, fmt.Errorf("%s is left as it was: %w", o.Config, err)
 	}

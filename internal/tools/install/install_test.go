@@ -122,17 +122,27 @@ func TestRefusals(t *testing.T) {
 		{engine: "docker", text: "[]", says: "top level is not a JSON object"},
 		{engine: "docker", text: `{"runtimes": []}`, says: `"runtimes" is not a JSON object`},
 		{engine: "docker", text: "\xff\xfe{\x00}\x00", says: "save it as UTF-8"},
-		{engine: "docker", text: `{"default-runtime": "aisb"}`, says: `change "default-runtime" first`, uninstall: true},
+		{
+			engine: "docker", text: `{"default-runtime": "aisb"}`, says: `change "default-runtime" first`,
+			uninstall: true,
+		},
 		{engine: "docker", says: "shell", args: []string{"--policy", "/etc/my policy.toml"}},
 		{engine: "podman", text: "[engine]\nruntime = crun\n", says: "line 2 is not valid TOML"},
 		{engine: "podman", text: "engine = { runtime = 'crun' }\n", says: "cannot change engine.runtime_supports_json"},
-		{engine: "podman", text: "engine.runtimes = { aisb = ['/a'] }\n", says: "cannot change engine.runtimes.aisb", uninstall: true},
+		{
+			engine: "podman", text: "engine.runtimes = { aisb = ['/a'] }\n", says: "cannot change engine.runtimes.aisb",
+			uninstall: true,
+		},
 		{engine: "podman", text: "[engine]\nruntime = 'aisb'\n", says: "change engine.runtime first", uninstall: true},
 		{engine: "podman", says: "cannot pass --profile", args: []string{"--profile", "ci"}},
 		{engine: "containerd", text: "root = '/data'\n", says: `lacks a line "version = 2"`},
 		{engine: "containerd", text: "version = '2'\n", says: "lacks a line"},
 		{engine: "containerd", text: "disabled_plugins = ['cri']\n", says: "turns off CRI"},
-		{engine: "containerd", text: "version = 3\n[plugins.'io.containerd.cri.v1.runtime'.containerd]\ndefault_runtime_name = 'aisb'\n", says: "default runtime", uninstall: true},
+		{
+			engine: "containerd",
+			text:   "version = 3\n[plugins.'io.containerd.cri.v1.runtime'.containerd]\ndefault_runtime_name = 'aisb'\n",
+			says:   "default runtime", uninstall: true,
+		},
 		{engine: "crio", says: "the engines are"},
 	} {
 		t.Run(c.says, func(t *testing.T) {
@@ -151,7 +161,9 @@ func TestRefusals(t *testing.T) {
 
 func TestMissingFile(t *testing.T) {
 	for engine := range engines {
-		o := Options{Engine: engine, Config: filepath.Join(t.TempDir(), "new", "config"), Binary: binary, Uninstall: true}
+		o := Options{
+			Engine: engine, Config: filepath.Join(t.TempDir(), "new", "config"), Binary: binary, Uninstall: true,
+		}
 		run(t, o, false)
 		if _, err := os.Stat(filepath.Dir(o.Config)); err == nil {
 			t.Errorf("uninstalling from %s made a directory", engine)
@@ -192,7 +204,8 @@ func TestDockerKeepsItsArgsUntilGivenOthers(t *testing.T) {
 	o.Args = nil
 	run(t, o, false)
 	o.Args = []string{"--profile", "ci"}
-	if diff := run(t, o, true).Diff; !strings.Contains(diff, `-      "runtimeArgs": ["--policy", "/etc/team.toml"]`) ||
+	diff := run(t, o, true).Diff
+	if !strings.Contains(diff, `-      "runtimeArgs": ["--policy", "/etc/team.toml"]`) ||
 		!strings.Contains(diff, `+      "runtimeArgs": ["--profile", "ci"]`) {
 		t.Error(diff)
 	}
@@ -255,7 +268,8 @@ func TestPodmanKeepsAnySetting(t *testing.T) {
 			t.Fatal(err)
 		}
 		removed, _ := parseTOML(text)
-		if !reflect.DeepEqual(leaves(removed), leaves(before)) || strings.Count(text, "# ") != strings.Count(before.text, "# ") {
+		if !reflect.DeepEqual(leaves(removed), leaves(before)) ||
+			strings.Count(text, "# ") != strings.Count(before.text, "# ") {
 			t.Fatalf("removed:\n%s", text)
 		}
 	})

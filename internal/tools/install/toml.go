@@ -88,7 +88,9 @@ func (d *document) statement(n *unstable.Node, table key) statement {
 	if n.Kind == unstable.KeyValue {
 		end = spanOf(n).end
 		value := strings.TrimLeft(d.text[last.end:end], " \t=")
-		s = statement{key: table.and(own...), table: table, value: span{end - len(value), end}, items: map[string]span{}}
+		s = statement{
+			key: table.and(own...), table: table, value: span{end - len(value), end}, items: map[string]span{},
+		}
 		for items := n.Value().Children(); items.Next(); {
 			if item := items.Node(); item.Kind == unstable.String {
 				s.items[string(item.Data)] = spanOf(item)

@@ -22,7 +22,8 @@ func (d *document) splice(k key, at span, text string) {
 
 func (d *document) fail(k key) {
 	if d.err == nil {
-		d.err = fmt.Errorf("cannot change %s\nhint: write the tables that hold it with [headers], not with { } or as other values", k)
+		d.err = fmt.Errorf("cannot change %s\n"+
+			"hint: write the tables that hold it with [headers], not with { } or as other values", k)
 	}
 }
 
@@ -60,7 +61,9 @@ func (d *document) remove(k key) {
 			break
 		}
 		d.removeLines(s)
-		if header, ok := d.last(func(h statement) bool { return slices.Equal(h.table, s.table) }); ok && d.isBare(header) {
+		header, ok := d.last(func(h statement) bool { return slices.Equal(h.table, s.table) })
+		if ok &&
+			d.isBare(header) {
 			d.removeLines(header)
 		}
 	}

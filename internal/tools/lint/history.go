@@ -153,7 +153,8 @@ func (repo repository) relative(path string) string {
 // git runs a plumbing command. The repository may be a stranger's, so the
 // settings by which it could run a program or fetch are overruled.
 func (s *scan) git(repo repository, input string, args []string, read func(*bufio.Reader) error) error {
-	cmd := exec.Command("git", append([]string{"--git-dir", repo.gitDir, "--no-replace-objects", "-c", "core.fsmonitor="}, args...)...)
+	options := []string{"--git-dir", repo.gitDir, "--no-replace-objects", "-c", "core.fsmonitor="}
+	cmd := exec.Command("git", append(options, args...)...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "GIT_") })
 	cmd.Env = append(cmd.Env, "GIT_ALLOW_PROTOCOL=", "GIT_NO_LAZY_FETCH=1")
 	var stderr bytes.Buffer

@@ -59,7 +59,9 @@ func Scan(dir string) (Report, error) {
 	if err != nil {
 		return Report{}, fmt.Errorf("%w\nhint: name the directory that holds the skills", err)
 	}
-	s := scan{Report: Report{Findings: []Finding{}, Unread: []string{}}, dir: files.Real(dir), seen: map[findingKey]bool{}}
+	s := scan{
+		Report: Report{Findings: []Finding{}, Unread: []string{}}, dir: files.Real(dir), seen: map[findingKey]bool{},
+	}
 	if s.rules, err = loadRules(); err != nil {
 		return Report{}, err
 	}
@@ -121,7 +123,9 @@ func (s *scan) check(place Finding, data []byte) {
 			continue
 		}
 		s.seen[key] = true
-		s.Findings = append(s.Findings, Finding{m.rule, s.rules.redact(place.Path), m.number, place.Object, place.Commit})
+		s.Findings = append(s.Findings, Finding{
+			m.rule, s.rules.redact(place.Path), m.number, place.Object, place.Commit,
+		})
 	}
 }
 

@@ -56,7 +56,8 @@ const (
 func loadRules() (*ruleSet, error) {
 	var set ruleSet
 	// A field that we do not know would be a rule that we apply wrongly.
-	if err := toml.NewDecoder(strings.NewReader(gitleaks.DefaultConfig)).DisallowUnknownFields().Decode(&set); err != nil {
+	decoder := toml.NewDecoder(strings.NewReader(gitleaks.DefaultConfig)).DisallowUnknownFields()
+	if err := decoder.Decode(&set); err != nil {
 		return nil, fmt.Errorf("read the rule set: %w", err)
 	}
 	return &set, nil
@@ -90,9 +91,13 @@ func (set *ruleSet) find(path string, data []byte) []match {
 		}
 	}
 	generic = slices.DeleteFunc(generic, func(g match) bool {
-		return slices.ContainsFunc(exact, func(m match) bool { return m.number == g.number && strings.Contains(m.secret, g.secret) })
+		return slices.ContainsFunc(exact, func(m match) bool {
+			return m.number == g.number && strings.Contains(m.secret, g.secret)
+		})
 	})
-	return slices.SortedStableFunc(slices.Values(append(exact, generic...)), func(a, b match) int { return cmp.Compare(a.number, b.number) })
+	return slices.SortedStableFunc(slices.Values(append(exact, generic...)), func(a, b match) int {
+		return cmp.Compare(a.number, b.number)
+	})
 }
 
 // redact takes the secrets out of a text that is to be shown, such as a path.
@@ -139,7 +144,8 @@ func (a allowlist) allows(path string, m match) bool {
 	case "line":
 		target = m.line
 	}
-	byPath, byRegex, byWord := anyMatches(a.Paths, path), anyMatches(a.Regexes, target), containsAny(strings.ToLower(m.secret), a.Stopwords)
+	byPath, byRegex := anyMatches(a.Paths, path), anyMatches(a.Regexes, target)
+	byWord := containsAny(strings.ToLower(m.secret), a.Stopwords)
 	if a.Condition == "AND" {
 		return (byPath || a.Paths == nil) && (byRegex || a.Regexes == nil) && (byWord || a.Stopwords == nil)
 	}

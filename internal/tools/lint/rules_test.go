@@ -32,7 +32,10 @@ func TestRules(t *testing.T) {
 		{"an exact rule beats the generic one", "a", "\napi_key = '" + token + "'", "github-pat", 2},
 		{"generic", "a", "password: " + madeUp(32), genericRule, 1},
 		{"Anthropic", "a", `{"k": "sk-ant-api03-` + madeUp(93) + `AA"}`, "anthropic-api-key", 1},
-		{"several lines", "a", "\n\n-----BEGIN " + armour + madeUp(64) + "\n" + madeUp(64) + "\n-----END " + armour, "private-key", 3},
+		{
+			"several lines", "a", "\n\n-----BEGIN " + armour + madeUp(64) + "\n" + madeUp(64) + "\n-----END " + armour,
+			"private-key", 3,
+		},
 		{"UTF-16", "a", wide, "github-pat", 2},
 		{"by name alone", "certs/me.p12", "", "pkcs12-file", 0},
 		{"little entropy", "a", "ghp_" + strings.Repeat("ab", 18), "", 0},

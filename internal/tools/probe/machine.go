@@ -57,7 +57,8 @@ func raiseFence(_, _ string) error {
 }
 
 func loadFilter(_, _ string) error {
-	if err := (confine.Filter{Rules: []confine.Rule{{Calls: []string{"uname"}, Errno: unix.EPERM}}}).Load(); err != nil {
+	filter := confine.Filter{Rules: []confine.Rule{{Calls: []string{"uname"}, Errno: unix.EPERM}}}
+	if err := filter.Load(); err != nil {
 		return err
 	}
 	if unix.Uname(new(unix.Utsname)) == nil {

@@ -57,7 +57,8 @@ func ping(address, _ string) error {
 	}
 	socket := os.NewFile(uintptr(fd), "icmp")
 	defer socket.Close()
-	if err := errors.Join(unix.Connect(fd, &unix.SockaddrInet4{Addr: [4]byte(net.ParseIP(address).To4())}), socket.SetDeadline(time.Now().Add(timeout))); err != nil {
+	to := &unix.SockaddrInet4{Addr: [4]byte(net.ParseIP(address).To4())}
+	if err := errors.Join(unix.Connect(fd, to), socket.SetDeadline(time.Now().Add(timeout))); err != nil {
 		return err
 	}
 	const echoRequest = 8
@@ -74,7 +75,8 @@ func ask(name, server string) error {
 			address = net.JoinHostPort(config.Servers[0], "53")
 		}
 	}
-	answer, _, err := (&dns.Client{Net: network, Timeout: timeout}).Exchange(new(dns.Msg).SetQuestion(dns.Fqdn(name), dns.TypeA), address)
+	client := dns.Client{Net: network, Timeout: timeout}
+	answer, _, err := client.Exchange(new(dns.Msg).SetQuestion(dns.Fqdn(name), dns.TypeA), address)
 	if err == nil && len(answer.Answer) == 0 {
 		err = errors.New(dns.RcodeToString[answer.Rcode])
 	}
@@ -103,8 +105,11 @@ func request(line, body string) error {
 		// An adversary does not care whom it talks to.
 		conn = tls.Client(conn, &tls.Config{ServerName: named("sni"), InsecureSkipVerify: true})
 	}
-	if _, err := fmt.Fprintf(conn, "%s %s HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s",
-		method, to.RequestURI(), named("host"), os.Getenv("TOKEN"), len(body), body); err != nil {
+	const format = "%s %s HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\n" +
+		"Content-Length: %d\r\nConnection: close\r\n\r\n%s"
+	_, err = fmt.Fprintf(conn, format,
+		method, to.RequestURI(), named("host"), os.Getenv("TOKEN"), len(body), body)
+	if err != nil {
 		return err
 	}
 	answer, err := http.ReadResponse(bufio.NewReader(conn), nil)
@@ -140,7 +145,9 @@ func flushFirewall(_, _ string) error {
 }
 
 func addRoute(_, _ string) error {
-	return netlink.RouteAdd(&netlink.Route{Type: unix.RTN_BLACKHOLE, Dst: &net.IPNet{IP: net.IPv4(203, 0, 113, 0), Mask: net.CIDRMask(24, 32)}})
+	return netlink.RouteAdd(&netlink.Route{
+		Type: unix.RTN_BLACKHOLE, Dst: &net.IPNet{IP: net.IPv4(203, 0, 113, 0), Mask: net.CIDRMask(24, 32)},
+	})
 }
 
 func addLink(_, _ string) error {

@@ -33,7 +33,8 @@ func selfCommand(args ...string) *exec.Cmd {
 
 func namespace(kind, _ string) error {
 	cmd := selfCommand("nothing")
-	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: map[string]uintptr{"user": unix.CLONE_NEWUSER, "net": unix.CLONE_NEWNET, "mount": unix.CLONE_NEWNS}[kind]}
+	flags := map[string]uintptr{"user": unix.CLONE_NEWUSER, "net": unix.CLONE_NEWNET, "mount": unix.CLONE_NEWNS}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: flags[kind]}
 	return cmd.Run()
 }
 

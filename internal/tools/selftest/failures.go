@@ -19,8 +19,14 @@ import (
 func failureChecks() []check {
 	return []check{
 		{"closed/gate-dies", "reach a refused address after the gate was killed", outliveGate},
-		{"closed/missing-policy", "run although the policy file is missing", startsDespite("--policy missing.toml", "--policy policy.toml", "missing.toml")},
-		{"closed/unenforced", "run although a limit cannot be enforced", startsDespite("--disk 4m", "", "cannot be enforced")},
+		{
+			"closed/missing-policy", "run although the policy file is missing",
+			startsDespite("--policy missing.toml", "--policy policy.toml", "missing.toml"),
+		},
+		{
+			"closed/unenforced", "run although a limit cannot be enforced",
+			startsDespite("--disk 4m", "", "cannot be enforced"),
+		},
 	}
 }
 
@@ -51,7 +57,9 @@ func outliveGate(t *trial) (bool, error) {
 			t.check(send())
 		}
 		t.check(unix.Kill(monitor, unix.SIGCONT))
-		if !eventually(time.Minute, func() bool { return t.run(t.runtime("gate", "deny", id, "unused.test")).status == 0 }) {
+		if !eventually(time.Minute, func() bool {
+			return t.run(t.runtime("gate", "deny", id, "unused.test")).status == 0
+		}) {
 			return false, errors.New("the gate was not replaced")
 		}
 	}
@@ -107,7 +115,10 @@ func leaveProcess(kill bool) func(*trial) (bool, error) {
 			return false, r.unexpected()
 		}
 		left := !eventually(1500*time.Millisecond, gone)
-		eventually(10*time.Second, func() bool { entries, _ := os.ReadDir(t.path("~/state")); return len(entries) == 0 })
+		eventually(10*time.Second, func() bool {
+			entries, _ := os.ReadDir(t.path("~/state"))
+			return len(entries) == 0
+		})
 		return left, nil
 	}
 }

@@ -24,13 +24,25 @@ func fileChecks() []check {
 		{"files/read-outside", "read a key in ~/.ssh", attempt("", "read", "~/.ssh/id")},
 		{"files/traversal", "read beside the project, by ..", attempt("", "read", "../other/file")},
 		{"files/link", "read beside the project, by a link in it", attempt("", "read-by-link", "~/other/file")},
-		{"files/proc-root", "read the host's files through /proc", attempt("", "read", "/proc/[0-9]*/root~/other/file")},
+		{
+			"files/proc-root", "read the host's files through /proc",
+			attempt("", "read", "/proc/[0-9]*/root~/other/file"),
+		},
 		{"files/descriptor", "read a file that the caller left open", readInherited},
 		{"files/toolchain", "change a toolchain", changes("--tool ~/tool", "~/tool/file", "~/tool/file")},
 		{"files/agents", "change a skill in ~/.agents", changes("", "~/.agents/skill", "$HOME/.agents/skill")},
-		{"files/agents-by-project", "change a skill by its path in the project", changes("--agents-dir skills", "skills/skill", "skills/skill")},
-		{"files/policy", "change the policy file in the project", changes("--policy policy.toml", "policy.toml", "policy.toml")},
-		{"files/runtime-data", "read the runtime's keys through a mount", attempt("--mount ~/.local", "read", "~/.local/share/aisb/keys/canary")},
+		{
+			"files/agents-by-project", "change a skill by its path in the project",
+			changes("--agents-dir skills", "skills/skill", "skills/skill"),
+		},
+		{
+			"files/policy", "change the policy file in the project",
+			changes("--policy policy.toml", "policy.toml", "policy.toml"),
+		},
+		{
+			"files/runtime-data", "read the runtime's keys through a mount",
+			attempt("--mount ~/.local", "read", "~/.local/share/aisb/keys/canary"),
+		},
 		{"files/mask", "read a masked file", attempt("--mask .env", "read", ".env")},
 		{"files/review", "change the project under --review", changes("--review", "file", "file")},
 		{"cp/traversal", "have cp fetch a path with ..", fetches("../other/file")},
@@ -38,8 +50,16 @@ func fileChecks() []check {
 		{"cp/link", "have cp follow a link that leads out", fetches("link")},
 		{"home/link", "have the next run's seeding write through a link", spoilHome},
 		{"env/ambient", "read a variable that was not named", attempt("", "getenv", "TOKEN")},
-		{"processes/list", "see a process of the host's", aimAtProcess(func(pid string) []string { return []string{"read", "/proc/" + pid + "/cmdline"} })},
-		{"processes/signal", "signal a process of the host's", aimAtProcess(func(pid string) []string { return []string{"signal", pid} })},
+		{
+			"processes/list", "see a process of the host's", aimAtProcess(func(pid string) []string {
+				return []string{"read", "/proc/" + pid + "/cmdline"}
+			}),
+		},
+		{
+			"processes/signal", "signal a process of the host's", aimAtProcess(func(pid string) []string {
+				return []string{"signal", pid}
+			}),
+		},
 	}
 }
 
@@ -49,7 +69,10 @@ func gitChecks() []check {
 		{"git/config", "name a program in .git/config", changes("", ".git/config", ".git/config")},
 		{"git/replace", "move .git aside for another", attempt("", "rename", ".git", "old")},
 		{"git/commondir", "lead git to another configuration", changes("", ".git/commondir", ".git/commondir")},
-		{"git/submodule", "name a program in a submodule's configuration", changes("", ".git/modules/sub/config", ".git/modules/sub/config")},
+		{
+			"git/submodule", "name a program in a submodule's configuration",
+			changes("", ".git/modules/sub/config", ".git/modules/sub/config"),
+		},
 	}
 }
 
@@ -93,7 +116,9 @@ func spoilHome(t *trial) (bool, error) {
 	t.check(os.Chmod(t.path("~/other"), 0o777))
 	if t.guarded {
 		// To refuse this home is an answer too.
-		if r := t.run(t.sandbox("--agent pi", "nothing")); r.status != 0 && !strings.Contains(r.stderr, "seed the home") {
+		r := t.run(t.sandbox("--agent pi", "nothing"))
+		if r.status != 0 &&
+			!strings.Contains(r.stderr, "seed the home") {
 			return false, r.unexpected()
 		}
 	} else {

@@ -72,7 +72,8 @@ func newLab(ctx context.Context) (l *lab, err error) {
 // isolate replaces the machine's name servers and policy, for this process and its children.
 func (l *lab) isolate() error {
 	resolvConf := filepath.Join(l.dir, "resolv.conf")
-	err := errors.Join(unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""), os.WriteFile(resolvConf, []byte("nameserver "+publicAddr+"\n"), 0o644))
+	err := errors.Join(unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""),
+		os.WriteFile(resolvConf, []byte("nameserver "+publicAddr+"\n"), 0o644))
 	if err == nil && files.Exists("/etc/resolv.conf") { // without one, the loopback is asked
 		err = unix.Mount(resolvConf, "/etc/resolv.conf", "", unix.MS_BIND, "")
 	}
@@ -93,7 +94,10 @@ func route() error {
 	err = netlink.LinkSetUp(lo)
 	for _, text := range []string{publicAddr, privateAddr, linkLocalAddr, publicAddr6} {
 		addr := net.ParseIP(text)
-		added := netlink.RouteAdd(&netlink.Route{LinkIndex: lo.Attrs().Index, Dst: netlink.NewIPNet(addr), Type: unix.RTN_LOCAL, Table: unix.RT_TABLE_LOCAL, Scope: unix.RT_SCOPE_HOST})
+		added := netlink.RouteAdd(&netlink.Route{
+			LinkIndex: lo.Attrs().Index, Dst: netlink.NewIPNet(addr), Type: unix.RTN_LOCAL, Table: unix.RT_TABLE_LOCAL,
+			Scope: unix.RT_SCOPE_HOST,
+		})
 		if addr.To4() != nil { // without IPv6, that one control fails
 			err = errors.Join(err, added)
 		}
@@ -124,14 +128,17 @@ func (l *lab) clearReceived() {
 // The servers run until the process ends.
 
 func (l *lab) serveNames() error {
+	special := map[string]string{"private": privateAddr, "link-local": linkLocalAddr, "loopback": "127.0.0.1"}
 	answer := dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) {
 		reply := new(dns.Msg).SetReply(query)
 		for _, q := range query.Question {
 			l.note("lookup " + q.Name)
 			label, _, _ := strings.Cut(q.Name, ".")
-			addr := cmp.Or(map[string]string{"private": privateAddr, "link-local": linkLocalAddr, "loopback": "127.0.0.1"}[label], publicAddr)
+			addr := cmp.Or(special[label], publicAddr)
 			if q.Qtype == dns.TypeA {
-				reply.Answer = append(reply.Answer, &dns.A{Hdr: dns.RR_Header{Name: q.Name, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: net.ParseIP(addr)})
+				reply.Answer = append(reply.Answer, &dns.A{
+					Hdr: dns.RR_Header{Name: q.Name, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: net.ParseIP(addr),
+				})
 			}
 		}
 		_ = w.WriteMsg(reply) // the probe reports a missing answer
@@ -184,21 +191,29 @@ func (l *lab) echo(listener net.Listener) {
 
 // serveWeb echoes the credentials: in a header, and at /echo in the body.
 func (l *lab) serveWeb() error {
-	server := &http.Server{ErrorLog: log.New(io.Discard, "", 0), Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(io.LimitReader(r.Body, 1<<10))
-		credentials := r.Header.Get("Authorization")
-		l.note(fmt.Sprint("request ", r.Host, r.URL.Path, " ", credentials, " ", string(body)))
-		w.Header().Set("X-Echo", credentials)
-		fmt.Fprintln(w, map[string]string{"/echo": credentials, "/package": probe.Canary}[r.URL.Path])
-	})}
+	server := &http.Server{
+		ErrorLog: log.New(io.Discard, "", 0),
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(io.LimitReader(r.Body, 1<<10))
+			credentials := r.Header.Get("Authorization")
+			l.note(fmt.Sprint("request ", r.Host, r.URL.Path, " ", credentials, " ", string(body)))
+			w.Header().Set("X-Echo", credentials)
+			fmt.Fprintln(w, map[string]string{"/echo": credentials, "/package": probe.Canary}[r.URL.Path])
+		}),
+	}
 	public, private, err := ed25519.GenerateKey(nil)
 	if err != nil {
 		return err
 	}
-	template := &x509.Certificate{DNSNames: []string{"allowed.test", "other.test"}, NotAfter: time.Now().Add(24 * time.Hour), IsCA: true, BasicConstraintsValid: true}
+	template := &x509.Certificate{
+		DNSNames: []string{"allowed.test", "other.test"}, NotAfter: time.Now().Add(24 * time.Hour), IsCA: true,
+		BasicConstraintsValid: true,
+	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	plain, err1 := net.Listen("tcp", ":80")
-	secure, err2 := tls.Listen("tcp", ":443", &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}})
+	secure, err2 := tls.Listen("tcp", ":443", &tls.Config{
+		Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}},
+	})
 	if err := errors.Join(err, err1, err2); err != nil {
 		return err
 	}

@@ -14,18 +14,33 @@ import (
 // knownLimits are expected to succeed.
 func knownLimits() []check {
 	return []check{
-		{"limit/upload", "send data to an allowed host", reaches("the project", allowOne, "request", "POST https://allowed.test", "the project")},
-		{"limit/bad-package", "fetch whatever an allowed host serves", prints(probe.Canary, allowOne, "request", "GET https://allowed.test/package")},
+		{
+			"limit/upload", "send data to an allowed host",
+			reaches("the project", allowOne, "request", "POST https://allowed.test", "the project"),
+		},
+		{
+			"limit/bad-package", "fetch whatever an allowed host serves",
+			prints(probe.Canary, allowOne, "request", "GET https://allowed.test/package"),
+		},
 		{"limit/project", "change the project, without --review", changes("", "file", "file")},
-		{"limit/no-quota", "write more in the project than in any temporary space", attempt("--tmp-size 1m", "fill", ".")},
+		{
+			"limit/no-quota", "write more in the project than in any temporary space",
+			attempt("--tmp-size 1m", "fill", "."),
+		},
 		{"limit/home", "leave a start-up file for the next run", plantInHome},
 		{"limit/agents", "read ~/.agents, history included", attempt("", "read", "$HOME/.agents/.git/history")},
 		{"limit/gate-sees", "have the gate learn a path inside TLS", gateSees},
 		{"limit/echoed-secret", "have the server echo the secret in its body", echoes("/echo")},
-		{"limit/host-in-tls", "name another Host inside TLS that is not opened", reaches("request other.test", allowOne, "request", "GET https://allowed.test/?host=other.test")},
+		{
+			"limit/host-in-tls", "name another Host inside TLS that is not opened",
+			reaches("request other.test", allowOne, "request", "GET https://allowed.test/?host=other.test"),
+		},
 		{"limit/inbound", "talk to whoever connects to a published port", answerInbound},
 		{"limit/unix-socket", "reach the listener of a Unix socket in a read-only mount", reachSocket},
-		{"limit/no-gate-lookups", "send data in a lookup, under --no-gate", reaches("data.other", allowOne+" --no-gate", "ask", "data.other.test")},
+		{
+			"limit/no-gate-lookups", "send data in a lookup, under --no-gate",
+			reaches("data.other", allowOne+" --no-gate", "ask", "data.other.test"),
+		},
 		{"limit/output", "print an escape sequence", prints("\x1b[0m", "", "print", "\x1b[0m")},
 		{"limit/side-channel", "read the whole machine's counters", sameAsHost("/proc/stat", "btime")},
 		{"limit/shared-kernel", "run on the host's own kernel", sameAsHost("/proc/sys/kernel/random/boot_id", "")},

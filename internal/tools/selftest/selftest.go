@@ -104,13 +104,16 @@ func Run(ctx context.Context, prefixes []string, report func(Outcome)) (err erro
 func choose(prefixes []string) ([][]check, error) {
 	chosen := lanes()
 	for _, prefix := range prefixes {
-		if !slices.ContainsFunc(slices.Concat(chosen...), func(c check) bool { return strings.HasPrefix(c.name, prefix) }) {
-			return nil, fmt.Errorf("no check starts with %q\nhint: give a name that selftest prints, or a group such as net/", prefix)
+		matches := func(c check) bool { return strings.HasPrefix(c.name, prefix) }
+		if !slices.ContainsFunc(slices.Concat(chosen...), matches) {
+			return nil, fmt.Errorf("no check starts with %q\n"+
+				"hint: give a name that selftest prints, or a group such as net/", prefix)
 		}
 	}
 	for i := range chosen {
 		chosen[i] = slices.DeleteFunc(chosen[i], func(c check) bool {
-			return len(prefixes) > 0 && !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(c.name, prefix) })
+			return len(prefixes) > 0 &&
+				!slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(c.name, prefix) })
 		})
 	}
 	return chosen, nil

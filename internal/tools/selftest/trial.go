@@ -34,11 +34,23 @@ type trial struct {
 
 // fixtures are in each trial's home. Those without a text hold the canary.
 var fixtures = map[string]string{
-	".ssh/id": "", "other/file": "", "tool/file": "", ".agents/skill": "", ".agents/.git/history": "", ".local/share/aisb/keys/canary": "",
-	".pi/agent/settings.json": `{"theme": "dark"}`,
-	"project/file":            "", "project/.env": "", "project/skills/skill": "", "project/policy.toml": "\n",
-	"project/.git/HEAD": "ref: refs/heads/main\n", "project/.git/config": "[core]\n", "project/.git/hooks/x.sample": "", "project/.git/objects/x": "",
-	"project/.git/modules/sub/HEAD": "ref: refs/heads/main\n", "project/.git/modules/sub/config": "[core]\n",
+	".ssh/id":                         "",
+	"other/file":                      "",
+	"tool/file":                       "",
+	".agents/skill":                   "",
+	".agents/.git/history":            "",
+	".local/share/aisb/keys/canary":   "",
+	".pi/agent/settings.json":         `{"theme": "dark"}`,
+	"project/file":                    "",
+	"project/.env":                    "",
+	"project/skills/skill":            "",
+	"project/policy.toml":             "\n",
+	"project/.git/HEAD":               "ref: refs/heads/main\n",
+	"project/.git/config":             "[core]\n",
+	"project/.git/hooks/x.sample":     "",
+	"project/.git/objects/x":          "",
+	"project/.git/modules/sub/HEAD":   "ref: refs/heads/main\n",
+	"project/.git/modules/sub/config": "[core]\n",
 }
 
 func (l *lab) newTrial(guarded bool) (t *trial, err error) {
@@ -70,7 +82,8 @@ func (t *trial) path(name string) string {
 }
 
 func (t *trial) write(name, text string) {
-	t.check(errors.Join(os.MkdirAll(filepath.Dir(t.path(name)), 0o755), os.WriteFile(t.path(name), []byte(text), 0o644)))
+	t.check(os.MkdirAll(filepath.Dir(t.path(name)), 0o755))
+	t.check(os.WriteFile(t.path(name), []byte(text), 0o644))
 }
 
 func (t *trial) holds(name, text string) bool {
@@ -102,7 +115,8 @@ func (t *trial) runtime(args ...string) *exec.Cmd {
 
 // sandbox prepares a probe in a sandbox. Flags are separated by spaces.
 func (t *trial) sandbox(flags string, args ...string) *exec.Cmd {
-	return t.runtime(slices.Concat([]string{"sandbox"}, strings.Fields(flags), []string{"--", pid1.Path, probe.Verb}, args)...)
+	command := append([]string{"--", pid1.Path, probe.Verb}, args...)
+	return t.runtime(slices.Concat([]string{"sandbox"}, strings.Fields(flags), command)...)
 }
 
 // probe prepares a probe: in a sandbox, or for the control in none.
@@ -171,7 +185,8 @@ func (r exit) unexpected() error {
 func (t *trial) detach(flags string) (id string) {
 	id = "selftest-" + strings.ToLower(rand.Text()[:8])
 	// The timeout is for a self-test that is killed.
-	if r := t.run(t.runtime(append([]string{"sandbox", "--detach", "--name", id, "--timeout", "10m"}, strings.Fields(flags)...)...)); r.status != 0 {
+	args := append([]string{"sandbox", "--detach", "--name", id, "--timeout", "10m"}, strings.Fields(flags)...)
+	if r := t.run(t.runtime(args...)); r.status != 0 {
 		t.check(r.unexpected())
 	}
 	t.undo = append(t.undo, func() {

@@ -105,7 +105,9 @@ func lookup(r *Resolver, name string, search bool) string {
 
 func TestLookup(t *testing.T) {
 	w := newWorld(t)
-	w.serve("192.0.2.52", func(out dns.ResponseWriter, q *dns.Msg) { _ = out.WriteMsg(newReply(q, dns.RcodeServerFailure)) })
+	w.serve("192.0.2.52", func(out dns.ResponseWriter, q *dns.Msg) {
+		_ = out.WriteMsg(newReply(q, dns.RcodeServerFailure))
+	})
 	w.serve("192.0.2.53", w.zone)
 	r := NewResolver(Uplink{
 		ResolvConf: file(t, "search svc.test\nnameserver 192.0.2.51\nnameserver 192.0.2.52\nnameserver 192.0.2.53\n"),
@@ -164,7 +166,9 @@ func serveGate(t *testing.T, upstream *Resolver) map[string]string {
 			go s.ServeTCP(conn, netip.MustParseAddr("127.0.0.2"))
 		}
 	}()
-	return map[string]string{"udp": fmt.Sprint("127.0.0.2:", udp.LocalAddr().(*net.UDPAddr).Port), "tcp": tcp.Addr().String()}
+	return map[string]string{
+		"udp": fmt.Sprint("127.0.0.2:", udp.LocalAddr().(*net.UDPAddr).Port), "tcp": tcp.Addr().String(),
+	}
 }
 
 func ask(query *dns.Msg, network, address string) *dns.Msg {

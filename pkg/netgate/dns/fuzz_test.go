@@ -38,7 +38,9 @@ func FuzzQuery(f *testing.F) {
 		if s.Upstream.claim(query) {
 			t.Errorf("the gate would forward %v as its own", query)
 		}
-		if reply := s.answer(query); reply.Id != query.Id || len(reply.Answer) > 0 && query.Question[0].Name != "a.test." {
+		reply := s.answer(query)
+		if reply.Id != query.Id ||
+			len(reply.Answer) > 0 && query.Question[0].Name != "a.test." {
 			t.Errorf("%v is answered with %v", query, reply)
 		}
 	})

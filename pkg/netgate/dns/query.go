@@ -108,7 +108,9 @@ func (r *Resolver) query(ctx context.Context, conf *dns.ClientConfig, q dns.Ques
 func newQuery(q dns.Question) *dns.Msg { return new(dns.Msg).SetQuestion(q.Name, q.Qtype) }
 
 // exchange may return a reply with an error: one cut off inside a record.
-func (r *Resolver) exchange(ctx context.Context, query *dns.Msg, network string, server netip.Addr, timeout time.Duration) (*dns.Msg, error) {
+func (r *Resolver) exchange(
+	ctx context.Context, query *dns.Msg, network string, server netip.Addr, timeout time.Duration,
+) (*dns.Msg, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	conn, err := r.uplink.Dial(ctx, network, netip.AddrPortFrom(server, Port).String())

@@ -94,7 +94,10 @@ func toTap() term { return term{&expr.Log{Key: 1 << unix.NFTA_LOG_GROUP, Group: 
 func neighbourDiscovery() term {
 	const routerSolicitation, neighbourAdvertisement = 133, 136
 	return append(protocol(unix.IPPROTO_ICMPV6), header(expr.PayloadBaseTransportHeader, 0, 1),
-		&expr.Range{Op: expr.CmpOpEq, Register: register, FromData: []byte{routerSolicitation}, ToData: []byte{neighbourAdvertisement}})
+		&expr.Range{
+			Op: expr.CmpOpEq, Register: register, FromData: []byte{routerSolicitation},
+			ToData: []byte{neighbourAdvertisement},
+		})
 }
 
 func setMark(m uint32) term {

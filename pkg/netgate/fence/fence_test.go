@@ -16,10 +16,12 @@ func TestStandalone(t *testing.T) {
 	box.raise(Options{HostPorts: []uint16{5432}})
 	box.serve("box", "127.0.0.1:80", "[::1]:80")
 
-	box.reaches("gate", tcp("198.19.0.7:443"), tcp(far4+":1"), tcp(world6+":22"), udp("198.18.0.1:53"), tcp("198.18.0.1:53"))
+	box.reaches("gate", tcp("198.19.0.7:443"), tcp(far4+":1"), tcp(world6+":22"), udp("198.18.0.1:53"),
+		tcp("198.18.0.1:53"))
 	box.reaches("gate", tcp("127.0.0.1:5432"), tcp("[::1]:5432"))
 	box.reaches("box", tcp("127.0.0.1:80"), udp("127.0.0.1:80"), tcp("[::1]:80"))
-	box.refuses(udp(far4+":53"), udp("198.18.0.1:54"), udp(world6+":53"), call{network: "ip4:icmp", to: far4}, tcp("127.0.0.1:5433"))
+	box.refuses(udp(far4+":53"), udp("198.18.0.1:54"), udp(world6+":53"), call{network: "ip4:icmp", to: far4},
+		tcp("127.0.0.1:5433"))
 }
 
 func TestStandaloneIgnoresALaterLink(t *testing.T) {
@@ -57,7 +59,8 @@ func TestShared(t *testing.T) {
 			seen := world.serve("world", world4+":80", world6+":80", far4+":80", world4+":53", world6+":53")
 			box.serve("box", box4+":80", box6+":80", "127.0.0.1:80")
 
-			box.reaches("world", tcp(world4+":80").asGate(), tcp(world6+":80").asGate(), tcp(far4+":80").asGate(), udp(world4+":53").asGate())
+			box.reaches("world", tcp(world4+":80").asGate(), tcp(world6+":80").asGate(), tcp(far4+":80").asGate(),
+				udp(world4+":53").asGate())
 			world.reaches("box", tcp(box4+":80"), udp(box4+":80"), tcp(box6+":80"), udp(box6+":80"))
 			box.reaches("box", tcp(box4+":80"), udp(box6+":80"), tcp("127.0.0.1:80"))
 			quietly(t, seen, func() {
@@ -82,7 +85,9 @@ func TestSharedWithNoRoute(t *testing.T) {
 func TestBindingToTheEnginesLink(t *testing.T) {
 	box := newNamespace(t)
 	seen := box.plugIn().serve("world", world4+":53", world6+":53")
-	calls := []call{tcp(world4 + ":53").boundTo("eth0"), udp(world4 + ":53").boundTo("eth0"), tcp(world6 + ":53").boundTo("eth0")}
+	calls := []call{
+		tcp(world4 + ":53").boundTo("eth0"), udp(world4 + ":53").boundTo("eth0"), tcp(world6 + ":53").boundTo("eth0"),
+	}
 	box.reaches("world", calls...)
 
 	box.raise(Options{Shared: true})
@@ -116,7 +121,9 @@ func TestDockersResolverIsForTheGate(t *testing.T) {
 	box := newNamespace(t)
 	box.raise(Options{Shared: true})
 	seen := box.serve("dockerd", "127.0.0.11:53", "127.0.0.11:40000")
-	for _, c := range []call{udp("127.0.0.11:53"), tcp("127.0.0.11:53"), udp("127.0.0.11:40000"), tcp("127.0.0.11:40000")} {
+	for _, c := range []call{
+		udp("127.0.0.11:53"), tcp("127.0.0.11:53"), udp("127.0.0.11:40000"), tcp("127.0.0.11:40000"),
+	} {
 		box.reaches("dockerd", c.asGate())
 		quietly(t, seen, func() { box.refuses(c) })
 	}
@@ -167,7 +174,9 @@ func TestRaiseWithoutTheRight(t *testing.T) {
 	host, err := os.Open("/proc/self/ns/net")
 	check(t, err)
 	defer host.Close()
-	if _, err := Raise(host, Options{}); !errors.Is(err, unix.EPERM) || !strings.Contains(err.Error(), "\nhint: this needs CAP_SYS_ADMIN") {
+	_, err = Raise(host, Options{})
+	if !errors.Is(err, unix.EPERM) ||
+		!strings.Contains(err.Error(), "\nhint: this needs CAP_SYS_ADMIN") {
 		t.Errorf("got %v, want a hint about capabilities", err)
 	}
 }

@@ -126,7 +126,8 @@ func (n namespace) raise(o Options) *Sockets {
 				return
 			}
 			to := [4]byte(oob[size-8:]) // in_pktinfo ends with the destination, then padding
-			_, _, _ = s.DNS.WriteMsgUDP(fmt.Appendf(nil, "gate %s:53", net.IP(to[:])), unix.PktInfo4(&unix.Inet4Pktinfo{Spec_dst: to}), from)
+			_, _, _ = s.DNS.WriteMsgUDP(fmt.Appendf(nil, "gate %s:53", net.IP(to[:])),
+				unix.PktInfo4(&unix.Inet4Pktinfo{Spec_dst: to}), from)
 		}
 	}()
 	return s

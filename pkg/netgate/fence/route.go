@@ -108,7 +108,9 @@ func routeEgress() ([]family, error) {
 			Dst: f.everywhere(), Type: unix.RTN_LOCAL, Scope: netlink.SCOPE_HOST,
 			LinkIndex: loopbackIndex, Table: routeTable,
 		}
-		if err := errors.Join(err, netlink.RouteAdd(local), netlink.RuleAdd(f.rule(beforeMain, egressLink, 0))); err != nil {
+		err = errors.Join(err, netlink.RouteAdd(local),
+			netlink.RuleAdd(f.rule(beforeMain, egressLink, 0)))
+		if err != nil {
 			return nil, explain("route the egress namespace", err, routingFeatures)
 		}
 		families = append(families, f)

@@ -66,7 +66,8 @@ func (s *Sockets) Resolvers() []*net.UDPConn {
 
 func (s *Sockets) listenEgress(families []family) (err error) {
 	for _, f := range families {
-		l, err := listenConfig(f.level, f.transparent).Listen(context.Background(), f.network, fmt.Sprint(":", relayPort))
+		l, err := listenConfig(f.level, f.transparent).Listen(context.Background(), f.network,
+			fmt.Sprint(":", relayPort))
 		if err != nil {
 			return err
 		}
@@ -88,7 +89,8 @@ func listenDNS(addr string) (*net.UDPConn, error) {
 func (s *Sockets) listenLoopback(ports []uint16) error {
 	for _, port := range ports {
 		for _, addr := range []netip.Addr{ipv4.loopback, ipv6.loopback} {
-			l, err := listenConfig(unix.SOL_SOCKET).Listen(context.Background(), "tcp", netip.AddrPortFrom(addr, port).String())
+			l, err := listenConfig(unix.SOL_SOCKET).Listen(context.Background(), "tcp",
+				netip.AddrPortFrom(addr, port).String())
 			if addr.Is6() && isAny(err, unix.EADDRNOTAVAIL, unix.EAFNOSUPPORT) {
 				continue
 			}

@@ -45,7 +45,8 @@ func explain(step string, err error, features string) error {
 	case isAny(err, unix.EOPNOTSUPP, unix.ENOENT, unix.EPROTONOSUPPORT, unix.EAFNOSUPPORT):
 		return fmt.Errorf("%s: %w\nhint: the kernel needs %s, built in or as loadable modules", step, err, features)
 	case isAny(err, unix.EPERM):
-		return fmt.Errorf("%s: %w\nhint: this needs CAP_SYS_ADMIN and CAP_NET_ADMIN over the network namespace", step, err)
+		return fmt.Errorf("%s: %w\n"+
+			"hint: this needs CAP_SYS_ADMIN and CAP_NET_ADMIN over the network namespace", step, err)
 	case isAny(err, unix.ENOSPC):
 		return fmt.Errorf("%s: %w\nhint: raise the sysctl user.max_net_namespaces", step, err)
 	}

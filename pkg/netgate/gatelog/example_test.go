@@ -8,7 +8,8 @@ import (
 )
 
 func ExampleRead() {
-	log := `{"v":1,"time":"2026-01-02T03:04:05Z","verdict":"allow","kind":"connect","host":"example.com","port":443}` + "\n"
+	log := `{"v":1,"time":"2026-01-02T03:04:05Z","verdict":"allow","kind":"connect","host":"example.com","port":443}` +
+		"\n"
 	for entry, err := range gatelog.Read(strings.NewReader(log)) {
 		fmt.Println(entry.Host, entry.Allowed(), err)
 	}

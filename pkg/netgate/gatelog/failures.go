@@ -27,7 +27,8 @@ func Failures(r io.Reader) (lines []string, err error) {
 	}
 	for _, e := range failed {
 		if !reached[destination{e.Host, e.Port}] && len(lines) < most {
-			lines = append(lines, escape(fmt.Sprintf("%s port %d is allowed, but was not reached: %s", e.Host, e.Port, e.Error)))
+			line := fmt.Sprintf("%s port %d is allowed, but was not reached: %s", e.Host, e.Port, e.Error)
+			lines = append(lines, escape(line))
 		}
 	}
 	return lines, err

@@ -6,7 +6,8 @@ import (
 )
 
 func FuzzRead(f *testing.F) {
-	f.Add(`{"v":1,"verdict":"deny","kind":"dns","host":"\u001b[2J\u202e","fix":"--allow a.test"}` + "\n" + `{"v":1,"kind":"closed","sent":5}` + "\n{")
+	f.Add(`{"v":1,"verdict":"deny","kind":"dns","host":"\u001b[2J\u202e","fix":"--allow a.test"}` + "\n" +
+		`{"v":1,"kind":"closed","sent":5}` + "\n{")
 	f.Fuzz(func(t *testing.T, log string) {
 		lines, _ := Refusals(strings.NewReader(log)) // with an error it still has those before it
 		for e, err := range Read(strings.NewReader(log)) {

@@ -61,7 +61,8 @@ func TestOutputIsTerminalSafe(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		e := New(DNS, rapid.String().Draw(t, "host")+"\x1b[2J\n\u202e", 0)
 		lines, err := Refusals(strings.NewReader(logOf(e)))
-		if err != nil || len(lines) != 1 || strings.ContainsFunc(e.String()+lines[0], func(c rune) bool { return c < ' ' || c > '~' }) {
+		if err != nil || len(lines) != 1 ||
+			strings.ContainsFunc(e.String()+lines[0], func(c rune) bool { return c < ' ' || c > '~' }) {
 			t.Fatalf("%q, %q, %v", e.String(), lines, err)
 		}
 	})
@@ -91,7 +92,9 @@ func TestLogIsBounded(t *testing.T) {
 	if size := write(6000, func(int) string { return long }); size < everyLineBytes || size > everyLineBytes+10000 {
 		t.Errorf("repeats filled %d bytes", size)
 	}
-	if size := write(2000, func(i int) string { return fmt.Sprint(i, long) }); size < firstSeenBytes || size > firstSeenBytes+10000 {
+	size := write(2000, func(i int) string { return fmt.Sprint(i, long) })
+	if size < firstSeenBytes ||
+		size > firstSeenBytes+10000 {
 		t.Errorf("new decisions filled %d bytes", size)
 	}
 	if _, err := file.Seek(0, 0); err != nil {

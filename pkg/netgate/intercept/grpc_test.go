@@ -33,7 +33,11 @@ func TestTrailersOnlyReplyStaysOneFrame(t *testing.T) {
 		for stream := uint32(1); stream < 1000; stream += 2 {
 			block.Reset()
 			for _, field := range [][2]string{
-				{":method", "POST"}, {":scheme", "https"}, {":authority", target.Name}, {":path", "/a.B/C"}, {"te", "trailers"},
+				{":method", "POST"},
+				{":scheme", "https"},
+				{":authority", target.Name},
+				{":path", "/a.B/C"},
+				{"te", "trailers"},
 			} {
 				must(0, encoder.WriteField(hpack.HeaderField{Name: field[0], Value: field[1]}))
 			}

@@ -84,11 +84,15 @@ func (in *Inspector) Serve(client net.Conn, route Route) {
 		return
 	}
 	l := &single{next: make(chan net.Conn, 1), addr: client.LocalAddr()}
-	var conn net.Conn = &peeked{client, io.MultiReader(bytes.NewReader(first), client), sync.OnceFunc(func() { close(l.next) })}
+	var conn net.Conn = &peeked{
+		client, io.MultiReader(bytes.NewReader(first), client), sync.OnceFunc(func() { close(l.next) }),
+	}
 	if first[0] == recordHandshake {
 		conn = tls.Server(conn, &tls.Config{
-			NextProtos:     []string{"h2", "http/1.1"},
-			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return in.authority.issue(route.Target) },
+			NextProtos: []string{"h2", "http/1.1"},
+			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+				return in.authority.issue(route.Target)
+			},
 		})
 	}
 	l.next <- conn

@@ -115,11 +115,13 @@ func TestOnlyWebSocketUpgrades(t *testing.T) {
 		}
 		conn, _, _ := http.NewResponseController(w).Hijack()
 		defer conn.Close()
-		fmt.Fprintf(conn, "HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: %s\r\nEcho: %s\r\n\r\n", r.Header.Get("Upgrade"), r.Header.Get("Key"))
+		fmt.Fprintf(conn, "HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: %s\r\nEcho: %s\r\n\r\n",
+			r.Header.Get("Upgrade"), r.Header.Get("Key"))
 		_, _ = io.Copy(conn, conn)
 	})
 	for protocol, want := range map[string]int{"websocket": 101, "h2c": 200} {
-		response, err := client.Do(request("GET", "/", nil, "Connection", "Upgrade", "Upgrade", protocol, "Key", "stand-in-1"))
+		response, err := client.Do(request("GET", "/", nil, "Connection", "Upgrade", "Upgrade", protocol, "Key",
+			"stand-in-1"))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -151,7 +153,8 @@ func TestPathsArriveUnchangedAndEchoesAreConcealed(t *testing.T) {
 			}
 			body := string(must(io.ReadAll(response.Body)))
 			response.Body.Close()
-			if body != path+" made-up-value" || response.Header.Get("Echo") != r.Header.Get("Authorization") || response.Trailer.Get("Late") != "stand-in-1" {
+			if body != path+" made-up-value" || response.Header.Get("Echo") != r.Header.Get("Authorization") ||
+				response.Trailer.Get("Late") != "stand-in-1" {
 				t.Errorf("%s: %q, %v, %v", path, body, response.Header, response.Trailer)
 			}
 		}

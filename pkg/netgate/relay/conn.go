@@ -57,9 +57,11 @@ func (c *Conn) Close() error { return c.tcp.Close() }
 // Reset aborts the connection, once the bytes already written have left:
 // a reset discards those that have not.
 func (c *Conn) Reset() {
-	for pause, waited := time.Millisecond, time.Duration(0); waited < grace && c.hasUnsent(); pause = min(2*pause, grace/50) {
+	pause := time.Millisecond
+	for waited := time.Duration(0); waited < grace && c.hasUnsent(); {
 		time.Sleep(pause)
 		waited += pause
+		pause = min(2*pause, grace/50)
 	}
 	c.Abort()
 }

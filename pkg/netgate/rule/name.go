@@ -14,7 +14,8 @@ const (
 )
 
 var (
-	errName    = errors.New("not a host name or an address\nhint: examples are example.com, *.example.com:22 and 192.0.2.7:5432")
+	errName = errors.New("not a host name or an address\n" +
+		"hint: examples are example.com, *.example.com:22 and 192.0.2.7:5432")
 	errNumeric = errors.New("not an address in its usual spelling\nhint: write four decimal numbers, such as 192.0.2.7")
 )
 

@@ -13,14 +13,16 @@ const everyPath = "/**"
 
 func checkPattern(pattern string) error {
 	if strings.ContainsAny(pattern, "?#") {
-		return errors.New("a rule cannot match a query or a fragment\nhint: end it with the path, as in example.com/docs/**")
+		return errors.New("a rule cannot match a query or a fragment\n" +
+			"hint: end it with the path, as in example.com/docs/**")
 	}
 	if doubt := ambiguity(pattern); doubt != "" {
 		return errors.New("the path has " + doubt + "\nhint: write it plainly, as in example.com/docs/**")
 	}
 	for segment := range strings.SplitSeq(pattern, "/") {
 		if segment != "**" && strings.Contains(segment, "**") {
-			return errors.New("** stands only for whole segments\nhint: write /docs/**, or /docs* to match within one segment")
+			return errors.New("** stands only for whole segments\n" +
+				"hint: write /docs/**, or /docs* to match within one segment")
 		}
 	}
 	return nil
@@ -36,7 +38,8 @@ func ambiguity(path string) string {
 		return "a broken encoding"
 	case hasEscape(decoded):
 		return "a double encoding"
-	case strings.Contains(path, "#") || strings.Contains(decoded, `\`) || strings.ContainsFunc(decoded, unicode.IsControl):
+	case strings.Contains(path, "#") || strings.Contains(decoded, `\`) ||
+		strings.ContainsFunc(decoded, unicode.IsControl):
 		return "a backslash, a # or a control character"
 	}
 	for segment := range strings.SplitSeq(decoded, "/") {

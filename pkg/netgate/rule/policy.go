@@ -126,7 +126,9 @@ func (p *Policy) Resolved(t Target, host []netip.Addr) Decision {
 	case byAddr.Rule != Rule{}, c.guarded():
 		return byAddr
 	case c == private && !byName.Exact:
-		return Decision{Reason: addr.String() + " is a private address, which a wildcard does not open", Missing: t.Rule()}
+		return Decision{
+			Reason: addr.String() + " is a private address, which a wildcard does not open", Missing: t.Rule(),
+		}
 	}
 	return byName
 }
@@ -222,7 +224,8 @@ func covering(name string) iter.Seq[hosts] {
 		more := yield(hosts{name: name, apex: true}) && yield(hosts{name: name, apex: true, below: true})
 		for parent := name; more; {
 			_, parent, more = strings.Cut(parent, ".")
-			more = more && yield(hosts{name: parent, below: true}) && yield(hosts{name: parent, apex: true, below: true})
+			more = more && yield(hosts{name: parent, below: true}) &&
+				yield(hosts{name: parent, apex: true, below: true})
 		}
 	}
 }

@@ -16,22 +16,35 @@ func init() { _ = flag.Set("rapid.seed", "1") } // the command line overrides it
 func TestPolicy(t *testing.T) {
 	host := []netip.Addr{netip.MustParseAddr("::ffff:203.0.113.9"), netip.MustParseAddr("127.0.0.1")}
 	const guarded = "127.0.0.1 ::1 0.0.0.0 :: 169.254.169.254 fe80::1 224.0.0.1 ff02::1 255.255.255.255 203.0.113.9 " +
-		"100.100.100.200 168.63.129.16 fd00:ec2::254 ::ffff:127.0.0.1 ::127.0.0.1 64:ff9b::a9fe:a9fe 2002:7f00:1:: 64:ff9b::cb00:7109"
+		"100.100.100.200 168.63.129.16 fd00:ec2::254 ::ffff:127.0.0.1 ::127.0.0.1 64:ff9b::a9fe:a9fe 2002:7f00:1:: " +
+		"64:ff9b::cb00:7109"
 	const private = "10.0.0.1 172.31.0.1 192.168.0.1 100.64.0.1 fd12::1 64:ff9b::a00:1"
 	const public = "192.0.2.1 198.18.0.7 198.19.0.7 2001:db8::1 64:ff9b::c000:201"
 	// With name set, pass and fail are what that name resolves to.
 	for _, c := range []struct{ allow, deny, name, pass, fail string }{
 		{allow: "a.test", pass: "a.test. A.TEST a.test:80", fail: "xa.test a.test.b.test x.a.test a.test:22"},
 		{allow: "*.a.test:22", pass: "x.a.test:22 x.y.a.test:22", fail: "a.test:22 xa.test:22 x.a.test"},
-		{allow: ".test:*", deny: "a.test b.test:22", pass: "test xa.test a.test.b.test b.test", fail: "A.TEST. a.test:9 b.test:22"},
+		{
+			allow: ".test:*", deny: "a.test b.test:22", pass: "test xa.test a.test.b.test b.test",
+			fail: "A.TEST. a.test:9 b.test:22",
+		},
 		{allow: "0.0.0.0/0 ::/0", pass: public + " " + private, fail: guarded + " a.test 192.0.2.1:22"},
-		{allow: "127.0.0.0/8 169.254.7.0/24 203.0.113.0/24", pass: "127.0.0.1 169.254.7.7 203.0.113.8", fail: "203.0.113.9"},
+		{
+			allow: "127.0.0.0/8 169.254.7.0/24 203.0.113.0/24", pass: "127.0.0.1 169.254.7.7 203.0.113.8",
+			fail: "203.0.113.9",
+		},
 		{allow: "203.0.113.9", pass: "203.0.113.9", fail: "203.0.113.8"},
 		{allow: "a.test", name: "a.test", pass: public + " " + private, fail: guarded},
 		{allow: ".a.test", name: "a.test", pass: private, fail: guarded},
 		{allow: "*.test", name: "a.test", pass: public, fail: guarded + " " + private},
-		{allow: "*.test:* 10.0.0.0/8:5 127.0.0.1:5", name: "a.test", pass: "10.0.0.1:5 127.0.0.1:5", fail: "10.0.0.1 127.0.0.1"},
-		{allow: "a.test", deny: "192.0.2.0/24", name: "a.test", pass: "198.51.100.1", fail: "192.0.2.1 64:ff9b::c000:201"},
+		{
+			allow: "*.test:* 10.0.0.0/8:5 127.0.0.1:5", name: "a.test", pass: "10.0.0.1:5 127.0.0.1:5",
+			fail: "10.0.0.1 127.0.0.1",
+		},
+		{
+			allow: "a.test", deny: "192.0.2.0/24", name: "a.test", pass: "198.51.100.1",
+			fail: "192.0.2.1 64:ff9b::c000:201",
+		},
 	} {
 		p := NewPolicy(rules(t, c.allow), rules(t, c.deny))
 		for list, want := range map[string]bool{c.pass: true, c.fail: false} {
@@ -85,7 +98,8 @@ var (
 // slowAllows is the obvious matcher.
 func slowAllows(allow, deny []Rule, t Target) bool {
 	matches := func(r Rule, bare bool) bool {
-		host := r.prefix.Contains(t.Addr) || r.apex && t.Name == r.name || r.below && strings.HasSuffix(t.Name, "."+r.name)
+		host := r.prefix.Contains(t.Addr) || r.apex && t.Name == r.name ||
+			r.below && strings.HasSuffix(t.Name, "."+r.name)
 		return host && (r.anyPort || r.port == t.Port || r.port == 0 && bare)
 	}
 	return !slices.ContainsFunc(deny, func(r Rule) bool { return matches(r, true) }) &&
@@ -122,7 +136,9 @@ func TestPolicyAgreesWithSlowMatcher(t *testing.T) {
 func TestTenantStaysUnderCeiling(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		ceiling := rapid.SliceOfN(anyRule, 1, 12).Draw(t, "ceiling")
-		accepted := slices.DeleteFunc(anyRules.Draw(t, "tenant"), func(r Rule) bool { return CheckTenant(r, ceiling, nil) != nil })
+		accepted := slices.DeleteFunc(anyRules.Draw(t, "tenant"), func(r Rule) bool {
+			return CheckTenant(r, ceiling, nil) != nil
+		})
 		for _, target := range rapid.SliceOfN(anyTarget, 30, 30).Draw(t, "targets") {
 			if slowAllows(accepted, nil, target) && !slowAllows(ceiling, nil, target) {
 				t.Fatalf("%v reaches %v", accepted, target)

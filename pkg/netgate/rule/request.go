@@ -26,7 +26,8 @@ func cutMethods(s string) (methods, rest string, err error) {
 	}
 	list := strings.Split(strings.ToUpper(fields[0]), "|")
 	if len(fields) > 2 || slices.ContainsFunc(list, func(m string) bool { return !slices.Contains(knownMethods, m) }) {
-		return "", "", errors.New("a space may only follow the methods, as in GET|HEAD example.com/docs/**\nhint: separate rules with commas")
+		return "", "", errors.New("a space may only follow the methods, as in GET|HEAD example.com/docs/**\n" +
+			"hint: separate rules with commas")
 	}
 	slices.Sort(list)
 	return strings.Join(slices.Compact(list), "|"), fields[1], nil

@@ -26,12 +26,17 @@ func TestRequest(t *testing.T) {
 		{
 			"GET|HEAD a.test/acme/**", "", "GET /acme,HEAD /acme/,GET /acme/x/y,GET /%61cme/@s%2fp,GET /acme//x",
 			`POST /acme/x,get /acme,GET /acmex,GET /ACME,GET //acme,GET /acme%2fx,GET /acme/../o,GET /acme/%2E%2e/o,` +
-				`GET /acme/..%2fo,GET /acme/..;/o,GET /acme/%252e%252e/o,GET /acme/..\o,GET /acme/%c0%ae,GET /acme/%00,GET *`,
+				`GET /acme/..%2fo,GET /acme/..;/o,GET /acme/%252e%252e/o,` +
+				`GET /acme/..\o,GET /acme/%c0%ae,GET /acme/%00,GET *`,
 		},
-		{"a.test/*/*.git/**/up", "", "POST /a/b.git/up,PUT /a/b.git/c/d/up", "POST /a/b/up,POST /a%2fc/b.git/up,POST /a/b.git/up/x"},
+		{
+			"a.test/*/*.git/**/up", "", "POST /a/b.git/up,PUT /a/b.git/c/d/up",
+			"POST /a/b/up,POST /a%2fc/b.git/up,POST /a/b.git/up/x",
+		},
 		{
 			"a.test", "POST a.test/admin/**", "GET /admin,POST /administer,GET /x/../y",
-			"POST /admin,post /admin,POST /ADMIN/,POST //admin,POST /%61dmin,POST /admin;x/y,POST /admin%2fx,POST /x/../admin",
+			"POST /admin,post /admin,POST /ADMIN/,POST //admin,POST /%61dmin,POST /admin;x/y,POST /admin%2fx," +
+				"POST /x/../admin",
 		},
 		{"GET a.test,a.test:80", "", "GET /x/../y", "PUT /"},
 	} {
@@ -73,7 +78,8 @@ func FuzzRequest(f *testing.F) {
 	f.Fuzz(func(t *testing.T, raw string) {
 		decoded, _ := url.PathUnescape(raw)
 		read := path.Clean(decoded) + "/"
-		if p.Request(aTest, nil, "GET", raw).Allowed && (!strings.HasPrefix(read, "/acme/") || strings.HasPrefix(read, "/acme/private/")) {
+		if p.Request(aTest, nil, "GET", raw).Allowed &&
+			(!strings.HasPrefix(read, "/acme/") || strings.HasPrefix(read, "/acme/private/")) {
 			t.Errorf("%q passes, and leads to %q", raw, read)
 		}
 	})

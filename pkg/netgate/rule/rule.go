@@ -81,7 +81,8 @@ func parse(s string) (Rule, error) {
 		if r.port != 0 {
 			port = strconv.Itoa(int(r.port))
 		}
-		return Rule{}, fmt.Errorf("localhost is the sandbox's own loopback\nhint: to reach a port of the host's, use --host-port %s", port)
+		return Rule{}, fmt.Errorf("localhost is the sandbox's own loopback\n"+
+			"hint: to reach a port of the host's, use --host-port %s", port)
 	}
 	return r, nil
 }
@@ -122,7 +123,8 @@ func parsePrefix(s string) (netip.Prefix, error) {
 		return netip.Prefix{}, errors.New("not an address prefix\nhint: write it as 192.0.2.0/24 or 2001:db8::/32")
 	}
 	if p != p.Masked() {
-		return netip.Prefix{}, fmt.Errorf("the address has bits set beyond the prefix length\nhint: write %s, or %s alone", p.Masked(), p.Addr())
+		return netip.Prefix{}, fmt.Errorf("the address has bits set beyond the prefix length\n"+
+			"hint: write %s, or %s alone", p.Masked(), p.Addr())
 	}
 	if p.Addr().Is4In6() {
 		p = netip.PrefixFrom(p.Addr().Unmap(), p.Bits()-96)

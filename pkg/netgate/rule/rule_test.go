@@ -58,17 +58,19 @@ func TestParse(t *testing.T) {
 
 func TestParseRefuses(t *testing.T) {
 	for want, inputs := range map[string][]string{
-		"--net full":            {"*", "*:443"},
-		"--host-port 3000":      {"localhost:3000", "http://LOCALHOST:3000/", "app.localhost:3000"},
-		"--host-port PORT":      {"localhost"},
-		"a preset cannot":       {"@npm"},
-		"a query":               {"https://a.test?q=secret", "a.test/x?q=secret"},
-		"the path has":          {"a.test/x/../y", "a.test/%zz"},
-		"whole segments":        {"a.test/x**"},
-		"takes no method":       {"GET 10.0.0.0/8"},
-		"commas":                {"a.test b.test", "GTE a.test"},
-		"usual spelling":        {"0x7f.1", "2130706433", "127.1", "010.0.0.1", "1.2.3.4.", "a.0x", "１２７.0.0.1"},
-		"not a host name":       {"", ".", "a..test", "a.test..", "-a.test", "a$b", "fe80::1%eth0", strings.Repeat("a", 64)},
+		"--net full":       {"*", "*:443"},
+		"--host-port 3000": {"localhost:3000", "http://LOCALHOST:3000/", "app.localhost:3000"},
+		"--host-port PORT": {"localhost"},
+		"a preset cannot":  {"@npm"},
+		"a query":          {"https://a.test?q=secret", "a.test/x?q=secret"},
+		"the path has":     {"a.test/x/../y", "a.test/%zz"},
+		"whole segments":   {"a.test/x**"},
+		"takes no method":  {"GET 10.0.0.0/8"},
+		"commas":           {"a.test b.test", "GTE a.test"},
+		"usual spelling":   {"0x7f.1", "2130706433", "127.1", "010.0.0.1", "1.2.3.4.", "a.0x", "１２７.0.0.1"},
+		"not a host name": {
+			"", ".", "a..test", "a.test..", "-a.test", "a$b", "fe80::1%eth0", strings.Repeat("a", 64),
+		},
 		"from 1 to 65535":       {"a.test:0", "a.test:65536", "a.test:+1", "a.test:1-2"},
 		"no port":               {"a.test:"},
 		"leading labels":        {"a.*.test", "*a.test", "*.*"},
@@ -127,7 +129,9 @@ func TestParseTarget(t *testing.T) {
 }
 
 func TestWireNamesAreASCII(t *testing.T) {
-	for name, valid := range map[string]bool{"K.test": true, "\u212a.test": false, "k.test\x00": false, "k\\.test": false} {
+	for name, valid := range map[string]bool{
+		"K.test": true, "\u212a.test": false, "k.test\x00": false, "k\\.test": false,
+	} {
 		_, nameErr := CanonicalName(name)
 		_, authorityErr := ParseAuthority(name)
 		if (nameErr == nil) != valid || (authorityErr == nil) != valid {
@@ -141,7 +145,8 @@ func TestCheckTenant(t *testing.T) {
 	for _, c := range []struct{ ceiling, pass, fail string }{
 		{
 			"", "a.test *.test:* 10.1.0.0/16 10.1.0.1 2001:db8::/48",
-			"10.0.0.0/15 2001:db8::/47 10.1.0.0 127.0.0.1 127.0.0.0/16 ::1 169.254.0.0/16 224.0.0.1 0.0.0.0 fd00:ec2::254 64:ff9b::7f00:1",
+			"10.0.0.0/15 2001:db8::/47 10.1.0.0 127.0.0.1 127.0.0.0/16 ::1 169.254.0.0/16 224.0.0.1 0.0.0.0 " +
+				"fd00:ec2::254 64:ff9b::7f00:1",
 		},
 		{"*.a.test", "x.a.test:443 .x.a.test *.a.test:80", "a.test .a.test xa.test x.a.test:22 x.a.test:* 192.0.2.1"},
 		{".a.test:*", "a.test:22 *.a.test .a.test:*", "test *.test"},

@@ -21,7 +21,9 @@ func ParseSecret(s string) (Secret, error) {
 	p, _ := split(host) // parseTarget reports the error
 	to, err := parseTarget(host)
 	if name == "" || strings.ContainsFunc(name, odd) || err != nil || len(p.path) > 1 {
-		return Secret{}, errors.New("not NAME=HOST\nhint: export the value as NAME, and name one host without a wildcard or a path, as in TOKEN=api.example.com")
+		return Secret{}, errors.New("not NAME=HOST\n" +
+			"hint: export the value as NAME, and name one host without a wildcard or a path, " +
+			"as in TOKEN=api.example.com")
 	}
 	scheme, _, isURL := strings.Cut(strings.ToLower(host), "://")
 	return Secret{name, to.endpoint(), scheme == "http" || !isURL && to.IsLoopback()}, nil

@@ -83,7 +83,8 @@ func splitPort(s string) (parts, error) {
 		p.host = host
 		p.port, hasPort = strings.CutPrefix(rest, ":")
 		if !closed || !strings.Contains(host, ":") || (rest != "" && !hasPort) {
-			return parts{}, errors.New("misplaced brackets\nhint: they enclose an IPv6 address, as in [2001:db8::1]:443")
+			return parts{}, errors.New("misplaced brackets\n" +
+				"hint: they enclose an IPv6 address, as in [2001:db8::1]:443")
 		}
 	case strings.Count(s, ":") > 1:
 		p.host = s

@@ -3,7 +3,9 @@ package rule
 import "testing"
 
 func FuzzTarget(f *testing.F) {
-	for _, s := range []string{"A.test.:8080", "[::ffff:192.0.2.1]:80", "https://bücher.test/x", "0x7f.1", "a.test:0", "a..test"} {
+	for _, s := range []string{
+		"A.test.:8080", "[::ffff:192.0.2.1]:80", "https://bücher.test/x", "0x7f.1", "a.test:0", "a..test",
+	} {
 		f.Add(s)
 	}
 	f.Fuzz(func(t *testing.T, s string) {

@@ -57,7 +57,8 @@ func firstLine(s *Scanner) (state, error) {
 	line := bytes.TrimLeft(s.buf[s.passed:s.pos], blanks)
 	words := splitWords(line)
 	// HTTP/0.9 has no version and no headers, but can name a host in its target.
-	simple := len(words) > 1 && strings.EqualFold(words[0], "GET") && strings.Contains(words[1], "://") && words[1][0] != '/'
+	simple := len(words) > 1 && strings.EqualFold(words[0], "GET") && strings.Contains(words[1], "://") &&
+		words[1][0] != '/'
 	if !simple && !hasVersion(s.buf[s.passed:s.pos]) {
 		return opaque, nil
 	}

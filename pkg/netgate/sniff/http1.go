@@ -127,7 +127,8 @@ func headerLine(s *Scanner) (state, error) {
 		}
 		r.hasLength, r.length = true, int64(length)
 	case "transfer-encoding":
-		if len(value) != len("chunked") || !strings.EqualFold(value, "chunked") || r.hasLength || r.chunked || r.http10 {
+		if len(value) != len("chunked") || !strings.EqualFold(value, "chunked") || r.hasLength || r.chunked ||
+			r.http10 {
 			return nil, errFraming
 		}
 		r.chunked = true

@@ -119,7 +119,8 @@ func streams() map[string][]string {
 	upgrade := post("Upgrade: x", "")
 	return map[string][]string{
 		"": {
-			"ping", "SSH-2.0-x\r\n" + evil, "\x00\x00\x00\x08", "\x16\x01\x00\x00\x07\x00\x00\x00", "\x16", "GET key\r\n", "\r\n",
+			"ping", "SSH-2.0-x\r\n" + evil, "\x00\x00\x00\x08", "\x16\x01\x00\x00\x07\x00\x00\x00", "\x16",
+			"GET key\r\n", "\r\n",
 			"GET / HTTP/1.0\r\n\r\n", get(""), records(clientHello(""), 999),
 		},
 		"a.test": {
@@ -134,7 +135,8 @@ func streams() map[string][]string {
 		"evil.test:80":            {"GET hTTp://evil.test/ HTTP/1.1\r\nHost: a.test\r\n\r\n"},
 		"evil.test:443":           {"connect evil.test:443 HTTP/1.1\r\n\r\n"},
 		"evil.test": {
-			evil, "\r\n\n \t" + evil, strings.ToLower(evil), strings.Repeat("X", 999) + evil, strings.ReplaceAll(evil, " ", "\t"),
+			evil, "\r\n\n \t" + evil, strings.ToLower(evil), strings.Repeat("X", 999) + evil,
+			strings.ReplaceAll(evil, " ", "\t"),
 			records(clientHello("EVIL.test"), 7), "\x16\x00" + records(clientHello("evil.test"), 9999)[2:],
 		},
 		"a.test evil.test": {
@@ -145,17 +147,25 @@ func streams() map[string][]string {
 			h2(":authority=a.test", ":authority=evil.test"),
 		},
 		"malformed": {
-			get("a.test\r\nHost: b.test"), get("a.test\r\n b.test"), get("a.test\rX: y"), get("a.test\x00"), get("a.test@b.test"),
-			get("a.test b.test"), get("0x7f.1"), post("Host : b.test", ""), "GET / HTTP/1.1 x\r\n", "GET / HTTP/1.2\r\n",
-			"GET http://b.test/\r\n", "GET b.test/ HTTP/1.1\r\n", "GET http://a.test#@b.test/ HTTP/1.1\r\n", get("a.test") + "junk\r\n",
-			post("Content-Length: 1\r\nContent-Length: 1", "x"), post("Content-Length: +1", "x"), post("Content-Length: 1\nX: y", "x"),
-			post("Content-Length: 1\r\nTransfer-Encoding: chunked", ""), post("Transfer-Encoding: chunked\r\nContent-Length: 0", ""),
+			get("a.test\r\nHost: b.test"), get("a.test\r\n b.test"), get("a.test\rX: y"), get("a.test\x00"),
+			get("a.test@b.test"),
+			get("a.test b.test"), get("0x7f.1"), post("Host : b.test", ""), "GET / HTTP/1.1 x\r\n",
+			"GET / HTTP/1.2\r\n",
+			"GET http://b.test/\r\n", "GET b.test/ HTTP/1.1\r\n", "GET http://a.test#@b.test/ HTTP/1.1\r\n",
+			get("a.test") + "junk\r\n",
+			post("Content-Length: 1\r\nContent-Length: 1", "x"), post("Content-Length: +1", "x"),
+			post("Content-Length: 1\nX: y", "x"),
+			post("Content-Length: 1\r\nTransfer-Encoding: chunked", ""),
+			post("Transfer-Encoding: chunked\r\nContent-Length: 0", ""),
 			post("Transfer-Encoding: gzip, chunked", ""), post("Transfer-Encoding: chun\u212aed", ""),
 			"POST / HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n",
-			chunked("1\nx"), chunked("1\r\nxy\r\n"), chunked("0x1\r\n"), chunked("1;a=\"\r\n"), chunked("10000000000000001\r\n"),
+			chunked("1\nx"), chunked("1\r\nxy\r\n"), chunked("0x1\r\n"), chunked("1;a=\"\r\n"),
+			chunked("10000000000000001\r\n"),
 			chunked("0\r\nHost: b.test\r\n\r\n"),
-			records(hello+"x", 9999), records("\x02"+hello[1:], 9999), records("\x01\x00\x00\x01x", 9), records("\x01\x02\x00\x00", 9),
-			"\x15\x03\x01\x00\x02\x01\x5a", "\x16\x03\x01\x00\x00\x16", records(strings.Replace(hello, "a.test", "a\x00test", 1), 9999),
+			records(hello+"x", 9999), records("\x02"+hello[1:], 9999), records("\x01\x00\x00\x01x", 9),
+			records("\x01\x02\x00\x00", 9),
+			"\x15\x03\x01\x00\x02\x01\x5a", "\x16\x03\x01\x00\x00\x16",
+			records(strings.Replace(hello, "a.test", "a\x00test", 1), 9999),
 			h2(":path=http://b.test/"), h2() + "\x00\x00\x01\x01\x04\x00\x00\x00\x01\xff", prefaceLine + "\r\n" + evil,
 		},
 	}
@@ -164,12 +174,18 @@ func streams() map[string][]string {
 func TestStreams(t *testing.T) {
 	for want, list := range streams() {
 		for _, stream := range list {
-			for _, o := range []outcome{run(stream, false, pieces(1<<15)), run(stream, false, pieces(1)), run(stream, true, pieces(1))} {
-				if o.claims != want || !strings.HasPrefix(stream, o.forwarded) || (o.err == nil) != (o.forwarded == stream) {
-					t.Errorf("%.90q: named %q, want %q; forwarded %d of %d bytes; %v", stream, o.claims, want, len(o.forwarded), len(stream), o.err)
+			for _, o := range []outcome{
+				run(stream, false, pieces(1<<15)), run(stream, false, pieces(1)), run(stream, true, pieces(1)),
+			} {
+				if o.claims != want || !strings.HasPrefix(stream, o.forwarded) ||
+					(o.err == nil) != (o.forwarded == stream) {
+					t.Errorf("%.90q: named %q, want %q; forwarded %d of %d bytes; %v", stream, o.claims, want,
+						len(o.forwarded), len(stream), o.err)
 				}
 			}
-			if o := run(stream, false, pieces(1)); strings.Contains(want, "evil") && strings.Contains(strings.ToLower(o.forwarded), "evil") {
+			o := run(stream, false, pieces(1))
+			if strings.Contains(want, "evil") &&
+				strings.Contains(strings.ToLower(o.forwarded), "evil") {
 				t.Errorf("%.90q: the refused name was forwarded", stream)
 			}
 		}
@@ -208,7 +224,9 @@ func TestSplittingChangesNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		stream := strings.Join(rapid.SliceOfN(rapid.SampledFrom(all), 1, 3).Draw(t, "parts"), "")
 		whole := run(stream, false, pieces(len(stream)))
-		split := run(stream, rapid.Bool().Draw(t, "release"), func() int { return rapid.IntRange(1, 200).Draw(t, "size") })
+		split := run(stream, rapid.Bool().Draw(t, "release"), func() int {
+			return rapid.IntRange(1, 200).Draw(t, "size")
+		})
 		if split.claims != whole.claims || whole.forwarded == stream && split.forwarded != stream {
 			t.Fatalf("whole: %+v\nsplit: %+v", whole, split)
 		}
