@@ -42,6 +42,8 @@ require (
 
 require github.com/hanwen/go-fuse/v2 v2.12.1
 
+require github.com/pavlo-v-chernykh/keystore-go/v4 v4.6.0
+
 require (
 	cyphar.com/go-pathrs v0.2.7 // indirect
 	github.com/BobuSumisu/aho-corasick v1.0.3 // indirect

@@ -28,7 +28,8 @@ func TestArgumentsAndVariablesAreBytes(t *testing.T) {
 		id := detach(t, u, "--env", "V")
 		u.Run(append([]string{"exec", id}, show...)...).OK().Prints(want)
 		u.Run("exec", "--env", "W="+latin, id, "printenv", "W").OK().Prints(latin + "\n")
-		u.Write("process.json", `{"cwd": "/", "user": {"uid": 1000, "gid": 1000}, "args": ["/bin/echo", "`+escaped+`"]}`)
+		u.Write("process.json", `{"cwd": "/", "user": {"uid": 1000, "gid": 1000}, "args": ["/bin/echo", "`+escaped+
+			`"]}`)
 		u.Run("exec", "--process", "process.json", id).OK().Prints(latin + "\n")
 
 		u.Run("sandbox", "--detach", "--", latin).Exits(127).Says(`caf\xe9: command not found`)
@@ -78,7 +79,8 @@ func TestWhatLibcontainerWouldChangeIsRefused(t *testing.T) {
 			u.Write("~/"+name+"/file", name)
 		}
 		u.Sandbox("cat /mnt/file", "--mount", "~/"+replaced+":/mnt").OK().Prints(replaced)
-		oneError(t, u.Sandbox("cat /mnt/file", "--mount", "~/"+latin+":/mnt").Exits(ownError).Says(`caf\xe9" is not UTF-8`))
+		oneError(t, u.Sandbox("cat /mnt/file", "--mount", "~/"+latin+":/mnt").Exits(ownError).
+			Says(`caf\xe9" is not UTF-8`))
 		oneError(t, u.In("~/"+latin).Sandbox("cat file").Exits(ownError).Says(`caf\xe9`, "is not UTF-8"))
 		oneError(t, u.Run("exec", "--cwd", "/"+latin, detach(t, u), "true").Exits(execError).Says("is not UTF-8"))
 

@@ -15,7 +15,8 @@ func TestExecWaitsForLateOutput(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		id := detach(t, u, "--temp")
 		// The reader writes only once the command is gone.
-		const late = `exec > >(text=$(cat); while kill -0 $$ 2>/dev/null; do :; done; sleep 0.1; echo "$text"); echo passed`
+		const late = `exec > >(text=$(cat); while kill -0 $$ 2>/dev/null; do :; done; sleep 0.1; echo "$text")
+			echo passed`
 		u.Run("exec", id, "bash", "-c", late).OK().Prints("passed\n")
 		// A process that stays, and keeps the output open, does not hold exec for ever.
 		u.Run("exec", id, "sh", "-c", "sleep 600 & echo left").OK().Prints("left\n")

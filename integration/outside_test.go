@@ -2,7 +2,9 @@ package integration
 
 import (
 	"fmt"
+	"os"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
@@ -20,7 +22,8 @@ func TestClosedPortLooksClosed(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		open := lab.ServeOnHost(t, "127.0.0.1")
 		script := connect + strings.Join([]string{
-			"a.test 5432", "a.test 9999", lab.V6Addr, "5432", lab.V6Addr, "9999", "127.0.0.1 5432", "::1 5432", "127.0.0.1", open,
+			"a.test 5432", "a.test 9999", lab.V6Addr, "5432", lab.V6Addr, "9999", "127.0.0.1 5432", "::1 5432",
+			"127.0.0.1", open,
 		}, " ")
 		want := u.Sh(script).OK().Prints("111 0 111 0 111 111 0 ").Stdout
 		flags := append(allow("a.test:*", "["+lab.V6Addr+"]:*"), "--host-port", "5432", "--host-port", open)
@@ -98,4 +101,77 @@ for i in range(%d):
 	if got := strings.Count(u.Run("gate", "logs", "--suggest").OK().Stdout, `.test", # refused`); got != names {
 		t.Errorf("%d names are suggested", got)
 	}
+}
+
+// replaceFile gives a file of the host's a new inode, as NetworkManager does, until the test ends.
+func replaceFile(t *testing.T, path, text string) {
+	old, err := os.ReadFile(path)
+	lab.Check(t, err)
+	put := func(data []byte) {
+		lab.Check(t, os.WriteFile(path+".new", data, 0o644))
+		lab.Check(t, os.Rename(path+".new", path))
+	}
+	put([]byte(text))
+	t.Cleanup(func() { put(old) })
+}
+
+func TestGateFollowsReplacedFiles(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		// Where none answers.
+		replaceFile(t, "/etc/resolv.conf", "nameserver "+lab.WebAddr+"\noptions timeout:1 attempts:1\n")
+		id := detach(t, u, "--allow", "a.test,missing.a.test")
+		fetches := func(name string) func() bool {
+			return func() bool { return u.Run("exec", id, "curl", "-fsS", name).Stdout == lab.Hello(name) }
+		}
+		u.Run("exec", id, "curl", "-fsS", "a.test").Fails()
+		replaceFile(t, "/etc/resolv.conf", "nameserver "+lab.DNSAddr+"\n")
+		lab.Eventually(t, "the new name server to be asked", fetches("a.test"))
+
+		// A gate that has taken a dead one's place follows too.
+		dead := helperOf(t, "gate serve", id)
+		lab.Check(t, syscall.Kill(dead, syscall.SIGKILL))
+		lab.Eventually(t, "a new gate", fetches("a.test"))
+		u.Run("exec", id, "curl", "-fsS", "missing.a.test").Fails()
+		replaceFile(t, "/etc/hosts", "127.0.0.1 localhost\n"+lab.WebAddr+" missing.a.test\n")
+		lab.Eventually(t, "the new hosts file to be read", fetches("missing.a.test"))
+
+		// A monitor that does not answer takes nothing away.
+		monitor := helperOf(t, "monitor", id)
+		lab.Check(t, syscall.Kill(monitor, syscall.SIGSTOP))
+		u.Run("exec", id, "sh", "-c", "sleep 1.1; curl -fsS missing.a.test").OK()
+		lab.Check(t, syscall.Kill(monitor, syscall.SIGCONT))
+	})
+}
+
+func TestGateFollowsTheHostsAddresses(t *testing.T) {
+	const rule, own = "203.0.113.0/24", lab.OtherAddr + " is an address of the host"
+	u := lab.AsRoot(t)
+	u.Sh("ip addr add " + lab.OtherAddr + "/32 dev lo").OK()
+	t.Cleanup(func() { u.Sh("ip addr del " + lab.OtherAddr + "/32 dev lo") })
+	// An engine's gate lives in the container's namespace, and cannot look for itself.
+	create(t, u, "engine", u.Bundle(idle, lab.Annotate("aisb.allow", rule)))
+	u.Run("start", "engine").OK()
+	ids := []string{"engine", detach(t, u, "--allow", rule)}
+	await := func(isOwn bool) {
+		t.Helper()
+		for _, id := range ids {
+			lab.Eventually(t, fmt.Sprint(id, " to judge the address as the host's: ", isOwn), func() bool {
+				before := len(u.Run("gate", "logs", id).OK().Stdout)
+				u.Run("exec", id, "busybox", "timeout", "2", "busybox", "wget", "-qO-", lab.OtherAddr)
+				latest := u.Run("gate", "logs", id).OK().Stdout[before:]
+				return isOwn && strings.Contains(latest, own) || !isOwn && strings.Contains(latest, "allow connect")
+			})
+		}
+	}
+	await(true)
+	u.Sh("ip addr del " + lab.OtherAddr + "/32 dev lo").OK()
+	await(false)
+	u.Sh("ip addr add " + lab.OtherAddr + "/32 dev lo").OK()
+	await(true)
+}
+
+func TestHintForSSHHasThePort(t *testing.T) {
+	u := lab.AsUser(t)
+	u.Sandbox("ssh git@git.test").Fails().Says("for ssh, write --allow git.test:22")
+	u.Sandbox("ssh git@git.test", "--allow", "git.test").Fails().Says("to allow it: --allow git.test:22")
 }

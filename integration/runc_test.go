@@ -39,7 +39,8 @@ func TestSpecIsSafeUnderOtherRuntimes(t *testing.T) {
 		bundle := u.Bundle("stat -c %g $(tty)", withTerminal)
 		var s specs.Spec
 		lab.Check(t, json.Unmarshal([]byte(u.Read(bundle+"/config.json")), &s))
-		if !slices.Contains(s.Linux.MaskedPaths, "/proc/kcore") || !slices.Contains(s.Linux.ReadonlyPaths, "/proc/sys") {
+		if !slices.Contains(s.Linux.MaskedPaths, "/proc/kcore") ||
+			!slices.Contains(s.Linux.ReadonlyPaths, "/proc/sys") {
 			t.Errorf("masked are %q, and read-only %q", s.Linux.MaskedPaths, s.Linux.ReadonlyPaths)
 		}
 		group := "5\n"

@@ -33,16 +33,23 @@ func Probe() (spec.Host, error) {
 		CPUs:       runtime.NumCPU(),
 		Cgroup:     spec.Cgroup{HasSwap: info.Totalswap > 0},
 	}
+	var err error
+	h.Addrs, err = Addrs()
+	return h, err
+}
+
+// Addrs returns the host's own addresses.
+func Addrs() (own []netip.Addr, err error) {
 	addrs, err := net.InterfaceAddrs()
 	if err != nil {
-		return h, fmt.Errorf("list the host's addresses: %w", err)
+		return nil, fmt.Errorf("list the host's addresses: %w", err)
 	}
 	for _, addr := range addrs {
 		if prefix, err := netip.ParsePrefix(addr.String()); err == nil {
-			h.Addrs = append(h.Addrs, prefix.Addr())
+			own = append(own, prefix.Addr())
 		}
 	}
-	return h, nil
+	return own, nil
 }
 
 var procNames = map[specs.LinuxNamespaceType]string{

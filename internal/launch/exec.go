@@ -11,6 +11,7 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/monitor"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/timer"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -89,6 +90,11 @@ func (c *Container) harden(e Exec) (*specs.Process, error) {
 	hardened, err := spec.HardenProcess(e.Process, plan.Policy)
 	if err != nil {
 		return nil, err
+	}
+	// The step that runs it inside is that of the release that made the sandbox.
+	if c.state.Version == 1 && plan.Door == spec.DoorSandbox && len(bytejson.Altered(hardened)) > 0 {
+		return nil, errors.New("an argument or a variable is not UTF-8, and this sandbox's release would change it\n" +
+			"hint: start a new sandbox")
 	}
 	hardened.Env = plan.Network.Environ(hardened.Env) // an engine sends the variables that it knows
 	return hardened, e.IO.check(hardened)

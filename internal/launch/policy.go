@@ -7,6 +7,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/host/mirrors"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -61,8 +62,14 @@ func (r *Request) Resolve(policyPath string, flags []spec.Flag) (warnings []stri
 			return nil, err
 		}
 	}
+	if r.Door == spec.DoorEngine { // whose variables are for its own downloads
+		r.Policy, warnings, err = spec.Resolve(r.Door, all, r.Host)
+		return warnings, err
+	}
+	var leftOut []string
+	all.Roots, leftOut = host.UnseenRoots(files.Real(all.Dir))
 	r.Policy, warnings, err = spec.Resolve(r.Door, all, r.Host)
-	return warnings, err
+	return append(warnings, leftOut...), err
 }
 
 // ParseRules reads rules and presets for a sandbox of a project.

@@ -48,7 +48,7 @@ func (g *Gate) openLookup(query string) []netip.Addr {
 	}
 	e := gatelog.New(gatelog.DNS, name, 0)
 	e.Verdict = gatelog.Allow
-	addrs, err := g.resolver.Lookup(context.Background(), name, g.policy.Load().Lookup(name).Exact)
+	addrs, err := g.uplink.lookup(context.Background(), name, g.policy.Load().Lookup(name).Exact)
 	if err != nil {
 		e.Error = err.Error()
 	}

@@ -111,7 +111,7 @@ func (g *Gate) resolve(ctx context.Context, r *route) {
 		return
 	}
 	// Under a wildcard the search list would reach names that no rule covers.
-	addrs, err := g.resolver.Lookup(ctx, r.target.Name, r.exact)
+	addrs, err := g.uplink.lookup(ctx, r.target.Name, r.exact)
 	if err != nil {
 		r.entry.Error = err.Error()
 		return
@@ -139,7 +139,7 @@ func (g *Gate) judge(t rule.Target) rule.Decision {
 	if !t.Addr.IsValid() {
 		return g.policy.Load().Connect(t, nil)
 	}
-	host, err := g.hostAddrs.get()
+	host, err := g.uplink.addrs()
 	switch {
 	case err != nil:
 		return rule.Decision{Reason: err.Error()}

@@ -106,7 +106,7 @@ func (f *flow) review() bool {
 
 func (f *flow) rejudge(t rule.Target) rule.Decision {
 	d := f.gate.judge(t)
-	host, _ := f.gate.hostAddrs.get() // without them, judge has refused any address
+	host, _ := f.gate.uplink.addrs() // without them, judge has refused any address
 	switch {
 	case !d.Allowed:
 	case f.overflow:

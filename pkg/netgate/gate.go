@@ -44,6 +44,9 @@ type Config struct {
 	// when they change. They say where an allowed name leads, so the sandbox
 	// must not be able to write them.
 	ResolvConf, Hosts *os.File
+	// Refresh, if set, returns what takes the place of those three. The gate calls it at most
+	// once a second, when it needs them. A file that has not been replaced must be the same *os.File.
+	Refresh func() Host
 	// Mark is the SO_MARK of every socket that the gate dials with. A mark other
 	// than 0 means that the gate shares an engine's namespace with the container.
 	Mark uint32
@@ -79,7 +82,7 @@ type Gate struct {
 	finishTaps atomic.Pointer[func()]
 
 	hostPorts []uint16
-	hostAddrs hostAddrs
+	uplink    uplink
 	shared    bool
 
 	byAddress bool
@@ -109,7 +112,7 @@ func New(c Config) *Gate {
 		proxied:    c.Upstream.selector(),
 		inspector:  c.Inspector,
 		hostPorts:  c.HostPorts,
-		hostAddrs:  hostAddrs{fixed: c.HostAddrs},
+		uplink:     uplink{host: c.HostAddrs, refresh: c.Refresh},
 		shared:     c.Mark != 0,
 		dialer:     newDialer(c.Mark),
 		synthetic:  dns.NewTable(cmp.Or(c.Synthetic, fence.Synthetic)),
@@ -123,6 +126,7 @@ func New(c Config) *Gate {
 	g.resolver = dns.NewResolver(dns.Uplink{
 		ResolvConf: c.ResolvConf, Hosts: c.Hosts, Dial: g.dialer.DialContext, Shared: g.shared,
 	})
+	g.uplink.resolver = g.resolver
 	g.dns = dns.Server{Admit: g.admitLookup, Upstream: g.resolver}
 	if c.ByAddress {
 		g.dns.Open = g.openLookup

@@ -28,7 +28,7 @@ func (g *Gate) hostAddrsFor(t rule.Target) ([]netip.Addr, error) {
 	if t.Name != "" {
 		return nil, nil
 	}
-	return g.hostAddrs.get()
+	return g.uplink.addrs()
 }
 
 func (g *Gate) judgeRequest(t rule.Target, method, path string) rule.Decision {

@@ -13,7 +13,6 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
@@ -42,21 +41,11 @@ func (u Upstream) selector() func(rule.Target) bool {
 	if u.Proxy.Port == 0 {
 		return func(rule.Target) bool { return false }
 	}
-	proxyFor := (&httpproxy.Config{HTTPSProxy: u.Proxy.String(), NoProxy: asCurlReads(u.NoProxy)}).ProxyFunc()
+	proxyFor := (&httpproxy.Config{HTTPSProxy: u.Proxy.String(), NoProxy: rule.NoProxy(u.NoProxy)}).ProxyFunc()
 	return func(t rule.Target) bool {
 		proxy, _ := proxyFor(&url.URL{Scheme: "https", Host: t.String()}) // fails only under CGI
 		return proxy != nil && !t.IsLoopback()
 	}
-}
-
-// asCurlReads rewrites NO_PROXY where httpproxy differs from curl: spaces separate
-// too, and a dot at either end of a name makes no difference.
-func asCurlReads(list string) string {
-	entries := strings.Fields(strings.ReplaceAll(list, ",", " "))
-	for i, entry := range entries {
-		entries[i] = strings.Trim(entry, ".")
-	}
-	return strings.Join(entries, ",")
 }
 
 // reach resolves and dials an admitted route, directly or through the proxy.
@@ -108,7 +97,7 @@ func (g *Gate) tunnel(ctx context.Context, t rule.Target) (_ *net.TCPConn, err e
 	if proxy.IsLoopback() && proxy.Name != "" {
 		addrs = loopback()
 	} else if proxy.Name != "" {
-		if addrs, err = g.resolver.Lookup(ctx, proxy.Name, true); err != nil {
+		if addrs, err = g.uplink.lookup(ctx, proxy.Name, true); err != nil {
 			return nil, err
 		}
 	}

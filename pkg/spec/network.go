@@ -30,6 +30,9 @@ type Network struct {
 	SecretValues map[string]string `json:"-"`
 	// CA lists the files of extra roots.
 	CA []string `json:"ca,omitempty"`
+	// ForeignRoot says that the root file system is not the host's, and that the container
+	// has [JavaTrustFile] and [AptTrustFile].
+	ForeignRoot bool `json:"foreignRoot,omitempty"`
 	// Shared says that the namespace is an engine's. The gate then dials from
 	// that namespace, so it reaches no more than the container could have.
 	Shared bool `json:"shared,omitempty"`
@@ -106,11 +109,11 @@ func (plan *Plan) planNetwork(h Host) error {
 			return isAt(m, resolvConf) || isAt(m, "/etc")
 		})
 		if !plan.Network.LoopbackDNS {
-			bindFile(s, h.ResolvConf, resolvConf)
+			BindFile(s, h.ResolvConf, resolvConf)
 		}
 		if n.Shared && n.Hosts != "" {
 			// The gate reads it too: a writer could give an allowed name any address.
-			bindFile(s, n.Hosts, hosts)
+			BindFile(s, n.Hosts, hosts)
 		}
 	case n.Mode == NetFull && !n.Shared:
 		joinHostNetwork(s)
@@ -164,7 +167,8 @@ func isLoopback(r rule.Rule) bool {
 	return ok && prefix.Addr().IsLoopback()
 }
 
-func bindFile(s *specs.Spec, source, destination string) {
+// BindFile shows a file of the host's read-only, in place of any other mount at destination.
+func BindFile(s *specs.Spec, source, destination string) {
 	s.Mounts = slices.DeleteFunc(s.Mounts, func(m specs.Mount) bool { return isAt(m, destination) })
 	s.Mounts = append(s.Mounts, Bind{Source: source, Destination: destination}.mount())
 }
@@ -174,7 +178,7 @@ func joinHostNetwork(s *specs.Spec) {
 		return ns.Type == specs.NetworkNamespace
 	})
 	if boundAt(s, resolvConf) == "" {
-		bindFile(s, resolvConf, resolvConf)
+		BindFile(s, resolvConf, resolvConf)
 	}
 	if _, mapped := Namespace(s, specs.UserNamespace); !mapped {
 		return

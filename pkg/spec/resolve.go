@@ -26,6 +26,9 @@ type Sources struct {
 	Annotations map[string]string
 	// Registries has the presets that depend on the host's tools.
 	Registries map[string]Finder
+	// Roots are files that the caller's own programs trust. They count as the ca key
+	// in a sandbox, and for a bundle if the gate has to verify servers.
+	Roots []string
 }
 
 // Resolve merges the sources into one policy, and returns warnings to print.
@@ -54,6 +57,8 @@ func Resolve(door Door, src Sources, h Host) (Policy, []string, error) {
 	if len(tenant) == 0 {
 		p.dropPresets("ceiling") // only annotations are held to it
 	}
+	named := len(p.CA)
+	p.CA = append(p.CA, src.Roots...) // a preset may need them
 	x := &expander{Sources: src, door: door, found: map[string]Expansion{}}
 	if err := x.expand(&p, &p); err != nil {
 		return Policy{}, nil, err
@@ -66,6 +71,9 @@ func Resolve(door Door, src Sources, h Host) (Policy, []string, error) {
 	p.Publish = unique(p.Publish)
 	if err := p.resolveProxy(door, src.Environ); err != nil {
 		return Policy{}, nil, err
+	}
+	if door != DoorSandbox && !p.Network().Inspects() {
+		p.CA = p.CA[:named]
 	}
 	p.Secrets, p.CA = unique(p.Secrets), unique(p.CA)
 	p.Env, p.Tools, p.Mounts = unique(p.Env), unique(p.Tools), unique(p.Mounts)

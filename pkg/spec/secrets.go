@@ -3,6 +3,7 @@ package spec
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -13,11 +14,17 @@ import (
 // tmpfs, so that it leaves no mount point in a root that is not ours.
 const TrustFile = "/dev/aisb-ca.pem"
 
+// JavaTrustFile has the same roots for Java, and AptTrustFile leads apt to them.
+const (
+	JavaTrustFile = "/dev/aisb-ca.jks"
+	AptTrustFile  = "/dev/aisb-apt.conf"
+)
+
 // trustVariables name a file of roots to OpenSSL, Go, curl, git, node, Python's
-// requests, pip and cargo.
+// requests, pip, cargo and gRPC.
 var trustVariables = []string{
 	"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT",
-	"CARGO_HTTP_CAINFO",
+	"CARGO_HTTP_CAINFO", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 }
 
 // Inspects reports whether the gate opens TLS to some host, and so has a CA.
@@ -39,7 +46,27 @@ func (n Network) Environ(env []string) []string {
 			env = SetEnv(env, name+"="+TrustFile)
 		}
 	}
+	if !n.HasTrustFile() || !n.ForeignRoot {
+		return env
+	}
+	// A container's own choice of either comes first.
+	if getenv(env, "APT_CONFIG") == "" {
+		env = SetEnv(env, "APT_CONFIG="+AptTrustFile)
+	}
+	const store = "-Djavax.net.ssl.trustStore="
+	if options := getenv(env, "JAVA_TOOL_OPTIONS"); !strings.Contains(options, store) {
+		env = SetEnv(env, "JAVA_TOOL_OPTIONS="+strings.TrimSpace(options+" "+store+JavaTrustFile))
+	}
 	return env
+}
+
+func getenv(env []string, name string) string {
+	for _, entry := range slices.Backward(env) {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value
+		}
+	}
+	return ""
 }
 
 // Equip gives the container the stand-ins of a network, and mounts the file at
@@ -48,7 +75,7 @@ func (n Network) Equip(s *specs.Spec, source string, bundles ...string) {
 	s.Process.Env = n.Environ(s.Process.Env)
 	if n.HasTrustFile() {
 		for _, destination := range append(bundles, TrustFile) {
-			bindFile(s, source, destination)
+			BindFile(s, source, destination)
 		}
 	}
 }

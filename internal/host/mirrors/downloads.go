@@ -15,6 +15,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 )
 
 const (
@@ -97,7 +98,7 @@ func (s *search) proxy(r *http.Request) (*url.URL, error) {
 	}
 	var config httpproxy.Config
 	if p.Address != "" {
-		config = httpproxy.Config{HTTPProxy: via.String(), HTTPSProxy: via.String(), NoProxy: p.Except}
+		config = httpproxy.Config{HTTPProxy: via.String(), HTTPSProxy: via.String(), NoProxy: rule.NoProxy(p.Except)}
 	}
 	return config.ProxyFunc()(r.URL)
 }

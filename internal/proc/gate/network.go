@@ -29,6 +29,7 @@ const (
 	passedNetns  = "gate netns"
 	passedEvents = "gate events"
 	passedNames  = "gate names"
+	passedSocket = "gate socket"
 )
 
 // Network is the resource for a container's place in a fenced network namespace.
@@ -41,6 +42,7 @@ type Network struct {
 	Netns string `json:"netns,omitempty"`
 
 	planned   spec.Network
+	trust     trust
 	hostAddrs []netip.Addr
 	// joins says that the plan counts on other containers in the namespace.
 	joins bool
@@ -66,10 +68,8 @@ func (n *Network) Prepare(_ context.Context, r *store.Run) error {
 			_ = os.Link(previous.GateLog(), r.GateLog()) // it may have had no gate
 		}
 	}
-	if n.planned.HasTrustFile() {
-		if err := writeReadable(filepath.Join(r.StateDir(), trustName), nil); err != nil {
-			return err
-		}
+	if err := n.trust.create(); err != nil {
+		return err
 	}
 	return writeReadable(ResolvConf(r), []byte("nameserver "+fence.Resolver.String()+"\n"))
 }
@@ -115,7 +115,7 @@ func (n *Network) AttachEarly(_ context.Context, r *store.Run, pid int) error {
 	if err != nil {
 		return err
 	}
-	return n.writeRoots(r, path)
+	return n.trust.fill(n.planned, path)
 }
 
 // fence makes the container the first of its namespace, whose monitor keeps the gate running.
@@ -161,10 +161,11 @@ func (n *Network) startGate(r *store.Run, pid int, lease string) (err error) {
 		return err
 	}
 	r.Pass(passedNetns, netns)
-	p, err := c.start(netns, n.memory, n.early)
+	p, socket, err := c.start(netns, n.memory, n.early)
 	if err != nil {
 		return err
 	}
+	r.Pass(passedSocket, socket)
 	pidfd, err := files.Pidfd(p.Process.Pid)
 	if err != nil {
 		return err
@@ -177,25 +178,6 @@ func (n *Network) startGate(r *store.Run, pid int, lease string) (err error) {
 	r.Pass(passedConfig, packed)
 	r.Pass(passedNames, n.memory.names)
 	return r.Share(passedEvents, n.memory.events)
-}
-
-// writeRoots fills the container's file of roots, once the gate has its CA.
-func (n *Network) writeRoots(r *store.Run, lease string) error {
-	if !n.planned.HasTrustFile() {
-		return nil
-	}
-	roots, err := host.Roots(n.planned.CA)
-	if err != nil {
-		return err
-	}
-	if n.planned.Inspects() {
-		own, err := os.ReadFile(certificatePath(lease))
-		if err != nil {
-			return err
-		}
-		roots = append(roots, own...)
-	}
-	return writeReadable(filepath.Join(r.StateDir(), trustName), roots)
 }
 
 // Release gives up the container's place. For the last container, it waits until the gate has written its log.

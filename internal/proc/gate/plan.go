@@ -7,13 +7,12 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-// These are in a container's directory, and are mounted in it.
-const resolvName, trustName = "resolv.conf", "ca.pem"
+// resolvName is in a container's directory, and is mounted in it.
+const resolvName = "resolv.conf"
 
 // ResolvConf returns the path of the file that will name the gate's resolver to a run.
 func ResolvConf(r *store.Run) string { return filepath.Join(r.StateDir(), resolvName) }
@@ -34,12 +33,7 @@ func Plan(r *store.Run, plan *spec.Plan, hostAddrs []netip.Addr) *Network {
 			*n = fixed
 		}
 	}
-	var bundles []string
-	// For the programs that heed no variable. An image's own bundle is left alone.
-	if plan.Door == spec.DoorSandbox && plan.Policy.Image == "" && n.HasTrustFile() && host.RootsFile() != "" {
-		bundles = []string{host.RootsFile()}
-	}
-	n.Equip(plan.Spec, filepath.Join(r.StateDir(), trustName), bundles...)
+	resource.trust = planTrust(r.StateDir(), plan)
 	resource.planned, resource.Gated = *n, n.Mode.Gated()
 	resource.continuesLog = plan.Door == spec.DoorEngine
 	return resource

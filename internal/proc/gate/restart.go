@@ -51,6 +51,7 @@ func (n *Network) keepRunning(ctx context.Context, r *store.Run, packed *os.File
 	netns := r.Take(passedNetns)
 	defer netns.Close()
 	n.memory = memory{events: r.Take(passedEvents), names: r.Take(passedNames)}
+	go answerGate(r.Take(passedSocket), c.Network)
 	// A gate's lock is not enough to wait for: all its sockets must be closed before the next one starts.
 	died := make(chan struct{}, 1)
 	go func(first *os.File) {
@@ -68,10 +69,11 @@ func (n *Network) keepRunning(ctx context.Context, r *store.Run, packed *os.File
 				"hint: look for what kills it, as in dmesg", maxRestarts)
 		}
 		c.Restarts++
-		p, err := c.start(netns, n.memory, nil)
+		p, socket, err := c.start(netns, n.memory, nil)
 		if err != nil {
 			return fmt.Errorf("its gate died and could not be replaced: %w", err)
 		}
+		go answerGate(socket, c.Network)
 		go func() {
 			_ = p.Wait() // however it ended
 			died <- struct{}{}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -33,6 +34,9 @@ func Serve() error {
 		return err
 	}
 	netns.Close()
+	if err := s.followHost(files[fileMonitor]); err != nil {
+		return err
+	}
 	var keep confine.Capabilities
 	if c.Network.Shared {
 		s.config.Mark, keep = fence.GateMark, 1<<unix.CAP_NET_RAW // to set the mark
@@ -85,6 +89,16 @@ func (s *server) open(c config, netns *os.File) (err error) {
 		return err
 	}
 	s.control, err = listenControl(c.Lease)
+	return err
+}
+
+func (s *server) followHost(monitor *os.File) error {
+	conn, err := unixConn(monitor)
+	f := &hostFollower{
+		monitor: conn, fresh: time.Now().Add(time.Second),
+		known: netgate.Host{Addrs: s.config.HostAddrs, ResolvConf: s.config.ResolvConf, Hosts: s.config.Hosts},
+	}
+	s.config.Refresh = f.refresh
 	return err
 }
 

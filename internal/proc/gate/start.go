@@ -44,6 +44,7 @@ const (
 	fileLease
 	fileEvents
 	fileNames
+	fileMonitor
 )
 
 // ready is all that a gate says on standard error if all went well.
@@ -95,10 +96,11 @@ func (c config) bootFor(netns *os.File) (*reexec.Process, error) {
 
 // start gives a gate the namespace, and waits until the fence is up and the gate
 // is confined. early is a process that has been booted for it, or nil.
-func (c config) start(netns *os.File, m memory, early reexec.Early) (*reexec.Process, error) {
+// The socket that it returns is for [answerGate].
+func (c config) start(netns *os.File, m memory, early reexec.Early) (_ *reexec.Process, socket *os.File, err error) {
 	alive, err := openLocked(c.Lease, byteGate, unix.F_WRLCK)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer alive.Close()
 	if early == nil {
@@ -106,39 +108,52 @@ func (c config) start(netns *os.File, m memory, early reexec.Early) (*reexec.Pro
 	}
 	p, err := early()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer p.Report.Close()
-	files := []*os.File{fileNetns: netns, fileLease: alive, fileEvents: m.events, fileNames: m.names}
+	socket, theirs, err := hostSocketPair()
+	if err != nil {
+		return nil, nil, errors.Join(err, p.Process.Kill())
+	}
+	defer theirs.Close()
+	files := []*os.File{
+		fileNetns: netns, fileLease: alive, fileEvents: m.events, fileNames: m.names, fileMonitor: theirs,
+	}
 	_ = reexec.Tell(p, c, files...) // the report says why it failed
 	said, _ := io.ReadAll(p.Report) // a failed read is not "ready" either
 	if string(said) == ready {
-		return p, nil
+		return p, socket, nil
 	}
+	socket.Close()
 	_ = p.Process.Kill() // it has most likely exited
 	ended := p.Wait()
 	reason := strings.TrimSpace(strings.ReplaceAll(string(said), "aisb-runtime: ", ""))
-	return nil, fmt.Errorf("the gate did not start: %s", cmp.Or(reason, fmt.Sprint(ended)))
+	return nil, nil, fmt.Errorf("the gate did not start: %s", cmp.Or(reason, fmt.Sprint(ended)))
 }
 
-// Configure returns the gate's configuration for a network, with the uplink's
-// files opened. One that does not exist is left out.
+// Configure returns the gate's configuration for a network, with the uplink's files opened.
 func Configure(n spec.Network, hostAddrs []netip.Addr) (netgate.Config, error) {
-	var errs error
+	opened, err := openFiles(n)
+	c := netgate.Config{
+		Allow: n.Allow, Deny: n.Deny, HostPorts: n.HostPorts, HostAddrs: hostAddrs,
+		ResolvConf: opened.ResolvConf, Hosts: opened.Hosts, ByAddress: n.NoGate, Synthetic: n.Synthetic,
+	}
+	if err == nil && n.Proxy.Address != "" {
+		c.Upstream.NoProxy = n.Proxy.Except
+		c.Upstream.Proxy, err = rule.ParseTarget(n.Proxy.Address)
+	}
+	return c, err
+}
+
+// openFiles opens the uplink's files. One that does not exist is left out.
+func openFiles(n spec.Network) (h netgate.Host, err error) {
 	open := func(path string) *os.File {
-		f, err := os.Open(path)
-		if !errors.Is(err, fs.ErrNotExist) {
-			errs = errors.Join(errs, err)
+		f, openErr := os.Open(path)
+		if !errors.Is(openErr, fs.ErrNotExist) {
+			err = errors.Join(err, openErr)
 		}
 		return f
 	}
-	c := netgate.Config{
-		Allow: n.Allow, Deny: n.Deny, HostPorts: n.HostPorts, HostAddrs: hostAddrs,
-		ResolvConf: open(n.ResolvConf), Hosts: open(n.Hosts), ByAddress: n.NoGate, Synthetic: n.Synthetic,
-	}
-	if n.Proxy.Address != "" {
-		proxy, err := rule.ParseTarget(n.Proxy.Address)
-		c.Upstream, errs = netgate.Upstream{Proxy: proxy, NoProxy: n.Proxy.Except}, errors.Join(errs, err)
-	}
-	return c, errs
+	h.ResolvConf, h.Hosts = open(n.ResolvConf), open(n.Hosts)
+	return h, err
 }

@@ -28,6 +28,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -135,7 +136,7 @@ func newTransport(p spec.Policy) (*http.Transport, error) {
 		if user, password, ok := strings.Cut(p.Proxy.Credentials, ":"); ok {
 			proxy.User = url.UserPassword(user, password)
 		}
-		choose := (&httpproxy.Config{HTTPSProxy: proxy.String(), NoProxy: p.Proxy.Except}).ProxyFunc()
+		choose := (&httpproxy.Config{HTTPSProxy: proxy.String(), NoProxy: rule.NoProxy(p.Proxy.Except)}).ProxyFunc()
 		t.Proxy = func(r *http.Request) (*url.URL, error) { return choose(r.URL) }
 	}
 	return t, nil

@@ -26,6 +26,14 @@ type watched[T any] struct {
 	value    *T
 }
 
+func (w *watched[T]) set(file *os.File) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if file != w.file {
+		w.file, w.value = file, nil
+	}
+}
+
 func (w *watched[T]) get() *T {
 	w.mu.Lock()
 	defer w.mu.Unlock()

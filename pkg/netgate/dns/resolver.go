@@ -54,6 +54,8 @@ type Resolver struct {
 type answer struct {
 	addrs   []netip.Addr
 	expires time.Time
+	// conf is what it was found under. On another network, a name may mean another host.
+	conf *dns.ClientConfig
 }
 
 // NewResolver returns a Resolver for an uplink.
@@ -65,6 +67,12 @@ func NewResolver(uplink Uplink) *Resolver {
 		cache:   make(map[string]answer),
 		pending: make(map[string]*pending),
 	}
+}
+
+// SetFiles replaces the uplink's resolv.conf and hosts file.
+func (r *Resolver) SetFiles(resolvConf, hosts *os.File) {
+	r.conf.set(resolvConf)
+	r.hosts.set(hosts)
 }
 
 // Names returns the names that the hosts file gives addr. The caller must not
@@ -107,6 +115,7 @@ func (r *Resolver) search(name string) (answer, error) {
 		}
 		a, err := r.addresses(ctx, conf, fqdn)
 		if len(a.addrs) > 0 {
+			a.conf = conf
 			r.remember(name, a)
 			return a, nil
 		}
@@ -118,10 +127,11 @@ func (r *Resolver) search(name string) (answer, error) {
 }
 
 func (r *Resolver) cached(name string) (answer, bool) {
+	conf := r.conf.get()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	a := r.cache[name]
-	return a, time.Now().Before(a.expires)
+	return a, a.conf == conf && time.Now().Before(a.expires)
 }
 
 func (r *Resolver) remember(name string, a answer) {

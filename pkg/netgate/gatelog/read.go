@@ -2,6 +2,7 @@ package gatelog
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -55,11 +56,15 @@ func readEntry(lines *bufio.Reader) (e Entry, err error) {
 // On an error it also returns the lines gathered so far.
 func Refusals(r io.Reader) (lines []string, err error) {
 	var full []string
+	var unlisted string // a name whose lookup a rule would allow
 	seen := make(map[string]bool)
 	for e, readErr := range Read(r) {
 		err = readErr
-		if err != nil || e.Allowed() || e.Kind == Control || e.isReverseLookup() {
+		if err != nil || e.Allowed() || e.Kind == Control || e.isIdleLookup() {
 			continue
+		}
+		if e.Kind == DNS && e.Fix != "" {
+			unlisted = cmp.Or(unlisted, e.Fix)
 		}
 		line := escape(e.Kind.subject() + e.describe())
 		switch {
@@ -75,12 +80,20 @@ func Refusals(r io.Reader) (lines []string, err error) {
 	if rest := len(seen) - len(lines); rest > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more", rest))
 	}
-	return append(lines, full...), err
+	lines = append(lines, full...)
+	if unlisted != "" {
+		// A refused lookup ends the client before it has shown its port.
+		lines = append(lines, escape("hint: a name alone opens ports 80 and 443; for ssh, write "+unlisted+":22"))
+	}
+	return lines, err
 }
 
-// isReverseLookup picks out lookups that many programs make and none needs.
-func (e Entry) isReverseLookup() bool {
-	return e.Kind == DNS && (strings.HasSuffix(e.Host, ".in-addr.arpa") || strings.HasSuffix(e.Host, ".ip6.arpa"))
+// isIdleLookup picks out lookups that many programs make and none needs: reverse
+// ones, and apt's for SRV records.
+func (e Entry) isIdleLookup() bool {
+	reverse := strings.HasSuffix(e.Host, ".in-addr.arpa") || strings.HasSuffix(e.Host, ".ip6.arpa")
+	service := strings.HasPrefix(e.Host, "_http._tcp.") || strings.HasPrefix(e.Host, "_https._tcp.")
+	return e.Kind == DNS && (reverse || service)
 }
 
 func (k Kind) subject() string {

@@ -55,7 +55,7 @@ func Summarize(r io.Reader) (Summary, error) {
 			return Summary{}, err
 		case e.Kind == Full:
 			s.Full = true
-		case e.Kind != Control && e.Kind != Restart && !e.isReverseLookup():
+		case e.Kind != Control && e.Kind != Restart && !e.isIdleLookup():
 			hosts[e.party()] = hosts[e.party()].plus(e)
 			e.noteNeeds(rules, ports)
 		}

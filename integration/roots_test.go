@@ -1,0 +1,63 @@
+package integration
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/aisb-runtime/aisb-runtime/integration/lab"
+)
+
+const debianBundle = "/etc/ssl/certs/ca-certificates.crt"
+
+// withoutRoots takes the host's roots away until the test ends.
+func withoutRoots(t *testing.T) {
+	dir := filepath.Dir(debianBundle)
+	lab.Check(t, os.Rename(dir, dir+".away"))
+	lab.Check(t, os.Mkdir(dir, 0o755))
+	t.Cleanup(func() {
+		lab.Check(t, os.RemoveAll(dir))
+		lab.Check(t, os.Rename(dir+".away", dir))
+	})
+}
+
+func TestRootsAreFoundWhereTheyAreKept(t *testing.T) {
+	const fetch = "curl -fsS https://a.test"
+	u := lab.AsUser(t)
+	withoutRoots(t)
+	inspected, opaque := allow("GET a.test"), allow("a.test")
+	oneError(t, u.Sandbox(fetch, inspected...).Exits(ownError).Says("no trusted roots", "SSL_CERT_FILE"))
+	u.Sandbox(fetch, opaque...).Fails()
+
+	t.Run("Fedora", func(t *testing.T) {
+		t.Cleanup(func() { lab.Check(t, os.RemoveAll("/etc/pki/ca-trust")) })
+		lab.Check(t, os.MkdirAll("/etc/pki/ca-trust/extracted/pem", 0o755))
+		lab.Check(t, os.WriteFile("/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", []byte(lab.CA()), 0o644))
+		u.For(t).Sandbox(fetch, inspected...).OK().Prints(lab.Hello("a.test"))
+	})
+	t.Run("behind links", func(t *testing.T) {
+		u := u.For(t)
+		u.Write("~/store/key", "hush")
+		lab.Check(t, os.Symlink(u.Write("~/store/roots", lab.CA()), u.Path("~/static")))
+		lab.Check(t, os.Symlink(u.Path("~/static"), debianBundle))
+		defer os.Remove(debianBundle)
+		for _, flags := range [][]string{inspected, opaque} {
+			u.Sandbox(fetch+"; ls "+u.Path("~/store"), flags...).OK().Prints(lab.Hello("a.test") + "roots\n")
+		}
+	})
+	t.Run("SSL_CERT_FILE", func(t *testing.T) {
+		const key = "-----BEGIN MADE-UP KEY-----\naHVzaA==\n-----END MADE-UP KEY-----\n"
+		u := u.For(t)
+		named := u.With("SSL_CERT_FILE=" + u.Write("~/company.pem", key+lab.CA()))
+		for _, flags := range [][]string{inspected, opaque} {
+			named.Sandbox(fetch+"; cat $SSL_CERT_FILE", flags...).OK().Shows(lab.Hello("a.test"), "CERTIFICATE").
+				Omits("KEY")
+		}
+		// A bundle keeps its own roots, unless the gate has a CA for it.
+		named.Run("run", u.Bundle("echo ${SSL_CERT_FILE-unset}")).OK().Prints("unset\n")
+
+		planted := u.With("SSL_CERT_FILE=" + u.Write("planted.pem", lab.CA()))
+		planted.Sandbox(fetch, opaque...).Fails().Says("a sandbox could have written it")
+		u.With("SSL_CERT_FILE=/missing").Sandbox("true").OK().Says("SSL_CERT_FILE is left out")
+	})
+}

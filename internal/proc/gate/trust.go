@@ -1,0 +1,158 @@
+package gate
+
+import (
+	"bytes"
+	"encoding/pem"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"github.com/pavlo-v-chernykh/keystore-go/v4"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// These hold the roots in a container's directory, in the form that each reader takes.
+const trustName, javaName, aptName = "ca.pem", "ca.jks", "apt.conf"
+
+// trust is the files of roots that a container mounts.
+type trust struct {
+	dir   string
+	names []string
+	// javaStores are the host's, which javaName takes the place of.
+	javaStores []string
+}
+
+// planTrust gives the container its stand-ins, and the roots if its network has any of its own.
+func planTrust(dir string, plan *spec.Plan) trust {
+	t, n, s := trust{dir: dir}, &plan.Network, plan.Spec
+	if !n.HasTrustFile() {
+		n.Equip(s, "")
+		return t
+	}
+	// In the host's system, the usual files can be covered. That reaches the programs that heed
+	// no variable, and spares Java the line that it prints for one. An image's are left alone.
+	n.ForeignRoot = plan.Door != spec.DoorSandbox || plan.Policy.Image != ""
+	var bundles []string
+	if n.ForeignRoot {
+		t.mount(s, javaName, spec.JavaTrustFile)
+		t.mount(s, aptName, spec.AptTrustFile)
+	} else {
+		if bundle := host.RootsFile(); bundle != "" {
+			bundles = []string{files.Real(bundle)}
+		}
+		t.javaStores = slices.DeleteFunc(host.JavaStores(searchPath(s)), func(path string) bool {
+			return !shows(s, path)
+		})
+		t.mount(s, javaName, t.javaStores...)
+	}
+	t.names = append(t.names, trustName)
+	n.Equip(s, filepath.Join(dir, trustName), bundles...)
+	return t
+}
+
+func (t *trust) mount(s *specs.Spec, name string, destinations ...string) {
+	for _, destination := range destinations {
+		spec.BindFile(s, filepath.Join(t.dir, name), destination)
+	}
+	if len(destinations) > 0 {
+		t.names = append(t.names, name)
+	}
+}
+
+func searchPath(s *specs.Spec) string {
+	for _, entry := range s.Process.Env {
+		if path, ok := strings.CutPrefix(entry, "PATH="); ok {
+			return path
+		}
+	}
+	return ""
+}
+
+// shows reports whether the container has a file of the host's at the same path, and cannot write it.
+func shows(s *specs.Spec, path string) bool {
+	for _, m := range slices.Backward(s.Mounts) {
+		if files.Within(path, m.Destination) {
+			return spec.IsBind(m) && m.Source == m.Destination && !spec.IsWritable(m)
+		}
+	}
+	return false
+}
+
+// create makes the files empty, to be mounted. The CA comes later.
+func (t trust) create() error {
+	for _, name := range t.names {
+		if err := writeReadable(filepath.Join(t.dir, name), nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fill writes the host's roots, and the CA of the gate that holds a lease.
+func (t trust) fill(n spec.Network, lease string) error {
+	if len(t.names) == 0 {
+		return nil
+	}
+	roots, err := host.Roots(n.CA)
+	if err != nil {
+		return err
+	}
+	if n.Inspects() {
+		own, err := os.ReadFile(certificatePath(lease))
+		if err != nil {
+			return err
+		}
+		roots = append(roots, own...)
+	}
+	for _, name := range t.names {
+		content := roots
+		switch name {
+		case aptName:
+			content = []byte(`Acquire::https::CAInfo "` + spec.TrustFile + `";` + "\n")
+		case javaName:
+			if content, err = t.javaStore(roots); err != nil {
+				return err
+			}
+		}
+		if err := writeReadable(filepath.Join(t.dir, name), content); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// javaStore returns roots as a JKS file, with what an administrator has added for Java alone.
+func (t trust) javaStore(roots []byte) ([]byte, error) {
+	known := map[string]bool{}
+	for block, rest := pem.Decode(roots); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == "CERTIFICATE" {
+			known[string(block.Bytes)] = true
+		}
+	}
+	for _, path := range t.javaStores {
+		data, _ := os.ReadFile(path) // Java outside gets nothing from one that cannot be read either
+		for _, der := range host.JavaRoots(data, known) {
+			known[string(der)] = true
+		}
+	}
+	store, count := keystore.New(), 0
+	for der := range known {
+		count++
+		err := store.SetTrustedCertificateEntry(strconv.Itoa(count), keystore.TrustedCertificateEntry{
+			CreationTime: time.Now(), Certificate: keystore.Certificate{Type: "X.509", Content: []byte(der)},
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	var out bytes.Buffer
+	err := store.Store(&out, []byte("changeit")) // the password of every Java's store
+	return out.Bytes(), err
+}
