@@ -52,7 +52,7 @@ test-slow: test-deps runc $(NFPM)
 	$(TESTHOST) $(SLOW) -timeout 60m -run '^TestGuest$$' $(TESTFLAGS) ./integration
 	$(TESTHOST) $(SLOW) -timeout 120m -run TestSlow $(TESTFLAGS) ./integration
 	@hack/agent-deps slow
-	$(TESTHOST) $(SLOW) -timeout 15m -run TestOtherAgents $(TESTFLAGS) ./integration
+	$(TESTHOST) $(SLOW) -timeout 15m -run 'TestOtherAgents|TestClient' $(TESTFLAGS) ./integration
 	@hack/oci-deps
 	LAB_RUNC="$(RUNC)" LAB_RUNTIME_TOOLS="$(DEV_CACHE)/runtime-tools" \
 		$(TESTHOST) $(SLOW) -timeout 30m -run TestValidation $(TESTFLAGS) ./integration

@@ -2,10 +2,12 @@ package integration
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"sync/atomic"
@@ -36,6 +38,7 @@ func serveMirror(t *testing.T, u *lab.User) *mirror {
 			files.ServeHTTP(w, r)
 			return
 		}
+		_, _ = io.Copy(io.Discard, r.Body) // the client reports a failure
 		m.published.Add(1)
 		fmt.Fprint(w, "{}")
 	})}
@@ -46,11 +49,13 @@ func serveMirror(t *testing.T, u *lab.User) *mirror {
 
 func (m *mirror) addNPM(u *lab.User, name string) {
 	manifest := fmt.Sprintf(`"name":%q,"version":"1.0.0"`, name)
-	u.Write("~/mirror/npm/"+name, fmt.Sprintf(`{"name":%q,"dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":{%s,"dist":{"tarball":"https://%s/bucket/%[1]s/-/x.tgz"}}}}`,
-		name, manifest, m.downloads))
 	dir := u.Mkdir("~/mirror/bucket/" + name + "/-")
 	u.Write(dir+"/package/package.json", "{"+manifest+"}")
-	u.In(dir).Sh("tar czf x.tgz package").OK()
+	sum := strings.Fields(u.In(dir).Sh("tar czf x.tgz package && sha1sum x.tgz").OK().Stdout)[0]
+	u.Write("~/mirror/npm/"+name, fmt.Sprintf(`{"name":%q,"dist-tags":{"latest":"1.0.0"},
+		"time":{"1.0.0":"2020-01-01T00:00:00.000Z"},
+		"versions":{"1.0.0":{%s,"dist":{"tarball":"https://%s/bucket/%[1]s/-/x.tgz","shasum":%[4]q}}}}`,
+		name, manifest, m.downloads, sum))
 }
 
 func TestNPMInstallsAndCannotPublish(t *testing.T) {
@@ -102,15 +107,22 @@ func TestWorkspaceCannotChangeAPreset(t *testing.T) {
 	u.Sandbox("curl -fsS a.test", "--allow", "@npm").OK().Prints(lab.Hello("a.test"))
 }
 
+// addWheel adds a package to the mirror's Python index, with its download at origin, and returns its file.
+func addWheel(u *lab.User, origin string) string {
+	const wheel, info = "six-1-py3-none-any.whl", "six-1.dist-info"
+	u.Write("~/mirror/simple/six/index.html", `<a href="`+origin+`/packages/ab/`+wheel+`">six</a>`)
+	in := u.In(u.Mkdir("~/mirror/packages/ab"))
+	in.Write(info+"/METADATA", "Metadata-Version: 2.1\nName: six\nVersion: 1\n")
+	in.Write(info+"/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+	in.Write(info+"/RECORD", "")
+	in.Sh("python3 -m zipfile -c " + wheel + " " + info).OK()
+	return in.Path(wheel)
+}
+
 func TestPipUsesTheHostsIndex(t *testing.T) {
 	u := lab.AsUser(t)
 	m := serveMirror(t, u)
-	const wheel, info = "six-1-py3-none-any.whl", "six-1.dist-info"
-	u.Write("~/mirror/simple/six/index.html", `<a href="https://`+m.downloads+`/packages/ab/`+wheel+`">six</a>`)
-	in := u.In(u.Mkdir("~/mirror/packages/ab"))
-	in.Write(info+"/METADATA", "Metadata-Version: 2.1\nName: six\nVersion: 1\n")
-	in.Write(info+"/WHEEL", "Wheel-Version: 1.0\n")
-	in.Sh("python3 -m zipfile -c " + wheel + " " + info).OK()
+	wheel := filepath.Base(addWheel(u, "https://"+m.downloads))
 	u.Write("~/.config/pip/pip.conf", "[global]\nindex-url = https://me:password@"+m.host+"/simple\n")
 
 	u.Sandbox("pip download --disable-pip-version-check six && env", "--allow", "@pypi").OK().Shows("Saved ./"+wheel, "HOME=").Omits("password")
@@ -132,16 +144,21 @@ func TestOtherPresetsFollowTheHost(t *testing.T) {
 	u.With("APT_CONFIG="+config).Run("inspect", "--allow", "@apt").OK().Shows("GET|HEAD a.test:80/debian/**", "GET|HEAD b.test:443/debian/**")
 
 	u.With("PATH=/nowhere").Run("inspect", "--allow", "@go").Fails().Says("has no go", "preset.go")
+	u = withGo(t, u)
+	u.Write("~/.config/go/env", "GOPROXY=https://me:password@a.test/go|b.test,direct\nGOSUMDB=sum.test+key\n")
+	u.Sandbox("echo $GOPROXY; curl -fsS https://a.test/go/x https://b.test https://sum.test && ! curl -fd x https://b.test", "--allow", "@go").
+		OK().Shows("https://a.test/go|b.test,direct\n")
+}
+
+// withGo gives u the go command, which is enough to ask it for its settings.
+func withGo(t *testing.T, u *lab.User) *lab.User {
 	tool, err := exec.LookPath("go")
 	lab.Check(t, err)
 	program, err := os.ReadFile(tool) // where it lies, the ordinary user may not reach it
 	lab.Check(t, err)
 	lab.Check(t, os.Chmod(u.Write("~/bin/go", string(program)), 0o755))
 	u.Write("~/.config/go/telemetry/mode", "off")
-	u.Write("~/.config/go/env", "GOPROXY=https://me:password@a.test/go|b.test,direct\nGOSUMDB=sum.test+key\n")
-	u = u.With("PATH="+u.Path("~/bin")+":"+lab.SystemPath, "GOROOT="+u.Mkdir("~/goroot"))
-	u.Sandbox("echo $GOPROXY; curl -fsS https://a.test/go/x https://b.test https://sum.test && ! curl -fd x https://b.test", "--allow", "@go").
-		OK().Shows("https://a.test/go|b.test,direct\n")
+	return u.With("PATH="+u.Path("~/bin")+":"+lab.SystemPath, "GOROOT="+u.Mkdir("~/goroot"))
 }
 
 func TestSuggestedPolicyIsEnough(t *testing.T) {

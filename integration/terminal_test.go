@@ -124,3 +124,30 @@ func TestHangUp(t *testing.T) {
 		}
 	})
 }
+
+func TestModesOfAKilledProgramAreTurnedOff(t *testing.T) {
+	const on, off = "\x1b[?1049h\x1b[?1003h", "\x1b[?1003l\x1b[?1049l"
+	u := lab.AsUser(t)
+	u.Write("on", on)
+	u.Write("off", off)
+	u.Terminal(lab.Runtime, lab.SandboxArgs("cat on; kill -9 $$")...).Wait().Exits(killed).Shows(on + off)
+	u.Terminal("sh", "-c", "aisb-runtime sandbox cat on </dev/null").Wait().OK().Shows(on + off)
+	// Nothing is added after a program that has cleaned up, or in a pipe.
+	u.Terminal(lab.Runtime, lab.SandboxArgs("cat on off")...).Wait().OK().Shows(on + off).Omits(off + "\x1b")
+	u.Sandbox("cat on").OK().Prints(on)
+}
+
+func TestTerminalIsRecognised(t *testing.T) {
+	u := lab.AsUser(t).With("TERM=made-up", "TERM_PROGRAM=WezTerm", "NO_COLOR=1", "SHELL=/bin/dash", "TMUX=/tmp/socket")
+	u.Sandbox(`echo $TERM_PROGRAM $NO_COLOR $SHELL $USER $(id -un) ${TMUX-none}`).
+		OK().Prints("WezTerm 1 /bin/dash sandbox sandbox none\n")
+
+	u.Sandbox("tput colors").Fails().Says("unknown terminal")
+	u.Write("~/source", "made-up|a test's,\n\tcolors#42,\nother|another,\n\tcolors#8,\n")
+	u.Sh("tic -o ~/.terminfo ~/source").OK()
+	u.Sandbox("tput colors; ! tput -T other colors").OK().Prints("42\n")
+
+	// Only a description comes in this way.
+	u.Sh("ln -sf " + u.Write("~/secret", "hush") + " ~/.terminfo/m/made-up").OK()
+	u.Sandbox("ls /run/aisb").OK().Prints("init\n")
+}

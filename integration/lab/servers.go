@@ -112,6 +112,10 @@ func serveHTTP(l net.Listener) {
 		ErrorLog: log.New(io.Discard, "", 0), // tests break connections on purpose
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			note(HTTP, r.Context().Value(http.LocalAddrContextKey).(net.Addr), r.Host, r.RequestURI)
+			if h, ok := handlers.Load(r.Host); ok {
+				h.(http.Handler).ServeHTTP(w, r)
+				return
+			}
 			mux.ServeHTTP(w, r)
 		}),
 	}

@@ -27,3 +27,16 @@ func (p Place) Edit(pid int, name string, change func(text string) string) error
 	})
 	return err
 }
+
+// MakeDirs makes directories in the home in the same way. What is in their way is set aside.
+func (p Place) MakeDirs(pid int, names ...string) error {
+	_, err := p.withHome(pid, func(h *home) error {
+		for _, name := range names {
+			if err := h.mkdirAll(name); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return err
+}

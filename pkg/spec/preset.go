@@ -29,7 +29,15 @@ type Expansion struct {
 	// tool uses. They hold no credential.
 	Env      []string          `json:"-"`
 	Files    map[string]string `json:"-"`
+	Caches   []Cache           `json:"-"`
 	Warnings []string          `json:"-"`
+}
+
+// Cache is a directory of the sandbox's home that also goes by the path of the
+// host's own cache, with which it shares nothing.
+type Cache struct {
+	// Dir is relative to the home, and Variable is set to HostPath.
+	Dir, HostPath, Variable string
 }
 
 // Finder asks the host's tool for its registries. p is the policy so far.
@@ -44,12 +52,15 @@ var services = map[string][]string{
 	"github-read": append([]string{
 		"GET|HEAD github.com:443/**", "GET|HEAD api.github.com:443/**",
 		"POST github.com:443/*/*/git-upload-pack", // how git fetches
+		// How Git LFS asks where objects are. It could also ask where to upload, but not reach that host.
+		"POST github.com:443/*/*/info/lfs/objects/batch",
 	}, githubDownloads...),
 }
 
 var githubDownloads = []string{
 	"GET|HEAD codeload.github.com:443/**", "GET|HEAD raw.githubusercontent.com:443/**",
 	"GET|HEAD objects.githubusercontent.com:443/**", "GET|HEAD release-assets.githubusercontent.com:443/**",
+	"GET|HEAD github-cloud.githubusercontent.com:443/**", // Git LFS
 }
 
 // Service returns the rules of a preset that needs nothing of the host, such as openai.

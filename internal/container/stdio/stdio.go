@@ -42,12 +42,15 @@ type Streams struct {
 	waiting []output
 	sources []*os.File
 	copying errgroup.Group
+	// trackers follow the outputs that go to a terminal.
+	trackers []*modeTracker
 }
 
 // output is one stream that leaves the process.
 type output struct {
-	from *os.File
-	to   io.Writer
+	from, to *os.File
+	// copy, if set, gets the stream too.
+	copy io.Writer
 }
 
 // Interactive reports whether the caller sits at a terminal.
@@ -104,7 +107,7 @@ func (s *Streams) output(dst *os.File, uid int) (*os.File, error) {
 	}
 	o := output{from: r, to: dst}
 	if s.copyOf != nil {
-		o.to = io.MultiWriter(s.copyOf(filepath.Base(dst.Name())), dst)
+		o.copy = s.copyOf(filepath.Base(dst.Name()))
 	}
 	s.waiting = append(s.waiting, o)
 	return w, nil
@@ -118,7 +121,14 @@ func (s *Streams) copyWaiting() {
 }
 
 func (s *Streams) copyOut(o output) {
-	src, dst := o.from, o.to
+	src, dst := o.from, io.Writer(o.to)
+	if term.IsTerminal(int(o.to.Fd())) {
+		tracker := newModeTracker(o.to)
+		s.trackers, dst = append(s.trackers, tracker), tracker
+	}
+	if o.copy != nil {
+		dst = io.MultiWriter(o.copy, dst)
+	}
 	s.sources = append(s.sources, src)
 	s.copying.Go(func() error {
 		// Closing passes a broken pipe on to the process.
@@ -193,7 +203,13 @@ func (s *Streams) Close() error {
 	for _, f := range s.sources {
 		_ = f.SetReadDeadline(time.Now().Add(linger)) // it may be closed already
 	}
-	return s.copying.Wait()
+	err := s.copying.Wait()
+	// A program that was killed could not leave the alternate screen, or turn the mouse off.
+	for _, tracker := range s.trackers {
+		_, _ = tracker.terminal.Write(tracker.undo()) // the terminal may be gone
+	}
+	s.trackers = nil
+	return err
 }
 
 // patientStdin reads standard input, but not a terminal from the background,

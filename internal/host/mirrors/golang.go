@@ -7,12 +7,12 @@ import (
 )
 
 func (s *search) golang() error {
-	out, err := s.host.run([]string{"GOTOOLCHAIN=local"}, "go", "env", "-json", "GOENV", "GOPROXY", "GOSUMDB",
-		"GONOSUMDB")
+	out, err := s.host.run([]string{"GOTOOLCHAIN=local"}, "go", "env", "-json",
+		"GOENV", "GOPROXY", "GOSUMDB", "GOPRIVATE", "GONOPROXY", "GONOSUMDB")
 	if err != nil {
 		return err
 	}
-	var env struct{ GOENV, GOPROXY, GOSUMDB, GONOSUMDB string }
+	var env struct{ GOENV, GOPROXY, GOSUMDB, GOPRIVATE, GONOPROXY, GONOSUMDB string }
 	if json.Unmarshal([]byte(out), &env) != nil {
 		return errors.New("go env -json printed no JSON")
 	}
@@ -44,8 +44,13 @@ func (s *search) golang() error {
 		}
 	}
 	s.Env = []string{"GOPROXY=" + proxies, "GOSUMDB=" + sums}
-	if env.GONOSUMDB != "" {
-		s.Env = append(s.Env, "GONOSUMDB="+env.GONOSUMDB)
+	// Without these, the names of private modules would be sent to the proxy.
+	for _, entry := range []string{
+		"GOPRIVATE=" + env.GOPRIVATE, "GONOPROXY=" + env.GONOPROXY, "GONOSUMDB=" + env.GONOSUMDB,
+	} {
+		if !strings.HasSuffix(entry, "=") {
+			s.Env = append(s.Env, entry)
+		}
 	}
 	return nil
 }

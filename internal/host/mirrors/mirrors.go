@@ -27,9 +27,10 @@ func Finders(project, home string) map[string]spec.Finder {
 	}
 	return map[string]spec.Finder{
 		"npm":   finder("npm", "npm", (*search).npm),
-		"pypi":  finder("pypi", "pip", (*search).pypi),
+		"pypi":  finder("pypi", "pip and uv", (*search).pypi),
 		"go":    finder("go", "go", (*search).golang),
 		"cargo": finder("cargo", "cargo", (*search).cargo),
+		"maven": finder("maven", "Maven settings", (*search).maven),
 		"apt":   finder("apt", "apt", (*search).apt),
 	}
 }

@@ -3,53 +3,105 @@ package mirrors
 import (
 	"cmp"
 	"errors"
+	"net/url"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 )
 
 // pypiSample is a small package that nearly every index has.
 const pypiSample = "six"
 
+// indexes are where one tool gets packages from. An empty main one is not known.
+type indexes struct {
+	main  string
+	extra []string
+}
+
+// pypi serves pip, uv and Poetry. Each of the first two follows the other, unless it has indexes of its own.
 func (s *search) pypi() error {
-	config := cmp.Or(s.host.getenv("XDG_CONFIG_HOME"), filepath.Join(s.host.home, ".config"))
-	err := s.host.checkOutsideProject(filepath.Join(config, "pip/pip.conf"),
-		filepath.Join(s.host.home, ".pip/pip.conf"))
+	uv, err := s.uvIndexes()
 	if err != nil {
 		return err
 	}
-	out, err := s.pip("config", "list")
+	pip, err := s.pipIndexes()
+	if errors.Is(err, exec.ErrNotFound) {
+		pip.extra, err = uv.extra, nil
+	}
 	if err != nil {
 		return err
 	}
-	index := pipSetting(out, "index-url")
-	if index == "" {
-		if index, err = s.pipDefault(); err != nil {
+	pip.main = cmp.Or(pip.main, uv.main)
+	if pip.main == "" {
+		if pip.main, err = s.defaultIndex(); err != nil {
 			return err
 		}
 	}
-	var indexes, plain []string
-	for _, text := range append([]string{index}, strings.Fields(pipSetting(out, "extra-index-url"))...) {
-		u, err := s.allowRegistry(text)
-		if err != nil {
-			return err
+	uv.main = cmp.Or(uv.main, pip.main)
+
+	var plain []string
+	for _, tool := range []struct {
+		indexes
+		mainVariable, extraVariable string
+	}{{pip, "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL"}, {uv, "UV_DEFAULT_INDEX", "UV_INDEX"}} {
+		var allowed []string
+		for _, text := range append([]string{tool.main}, tool.extra...) {
+			u, err := s.allowIndex(text)
+			if err != nil {
+				return err
+			}
+			allowed = append(allowed, withoutCredentials(u))
+			if u.Scheme == "http" && !slices.Contains(plain, u.Host) {
+				plain = append(plain, u.Host)
+			}
 		}
-		s.findDownloads(u, pypiSample+"/", `(?i)href\s*=\s*["']([^"'#]*/?`+pypiSample+`-[^"'#]+)`,
-			rootBefore(pypiSample))
-		indexes = append(indexes, withoutCredentials(u))
-		if u.Scheme == "http" {
-			plain = append(plain, u.Host)
+		s.Env = append(s.Env, tool.mainVariable+"="+allowed[0])
+		if len(allowed) > 1 {
+			s.Env = append(s.Env, tool.extraVariable+"="+strings.Join(allowed[1:], " "))
 		}
-	}
-	s.Env = []string{"PIP_INDEX_URL=" + indexes[0], "UV_DEFAULT_INDEX=" + indexes[0]}
-	if extra := strings.Join(indexes[1:], " "); extra != "" {
-		s.Env = append(s.Env, "PIP_EXTRA_INDEX_URL="+extra)
 	}
 	if len(plain) > 0 { // pip ignores an index without TLS unless it is told this
 		s.Env = append(s.Env, "PIP_TRUSTED_HOST="+strings.Join(plain, " "))
 	}
 	return nil
+}
+
+// allowIndex admits an index, its downloads, and the JSON beside it that Poetry asks for.
+func (s *search) allowIndex(text string) (*url.URL, error) {
+	known := len(s.Rules)
+	u, err := s.allowRegistry(text)
+	if err != nil || len(s.Rules) == known {
+		return u, err
+	}
+	s.findDownloads(u, pypiSample+"/", `(?i)href\s*=\s*["']([^"'#]*/?`+pypiSample+`-[^"'#]+)`, rootBefore(pypiSample))
+	if path.Base(u.Path) != "simple" {
+		return u, nil
+	}
+	return u, s.allow(read, u.JoinPath(".."), "pypi/*/*/json")
+}
+
+func (s *search) pipIndexes() (indexes, error) {
+	err := s.host.checkOutsideProject(filepath.Join(s.host.configDir(), "pip/pip.conf"),
+		filepath.Join(s.host.home, ".pip/pip.conf"))
+	if err != nil {
+		return indexes{}, err
+	}
+	out, err := s.pip("config", "list")
+	return indexes{pipSetting(out, "index-url"), strings.Fields(pipSetting(out, "extra-index-url"))}, err
+}
+
+func (s *search) defaultIndex() (string, error) {
+	index, err := s.pipDefault()
+	if errors.Is(err, exec.ErrNotFound) {
+		index, err = s.uvDefault()
+	}
+	if errors.Is(err, exec.ErrNotFound) {
+		return "", errors.New("the host has no pip and no uv")
+	}
+	return index, err
 }
 
 func (s *search) pip(args ...string) (string, error) {

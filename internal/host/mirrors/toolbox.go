@@ -1,13 +1,16 @@
 package mirrors
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
@@ -78,28 +81,41 @@ func (h toolbox) checkOutsideProject(paths ...string) error {
 	return nil
 }
 
-// run returns the output of a tool, with more variables. What the tool says on
-// failure is left out, since it may quote a credential.
-func (h toolbox) run(env []string, tool string, args ...string) (string, error) {
+func (h toolbox) configDir() string {
+	return cmp.Or(h.getenv("XDG_CONFIG_HOME"), filepath.Join(h.home, ".config"))
+}
+
+func (h toolbox) lookPath(tool string) (string, error) {
 	for _, dir := range filepath.SplitList(h.getenv("PATH")) {
 		path, err := exec.LookPath(filepath.Join(dir, tool))
-		if err != nil || h.inProject(path) {
-			continue
+		if err == nil && !h.inProject(path) {
+			return path, nil
 		}
-		return h.output(path, args, env)
 	}
 	return "", fmt.Errorf("the host has no %s: %w", tool, exec.ErrNotFound)
 }
 
-func (h toolbox) output(path string, args, env []string) (string, error) {
+// run returns the output of a tool, with more variables. What the tool says on
+// failure is left out, since it may quote a credential.
+func (h toolbox) run(env []string, tool string, args ...string) (string, error) {
+	path, err := h.lookPath(tool)
+	if err != nil {
+		return "", err
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), toolTimeout)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, path, args...)
-	// Tools look for configuration from their directory upwards.
-	cmd.Dir, cmd.Env, cmd.WaitDelay = "/", slices.Concat(h.env, env), time.Second
-	out, err := cmd.Output()
+	output := func(program string, args ...string) ([]byte, error) {
+		cmd := exec.CommandContext(ctx, program, args...)
+		cmd.Dir = "/" // tools look for configuration from their directory upwards
+		cmd.Env, cmd.WaitDelay = slices.Concat(h.env, env), time.Second
+		return cmd.Output()
+	}
+	out, err := output(path, args...)
+	if errors.Is(err, syscall.ENOEXEC) { // a script without #!, as pnpm's is
+		out, err = output("/bin/sh", append([]string{path}, args...)...)
+	}
 	if err != nil {
-		return "", fmt.Errorf("%s: %w", cmd, err)
+		return "", fmt.Errorf("%s %s: %w", path, strings.Join(args, " "), err)
 	}
 	return string(out), nil
 }

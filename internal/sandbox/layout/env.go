@@ -9,12 +9,20 @@ import (
 )
 
 // ambient are the variables, besides LC_*, that pass without being named.
-var ambient = []string{"TERM", "COLORTERM", "LANG", "TZ"}
+var ambient = append([]string{"LANG", "LANGUAGE", "TZ"}, terminalVariables...)
 
 func (s *Sandbox) setEnvironment() {
-	env := spec.SetEnv(spec.SetEnv(slices.Clone(s.Image.Env), "HOME="+spec.SandboxHome), "PATH="+s.searchPath())
-	for _, preset := range s.Policy.AllowedPresets() {
-		env = append(env, preset.Env...)
+	s.Layout.Env = slices.Clone(s.Image.Env)
+	s.applyPresets()
+	s.describeTerminal()
+	var env []string
+	// Of two entries for a name, the later holds.
+	for _, entry := range slices.Concat(
+		[]string{"USER=" + userName, "LOGNAME=" + userName, "SHELL=" + s.shell()},
+		s.Layout.Env,
+		[]string{"HOME=" + spec.SandboxHome, "PATH=" + s.searchPath()},
+	) {
+		env = spec.SetEnv(env, entry)
 	}
 	for _, entry := range os.Environ() {
 		name, _, _ := strings.Cut(entry, "=")

@@ -40,6 +40,7 @@ var Workspaces = store.Kinds{
 var Kinds = append(store.Kinds{
 	store.KindOf[rootfs.Root](),
 	store.KindOf[identitySeeder](),
+	store.KindOf[cacheSeeder](),
 	store.KindOf[home.Session](),
 	store.KindOf[guard.Resource](),
 }, Workspaces...)
@@ -83,6 +84,10 @@ type Sandbox struct {
 	tools []string
 	// links are made in the generated root: path to target.
 	links map[string]string
+	// files are written in it, by path.
+	files map[string]string
+	// homeDirs are made in the home.
+	homeDirs []string
 	// copies are the host's files that are copied into it.
 	copies []string
 	// identity returns the sandbox's /etc/gitconfig.
@@ -103,7 +108,7 @@ func User(h spec.Host) spec.User {
 }
 
 func newSandbox(r Request) *Sandbox {
-	s := &Sandbox{Request: r, links: map[string]string{}}
+	s := &Sandbox{Request: r, links: map[string]string{}, files: map[string]string{}}
 	s.Layout = spec.Layout{Root: rootfs.Path(r.Run), User: User(r.Host), Args: slices.Clone(r.Command)}
 	if len(r.Command) == 0 {
 		s.Layout.Args = []string{s.shell()}
@@ -144,6 +149,9 @@ func (s *Sandbox) listResources() {
 	s.Resources = []store.Resource{s.root(), s.workspace, &identitySeeder{config: s.identity()}}
 	if s.home != nil {
 		s.Resources = append(s.Resources, s.home)
+	}
+	if len(s.homeDirs) > 0 {
+		s.Resources = append(s.Resources, &cacheSeeder{dirs: s.homeDirs})
 	}
 	if len(s.guard.Trees)+len(s.guard.Masks) > 0 {
 		s.Resources = append(s.Resources, &guard.Resource{Job: s.guard})

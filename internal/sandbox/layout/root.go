@@ -10,6 +10,8 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
+const userName = "sandbox"
+
 // root plans the root file system.
 func (s *Sandbox) root() *rootfs.Root {
 	content := rootfs.Content{User: s.Layout.User, Files: s.generated(), Copies: s.copies, Links: s.links}
@@ -27,7 +29,7 @@ func (s *Sandbox) generated() map[string]string {
 	if s.Policy.KeepRoot {
 		uid = 0
 	}
-	account := fmt.Sprintf("sandbox:x:%d:%[1]d::%s:%s\n", uid, spec.SandboxHome, s.shell())
+	account := fmt.Sprintf(userName+":x:%d:%[1]d::%s:%s\n", uid, spec.SandboxHome, s.shell())
 	generated := map[string]string{
 		"/etc/passwd":        account + "nobody:x:65534:65534::/nonexistent:/bin/false\n",
 		"/etc/group":         fmt.Sprintf("sandbox:x:%d:\nnogroup:x:65534:\n", uid),
@@ -45,8 +47,6 @@ func (s *Sandbox) generated() map[string]string {
 		generated["/etc/gitconfig"] += "[core]\n\texcludesFile = /etc/gitignore\n"
 		generated["/etc/gitignore"] = "/" + strings.Join(masks, "\n/") + "\n"
 	}
-	for _, preset := range s.Policy.AllowedPresets() {
-		maps.Copy(generated, preset.Files)
-	}
+	maps.Copy(generated, s.files)
 	return generated
 }

@@ -101,11 +101,26 @@ func matchingReadings(pattern, path string, match func(p, segment string) bool) 
 	return n
 }
 
+// withoutDots removes the segments that are a plain ".". Most servers do, and apt sends
+// one to a flat repository. They lead nowhere else, so a path is judged with and without them.
+func withoutDots(path string) string {
+	for strings.Contains(path, "/./") {
+		path = strings.ReplaceAll(path, "/./", "/")
+	}
+	return path
+}
+
 func mustMatch(pattern, path string) bool {
+	if short := withoutDots(path); short != path && !mustMatch(pattern, short) {
+		return false
+	}
 	return matchingReadings(pattern, path, matchSegment) == readings
 }
 
 func mayMatch(pattern, path string) bool {
+	if short := withoutDots(path); short != path && mayMatch(pattern, short) {
+		return true
+	}
 	return matchingReadings(pattern, path, func(p, segment string) bool {
 		return matchSegment(strings.ToLower(p), strings.ToLower(segment))
 	}) > 0

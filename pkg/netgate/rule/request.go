@@ -100,7 +100,7 @@ func (p *Policy) Request(t Target, host []netip.Addr, method, path string) Decis
 		return d
 	}
 	allow, deny := p.narrowAt(t)
-	doubt := ambiguity(path)
+	doubt := ambiguity(withoutDots(path))
 	unclear := Decision{Reason: "servers disagree on what a path with " + doubt + " means"}
 	for _, r := range deny {
 		switch {

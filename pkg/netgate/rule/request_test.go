@@ -38,6 +38,12 @@ func TestRequest(t *testing.T) {
 			"POST /admin,post /admin,POST /ADMIN/,POST //admin,POST /%61dmin,POST /admin;x/y,POST /admin%2fx," +
 				"POST /x/../admin",
 		},
+		{
+			"a.test/repo/**,a.test/one/*/up", "a.test/repo/private/**", "GET /repo/./Packages,GET /repo/././x",
+			"GET /./repo/x,GET /one/./up,GET /repo/./private/x,GET /repo/././private,GET /repo/./../x,GET " +
+				"/repo/%2e/x," +
+				"GET /repo/.;/x,GET /repo/.//private",
+		},
 		{"GET a.test,a.test:80", "", "GET /x/../y", "PUT /"},
 	} {
 		p := NewPolicy(commaRules(t, c.allow), commaRules(t, c.deny))
