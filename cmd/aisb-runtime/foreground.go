@@ -18,9 +18,17 @@ import (
 
 // start plans a request and carries it out.
 func start(ctx context.Context, r launch.Request, io launch.IO) (*launch.Container, error) {
+	published, release, err := r.ReservePorts()
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 	plan, err := launch.NewPlan(r)
 	if err != nil {
 		return nil, err
+	}
+	for _, p := range published {
+		logrus.Infof("port %d is published on %s", p.Port, p.Host)
 	}
 	c, err := launch.Start(ctx, plan, io, printEvent)
 	if failed, ok := errors.AsType[*launch.StartError](err); ok {

@@ -27,7 +27,7 @@ func gateCommand(g *globals) *cobra.Command {
 		Args:    arguments(0, 0),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(gateLogsCommand(), gateCheckCommand(g), gateAllowCommand(), gateDenyCommand())
+	cmd.AddCommand(gateLogsCommand(), gateCheckCommand(g), gateAllowCommand(), gateDenyCommand(), gateRevokeCommand())
 	return cmd
 }
 

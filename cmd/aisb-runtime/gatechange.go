@@ -16,15 +16,20 @@ import (
 
 func gateAllowCommand() *cobra.Command {
 	return gateChangeCommand("allow", "Allow a host in a running container, or in this directory's latest sandbox",
-		func(rules []rule.Rule) netgate.Rules { return netgate.Rules{Allow: rules} })
+		func(rules []rule.Rule) netgate.Change { return netgate.Change{Rules: netgate.Rules{Allow: rules}} })
 }
 
 func gateDenyCommand() *cobra.Command {
 	return gateChangeCommand("deny", "Deny a host in a running container, and cut its open connections",
-		func(rules []rule.Rule) netgate.Rules { return netgate.Rules{Deny: rules} })
+		func(rules []rule.Rule) netgate.Change { return netgate.Change{Rules: netgate.Rules{Deny: rules}} })
 }
 
-func gateChangeCommand(verb, short string, change func([]rule.Rule) netgate.Rules) *cobra.Command {
+func gateRevokeCommand() *cobra.Command {
+	return gateChangeCommand("revoke", "Take an allow rule away, and cut the open connections that needed it",
+		func(rules []rule.Rule) netgate.Change { return netgate.Change{Revoke: rules} })
+}
+
+func gateChangeCommand(verb, short string, change func([]rule.Rule) netgate.Change) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   verb + " [flags] [ID] RULE",
 		Short: short,
@@ -43,12 +48,12 @@ func gateChangeCommand(verb, short string, change func([]rule.Rule) netgate.Rule
 		if err != nil {
 			return err
 		}
-		add := change(rules)
-		now, err := changeRules(run, add)
+		asked := change(rules)
+		now, err := changeRules(run, asked)
 		if err != nil {
 			return err
 		}
-		for _, r := range add.Allow {
+		for _, r := range asked.Allow {
 			if i := slices.IndexFunc(now.Deny, func(d rule.Rule) bool { return d.Overrules(r) }); i >= 0 {
 				logrus.Warnf("the rule deny %s still refuses %s\n"+
 					"hint: lift it by allowing that very rule", now.Deny[i], r)
@@ -65,7 +70,7 @@ func gateChangeCommand(verb, short string, change func([]rule.Rule) netgate.Rule
 	return cmd
 }
 
-func changeRules(run *store.Run, add netgate.Rules) (gate.Outcome, error) {
+func changeRules(run *store.Run, change netgate.Change) (gate.Outcome, error) {
 	if !run.Exists() {
 		return gate.Outcome{}, fmt.Errorf("container %s has ended\n"+
 			"hint: give the rule to the next run, with --allow or --deny", run.Name)
@@ -75,5 +80,5 @@ func changeRules(run *store.Run, add netgate.Rules) (gate.Outcome, error) {
 		return gate.Outcome{}, err
 	}
 	defer c.Close()
-	return c.ChangeRules(add)
+	return c.ChangeRules(change)
 }

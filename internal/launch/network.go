@@ -3,7 +3,11 @@ package launch
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"net/netip"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/gate"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate"
@@ -12,20 +16,23 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-// ChangeRules adds rules to the container's gate, and so for every container of its network namespace.
-func (c *Container) ChangeRules(add netgate.Rules) (gate.Outcome, error) {
+// ChangeRules changes the rules of the container's gate, and so for every container of its network namespace.
+func (c *Container) ChangeRules(change netgate.Change) (gate.Outcome, error) {
 	if mode := c.Plan().Network.Mode; !mode.Gated() {
 		return gate.Outcome{}, fmt.Errorf("container %s has no gate, since net is %s\n"+
 			"hint: start it with --net deny to allow hosts as it runs", c.ID, mode)
 	}
-	return gate.Change(cmp.Or(c.state.Lease, gate.LeaseOf(c.Dir())), add)
+	if len(change.Revoke) > 0 && c.state.Version == 1 { // its gate would ignore it
+		return gate.Outcome{}, fmt.Errorf("container %s is of a release that cannot revoke\nhint: use gate deny", c.ID)
+	}
+	return gate.Change(cmp.Or(c.state.Lease, gate.LeaseOf(c.Dir())), change)
 }
 
 // Network returns the container's network with the rules that its gate now has,
 // or as it was planned if there is no gate to ask.
 func (c *Container) Network() spec.Network {
 	n := c.Plan().Network
-	now, err := c.ChangeRules(netgate.Rules{})
+	now, err := c.ChangeRules(netgate.Change{})
 	if err != nil {
 		return n
 	}
@@ -60,4 +67,52 @@ func Check(ctx context.Context, r Request, target rule.Target, method, path stri
 		entry.Verdict, entry.Rule, entry.Reason, entry.Fix = gatelog.Deny, "", "net is "+string(mode), ""
 	}
 	return entry, nil
+}
+
+// ReservePorts gives a free port to each published port that asks for one. The
+// sockets keep others from being given the same; release them once the run has started.
+func (r *Request) ReservePorts() (chosen []spec.Published, release func(), err error) {
+	var sockets []int
+	release = func() {
+		for _, socket := range sockets {
+			unix.Close(socket)
+		}
+	}
+	for i, p := range r.Policy.Publish {
+		if p.Host.Port() != 0 {
+			continue
+		}
+		socket, port, err := reservePort(p.Host.Addr())
+		if err != nil {
+			release()
+			return nil, nil, fmt.Errorf("find a free port on %s: %w\nhint: name an address of this host", p.Host.Addr(), err)
+		}
+		r.Policy.Publish[i].Host = netip.AddrPortFrom(p.Host.Addr(), port)
+		sockets, chosen = append(sockets, socket), append(chosen, r.Policy.Publish[i])
+	}
+	return chosen, release, nil
+}
+
+// reservePort binds a socket and does not listen, so that the gate can.
+func reservePort(addr netip.Addr) (socket int, port uint16, err error) {
+	family, address := unix.AF_INET6, unix.Sockaddr(&unix.SockaddrInet6{Addr: addr.As16()})
+	if addr.Is4() {
+		family, address = unix.AF_INET, &unix.SockaddrInet4{Addr: addr.As4()}
+	}
+	if socket, err = unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0); err != nil {
+		return 0, 0, err
+	}
+	// With the option set first, the kernel could pick a port that another reservation has.
+	err = errors.Join(unix.Bind(socket, address), unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1))
+	if err == nil {
+		address, err = unix.Getsockname(socket)
+	}
+	if err != nil {
+		unix.Close(socket)
+		return 0, 0, err
+	}
+	if v4, ok := address.(*unix.SockaddrInet4); ok {
+		return socket, uint16(v4.Port), nil
+	}
+	return socket, uint16(address.(*unix.SockaddrInet6).Port), nil
 }

@@ -1,6 +1,8 @@
 package netgate
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
@@ -13,21 +15,32 @@ type Rules struct {
 	Deny  []rule.Rule `json:"deny,omitempty"`
 }
 
-// Change adds rules to a running gate, and cuts the open connections that they
-// refuse. An allow rule takes the place of the same deny rule; otherwise deny
-// wins. It returns the rules now in force and the number of connections cut.
-func (g *Gate) Change(add Rules) (now Rules, cut int, err error) {
+// Change is a change to the rules of a running gate.
+type Change struct {
+	// Rules are added. An allow rule takes the place of the same deny rule; otherwise deny wins.
+	Rules
+	// Revoke are allow rules to take away.
+	Revoke []rule.Rule `json:"revoke,omitempty"`
+}
+
+// IsEmpty reports whether c changes nothing.
+func (c Change) IsEmpty() bool { return len(c.Allow)+len(c.Deny)+len(c.Revoke) == 0 }
+
+// Change changes the rules, and cuts the open connections that they then refuse.
+// It returns the rules now in force and the number of connections cut.
+func (g *Gate) Change(c Change) (now Rules, cut int, err error) {
 	g.changing.Lock()
 	defer g.changing.Unlock()
-	if len(add.Allow)+len(add.Deny) == 0 {
+	if c.IsEmpty() {
 		return g.rules, 0, nil
 	}
-	if g.inspector == nil && slices.ContainsFunc(slices.Concat(add.Allow, add.Deny), rule.Rule.Narrow) {
-		return g.rules, 0, errNoInspector
+	if err := g.checkChange(c); err != nil {
+		return g.rules, 0, err
 	}
-	g.recordAdded(add.Allow, gatelog.Allow)
-	g.recordAdded(add.Deny, gatelog.Deny)
-	g.rules = g.rules.With(add)
+	g.recordChange(c.Allow, gatelog.Allow, "added from the host")
+	g.recordChange(c.Deny, gatelog.Deny, "added from the host")
+	g.recordChange(c.Revoke, gatelog.Deny, "revoked from the host")
+	g.rules = g.rules.With(c)
 	g.policy.Store(rule.NewPolicy(g.rules.Allow, g.rules.Deny))
 	for _, f := range g.flows.all() {
 		if f.review() {
@@ -37,18 +50,37 @@ func (g *Gate) Change(add Rules) (now Rules, cut int, err error) {
 	return g.rules, cut, nil
 }
 
-func (g *Gate) recordAdded(added []rule.Rule, verdict gatelog.Verdict) {
-	for _, r := range added {
+func (g *Gate) checkChange(c Change) error {
+	if g.inspector == nil && slices.ContainsFunc(slices.Concat(c.Allow, c.Deny), rule.Rule.Narrow) {
+		return errNoInspector
+	}
+	if slices.Contains(c.Deny, rule.Internet()) {
+		return errors.New("@internet cannot be denied\nhint: take it away with gate revoke")
+	}
+	for _, r := range c.Revoke {
+		if !slices.Contains(g.rules.Allow, r) {
+			return fmt.Errorf("there is no allow rule %s to revoke\n"+
+				"hint: inspect lists the rules; to refuse a part of one, use gate deny", r)
+		}
+	}
+	return nil
+}
+
+func (g *Gate) recordChange(rules []rule.Rule, verdict gatelog.Verdict, reason string) {
+	for _, r := range rules {
 		e := gatelog.New(gatelog.Control, "", 0)
-		e.Verdict, e.Rule, e.Reason = verdict, r.String(), "added from the host"
+		e.Verdict, e.Rule, e.Reason = verdict, r.String(), reason
 		g.record(e)
 	}
 }
 
-// With returns the rules that are in force after [Gate.Change] has added some to r.
-func (r Rules) With(add Rules) Rules {
-	kept := slices.DeleteFunc(slices.Clone(r.Deny), func(d rule.Rule) bool { return slices.Contains(add.Allow, d) })
-	return Rules{extend(r.Allow, add.Allow), extend(kept, add.Deny)}
+// With returns the rules that are in force after [Gate.Change] has changed r.
+func (r Rules) With(c Change) Rules {
+	return Rules{extend(without(r.Allow, c.Revoke), c.Allow), extend(without(r.Deny, c.Allow), c.Deny)}
+}
+
+func without(list, removed []rule.Rule) []rule.Rule {
+	return slices.DeleteFunc(slices.Clone(list), func(r rule.Rule) bool { return slices.Contains(removed, r) })
 }
 
 func extend(list, added []rule.Rule) []rule.Rule {

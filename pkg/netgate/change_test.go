@@ -13,12 +13,12 @@ func TestChangeCutsByEveryNameOfAConnection(t *testing.T) {
 	}
 	crowd += get("b.test")
 	for requests, survives := range map[string]bool{get("a.test"): true, get("b.test"): false, crowd: false} {
-		changed(l.gate.Change(Rules{Allow: rules("b.test")}))
+		changed(l.gate.Change(Change{Rules: Rules{Allow: rules("b.test")}}))
 		conn := must(l.dial("a.test", server.port))
 		if got := say(conn, requests); got != requests {
 			t.Fatalf("before the change, %q came back as %q", requests, got)
 		}
-		changed(l.gate.Change(Rules{Deny: rules("b.test")}))
+		changed(l.gate.Change(Change{Rules: Rules{Deny: rules("b.test")}}))
 		if got := say(conn, get("a.test")) != ""; got != survives {
 			t.Errorf("after %q, the connection survives: %v", requests, got)
 		}

@@ -148,6 +148,9 @@ func (g *Gate) judge(t rule.Target) rule.Decision {
 	}
 	d := g.policy.Load().Connect(t, host)
 	if g.synthetic.Pool().Contains(t.Addr) {
+		if d.Rule == rule.Internet() {
+			d = rule.Decision{Reason: "it stands for no name"}
+		}
 		d.Missing = rule.Rule{} // it once stood for a name; allowing it would not help
 	}
 	return d

@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 )
 
@@ -79,6 +80,13 @@ func (g *Gate) locate(ctx context.Context, r *route) (proxied bool) {
 	// The proxy's loopback is not the one that a rule opened.
 	g.resolve(ctx, r)
 	if !r.entry.Allowed() || slices.ContainsFunc(r.addrs, netip.Addr.IsLoopback) {
+		return false
+	}
+	// The proxy may know names that lead into a private network. Where we cannot tell, @internet does not hold.
+	if len(r.addrs) == 0 && r.entry.Rule == rule.Internet().String() {
+		r.entry.Verdict, r.entry.Error = gatelog.Deny, ""
+		r.entry.Reason = "it does not resolve here, so it is not known to be public"
+		r.entry.Fix = "--allow " + r.target.Rule().String()
 		return false
 	}
 	r.entry.Error = ""

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 )
 
 // Plan is a container as it will run.
@@ -169,6 +171,9 @@ func (plan *Plan) warnOfEscapeHatches() {
 	p := plan.Policy
 	if p.Net == NetFull {
 		plan.warn("net is full: there is no fence, and nothing is logged")
+	}
+	if slices.Contains(p.Allow, rule.Internet()) {
+		plan.warn("@internet: any public host can be reached, and be sent what the sandbox can read")
 	}
 	switch process := plan.Spec.Process; {
 	case !p.KeepRoot:

@@ -46,6 +46,7 @@ type Finder func(p Policy) (Expansion, error)
 // services are the presets that need nothing of the host. Names are exact: a
 // wildcard on a code host would admit its ssh server on port 443.
 var services = map[string][]string{
+	"internet":  {rule.Internet().String()},
 	"anthropic": {"api.anthropic.com:443", "platform.claude.com:443", "claude.ai:443"},
 	"openai":    {"api.openai.com:443", "auth.openai.com:443", "chatgpt.com:443"},
 	"github":    append([]string{"github.com:443", "api.github.com:443", "uploads.github.com:443"}, githubDownloads...),
@@ -161,6 +162,9 @@ func (x *expander) expand(p, host *Policy) error {
 				return err
 			}
 			x.found[preset.Name], x.warnings = e, append(x.warnings, e.Warnings...)
+		}
+		if preset.Key == "deny" && slices.Contains(e.Rules, rule.Internet()) {
+			return errors.New("@internet cannot be denied\nhint: nothing is allowed unless a rule allows it")
 		}
 		p.Presets[i].Expansion = e
 		*p.rules(preset.Key) = append(*p.rules(preset.Key), e.Rules...)

@@ -48,7 +48,7 @@ func TestPresetRefusals(t *testing.T) {
 	for g, want := range map[given]string{
 		{flags: "allow=@cargo"}:                                              "preset.cargo",
 		{config: "preset.npm = []", flags: "allow=@npm"}:                     "preset.npm",
-		{flags: "allow=@nmp"}:                                                "@github-read, @npm",
+		{flags: "allow=@nmp"}:                                                "@github-read, @internet, @npm",
 		{flags: "allow=@a.test"}:                                             "only letters",
 		{flags: "allow=@npm net=deny"}:                                       "would do nothing",
 		{config: "preset.a = ['@npm']"}:                                      "preset.a: rule",

@@ -11,7 +11,7 @@ import (
 
 // Published is one value of the publish key.
 type Published struct {
-	// Host is where the gate listens.
+	// Host is where the gate listens. Port 0 asks the runtime for a free one.
 	Host netip.AddrPort `json:"host"`
 	// Port is the port of the sandbox's loopback.
 	Port uint16 `json:"port"`
@@ -31,7 +31,7 @@ func parsePublished(s string) (Published, error) {
 	}
 	port, portErr := parsePort(inside)
 	listen, err := netip.ParseAddrPort(host)
-	if cmp.Or(portErr, err) != nil || listen.Port() == 0 {
+	if cmp.Or(portErr, err) != nil {
 		return Published{}, fmt.Errorf("%q is not a port to publish\n"+
 			"hint: write PORT, HOSTPORT:PORT or ADDRESS:HOSTPORT:PORT, such as 3000 or 0.0.0.0:8080:3000", s)
 	}

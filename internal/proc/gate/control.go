@@ -57,13 +57,13 @@ func listenControl(lease string) (*net.UnixListener, error) {
 // serveControl answers one change a connection, for the life of the process.
 func serveControl(l *net.UnixListener, gate *netgate.Gate, m memory) {
 	var changing sync.Mutex // so that changes are remembered in their order
-	change := func(add netgate.Rules) (now netgate.Rules, cut int, err error) {
+	change := func(c netgate.Change) (now netgate.Rules, cut int, err error) {
 		changing.Lock()
 		defer changing.Unlock()
-		if now, cut, err = gate.Change(add); err != nil || len(add.Allow)+len(add.Deny) == 0 {
+		if now, cut, err = gate.Change(c); err != nil || c.IsEmpty() {
 			return now, cut, err
 		}
-		return now, cut, m.add(event{Added: add})
+		return now, cut, m.add(event{Change: c})
 	}
 	for {
 		conn, err := l.Accept()
@@ -74,11 +74,11 @@ func serveControl(l *net.UnixListener, gate *netgate.Gate, m memory) {
 		go func() {
 			defer conn.Close()
 			_ = conn.SetDeadline(time.Now().Add(controlWait))
-			var add netgate.Rules
+			var c netgate.Change
 			var o Outcome
-			err := json.NewDecoder(io.LimitReader(conn, maxChange)).Decode(&add)
+			err := json.NewDecoder(io.LimitReader(conn, maxChange)).Decode(&c)
 			if err == nil {
-				o.Rules, o.Cut, err = change(add)
+				o.Rules, o.Cut, err = change(c)
 			}
 			if err != nil {
 				o.Error = err.Error()
@@ -88,8 +88,8 @@ func serveControl(l *net.UnixListener, gate *netgate.Gate, m memory) {
 	}
 }
 
-// Change adds rules to the gate that holds a lease. With none, it only asks.
-func Change(lease string, add netgate.Rules) (o Outcome, err error) {
+// Change changes the rules of the gate that holds a lease. With an empty change, it only asks.
+func Change(lease string, c netgate.Change) (o Outcome, err error) {
 	conn, err := atControl(lease, func(network string, addr *net.UnixAddr) (*net.UnixConn, error) {
 		return net.DialUnix(network, nil, addr)
 	})
@@ -99,7 +99,7 @@ func Change(lease string, add netgate.Rules) (o Outcome, err error) {
 	}
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(controlWait))
-	if err = json.NewEncoder(conn).Encode(add); err == nil {
+	if err = json.NewEncoder(conn).Encode(c); err == nil {
 		err = json.NewDecoder(conn).Decode(&o)
 	}
 	if err != nil {

@@ -55,7 +55,7 @@ func TestMemoryKeepsRules(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, added := range []netgate.Rules{{Deny: rules(t, "a.test", "b.test")}, {Allow: rules(t, "b.test")}} {
-		if err := m.add(event{Added: added}); err != nil {
+		if err := m.add(event{Change: netgate.Change{Rules: added}}); err != nil {
 			t.Fatal(err)
 		}
 		fmt.Fprint(m.events, "\n", `{"added":{"allow":["half.test"`) // a gate is killed as it writes

@@ -28,7 +28,7 @@ type memory struct {
 }
 
 type event struct {
-	Added netgate.Rules `json:"added,omitzero"`
+	Change netgate.Change `json:"change,omitzero"`
 	// LogLost says that the gate could not log its last decisions.
 	LogLost bool `json:"logLost,omitempty"`
 }
@@ -81,7 +81,7 @@ func (m memory) restore(c *netgate.Config) error {
 	}
 	rules := netgate.Rules{Allow: c.Allow, Deny: c.Deny}
 	for _, e := range events {
-		rules = rules.With(e.Added)
+		rules = rules.With(e.Change)
 	}
 	c.Allow, c.Deny = rules.Allow, rules.Deny
 

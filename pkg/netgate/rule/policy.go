@@ -13,6 +13,7 @@ import (
 type Policy struct {
 	allow, deny index
 	listed      map[hosts][]*Rule // the allow rules for names, whatever their ports
+	internet    bool
 
 	// A narrow allow rule opens a connection; a narrow deny rule closes none.
 	narrow                  index
@@ -40,6 +41,10 @@ func NewPolicy(allow, deny []Rule) *Policy {
 	p.listed = make(map[hosts][]*Rule, len(allow))
 	for i := range allow {
 		r := &allow[i]
+		if r.internet {
+			p.internet = true
+			continue
+		}
 		if r.Narrow() {
 			p.narrow.add(r)
 			p.narrowAllow = append(p.narrowAllow, *r)
@@ -82,8 +87,13 @@ func (p *Policy) Lookup(name string) Decision {
 			}
 		}
 	}
+	if p.opensInternet(name) {
+		return Decision{Allowed: true, Rule: Internet()}
+	}
 	return d
 }
+
+func (p *Policy) opensInternet(name string) bool { return p.internet && !isLocalhost(name) }
 
 // Connect decides on a connection to t. host lists the host's own addresses.
 // The addresses of an allowed name must still pass [Policy.Resolved].
@@ -102,8 +112,11 @@ func (p *Policy) Connect(t Target, host []netip.Addr) Decision {
 	if r, ok := p.narrow.find(p.narrow.holding(t.Addr, bits), t.Port); ok {
 		return Decision{Allowed: true, Rule: r}
 	}
+	if p.internet && c == public {
+		return Decision{Allowed: true, Rule: Internet()}
+	}
 	d := unlisted(t)
-	if c.guarded() {
+	if c.guarded() || p.internet {
 		d.Reason = t.Addr.String() + " is " + string(c)
 	}
 	return d
@@ -144,6 +157,8 @@ func (p *Policy) name(t Target) Decision {
 		return Decision{Allowed: true, Rule: whole, Exact: whole.name == t.Name}
 	case isNarrow:
 		return Decision{Allowed: true, Rule: narrow, Exact: narrow.name == t.Name}
+	case p.opensInternet(t.Name):
+		return Decision{Allowed: true, Rule: Internet()}
 	}
 	return unlisted(t)
 }

@@ -9,6 +9,7 @@
 //	10.0.0.0/8:443     a prefix; [2001:db8::/32]:443 for IPv6
 //	https://a.test/    a pasted URL: its host and port
 //	GET a.test/x/**    some requests: * within a segment, ** for any segments
+//	@internet          every port of every public host
 package rule
 
 import (
@@ -28,11 +29,12 @@ type Rule struct {
 	anyPort bool
 }
 
-// hosts is either a name, the names below it, or both; or else a prefix.
+// hosts is either a name, the names below it, or both; or else a prefix, or every public host.
 type hosts struct {
 	name        string
 	apex, below bool
 	prefix      netip.Prefix
+	internet    bool
 }
 
 // Parse reads one rule.
@@ -49,6 +51,9 @@ func parse(s string) (Rule, error) {
 	// Long lists are made of bare names.
 	if name, err := CanonicalName(s); err == nil && !isLocalhost(name) {
 		return Rule{hosts: hosts{name: name, apex: true}}, nil
+	}
+	if s == internetName {
+		return Internet(), nil
 	}
 	if strings.HasPrefix(s, "@") {
 		return Rule{}, errors.New("a preset cannot stand here\nhint: list its rules, which inspect --allow @NAME shows")
@@ -89,7 +94,8 @@ func parse(s string) (Rule, error) {
 
 func parseHosts(s string) (hosts, error) {
 	if s == "*" {
-		return hosts{}, errors.New("a rule cannot match every host\nhint: for an open network, use --net full")
+		return hosts{}, errors.New("a rule cannot match every host\n" +
+			"hint: for every public one, allow @internet; for an open network, use --net full")
 	}
 	if strings.Contains(s, "/") {
 		prefix, err := parsePrefix(s)
@@ -140,6 +146,9 @@ func (r Rule) Prefix() (netip.Prefix, bool) { return r.prefix, r.prefix.IsValid(
 // String returns the rule's canonical spelling, which Parse accepts.
 // It is empty for the zero Rule.
 func (r Rule) String() string {
+	if r.internet {
+		return internetName
+	}
 	host, rest := r.hosts.String(), r.path
 	if r.anyPort {
 		rest = ":*" + rest

@@ -34,6 +34,8 @@ func CheckTenant(r Rule, ceiling []Rule, host []netip.Addr) error {
 	switch {
 	case len(ceiling) > 0:
 		return fmt.Errorf("rule %q is outside the host's ceiling"+hint, r)
+	case r.internet:
+		return fmt.Errorf("an annotation may not allow %s"+hint, r)
 	case c.guarded():
 		return fmt.Errorf("rule %q names %s, which an annotation may not"+hint, r, c)
 	case r.prefix.IsValid() && r.prefix.Bits() < widest:
@@ -56,6 +58,8 @@ func (r Rule) names(host []netip.Addr) (class, int) {
 
 func (h hosts) coversHosts(o hosts) bool {
 	switch {
+	case h.internet || o.internet:
+		return h == o
 	case o.prefix.IsValid():
 		return h.prefix.Contains(o.prefix.Addr()) && h.prefix.Bits() <= o.prefix.Bits()
 	case h.name == o.name:
