@@ -114,7 +114,8 @@ func rootCommand() *cobra.Command {
 	}
 	group("own", "Commands:",
 		sandboxCommand(g), inspectCommand(g), gateCommand(g), homeCommand(g),
-		reviewCommand(), copyCommand(g), imageCommand(), recordCommand(), selftestCommand(),
+		undoCommand(), reviewCommand(),
+		copyCommand(g), imageCommand(), recordCommand(), selftestCommand(),
 		doctorCommand(g), lintCommand(g), installCommand(g), hookCommand(g),
 	)
 	group("oci", "OCI commands, as in runc:",

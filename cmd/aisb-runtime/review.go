@@ -4,16 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/review"
 )
@@ -26,13 +23,8 @@ func reviewCommand() *cobra.Command {
 // onReview adapts a verb whose arguments are [ID] [--] [PATH...]. It gets absolute paths.
 func onReview(run func(r *review.Review, paths []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		if os.Geteuid() != 0 { // the sandbox may have left files that their owner cannot read
-			if err := confine.Own(0); err != nil {
-				return err
-			}
-		}
-		if slices.Contains(args, "") { // an unset variable must not mean "everything"
-			return errors.New("an argument is empty\nhint: give an id or a path, or leave it out")
+		if err := prepareForPaths(args); err != nil {
+			return err
 		}
 		here, _ := unix.Getwd() // without one, an id will do
 		r, paths, err := findReview(here, args, cmd.ArgsLenAtDash())
@@ -40,18 +32,7 @@ func onReview(run func(r *review.Review, paths []string) error) func(*cobra.Comm
 			return err
 		}
 		defer r.Close()
-		if !files.Within(here, r.Project()) {
-			here = r.Project()
-		}
-		for i, path := range paths {
-			paths[i] = filepath.Clean(path)
-			if !filepath.IsAbs(path) {
-				paths[i] = filepath.Join(here, path)
-			} else if !files.Within(paths[i], r.Project()) { // $PWD may have a link in it
-				paths[i] = filepath.Join(files.Real(filepath.Dir(paths[i])), filepath.Base(path))
-			}
-		}
-		return run(r, paths)
+		return run(r, absolutePaths(here, r.Project(), paths))
 	}
 }
 
@@ -118,15 +99,11 @@ func reviewListCommand() *cobra.Command {
 
 // listChanges words some changes for a message, under a heading.
 func listChanges(heading string, changes []review.Change) string {
-	const most = 20
-	lines := []string{heading}
-	for _, c := range changes[:min(len(changes), most)] {
-		lines = append(lines, "  "+printable(c.Path))
+	paths := make([]string, len(changes))
+	for i, c := range changes {
+		paths[i] = c.Path
 	}
-	if len(changes) > most {
-		lines = append(lines, fmt.Sprintf("  and %d more", len(changes)-most))
-	}
-	return strings.Join(lines, "\n")
+	return listLines(heading, paths)
 }
 
 func where(changes []review.Change, keep func(review.Change) bool) []review.Change {

@@ -1,18 +1,13 @@
 package main
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
-	"golang.org/x/term"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/guard"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/review"
@@ -49,7 +44,7 @@ func reviewDiffCommand() *cobra.Command {
 		r.Release()
 		if *stat {
 			printStat(shown)
-		} else if err := printPatch(shown); err != nil {
+		} else if err := printPatch(review.Patch(shown)); err != nil {
 			return err
 		}
 		reportGit(where(all, func(c review.Change) bool { return !showGit && c.InGit }))
@@ -93,27 +88,6 @@ func printStat(changes []review.Change) {
 		}
 		fmt.Printf("%-8s  %s\n", c.Change, printable(c.Path))
 	}
-}
-
-func printPatch(changes []review.Change) error {
-	out := bufio.NewWriter(os.Stdout)
-	var w io.Writer = out
-	if term.IsTerminal(unix.Stdout) {
-		w = printableLines{out}
-	}
-	return errors.Join(review.Patch(w, changes), out.Flush())
-}
-
-// printableLines keeps a patch from driving a terminal, which could hide a part of it.
-type printableLines struct{ io.Writer }
-
-func (w printableLines) Write(text []byte) (int, error) {
-	lines := strings.Split(string(text), "\n")
-	for i, line := range lines {
-		lines[i] = printable(line)
-	}
-	_, err := io.WriteString(w.Writer, strings.Join(lines, "\n"))
-	return len(text), err
 }
 
 // reportGit sums up the changes in git's own directories.

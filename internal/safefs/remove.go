@@ -53,9 +53,11 @@ func loosen(root *os.Root) {
 
 // SetAside renames a file to a name that no program looks for, and returns that.
 func SetAside(dir *os.Root, name string) (string, error) {
-	aside := name + ".aside-" + strings.ToLower(rand.Text()[:6])
+	aside := asideName(name)
 	return aside, dir.Rename(name, aside)
 }
+
+func asideName(name string) string { return name + ".aside-" + strings.ToLower(rand.Text()[:6]) }
 
 // OpenUp gives the owner back access to a directory that was closed after a time,
 // as [Changed] has it. It reports whether there was any to give.

@@ -141,6 +141,10 @@ var keys = []Key{{
 	Help: "hold the changes to the project until review apply",
 	set:  one(func(p *Policy) *bool { return &p.Review }, parseBool),
 }, {
+	Name: "no-undo", SandboxOnly: true,
+	Help: "take no checkpoint of the project, so that the run cannot be undone",
+	set:  one(func(p *Policy) *bool { return &p.NoUndo }, parseBool),
+}, {
 	Name: "disk", Arg: "SIZE", Default: "none", SandboxOnly: true,
 	Help: "how much may be written to the workspace of temp or review",
 	set:  one(func(p *Policy) *Size { return &p.Limits.Disk }, sizeOfAtLeast(MiB)),

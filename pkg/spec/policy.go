@@ -69,6 +69,7 @@ type Policy struct {
 	Temp     bool     `json:"temp,omitempty"`
 	From     string   `json:"from,omitempty"`
 	Review   bool     `json:"review,omitempty"`
+	NoUndo   bool     `json:"noUndo,omitempty"`
 	Image    string   `json:"image,omitempty"`
 	ReadOnly bool     `json:"readOnly,omitempty"`
 	Masks    []string `json:"masks,omitempty"`

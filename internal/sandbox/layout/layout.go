@@ -17,6 +17,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/checkpoint"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/guard"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/home"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/image"
@@ -39,6 +40,7 @@ var Workspaces = store.Kinds{
 // Kinds are all the kinds of resource that a layout can have.
 var Kinds = append(store.Kinds{
 	store.KindOf[rootfs.Root](),
+	store.KindOf[checkpoint.Resource](),
 	store.KindOf[identitySeeder](),
 	store.KindOf[cacheSeeder](),
 	store.KindOf[home.Session](),
@@ -146,7 +148,11 @@ func PlanEmpty(r Request) *Sandbox {
 }
 
 func (s *Sandbox) listResources() {
-	s.Resources = []store.Resource{s.root(), s.workspace, &identitySeeder{config: s.identity()}}
+	s.Resources = []store.Resource{s.root(), s.workspace}
+	if s.Shape.Project && s.Shape.Layer == nil && !s.Policy.NoUndo {
+		s.Resources = append(s.Resources, &checkpoint.Resource{Project: s.Layout.Dir, Masks: s.Policy.Masks})
+	}
+	s.Resources = append(s.Resources, &identitySeeder{config: s.identity()})
 	if s.home != nil {
 		s.Resources = append(s.Resources, s.home)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/gitdir"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/patch"
 )
 
 // IsHistory reports whether a change moves a ref or rewrites its log. To force
@@ -49,7 +50,7 @@ func (r *Review) head(changes []Change) string {
 			return gitdir.Read(path)
 		}
 		_ = changes[i].layer.read(func(r io.Reader) (err error) { // a deleted file has no text
-			text, err = io.ReadAll(io.LimitReader(r, maxText))
+			text, err = io.ReadAll(io.LimitReader(r, patch.MaxText))
 			return err
 		})
 		return text

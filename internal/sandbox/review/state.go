@@ -66,23 +66,27 @@ func newFile(root *os.Root, name string, info fs.FileInfo, inGit bool) *file {
 	return f
 }
 
-// read calls use with a file's content, or a link's target.
-func (f *file) read(use func(io.Reader) error) error {
-	return safefs.In(f.root, f.path, func(dir *os.Root, name string) error {
+// open returns a file's content, or a link's target.
+func (f *file) open() (content io.ReadCloser, err error) {
+	err = safefs.In(f.root, f.path, func(dir *os.Root, name string) error {
 		if f.Kind == Link {
 			target, err := dir.Readlink(name)
-			if err != nil {
-				return err
-			}
-			return use(strings.NewReader(target))
-		}
-		opened, _, err := safefs.Open(dir, name)
-		if err != nil {
+			content = io.NopCloser(strings.NewReader(target))
 			return err
 		}
-		defer opened.Close()
-		return use(opened)
+		content, _, err = safefs.Open(dir, name)
+		return err
 	})
+	return content, err
+}
+
+func (f *file) read(use func(io.Reader) error) error {
+	content, err := f.open()
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	return use(content)
 }
 
 // whole returns the file's state with its digest.

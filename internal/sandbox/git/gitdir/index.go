@@ -121,6 +121,17 @@ func (x *IndexFile) Check(known func(Entry) bool) error {
 	return nil
 }
 
+// ByPath has the stages of each path, as git update-index takes them.
+func ByPath(entries []Entry) map[string]string {
+	lines := make(map[string]string, len(entries))
+	for _, e := range entries {
+		if !e.Intended {
+			lines[e.Path] += fmt.Sprintf("%o %x %d\t%s\x00", e.Mode, e.ID, e.Stage, e.Path)
+		}
+	}
+	return lines
+}
+
 // Owner is a user and a group.
 type Owner struct{ UID, GID uint32 }
 

@@ -42,8 +42,8 @@ type Change struct {
 	// Conflict says that the host has changed it too.
 	Conflict bool
 
-	// staged has the lines that git update-index takes.
-	staged []string
+	// staged has the new entries of an index.
+	staged map[string]string
 }
 
 // Changes returns what the sandbox has changed, and the host does not have yet.
@@ -175,26 +175,15 @@ func (r *Repository) stagedChanges(c *Change) error {
 	if err := errors.Join(baseErr, hostErr); err != nil {
 		return err
 	}
-	before, after, host := byPath(base), byPath(index.Entries), byPath(hosts)
-	none := "0 " + strings.Repeat("00", r.host.Hash(p.Dir).Size())
+	before, after, host := gitdir.ByPath(base), gitdir.ByPath(index.Entries), gitdir.ByPath(hosts)
+	c.staged = map[string]string{}
 	for _, name := range changedKeys(before, after) {
 		if host[name] != after[name] {
 			c.Conflict = c.Conflict || host[name] != before[name]
-			c.staged = append(c.staged, none+"\t"+name+"\x00"+after[name])
+			c.staged[name] = after[name]
 		}
 	}
 	return nil
-}
-
-// byPath has the stages of each path, as git update-index takes them.
-func byPath(entries []gitdir.Entry) map[string]string {
-	lines := make(map[string]string, len(entries))
-	for _, e := range entries {
-		if !e.Intended {
-			lines[e.Path] += fmt.Sprintf("%o %x %d\t%s\x00", e.Mode, e.ID, e.Stage, e.Path)
-		}
-	}
-	return lines
 }
 
 // Head returns the commit that the sandbox has checked out in a git directory, or "".

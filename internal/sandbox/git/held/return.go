@@ -69,7 +69,7 @@ func (r *Repository) returnOne(c Change) error {
 	case Ref:
 		return r.setRef(c.Place, c.Before, c.After)
 	case Stash:
-		return r.returnStash(c)
+		return r.host.Logged(c.Place.Dir.At("logs/"+stash), func() error { return r.returnStash(c) })
 	case Index:
 		return r.returnIndex(c)
 	}
@@ -113,19 +113,7 @@ func (r *Repository) setRef(p repo.Place, before, after string) error {
 			return err
 		}
 	}
-	args := []string{"update-ref", "-m", reason, "--no-deref", p.Name, after, before}
-	switch target, isSymbolic := strings.CutPrefix(after, gitdir.Symbolic); {
-	case isSymbolic:
-		args = []string{"symbolic-ref", "-m", reason, p.Name, target}
-	case after == "":
-		args = []string{"update-ref", "--no-deref", "-d", p.Name, before}
-	}
-	// Git cannot compare a symbolic ref as it swaps, so that was done just before.
-	if args[0] == "update-ref" && strings.HasPrefix(before, gitdir.Symbolic) {
-		args = args[:len(args)-1]
-	}
-	_, err := r.host.Git(p.Dir, "", args...)
-	return err
+	return r.host.SetRef(p, before, after, reason)
 }
 
 // checkWhole refuses a commit of which the host lacks a part.
@@ -195,11 +183,7 @@ func (r *Repository) returnIndex(c Change) error {
 	if _, err := r.host.CheckIndex(c.Place, data); err != nil {
 		return err
 	}
-	cmd := r.host.Command(r.host.Abs(c.Place.Dir.Path), "update-index", "-z", "--index-info")
-	// In the real work tree git would run the filters that the attributes there name.
-	cmd.Env = append(cmd.Env, "GIT_WORK_TREE="+r.host.Abs(c.Place.Dir.At("refs").Path))
-	_, err = repo.Output(cmd, strings.NewReader(strings.Join(c.staged, "")))
-	return err
+	return r.host.Stage(c.Place.Dir, c.staged)
 }
 
 // keep gives a file to the project's later sandboxes.

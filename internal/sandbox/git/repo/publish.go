@@ -59,7 +59,9 @@ func (t *Tree) replace(p Place, source *os.File, content io.Reader, durable bool
 			return err
 		}
 		return f.Sync()
-	}, func() error { return t.Host.Rename(t.temp(), t.Host, p.Path) })
+	}, func() error {
+		return t.Logged(p, func() error { return t.Host.Rename(t.temp(), t.Host, p.Path) })
+	})
 }
 
 // CreateData makes a file of class Data.
@@ -181,7 +183,7 @@ func (t *Tree) Remove(p Place) error {
 	if err := t.MayRemove(p); err != nil {
 		return err
 	}
-	return t.Host.Unlink(p.Path)
+	return t.Logged(p, func() error { return t.Host.Unlink(p.Path) })
 }
 
 // MayRemove refuses to take from a repository what makes it one.

@@ -50,6 +50,8 @@ type Context struct {
 	Masks []string `json:"masks,omitempty"`
 	// Store keeps the sandbox's own files of this project.
 	Store string `json:"store"`
+	// Log, if set, is the file for each [Write].
+	Log string `json:"log,omitempty"`
 	// Program is the host's git, and Globals are its system and user configuration.
 	Program string   `json:"program,omitempty"`
 	Home    string   `json:"home"`
@@ -85,6 +87,9 @@ type Tree struct {
 	given   Layer
 	mode    uint32
 	objects gitdir.Checker
+	// logged has the lines of the log that need not be repeated.
+	log    *os.File
+	logged map[Write]bool
 }
 
 // Peek opens a repository only to be read.
@@ -113,6 +118,9 @@ func Open(c *Context, r Repository) (*Tree, error) {
 	if t.Kept, err = c.MakeLayer(c.OwnDir(r.ID) + "/files"); err == nil {
 		t.given, err = c.MakeLayer(c.OwnDir(r.ID) + "/given")
 	}
+	if err == nil {
+		err = t.openLog()
+	}
 	if err != nil {
 		t.Close()
 		return nil, err
@@ -138,6 +146,7 @@ func (t *Tree) Close() {
 	t.Host.Close()
 	t.Kept.Close()
 	t.given.Close()
+	t.log.Close()
 }
 
 // Dir is one git directory in a tree.

@@ -1,0 +1,187 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/checkpoint"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
+)
+
+func undoCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "undo [flags] [ID] [--] [PATH...]",
+		Short: "Put back what changed in the project during a run",
+		Long: "Put back what changed during a run, by default this project's latest that changed anything.\n" +
+			"What has changed since is left alone and named, and the exit status is then 1. An undo can be undone.",
+		Example: "  aisb-runtime undo --dry-run\n  aisb-runtime undo\n  aisb-runtime undo box -- src .env",
+	}
+	dryRun := cmd.Flags().Bool("dry-run", false, "print the patch, and change nothing")
+	force := cmd.Flags().Bool("force", false, "also put back what has changed since the run")
+	asList := cmd.Flags().Bool("list", false, "list what can be undone in this project")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		here, _ := unix.Getwd() // without one, an id will do
+		if *asList {
+			if len(args) > 0 || *dryRun || *force {
+				return errors.New("--list takes nothing else\nhint: aisb-runtime undo --list")
+			}
+			return listCheckpoints(here)
+		}
+		if err := prepareForPaths(args); err != nil {
+			return err
+		}
+		u, err := planUndo(here, args, cmd.ArgsLenAtDash(), *force)
+		if err != nil {
+			return err
+		}
+		defer u.Close()
+		if *dryRun {
+			err = showUndo(u)
+		} else {
+			err = doUndo(u)
+		}
+		return cmp.Or(err, reportUndone(u))
+	}
+	return cmd
+}
+
+const noCheckpointHint = "hint: aisb-runtime undo --list shows the runs that changed anything"
+
+func planUndo(here string, args []string, dash int, force bool) (*checkpoint.Undo, error) {
+	if dash > 1 {
+		return nil, errors.New("only one id can come before --\nhint: aisb-runtime undo ID -- PATH")
+	}
+	if len(args) > 0 && dash != 0 {
+		if c := checkpoint.Find(here, args[0]); c != nil {
+			return checkpoint.PlanUndo(c, absolutePaths(here, c.Project, args[1:]), force)
+		} else if dash == 1 {
+			return nil, fmt.Errorf("%s has no checkpoint\n%s", args[0], noCheckpointHint)
+		}
+	}
+	list, err := checkpoint.List(here)
+	if err != nil {
+		return nil, err
+	}
+	err = checkpoint.ErrNoChange
+	for _, c := range list {
+		if c.Partial { // what it began is to be finished, not reversed
+			continue
+		}
+		var u *checkpoint.Undo
+		u, err = checkpoint.PlanUndo(c, absolutePaths(here, c.Project, args), force)
+		if !errors.Is(err, checkpoint.ErrNoChange) {
+			return u, err
+		}
+	}
+	return nil, fmt.Errorf("%w\n%s", err, noCheckpointHint)
+}
+
+func describeCheckpoint(c *checkpoint.Checkpoint) string {
+	name := c.Name
+	if c.For == checkpoint.ForRun {
+		name = "the run " + name
+	}
+	return name + " of " + c.Time.Local().Format(time.DateTime)
+}
+
+func showUndo(u *checkpoint.Undo) error {
+	u.Unlock() // a slow reader, such as a pager, must not keep the project from others
+	logrus.Info("this would undo " + describeCheckpoint(u.Of))
+	if err := printPatch(u.Patch()); err != nil {
+		return err
+	}
+	if lines := gitLines(u); len(lines) > 0 {
+		logrus.Info(listLines("and in git:", lines))
+	}
+	return nil
+}
+
+func gitLines(u *checkpoint.Undo) (lines []string) {
+	short := func(value string) string {
+		if gitdir.IsID(value) {
+			return value[:12]
+		}
+		return cmp.Or(strings.TrimPrefix(value, gitdir.Symbolic), "none")
+	}
+	for _, c := range u.Git {
+		line := c.Describe(u.Of.Project)
+		if c.Part == checkpoint.Ref {
+			line += fmt.Sprintf(": %s to %s", short(c.Before), short(c.After))
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+func doUndo(u *checkpoint.Undo) error {
+	own, err := u.Do()
+	switch {
+	case err != nil:
+		return fmt.Errorf("%w\nhint: nothing is lost; mend that, and run this again", err)
+	case own == nil:
+		logrus.Info("nothing was put back of " + describeCheckpoint(u.Of))
+		return nil
+	}
+	paths := "paths"
+	if len(u.Edits) == 1 {
+		paths = "path"
+	}
+	logrus.Infof("undid %s: %d %s put back", describeCheckpoint(u.Of), len(u.Edits), paths)
+	if lines := gitLines(u); len(lines) > 0 {
+		logrus.Info(listLines("and in git:", lines))
+	}
+	logrus.Info("hint: to undo this in turn: aisb-runtime undo " + own.Name)
+	return nil
+}
+
+// reportUndone names what an undo does not put back.
+func reportUndone(u *checkpoint.Undo) error {
+	if len(u.Left) > 0 {
+		logrus.Info(listLines("these are new, and stay, since a checkpoint does not cover them:", u.Left))
+	}
+	if len(u.Lost) > 0 {
+		logrus.Warn(listLines("these changed, and are not in the checkpoint:", u.Lost))
+	}
+	if len(u.Large) > 0 {
+		logrus.Warn(listLines("left alone, since they are too large for the undo's own checkpoint:", u.Large))
+	}
+	if len(u.Conflicts) > 0 && u.Of.Late {
+		logrus.Warn(listLines("left alone, since nobody saw the run end, and these may have changed later:", u.Conflicts))
+	} else if len(u.Conflicts) > 0 {
+		logrus.Warn(listLines("left alone, since these conflict with later changes:", u.Conflicts))
+	}
+	if len(u.Conflicts)+len(u.Large) > 0 {
+		logrus.Infof("hint: to put one back all the same: aisb-runtime undo --force %s -- PATH", u.Of.Name)
+	}
+	if len(u.Conflicts)+len(u.Large)+len(u.Lost) > 0 {
+		return exitStatus(1)
+	}
+	return nil
+}
+
+func listCheckpoints(here string) error {
+	list, err := checkpoint.List(here)
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(table, "ID\tBEGAN\tCHANGES\tPROJECT")
+	for i, c := range list {
+		id, changes := c.Name, fmt.Sprint(c.Count)
+		if slices.ContainsFunc(list[:i], func(later *checkpoint.Checkpoint) bool { return later.Name == c.Name }) {
+			id = c.ID
+		}
+		if c.IsOpen() {
+			changes = "not known yet"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", id, c.Time.Local().Format(time.DateTime), changes, printable(c.Project))
+	}
+	return errors.Join(table.Flush(), err)
+}

@@ -1,0 +1,322 @@
+package checkpoint
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
+)
+
+// No sandbox removes an object, so a checkpoint needs only the names of git's. The
+// old values of the refs are in the log that the run's view of the repository writes.
+
+// GitPart is a part of a git directory.
+type GitPart string
+
+// The parts.
+const (
+	// Ref is a ref or HEAD, with its value.
+	Ref GitPart = "ref"
+	// Staged is a path in the index, with its entries as git update-index takes them.
+	Staged GitPart = "staged"
+	// Stashes is their list, with an id and a message on each line, the oldest first.
+	Stashes GitPart = "stashes"
+	// Unfinished is a file of a merge, a rebase or a bisection, with a newline and its content.
+	Unfinished GitPart = "unfinished"
+)
+
+// GitChange is a change in a git directory. A value is empty where there is nothing.
+type GitChange struct {
+	Dir    string  `json:"dir"`
+	Part   GitPart `json:"part"`
+	Name   string  `json:"name"`
+	Before string  `json:"before,omitempty"`
+	After  string  `json:"after,omitempty"`
+	// Shared says that the host moved the ref too, between two of the run's writes.
+	Shared bool `json:"shared,omitempty"`
+	// Head is what HEAD was at the end, for a new ref.
+	Head string `json:"head,omitempty"`
+}
+
+// path is where the user would look for the change.
+func (c GitChange) path() string {
+	if c.Part == Staged {
+		return path.Join(c.Dir, gitdir.Index)
+	}
+	return path.Join(c.Dir, c.Name)
+}
+
+// LogPath returns where the view logs what a run writes.
+func LogPath(dataDir, project, id string) string {
+	return filepath.Join(storeDir(dataDir, project), logName(id))
+}
+
+func logName(id string) string { return "logs/" + id }
+
+// repository is a git directory at the start of a run.
+type repository struct {
+	Dir        string            `json:"dir"`
+	Stashes    string            `json:"stashes,omitempty"`
+	Unfinished map[string]string `json:"unfinished,omitempty"`
+}
+
+func putJSON[T any](s *Store, v T) (Sum, error) {
+	data, err := bytejson.Marshal(v)
+	if err != nil {
+		return Sum{}, err
+	}
+	return s.putBytes(data)
+}
+
+func readJSON[T any](s *Store, sum Sum) (v T, err error) {
+	if sum.IsZero() {
+		return v, nil
+	}
+	data, err := s.Read(sum)
+	if err == nil {
+		err = bytejson.Unmarshal(data, &v)
+	}
+	return v, err
+}
+
+// putIndexes stores the indexes that differ from those in old, under their absolute paths.
+func (s *scan) putIndexes(old []entry) (indexes []entry, err error) {
+	slices.Sort(s.gitDirs)
+	for _, dir := range slices.Compact(s.gitDirs) {
+		e, err := s.stat(unix.AT_FDCWD, path.Join(dir, gitdir.Index))
+		if err != nil || e.Kind != File || e.Size > repo.MaxFile {
+			continue
+		}
+		i := slices.IndexFunc(old, func(o entry) bool { return o.name == e.name && e.isUnchangedSince(&o) })
+		if i >= 0 && s.has(old[i].Sum, old[i].Size) {
+			indexes = append(indexes, old[i])
+			continue
+		}
+		f, err := os.OpenFile(e.name, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
+		if err != nil {
+			continue // no sandbox of ours can write it either
+		}
+		if info, err := f.Stat(); err == nil { // git may have replaced it meanwhile
+			e.State = StateOf(info)
+		}
+		e.Sum, e.Size, err = s.put(f, e.Size)
+		if f.Close(); err != nil {
+			return nil, err
+		}
+		indexes = append(indexes, e)
+	}
+	return indexes, nil
+}
+
+func (s *Store) putRepositories(gitDirs []string) (Sum, error) {
+	for _, dir := range gitDirs {
+		gitDirs = append(gitDirs, repo.CommonOf(dir))
+	}
+	slices.Sort(gitDirs)
+	var all []repository
+	for _, dir := range slices.Compact(gitDirs) {
+		if l, err := repo.OpenLayer(dir); err == nil { // or else it is no repository
+			all = append(all, repository{dir, readStashes(l, ""), readUnfinished(l, "")})
+			l.Close()
+		}
+	}
+	if len(all) == 0 {
+		return Sum{}, nil
+	}
+	return putJSON(s, all)
+}
+
+func readStashes(l repo.Layer, dir string) (list string) {
+	log, _ := repo.ReadLog(l, dir, repo.Stash) // git could not read it either
+	for _, entry := range log {
+		list += entry.ID + " " + strings.TrimSpace(entry.Message) + "\n"
+	}
+	return list
+}
+
+var unfinishedPrefixes = []string{
+	"MERGE_", "SQUASH_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "BISECT_", "rebase-", "sequencer",
+}
+
+func readUnfinished(l repo.Layer, dir string) map[string]string {
+	found := map[string]string{}
+	_ = l.Walk(dir, func(file string, kind fs.FileMode) error { // git could not read it either
+		name := strings.TrimPrefix(file[len(dir):], "/")
+		class := gitdir.Classify(name)
+		switch {
+		case !slices.ContainsFunc(unfinishedPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }):
+			return fs.SkipDir
+		case kind.IsRegular() && (class == gitdir.Data || class == gitdir.Checked):
+			if st, err := l.Stat(file); err == nil && st.Size <= maxIgnoredFile {
+				content, _ := l.ReadFile(file)
+				found[name] = "\n" + string(content)
+			}
+		}
+		return nil
+	})
+	return found
+}
+
+// gitDir is an open git directory.
+type gitDir struct {
+	*repo.Tree
+	dir repo.Dir
+}
+
+func (s *Store) openGitDir(dir string) (*gitDir, error) {
+	common := repo.CommonOf(dir)
+	info, err := os.Stat(common)
+	if err != nil {
+		return nil, err
+	}
+	c := &repo.Context{Project: s.Project, Program: repo.FindProgram(s.Project), Home: host.Home()}
+	if c.Owner.UID = uint32(os.Geteuid()); c.Owner.UID == 0 {
+		c.Owner = gitdir.Owner{UID: safefs.Stat(info).Uid, GID: safefs.Stat(info).Gid}
+	}
+	id, err := repo.Identify(unix.AT_FDCWD, common)
+	if err != nil {
+		return nil, err
+	}
+	t, err := repo.Peek(c, repo.Repository{Path: common, ID: id})
+	if err != nil {
+		return nil, err
+	}
+	return &gitDir{t, t.Locate(strings.TrimPrefix(strings.TrimPrefix(dir, common), "/")).Dir}, nil
+}
+
+// staged reads an index. Without one, nothing is staged.
+func (g *gitDir) staged(l repo.Layer, name string) (map[string]string, error) {
+	entries, err := g.Entries(g.dir, l, name)
+	return gitdir.ByPath(entries), err
+}
+
+// read returns the present values of a part.
+func (g *gitDir) read(part GitPart) (map[string]string, error) {
+	switch part {
+	case Ref:
+		return repo.ReadRefs(g.Host, g.dir.Path)
+	case Staged:
+		return g.staged(g.Host, g.dir.At(gitdir.Index).Path)
+	case Stashes:
+		return map[string]string{repo.Stash: readStashes(g.Host, g.dir.Path)}, nil
+	}
+	return readUnfinished(g.Host, g.dir.Path), nil
+}
+
+// gitChanges returns what a run has changed in the git directories that were there at its start.
+func (s *Store) gitChanges(c *Checkpoint) (changes []GitChange, err error) {
+	writes, err := repo.ReadWrites(filepath.Join(s.dir, logName(c.ID)))
+	if err != nil || len(writes) == 0 {
+		return nil, err
+	}
+	repositories, err := readJSON[[]repository](s, c.Repositories)
+	for _, start := range repositories {
+		own := slices.DeleteFunc(slices.Clone(writes), func(w repo.Write) bool { return w.Dir != start.Dir })
+		if len(own) == 0 {
+			continue
+		}
+		found, err := s.changesIn(c, start, own)
+		if err != nil && !safefs.IsAbsent(err) { // a worktree may have been removed
+			return nil, fmt.Errorf("%s: %w", start.Dir, err)
+		}
+		changes = append(changes, found...)
+	}
+	return changes, err
+}
+
+func (s *Store) changesIn(c *Checkpoint, start repository, writes []repo.Write) ([]GitChange, error) {
+	g, err := s.openGitDir(start.Dir)
+	if err != nil {
+		return nil, err
+	}
+	defer g.Close()
+	changes := refChanges(writes)
+	if slices.ContainsFunc(changes, func(c GitChange) bool { return c.Before == "" }) {
+		refs, _ := g.read(Ref) // then a branch that is checked out is not deleted
+		for i := range changes {
+			changes[i].Head = refs[gitdir.Head]
+		}
+	}
+	before := map[GitPart]map[string]string{Unfinished: start.Unfinished}
+	for _, w := range writes {
+		if w.Name == repo.Stash {
+			before[Stashes] = map[string]string{repo.Stash: start.Stashes}
+		} else if _, done := before[Staged]; w.Name == gitdir.Index && !done {
+			if before[Staged], err = s.stagedAtStart(c, g); err != nil {
+				return nil, err
+			}
+		}
+	}
+	for _, part := range slices.Sorted(maps.Keys(before)) {
+		after, err := g.read(part)
+		if err != nil {
+			return nil, err
+		}
+		changes = append(changes, differences(start.Dir, part, before[part], after)...)
+	}
+	return changes, nil
+}
+
+func (s *Store) stagedAtStart(c *Checkpoint, g *gitDir) (map[string]string, error) {
+	entries, err := s.readEntries(c.Tree)
+	name := g.Abs(g.dir.At(gitdir.Index).Path)
+	i := slices.IndexFunc(entries, func(e entry) bool { return e.name == name })
+	if i < 0 {
+		return nil, err
+	}
+	if !s.has(entries[i].Sum, entries[i].Size) {
+		return nil, errDamaged
+	}
+	objects, err := repo.OpenLayer(s.dir + "/objects")
+	if err != nil {
+		return nil, err
+	}
+	defer objects.Close()
+	return g.staged(objects, entries[i].Sum.String())
+}
+
+func differences(dir string, part GitPart, before, after map[string]string) (changes []GitChange) {
+	for name, value := range before {
+		if after[name] != value {
+			changes = append(changes, GitChange{Dir: dir, Part: part, Name: name, Before: value, After: after[name]})
+		}
+	}
+	for name, value := range after {
+		if _, known := before[name]; !known && value != "" {
+			changes = append(changes, GitChange{Dir: dir, Part: part, Name: name, After: value})
+		}
+	}
+	slices.SortFunc(changes, func(a, b GitChange) int { return cmp.Compare(a.Name, b.Name) })
+	return changes
+}
+
+// refChanges gives each ref its value before the run's first write, and after its last.
+func refChanges(writes []repo.Write) (changes []GitChange) {
+	at := map[string]int{}
+	for _, w := range writes {
+		if w.Name == repo.Stash || w.Name != gitdir.Head && !gitdir.IsRef(w.Name) {
+			continue
+		}
+		i, seen := at[w.Name]
+		if !seen {
+			at[w.Name] = len(changes)
+			changes = append(changes, GitChange{Dir: w.Dir, Part: Ref, Name: w.Name, Before: w.Before, After: w.After})
+			continue
+		}
+		changes[i].Shared, changes[i].After = changes[i].Shared || changes[i].After != w.Before, w.After
+	}
+	return slices.DeleteFunc(changes, func(c GitChange) bool { return c.Before == c.After && !c.Shared })
+}

@@ -1,0 +1,247 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/progress"
+	"github.com/aisb-runtime/aisb-runtime/internal/store"
+)
+
+// What a checkpoint was taken for.
+const (
+	ForRun   = "run"
+	ForUndo  = "undo"
+	ForApply = "apply"
+	// forReview only keeps what a review's changes start from. There is nothing to undo.
+	forReview = "review"
+)
+
+// Checkpoint is the record of one run, undo or apply.
+type Checkpoint struct {
+	Version int `json:"version"`
+	// ID is the run's, and Name is what the user calls it.
+	ID      string    `json:"id"`
+	Name    string    `json:"name"`
+	For     string    `json:"for"`
+	Project string    `json:"project"`
+	Time    time.Time `json:"time"`
+
+	// Until the run's end is known, Tree has the project and Repositories what git had.
+	Tree         Sum      `json:"tree,omitzero"`
+	Repositories Sum      `json:"repositories,omitzero"`
+	Masks        []string `json:"masks,omitempty"`
+	// Review is the directory of the review for whose life the tree is kept.
+	Review string `json:"review,omitempty"`
+
+	// From then on, Changes has those to files and Git the others. Count is their number.
+	Changes Sum `json:"changes,omitzero"`
+	Git     Sum `json:"git,omitzero"`
+	Count   int `json:"count,omitempty"`
+	// Late says that nobody saw the run end, so the changes may include later ones.
+	Late bool `json:"late,omitempty"`
+	// Partial is for an undo that has not put back all that it could.
+	Partial bool `json:"partial,omitempty"`
+
+	// top is Tree, in the process that took it.
+	top *entry
+}
+
+// IsOpen reports whether the end of the run has yet to be looked at.
+func (c *Checkpoint) IsOpen() bool { return c.Changes.IsZero() }
+
+// IsRunning reports whether the run goes on.
+func (c *Checkpoint) IsRunning() bool {
+	return c.IsOpen() && (&store.Run{Dir: filepath.Join(host.DataDir(), "runs", c.ID)}).IsInUse()
+}
+
+func recordName(id string) string { return "records/" + id }
+
+func (s *Store) save(c *Checkpoint) error { return writeJSON(s, recordName(c.ID), c) }
+
+func (s *Store) remove(id string) error {
+	_ = s.root.Remove(logName(id)) // most have none
+	if err := s.root.Remove(recordName(id)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+func load(dir, id string) (*Checkpoint, error) {
+	c, err := files.ReadJSON[Checkpoint](filepath.Join(dir, recordName(id)))
+	if err == nil && c.Version != version {
+		err = fmt.Errorf("%s: %w", filepath.Join(dir, recordName(id)), errVersion)
+	}
+	return &c, err
+}
+
+func recordIDs(dir string) (ids []string) {
+	entries, _ := os.ReadDir(dir + "/records") // then there are none
+	for _, e := range entries {
+		ids = append(ids, e.Name())
+	}
+	return ids
+}
+
+// loadAll returns the records in a store, the latest first. It passes over those that a crash has cut short.
+func loadAll(dir string) (all []*Checkpoint, err error) {
+	for _, id := range recordIDs(dir) {
+		switch c, loadErr := load(dir, id); {
+		case loadErr == nil && c.ID == id:
+			all = append(all, c)
+		case errors.Is(loadErr, errVersion):
+			err = loadErr
+		}
+	}
+	slices.SortFunc(all, func(a, b *Checkpoint) int { return b.Time.Compare(a.Time) })
+	return all, err
+}
+
+func undoable(dir string) ([]*Checkpoint, error) {
+	all, err := loadAll(dir)
+	return slices.DeleteFunc(all, func(c *Checkpoint) bool { return c.For == forReview }), err
+}
+
+// List returns the checkpoints of the projects that hold a directory, the latest first.
+func List(dir string) (list []*Checkpoint, err error) {
+	for ; filepath.IsAbs(dir) && dir != "/"; dir = filepath.Dir(dir) {
+		own, ownErr := undoable(storeDir(host.DataDir(), dir))
+		list, err = append(list, own...), errors.Join(err, ownErr)
+	}
+	slices.SortStableFunc(list, func(a, b *Checkpoint) int { return b.Time.Compare(a.Time) })
+	return list, err
+}
+
+// Find returns the latest checkpoint with a name or an id, or nil. Those of the projects that hold dir come first.
+func Find(dir, name string) *Checkpoint {
+	isNamed := func(c *Checkpoint) bool { return c.Name == name || c.ID == name }
+	list, _ := List(dir) // what cannot be read is not found
+	if !slices.ContainsFunc(list, isNamed) {
+		stores, _ := os.ReadDir(storesDir(host.DataDir())) // there may be none
+		for _, e := range stores {
+			others, _ := undoable(filepath.Join(storesDir(host.DataDir()), e.Name()))
+			list = append(list, others...)
+		}
+		slices.SortFunc(list, func(a, b *Checkpoint) int { return b.Time.Compare(a.Time) })
+	}
+	if i := slices.IndexFunc(list, isNamed); i >= 0 {
+		return list[i]
+	}
+	return nil
+}
+
+// begin takes a checkpoint of the whole project, and returns what it had to leave out.
+func (s *Store) begin(ctx context.Context, c *Checkpoint, meter *progress.Meter) (map[Omission][]string, error) {
+	c.Version, c.Project, c.Time = version, s.Project, time.Now().UTC()
+	top, found, err := s.take(ctx, c.Masks, meter)
+	if err != nil {
+		return nil, err
+	}
+	c.top, c.Tree = top, found.tree
+	if c.For == ForRun {
+		if c.Repositories, err = s.putRepositories(found.gitDirs); err != nil {
+			return nil, err
+		}
+	}
+	return found.missed, s.save(c)
+}
+
+func (s *Store) top(c *Checkpoint) (*entry, error) {
+	if c.top == nil {
+		entries, err := s.readEntries(c.Tree)
+		if err != nil || len(entries) == 0 {
+			return nil, errors.Join(err, errDamaged)
+		}
+		c.top = &entries[0]
+	}
+	return c.top, nil
+}
+
+// finish looks at what the run has changed, and keeps only that. If it is nothing, the checkpoint goes.
+func (s *Store) finish(c *Checkpoint, late bool) (changes []Change, err error) {
+	before, err := s.top(c)
+	if err != nil {
+		return nil, err
+	}
+	after, err := s.look(before, c.Masks)
+	if err != nil {
+		return nil, err
+	}
+	if changes, err = s.compare(nil, ".", before, after); err != nil {
+		return nil, err
+	}
+	git, err := s.gitChanges(c)
+	if err != nil {
+		return changes, err
+	}
+	if len(changes)+len(git) == 0 {
+		*c = Checkpoint{ID: c.ID, Name: c.Name, Project: c.Project}
+		return nil, s.remove(c.ID)
+	}
+	ended := Checkpoint{ID: c.ID, Name: c.Name, For: c.For, Time: c.Time, Late: late}
+	if err := s.record(&ended, changes, git); err != nil {
+		return changes, err
+	}
+	*c = ended
+	_ = s.root.Remove(logName(c.ID)) // it may have none
+	return changes, nil
+}
+
+// record writes a checkpoint that has its changes.
+func (s *Store) record(c *Checkpoint, changes []Change, git []GitChange) (err error) {
+	c.Version, c.Project, c.Count = version, s.Project, len(changes)+len(git)
+	if c.Changes, err = s.putChanges(changes); err != nil {
+		return err
+	}
+	if len(git) > 0 {
+		if c.Git, err = putJSON(s, git); err != nil {
+			return err
+		}
+	}
+	return s.save(c)
+}
+
+// Base is a project as it was when a run of a review began.
+type Base struct {
+	*Store
+	top *entry
+}
+
+// OpenBase opens the tree that was kept for a run.
+func OpenBase(project, run string) (*Base, error) {
+	c, err := load(storeDir(host.DataDir(), project), run)
+	if err != nil {
+		return nil, err
+	}
+	b := &Base{}
+	if b.Store, err = Open(project); err != nil {
+		return nil, err
+	}
+	if b.top, err = b.Store.top(c); err != nil {
+		b.Close()
+		return nil, err
+	}
+	return b, nil
+}
+
+// At returns what a path held, if that is known. A file that was not kept has no digest.
+func (b *Base) At(path string) (state State, known bool) {
+	at := b.top
+	for name := range strings.SplitSeq(path, "/") {
+		entries, err := b.list(at)
+		if err != nil || at.Kind == Directory && at.omitted != kept {
+			return State{}, false
+		}
+		at = find(entries, name)
+	}
+	return at.State, true
+}

@@ -1,0 +1,278 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/ignore"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// scan is one look at a project. It compares each file's inode and change time with
+// those in an earlier tree, and takes the digests from there where it can.
+type scan struct {
+	*Store
+	ctx   context.Context
+	masks []string
+	// atEnd says that the earlier tree is that of the run's start. What that kept or
+	// left out is then treated the same, whatever the run did to the rules.
+	atEnd bool
+	// afterBoot says that the store may lack some of the earlier tree.
+	afterBoot bool
+
+	began int64
+	top   *os.File
+	spare chan struct{}
+
+	mu sync.Mutex
+	// unread are the files that need a digest, and size is what the others take up.
+	unread []unreadFile
+	size   int64
+	// missed are the paths that the user would expect to be kept, and gitDirs those of the work trees.
+	missed  map[Omission][]string
+	gitDirs []string
+	// tree is where the result is stored.
+	tree Sum
+}
+
+type unreadFile struct {
+	path string
+	*entry
+}
+
+// place is a directory that a scan has come to.
+type place struct {
+	fd int
+	// path is absolute.
+	path string
+	ignore.Scope
+}
+
+func (s *scan) relative(path string) string { return path[len(s.Project)+1:] }
+
+// run returns the project's tree. What differs from old has no digest yet. The caller must close s.top.
+func (s *scan) run(old *entry) (_ *entry, err error) {
+	s.began, s.missed = time.Now().UnixNano(), map[Omission][]string{}
+	s.spare = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
+	if s.top, err = os.OpenFile(s.Project, os.O_RDONLY|unix.O_DIRECTORY, 0); err != nil {
+		return nil, err
+	}
+	top, err := s.stat(int(s.top.Fd()), ".")
+	if err != nil {
+		return nil, err
+	}
+	scope := ignore.Around(s.Project)
+	return &top, s.directory(place{int(s.top.Fd()), s.Project, scope}, &top, old)
+}
+
+func (s *scan) stat(dir int, name string) (entry, error) {
+	var st unix.Stat_t
+	if err := unix.Fstatat(dir, name, &st, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+		return entry{}, err
+	}
+	tick := 20 * time.Millisecond
+	if st.Ctim.Nsec == 0 { // the file system counts seconds
+		tick = 2 * time.Second
+	}
+	state := stateOfStat(st.Mode, st.Size, st.Ino, st.Ctim.Nano())
+	return entry{name: name, State: state, racy: state.changed > s.began-int64(tick)}, nil
+}
+
+func (e *entry) isUnchangedSince(old *entry) bool { return !old.racy && e.hasStampOf(old.State) }
+
+func find(entries []entry, name string) *entry {
+	i, found := slices.BinarySearchFunc(entries, name, func(e entry, name string) int {
+		return strings.Compare(e.name, name)
+	})
+	if !found {
+		return &entry{}
+	}
+	return &entries[i]
+}
+
+// directory fills in dir, which is open.
+func (s *scan) directory(at place, dir, old *entry) error {
+	if err := s.ctx.Err(); err != nil {
+		return err
+	}
+	before, err := s.list(old)
+	if err != nil && s.atEnd {
+		return err
+	}
+	entries, err := s.entries(at, dir, old, before)
+	if err != nil {
+		return err
+	}
+	if find(entries, ".git").Kind != None {
+		at.Scope = ignore.Of(at.path)
+		s.note(func() { s.gitDirs = append(s.gitDirs, at.GitDir()) })
+	}
+	if find(entries, ignore.File).Kind == File {
+		at.Scope = at.Enter(at.path)
+	}
+	if err := s.visit(at, dir, entries, before); err != nil {
+		return err
+	}
+	dir.listing = &entries
+	isSame := func(a, b entry) bool {
+		return a.name == b.name && a.State == b.State && a.racy == b.racy && a.partial == b.partial &&
+			(!a.Sum.IsZero() || a.omitted != kept)
+	}
+	if old.listing != nil && slices.EqualFunc(entries, before, isSame) {
+		dir.Sum = old.Sum
+	}
+	return nil
+}
+
+// entries looks at each name in a directory. It reads the names only if they may have changed.
+func (s *scan) entries(at place, dir, old *entry, before []entry) ([]entry, error) {
+	names := make([]string, len(before))
+	for i := range before {
+		names[i] = before[i].name
+	}
+	if old.listing == nil || !dir.isUnchangedSince(old) {
+		var err error
+		if names, err = readNames(at.fd); err != nil {
+			return nil, &os.PathError{Op: "read", Path: at.path, Err: err}
+		}
+	}
+	entries := make([]entry, 0, len(names))
+	for _, name := range names {
+		e, err := s.stat(at.fd, name)
+		switch {
+		case errors.Is(err, unix.ENOENT), e.Kind == Other, name == safefs.Staged:
+		case err != nil:
+			return nil, &os.PathError{Op: "stat", Path: at.path + "/" + name, Err: err}
+		default:
+			entries = append(entries, e)
+		}
+	}
+	return entries, nil
+}
+
+func readNames(dir int) (names []string, err error) {
+	buf := make([]byte, 8<<10)
+	for {
+		n, err := unix.ReadDirent(dir, buf)
+		if n <= 0 {
+			slices.Sort(names)
+			if errors.Is(err, unix.ENOENT) { // it has just been removed
+				err = nil
+			}
+			return slices.Compact(names), err
+		}
+		_, _, names = unix.ParseDirent(buf[:n], -1, names)
+	}
+}
+
+// visit decides what becomes of each entry, and scans the directories among them.
+func (s *scan) visit(at place, dir *entry, entries, before []entry) error {
+	var below errgroup.Group
+	var err error
+	var size int64
+	for i := 0; i < len(entries) && err == nil; i++ {
+		e := &entries[i]
+		for len(before) > 0 && before[0].name < e.name {
+			before = before[1:]
+		}
+		old := &entry{}
+		if len(before) > 0 && before[0].name == e.name {
+			old = &before[0]
+		}
+		switch s.classify(at, dir, e, old); {
+		case e.omitted != kept:
+		case e.Kind == Directory:
+			select {
+			case s.spare <- struct{}{}:
+				below.Go(func() error {
+					defer func() { <-s.spare }()
+					return s.descend(at, e, old)
+				})
+			default:
+				err = s.descend(at, e, old)
+			}
+		case e.isUnchangedSince(old) && old.omitted == kept && (!s.afterBoot || s.has(old.Sum, old.Size)):
+			e.Sum, size = old.Sum, size+e.Size
+		case s.atEnd && old.omitted != kept && e.hasStampOf(old.State):
+			e.omitted = old.omitted
+		default:
+			s.note(func() { s.unread = append(s.unread, unreadFile{s.relative(at.path + "/" + e.name), e}) })
+		}
+	}
+	s.note(func() { s.size += size })
+	return errors.Join(err, below.Wait())
+}
+
+// classify marks an entry that is not to be kept, or only in part.
+func (s *scan) classify(at place, dir, e, old *entry) {
+	isDir := e.Kind == Directory
+	switch {
+	case isDir && e.name == ".git", len(s.masks) > 0 && spec.Masked(s.masks, s.relative(at.path+"/"+e.name)):
+		e.omit(foreign)
+	case s.atEnd && old.Kind == e.Kind && old.omitted == ignored:
+		e.omit(ignored)
+	case s.atEnd && old.Kind != None && old.omitted == kept:
+		e.partial = old.partial && isDir
+	case !dir.partial && !isDir && e.Size <= maxIgnoredFile:
+	case !dir.partial && !at.Match(at.path+"/"+e.name, isDir):
+	case at.Tracks(at.path + "/" + e.name):
+		e.partial = isDir
+	default:
+		e.omit(ignored)
+	}
+}
+
+func (e *entry) omit(why Omission) {
+	e.omitted = why
+	if e.Kind == Directory { // its time would only make each listing differ from the last
+		e.changed, e.racy, e.listing = 0, false, nil
+	}
+}
+
+func (s *scan) descend(parent place, dir, old *entry) error {
+	at := place{path: parent.path + "/" + dir.name, Scope: parent.Scope}
+	var err error = unix.ENAMETOOLONG
+	if len(at.path) < unix.PathMax-unix.NAME_MAX-1 {
+		at.fd, err = unix.Openat(parent.fd, dir.name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	}
+	if err == nil {
+		defer unix.Close(at.fd)
+		err = s.directory(at, dir, old)
+	}
+	return s.excuse(s.relative(at.path), dir, err)
+}
+
+// excuse leaves out an entry if err concerns that alone.
+func (s *scan) excuse(path string, e *entry, err error) error {
+	switch {
+	case safefs.IsAbsent(err): // it has just been replaced
+		e.omit(unreadable)
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, unix.ENAMETOOLONG), errors.Is(err, unix.ENOTCONN):
+		s.miss(path, e, unreadable)
+	default:
+		return err
+	}
+	return nil
+}
+
+func (s *scan) miss(path string, e *entry, why Omission) {
+	e.omit(why)
+	s.note(func() { s.missed[why] = append(s.missed[why], path) })
+}
+
+func (s *scan) note(change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change()
+}

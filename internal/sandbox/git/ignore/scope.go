@@ -1,0 +1,122 @@
+package ignore
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitconfig"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
+)
+
+// File is the name of the rules in a directory.
+const File = ".gitignore"
+
+// Scope is what git ignores and tracks in a directory. Its paths are absolute. It
+// runs no git, and a file that it cannot read ignores nothing.
+type Scope struct {
+	*Rules
+	workTree, gitDir string
+	tracked          func() []string
+}
+
+// Of returns the scope at the top of a work tree, before the [File] there.
+func Of(workTree string) Scope {
+	s := Scope{workTree: workTree, gitDir: repo.Resolve(workTree + "/.git")}
+	common := repo.CommonOf(s.gitDir)
+	s.Rules = s.With(workTree, repo.ReadSmall(userFile(workTree, common))).
+		With(workTree, repo.ReadSmall(common+"/info/exclude"))
+	s.tracked = sync.OnceValue(func() []string { return readTracked(s.gitDir) })
+	return s
+}
+
+func userFile(workTree, common string) string {
+	home := host.Home()
+	dir := filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), home+"/.config"), "git")
+	config, _ := gitconfig.Load(home, dir+"/config", home+"/.gitconfig", common+"/config") // as far as it can be read
+	return gitconfig.Expand(cmp.Or(config.Settings.Get("core.excludesfile"), dir+"/ignore"), home, workTree)
+}
+
+// Around returns the scope that a repository further up gives a directory, before the [File] there.
+// It is empty if that ignores the directory, as a repository of the whole home does.
+func Around(dir string) Scope {
+	if _, err := os.Lstat(dir + "/.git"); err == nil {
+		return Scope{}
+	}
+	for top := dir; top != "/"; {
+		top = filepath.Dir(top)
+		if _, err := os.Lstat(top + "/.git"); err != nil {
+			continue
+		}
+		s, at := Of(top), top
+		for name := range strings.SplitSeq(strings.TrimPrefix(dir[len(top):], "/"), "/") {
+			if s, at = s.Enter(at), filepath.Join(at, name); s.Match(at, true) {
+				return Scope{}
+			}
+		}
+		return s
+	}
+	return Scope{}
+}
+
+// Enter adds the rules in a directory.
+func (s Scope) Enter(dir string) Scope {
+	s.Rules = s.With(dir, repo.ReadSmall(dir+"/"+File))
+	return s
+}
+
+// GitDir returns the git directory of the work tree.
+func (s Scope) GitDir() string { return s.gitDir }
+
+// Tracks reports whether the index has a file, or anything in a directory.
+func (s Scope) Tracks(path string) bool {
+	if s.tracked == nil {
+		return false
+	}
+	tracked, name := s.tracked(), strings.TrimPrefix(path[len(s.workTree):], "/")
+	if _, found := slices.BinarySearch(tracked, name); found {
+		return true
+	}
+	i, _ := slices.BinarySearch(tracked, name+"/")
+	return i < len(tracked) && strings.HasPrefix(tracked[i], name+"/")
+}
+
+func readTracked(gitDir string) []string {
+	dir, err := repo.OpenLayer(gitDir)
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	paths, isPartial := readPaths(dir, gitdir.Index)
+	if !isPartial {
+		return paths
+	}
+	entries, _ := dir.List("") // then the shared part of a split index is missed
+	for _, e := range entries {
+		if strings.HasPrefix(e.Name(), "sharedindex.") {
+			shared, _ := readPaths(dir, e.Name())
+			paths = append(paths, shared...)
+		}
+	}
+	slices.Sort(paths)
+	return paths
+}
+
+func readPaths(dir repo.Layer, name string) (paths []string, isPartial bool) {
+	data, _ := dir.ReadFile(name) // then it tracks nothing
+	for _, hash := range []gitdir.Hash{gitdir.SHA1, gitdir.SHA256} {
+		if index, err := gitdir.ReadIndex(data, hash); err == nil {
+			paths = make([]string, len(index.Entries))
+			for i, e := range index.Entries {
+				paths[i] = e.Path
+			}
+			return paths, index.Partial
+		}
+	}
+	return nil, false
+}

@@ -1,0 +1,125 @@
+package repo
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"slices"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
+)
+
+// Stash is the ref whose log is the list of stashes.
+const Stash = "refs/stash"
+
+// Write is a line in the log of what a run wrote in the host's git directories. By
+// that, an undo tells the run's commits from those that the user made meanwhile.
+type Write struct {
+	// Dir is absolute. Name is a ref, HEAD or the index.
+	Dir  string `json:"dir"`
+	Name string `json:"name"`
+	// Before and After are the values of a ref other than [Stash]. One is empty where there is none.
+	Before string `json:"before,omitempty"`
+	After  string `json:"after,omitempty"`
+}
+
+// ReadWrites reads a log. A run that wrote nothing may have none.
+func ReadWrites(file string) (writes []Write, err error) {
+	data, err := os.ReadFile(file)
+	for line := range bytes.Lines(data) {
+		var w Write
+		if bytejson.Unmarshal(line, &w) == nil { // or else a full disk has cut it short
+			writes = append(writes, w)
+		}
+	}
+	return writes, IfPresent(err)
+}
+
+func (t *Tree) openLog() (err error) {
+	if t.Log != "" {
+		t.logged = map[Write]bool{}
+		t.log, err = os.OpenFile(t.Log, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	}
+	return err
+}
+
+// Logged calls write, which changes a place, and logs what that did to the refs.
+func (t *Tree) Logged(p Place, write func() error) error {
+	if t.log == nil || p.Dir.workTree != "" {
+		return write()
+	}
+	before := t.observe(p)
+	if err := write(); err != nil {
+		return err
+	}
+	after := t.observe(p)
+	if p.Name == gitdir.Index {
+		t.append(Write{Dir: t.Abs(p.Dir.Path), Name: p.Name})
+	}
+	if p.Name == "logs/"+Stash {
+		t.append(Write{Dir: t.Abs(p.Dir.Path), Name: Stash})
+	}
+	if before == nil || after == nil {
+		return nil
+	}
+	names := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		switch w := (Write{t.Abs(p.Dir.Path), name, before[name], after[name]}); {
+		case w.Before == w.After:
+		case name == Stash:
+			t.append(Write{Dir: w.Dir, Name: name})
+		default:
+			t.append(w)
+		}
+	}
+	return nil
+}
+
+func (t *Tree) append(w Write) {
+	if w.Before == w.After {
+		if t.logged[w] {
+			return
+		}
+		t.logged[w] = true
+	}
+	if err := bytejson.Encode(t.log, w, ""); err != nil {
+		t.Notify(fmt.Sprintf("undo will not put back %s: %v", w.Name, err))
+	}
+}
+
+// observe returns the refs that a write to a place can change, or nil.
+func (t *Tree) observe(p Place) gitdir.Refs {
+	isRef := p.Name == gitdir.Head || gitdir.IsRef(p.Name)
+	if !isRef && p.Name != gitdir.PackedRefs && p.Name != gitdir.TableList {
+		return nil
+	}
+	if _, err := t.Host.Stat(p.Dir.At(gitdir.TableList).Path); isRef && err != nil {
+		return gitdir.Refs{p.Name: t.readRef(p)}
+	}
+	refs, err := ReadRefs(t.Host, p.Dir.Path)
+	if err != nil {
+		return nil
+	}
+	if log, _ := ReadLog(t.Host, p.Dir.Path, Stash); len(log) > 0 { // then its top must do
+		refs[Stash] = fmt.Sprint(log)
+	}
+	return refs
+}
+
+// readRef reads one ref, in a time that hardly grows with their number.
+func (t *Tree) readRef(p Place) string {
+	text, _ := t.Host.ReadFile(p.Path) // it may be packed, or not exist
+	if value, err := gitdir.CheckRef(text); err == nil {
+		return value
+	}
+	packed, _ := t.Host.ReadFile(path.Join(p.Dir.Path, gitdir.PackedRefs)) // see above
+	end := bytes.Index(packed, []byte(" "+p.Name+"\n"))
+	if end < 0 {
+		return ""
+	}
+	return string(packed[bytes.LastIndexByte(packed[:end], '\n')+1 : end])
+}
