@@ -51,6 +51,7 @@ test-slow: test-deps runc $(NFPM)
 	@hack/vm build
 	$(TESTHOST) $(SLOW) -timeout 60m -run '^TestGuest$$' $(TESTFLAGS) ./integration
 	$(TESTHOST) $(SLOW) -timeout 120m -run TestSlow $(TESTFLAGS) ./integration
+	@hack/deps clients
 	@hack/agent-deps slow
 	$(TESTHOST) $(SLOW) -timeout 15m -run 'TestOtherAgents|TestClient' $(TESTFLAGS) ./integration
 	@hack/oci-deps

@@ -72,11 +72,12 @@ func TestToolchains(t *testing.T) {
 		u.Sh(read).Shows("hush-cargo", "hush-npm")
 		u.Sh(write).OK()
 
-		u.Sandbox("cargo && nvm-tool && ! stray-tool").OK().Prints("tool ran\ntool ran\n")
+		u.Sandbox("cargo && nvm-tool && stray-tool").OK().Prints("tool ran\ntool ran\ntool ran\n")
 		u.Sandbox(read).OK().Shows("searched").Omits("hush")
 		u.Sandbox(write).Fails().Says("Read-only")
 		u.Sandbox("cargo", "--no-tools").Exits(127)
-		u.Sandbox(u.Path("~/stray/stray-tool"), "--tool", u.Path("~/stray")).OK().Prints("tool ran\n")
+		u.Sandbox(u.Path("~/stray/stray-tool"), "--no-tools", "--tool", u.Path("~/stray")).
+			OK().Prints("tool ran\n")
 	})
 }
 

@@ -174,7 +174,7 @@ var keys = []Key{{
 	},
 }, {
 	Name: "no-tools", SandboxOnly: true,
-	Help: "do not show the version managers on PATH or the command's own installation",
+	Help: "do not show the programs on PATH that lie outside /usr, or the command's own installation",
 	set:  one(func(p *Policy) *bool { return &p.NoTools }, parseBool),
 }, {
 	Name: "home-volume", Arg: "NAME", Default: DefaultHome, SandboxOnly: true,

@@ -19,7 +19,7 @@ func (s *Sandbox) setEnvironment() {
 	// Of two entries for a name, the later holds.
 	for _, entry := range slices.Concat(
 		[]string{"USER=" + userName, "LOGNAME=" + userName, "SHELL=" + s.shell()},
-		s.Layout.Env,
+		s.toolVariables(), s.Layout.Env,
 		[]string{"HOME=" + spec.SandboxHome, "PATH=" + s.searchPath()},
 	) {
 		env = spec.SetEnv(env, entry)

@@ -42,7 +42,7 @@ var Kinds = append(store.Kinds{
 	store.KindOf[rootfs.Root](),
 	store.KindOf[checkpoint.Resource](),
 	store.KindOf[identitySeeder](),
-	store.KindOf[cacheSeeder](),
+	store.KindOf[homeSeeder](),
 	store.KindOf[home.Session](),
 	store.KindOf[guard.Resource](),
 }, Workspaces...)
@@ -84,12 +84,14 @@ type Sandbox struct {
 	self      string
 	// tools are the host's directories and files that are shown as toolchains.
 	tools []string
+	// installations are where their credential files may lie, and toolEnv describes them.
+	installations, toolEnv []string
 	// links are made in the generated root: path to target.
 	links map[string]string
 	// files are written in it, by path.
 	files map[string]string
-	// homeDirs are made in the home.
-	homeDirs []string
+	// seeds are made in the home.
+	seeds homeSeeder
 	// copies are the host's files that are copied into it.
 	copies []string
 	// identity returns the sandbox's /etc/gitconfig.
@@ -127,7 +129,8 @@ func Plan(r Request) (_ *Sandbox, err error) {
 	}
 	for _, step := range []func() error{
 		s.chooseWorkspace, s.checkProject, s.showSystem, s.showTools, s.showProject, s.showMounts, s.showAgents,
-		s.protect, s.guardProject, s.checkMountPoints, s.completeWorkspace, s.showHome,
+		s.showPrograms, s.protect, s.replaceMavenSettings,
+		s.guardProject, s.checkMountPoints, s.completeWorkspace, s.showHome,
 	} {
 		if err := step(); err != nil {
 			return nil, err
@@ -156,8 +159,8 @@ func (s *Sandbox) listResources() {
 	if s.home != nil {
 		s.Resources = append(s.Resources, s.home)
 	}
-	if len(s.homeDirs) > 0 {
-		s.Resources = append(s.Resources, &cacheSeeder{dirs: s.homeDirs})
+	if len(s.seeds.dirs) > 0 {
+		s.Resources = append(s.Resources, &s.seeds)
 	}
 	if len(s.guard.Trees)+len(s.guard.Masks) > 0 {
 		s.Resources = append(s.Resources, &guard.Resource{Job: s.guard})

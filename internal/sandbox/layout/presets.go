@@ -1,14 +1,9 @@
 package layout
 
 import (
-	"context"
 	"maps"
 	"path/filepath"
-	"slices"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
-	"github.com/aisb-runtime/aisb-runtime/internal/store"
-	"github.com/aisb-runtime/aisb-runtime/pkg/seed"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -22,29 +17,8 @@ func (s *Sandbox) applyPresets() {
 				continue
 			}
 			s.links[cache.HostPath] = filepath.Join(spec.SandboxHome, cache.Dir)
-			s.homeDirs = append(s.homeDirs, cache.Dir)
+			s.seeds.dirs = append(s.seeds.dirs, cache.Dir)
 			s.Layout.Env = append(s.Layout.Env, cache.Variable+"="+cache.HostPath)
 		}
 	}
-}
-
-// isTaken reports whether a mount would cover a link at path, or pass through it.
-func (s *Sandbox) isTaken(path string) bool {
-	overlaps := func(other string) bool { return files.Within(path, other) || files.Within(other, path) }
-	return slices.ContainsFunc([]string{
-		spec.SandboxHome, s.Layout.Dir, "/tmp", "/var/tmp", "/dev", "/run",
-	}, overlaps) ||
-		slices.ContainsFunc(s.Layout.Binds, func(b spec.Bind) bool { return overlaps(b.Destination) })
-}
-
-// cacheSeeder is the resource that makes the directories in the home to which caches are linked.
-type cacheSeeder struct {
-	store.Base
-	dirs []string
-}
-
-func (*cacheSeeder) Kind() string { return "caches" }
-
-func (c *cacheSeeder) Attach(_ context.Context, _ *store.Run, pid int) error {
-	return seed.Place{Root: "/", Home: spec.SandboxHome}.MakeDirs(pid, c.dirs...)
 }

@@ -1,0 +1,188 @@
+package toolchain
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+)
+
+const alternatives = "/etc/alternatives"
+
+// addDir adds a directory of PATH, given by that name and by its real one.
+func (s *Search) addDir(name, real string) {
+	if !files.Exists(real + "/.") {
+		return
+	}
+	if !s.shows(real) && lacksModes(real) {
+		s.leaveOut(name, errors.New("its file system cannot tell programs from other files\n"+
+			"hint: show it with --tool, or take it off PATH"))
+		return
+	}
+	s.names = append(s.names, name)
+	if !s.first("dir", real) {
+		return
+	}
+	if real == "/usr/bin" || real == "/usr/sbin" || real == "/bin" || real == "/sbin" {
+		s.addSystemLinks(real)
+		return
+	}
+	s.addInstallation(real)
+	// The scripts of an installation have their interpreter in it, or on PATH.
+	ownScripts := s.shows(real) && !s.sandbox.Has(real) && s.isInstalled(real)
+	if !s.shows(real) {
+		s.showPrograms(real)
+	}
+	for _, entry := range readDir(real) {
+		if entry.Type() == fs.ModeSymlink || !ownScripts {
+			s.AddProgram(filepath.Join(real, entry.Name()))
+		}
+	}
+	if real == files.Real(filepath.Join(s.sandbox.Home, ".local/bin")) {
+		s.addUserSites()
+	}
+}
+
+func (s *Search) showPrograms(dir string) {
+	if s.first("programs", dir) {
+		s.showOnly(dir, func(e fs.DirEntry) bool { return isProgram(filepath.Join(dir, e.Name())) })
+	}
+}
+
+// addSystemLinks adds the programs elsewhere that a directory of the distribution's links to.
+// It has hundreds of links, so most are judged by their text alone.
+func (s *Search) addSystemLinks(dir string) {
+	for _, entry := range readDir(dir) {
+		if entry.Type() != fs.ModeSymlink {
+			continue
+		}
+		link := dir + "/" + entry.Name()
+		target, _ := readLink(link)
+		if filepath.Dir(target) == alternatives {
+			target, _ = readLink(target)
+		}
+		if filepath.Dir(target) != dir && (!s.sandbox.Has(target) || files.Within(target, "/usr/local")) {
+			s.AddProgram(link)
+		}
+	}
+}
+
+// AddProgram adds an executable file, with its installation and its interpreter.
+func (s *Search) AddProgram(name string) {
+	real, ok := s.follow(name)
+	if !isProgram(real) {
+		return
+	}
+	if !ok {
+		if s.shows(real) {
+			s.names = append(s.names, name)
+		} else {
+			s.leaveOut(name, errWritable(real))
+		}
+		return
+	}
+	if name != real {
+		s.names = append(s.names, name)
+	}
+	if !s.first("program", real) {
+		return
+	}
+	s.addInstallation(filepath.Dir(real))
+	s.show(real)
+	if interpreter := interpreterOf(real); filepath.IsAbs(interpreter) && s.first("interpreter", interpreter) {
+		// A virtual environment's python is a link, and it needs what lies around both ends.
+		if dir, ok := s.follow(filepath.Dir(interpreter)); ok {
+			s.addInstallation(dir)
+		}
+		s.AddProgram(interpreter)
+	}
+}
+
+func errWritable(target string) error {
+	return fmt.Errorf("a sandbox could have made it lead to %q\nhint: if you trust that, show it with --tool", target)
+}
+
+// checkWritableDir names what cannot run of a directory whose links are not followed.
+// Otherwise the next program of that name on PATH would run in its place, without a word.
+func (s *Search) checkWritableDir(name string) {
+	dir := files.Real(name)
+	entries := readDir(dir)
+	if len(entries) > 0 && !s.shows(dir) {
+		s.leaveOut(name, errWritable(dir))
+		return
+	}
+	s.names = append(s.names, name)
+	for _, entry := range entries {
+		if entry.Type() != fs.ModeSymlink {
+			continue
+		}
+		link := filepath.Join(dir, entry.Name())
+		switch target := files.Real(link); {
+		case s.sandbox.CanWrite(target) || !isProgram(target):
+		case s.shows(target):
+			s.names = append(s.names, link)
+		case s.first("left out", target):
+			s.leaveOut(link, errWritable(target))
+		}
+	}
+}
+
+// isProgram reports whether a path leads to a file that can be run, and is not a credential with a careless mode.
+func isProgram(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 &&
+		!slices.Contains(credentialFiles, filepath.Base(path))
+}
+
+// interpreterOf returns what the first line of a script names.
+func interpreterOf(program string) string {
+	fd, err := unix.Open(program, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return ""
+	}
+	defer unix.Close(fd)
+	var head [512]byte
+	n, _ := unix.Read(fd, head[:])
+	script, ok := strings.CutPrefix(string(head[:max(n, 0)]), "#!")
+	first, second, _ := strings.Cut(script, "\n")
+	// pip and uv write this where the path is long or has a space.
+	if quoted, long := strings.CutPrefix(second, "'''exec' "); ok && long && quoted != "" {
+		if quote := quoted[:1]; quote == `'` || quote == `"` {
+			path, _, _ := strings.Cut(quoted[1:], quote)
+			return path
+		}
+		first = quoted
+	}
+	if words := strings.Fields(first); ok && len(words) > 0 {
+		return words[0]
+	}
+	return ""
+}
+
+// lacksModes reports whether every file in a directory may look executable, as on the Windows drives of WSL.
+func lacksModes(dir string) bool {
+	var stat unix.Statfs_t
+	return unix.Statfs(dir, &stat) == nil && slices.Contains([]uint32{
+		unix.V9FS_MAGIC, unix.MSDOS_SUPER_MAGIC, unix.EXFAT_SUPER_MAGIC,
+	}, uint32(stat.Type))
+}
+
+// addUserSites adds the modules that the scripts of pip install --user import.
+func (s *Search) addUserSites() {
+	lib := filepath.Join(s.sandbox.Home, ".local/lib")
+	for _, entry := range readDir(lib) {
+		site := filepath.Join(lib, entry.Name(), "site-packages")
+		if real, ok := s.follow(site); ok && strings.HasPrefix(entry.Name(), "python") && files.Exists(real) {
+			s.show(real)
+			s.names = append(s.names, site)
+			s.view.UserSites = append(s.view.UserSites, filepath.Join(".local/lib", entry.Name(), "site-packages"))
+		}
+	}
+}

@@ -1,0 +1,210 @@
+// Package toolchain finds what the programs on the caller's PATH need of the host, and no more.
+// It reads the host, and changes nothing.
+package toolchain
+
+import (
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+)
+
+// Sandbox is what a search needs to know of the sandbox. Its functions take clean, absolute paths.
+type Sandbox struct {
+	// Home is the caller's, and Dir its working directory.
+	Home, Dir string
+	// Has reports whether a path of the host's is inside already, under the same name.
+	Has func(path string) bool
+	// CanWrite reports whether a mount lets it write a path. InProject reports whether the path lies in
+	// the project, which earlier sandboxes could write even if this one cannot.
+	CanWrite, InProject func(path string) bool
+	// CanMount says why a path cannot be shown.
+	CanMount func(path string) error
+	// CanCreate reports whether a link or a file can be made at a path, which no mount would cover or pass through.
+	CanCreate func(path string) bool
+}
+
+// View is what the sandbox is to get.
+type View struct {
+	// Paths are shown read-only under their own names.
+	Paths []string
+	// Aliases are other places at which one of those is shown, with the source of each. A relative one is in the home.
+	Aliases map[string]string
+	// Links has the target of each, and Files the text.
+	Links, Files map[string]string
+	// Installations are the tops of those that are shown, in whole or in part.
+	Installations []string
+	// UserSites are the directories of pip install --user, relative to either home.
+	UserSites []string
+	// Env selects versions.
+	Env []string
+	// LeftOut has a warning for each thing that runs outside and cannot inside.
+	LeftOut []string
+}
+
+// Search gathers a [View].
+type Search struct {
+	sandbox Sandbox
+	view    View
+	// names must lead inside where they lead outside.
+	names []string
+	// seen holds the directories and programs that have been dealt with.
+	seen map[string]bool
+}
+
+// NewSearch returns a search that has found nothing yet.
+func NewSearch(sandbox Sandbox) *Search {
+	return &Search{sandbox: sandbox, seen: map[string]bool{}, view: View{
+		Aliases: map[string]string{}, Links: map[string]string{}, Files: map[string]string{},
+	}}
+}
+
+// Path returns the absolute entries of the caller's PATH.
+func Path() (dirs []string) {
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		if filepath.IsAbs(dir) {
+			dirs = append(dirs, filepath.Clean(dir))
+		}
+	}
+	return dirs
+}
+
+// AddPath adds the programs of each directory, with what they need.
+func (s *Search) AddPath(dirs []string) {
+	s.addManagers(dirs)
+	var writable []string
+	for _, dir := range dirs {
+		if real, ok := s.follow(dir); ok {
+			s.addDir(dir, real)
+		} else {
+			writable = append(writable, dir)
+		}
+	}
+	s.addHomes()
+	for _, dir := range writable {
+		s.checkWritableDir(dir)
+	}
+}
+
+// View ends the search.
+func (s *Search) View() View {
+	v := &s.view
+	all := slices.Clone(v.Paths)
+	v.Paths = slices.DeleteFunc(v.Paths, func(path string) bool {
+		return slices.ContainsFunc(all, func(outer string) bool { return outer != path && files.Within(path, outer) })
+	})
+	for _, name := range s.names {
+		s.recreateLinks(name)
+	}
+	maps.DeleteFunc(v.Files, func(path, _ string) bool { return s.shows(path) })
+	return *v
+}
+
+// follow resolves a path, unless a sandbox could have chosen where it leads.
+func (s *Search) follow(path string) (real string, ok bool) {
+	real, turns := files.Follow(path)
+	return real, !s.sandbox.CanWrite(real) &&
+		!slices.ContainsFunc(turns, s.sandbox.CanWrite) && !slices.ContainsFunc(turns, s.sandbox.InProject)
+}
+
+func (s *Search) shows(path string) bool {
+	return slices.ContainsFunc(s.view.Paths, func(dir string) bool { return files.Within(path, dir) }) ||
+		s.sandbox.Has(path)
+}
+
+// first reports whether this is the first time that a kind of work is done for a path.
+func (s *Search) first(work, path string) bool {
+	seen := s.seen[work+path]
+	s.seen[work+path] = true
+	return !seen
+}
+
+func (s *Search) leaveOut(what string, why error) {
+	s.view.LeftOut = append(s.view.LeftOut, fmt.Sprintf("%q is left out: %v", what, why))
+}
+
+// show adds a path with no link in it.
+func (s *Search) show(path string) {
+	if s.shows(path) || files.Within(s.sandbox.Dir, path) {
+		return
+	}
+	if err := s.sandbox.CanMount(path); err != nil {
+		s.leaveOut(path, err)
+		return
+	}
+	s.view.Paths = append(s.view.Paths, path)
+}
+
+// showOnly shows the wanted entries of a directory. That takes one mount if there are no others.
+func (s *Search) showOnly(dir string, wanted func(fs.DirEntry) bool) {
+	entries := readDir(dir)
+	kept := slices.DeleteFunc(slices.Clone(entries), func(e fs.DirEntry) bool { return !wanted(e) })
+	if len(kept) > 0 && len(kept) == len(entries) && s.isSelfContained(dir) && s.sandbox.CanMount(dir) == nil {
+		s.show(dir)
+	}
+	for _, entry := range kept {
+		if path := filepath.Join(dir, entry.Name()); entry.Type() == fs.ModeSymlink {
+			s.names = append(s.names, path)
+		} else {
+			s.show(path)
+		}
+	}
+}
+
+// isSelfContained reports whether a directory can be a toolchain's own, which those around the user's files cannot.
+func (s *Search) isSelfContained(dir string) bool {
+	return !files.Within(files.Real(filepath.Join(s.sandbox.Home, ".local/share")), dir) &&
+		!files.Within(files.Real(s.sandbox.Home), dir) && !files.Within(s.sandbox.Dir, dir)
+}
+
+// recreateLinks makes a name lead inside to the file that it leads to outside.
+func (s *Search) recreateLinks(name string) {
+	const maxLinks = 40 // as in the kernel
+	at, rest, diverted := "/", name, false
+	for links := 0; rest != "" && links < maxLinks; {
+		var part string
+		part, rest, _ = strings.Cut(strings.TrimPrefix(rest, "/"), "/")
+		at = filepath.Join(at, part)
+		next, isLink := readLink(at)
+		switch {
+		case !isLink && !diverted:
+			continue
+		case s.shows(at) && isLink: // it is there as it is
+		case s.sandbox.CanCreate(at):
+			next = files.Real(at)
+			s.view.Links[at] = next
+		default: // such as a /home that is a link, where the sandbox has its own: a link further down will do
+			diverted = true
+			continue
+		}
+		at, rest, diverted, links = "/", filepath.Join(next, rest), false, links+1
+	}
+	if real := files.Real(at); diverted && s.shows(real) && !s.shows(at) && s.sandbox.CanMount(at) == nil {
+		s.view.Aliases[at] = real
+	}
+}
+
+// readLink returns the absolute path that a link holds.
+func readLink(path string) (target string, ok bool) {
+	text, err := os.Readlink(path)
+	if filepath.IsAbs(text) {
+		return filepath.Clean(text), true
+	}
+	return filepath.Join(filepath.Dir(path), text), err == nil
+}
+
+// readDir lists a directory in no order, which saves time in /usr/bin. What cannot be read holds no program for us.
+func readDir(dir string) []fs.DirEntry {
+	f, err := os.Open(dir + "/.") // not a FIFO
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	entries, _ := f.ReadDir(-1)
+	return entries
+}
