@@ -71,7 +71,7 @@ while True: ctypes.CDLL(None).renameat2(-100, b"x", -100, b"y", 2)`
 
 func TestKilledCopyLeavesNoFile(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
-		u.Sh("truncate -s 4G ~/huge; echo old >kept").OK()
+		u.Sh("head -c 1G /dev/zero >~/huge; echo old >kept").OK()
 		id := detach(t, u)
 		for _, name := range []string{"kept", "new"} {
 			cp := u.Start("cp", u.Path("~/huge"), id+":"+name)

@@ -86,11 +86,8 @@ func TestExecAtTheProcessLimit(t *testing.T) {
 		dir += strings.Fields(rest)[0]
 		// Each step of a start needs more threads, so each is the first to fail at some limit.
 		var ran, refused int
-		for free := 0; ran < 3; free++ {
-			var current int
-			_, err := fmt.Sscan(u.Read(dir+"/pids.current"), &current)
-			lab.Check(t, err)
-			lab.Check(t, os.WriteFile(dir+"/pids.max", fmt.Append(nil, current+free), 0))
+		for limit := 1; ran < 3; limit++ {
+			lab.Check(t, os.WriteFile(dir+"/pids.max", fmt.Append(nil, limit), 0))
 			for _, flags := range [][]string{{"exec"}, {"exec", "--tty"}} {
 				r := u.Run(append(flags, id, "echo", "ran")...)
 				if r.Status == 0 {

@@ -77,7 +77,9 @@ func saveImage(t testing.TB, u *lab.User, path string, img v1.Image) string {
 type labRegistry struct {
 	host, direct string
 	requests     atomic.Int32
-	blobs        atomic.Pointer[http.HandlerFunc]
+	// tooMany is how many requests for a manifest are yet to get a 429.
+	tooMany atomic.Int32
+	blobs   atomic.Pointer[http.HandlerFunc]
 }
 
 func serveRegistry(t *testing.T, u *lab.User) *labRegistry {
@@ -90,6 +92,10 @@ func serveRegistry(t *testing.T, u *lab.User) *labRegistry {
 		if _, password, _ := req.BasicAuth(); password != "pw" {
 			w.Header().Set("WWW-Authenticate", `Basic realm="lab"`)
 			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		if strings.Contains(req.URL.Path, "/manifests/") && r.tooMany.Add(-1) >= 0 {
+			w.WriteHeader(http.StatusTooManyRequests)
 			return
 		}
 		answer := httptest.NewRecorder()
@@ -117,7 +123,7 @@ func (r *labRegistry) push(t *testing.T, tag string, img v1.Image) (ref, digest 
 }
 
 func TestImageFromARegistry(t *testing.T) {
-	lab.Each(t, func(t *testing.T, u *lab.User) {
+	eachWithUsers(t, func(t *testing.T, u *lab.User) {
 		r := serveRegistry(t, u)
 		again := layer(t, "again=x")
 		ref, digest := r.push(t, "task:1", busyboxImage(t,
@@ -133,13 +139,13 @@ func TestImageFromARegistry(t *testing.T) {
 		asked := r.requests.Load()
 		u.Write("file", "the project's\n")
 		u.Sandbox("cat file /app/kept; ls /app /app/cleared; echo $BAKED $HOME; id -un; id -u postgres; stat -c '%u %a' /app/kept; wget -qO- a.test; ls /usr/bin; ls -A /remade", image, "--allow", "a.test").
-			Prints("the project's\ntwo\n/app:\ncleared\ndir\nkept\n\n/app/cleared:\nnew\nin /home/sandbox\nsandbox\n70\n1000 755\n" + lab.Hello("a.test"))
+			Prints("the project's\ntwo\n/app:\ncleared\ndir\nkept\n\n/app/cleared:\nnew\nin /home/sandbox\nsandbox\n70\n77 4755\n" + lab.Hello("a.test"))
 		const change = "test ! -e /new && echo >/new && rm -r /app && mkdir /app && ls /app"
 		for range 2 {
-			u.Sandbox(change, image, "--temp").OK().Prints("")
+			u.Sandbox(change, image, "--temp", "--fakeroot").OK().Prints("")
 		}
-		u.Sandbox(change, image, "--read-only").Fails().Says("Read-only")
-		u.Sandbox("dd if=/dev/zero of=/big bs=1M count=9", image, "--tmp-size", "8m").Fails().Says("No space")
+		u.Sandbox(change, image, "--temp", "--fakeroot", "--read-only").Fails().Says("Read-only")
+		u.Sandbox("dd if=/dev/zero of=/big bs=1M count=9", image, "--temp", "--disk", "8m").Fails().Says("No space")
 		u.Sandbox("echo x >held", "--image", r.host+"/task@"+digest, "--review", "--record", "~/record").OK()
 		if m := verified(t, u, "~/record"); m.Image.Digest != digest || u.Exists("held") || r.requests.Load() != asked {
 			t.Errorf("after %d more requests, the record has %+v", r.requests.Load()-asked, m)
@@ -167,7 +173,7 @@ func TestInterruptedPull(t *testing.T) {
 	})))
 	p := u.Start(lab.SandboxArgs("true", "--image", ref)...)
 	<-halfway
-	lab.Eventually(t, "half a layer", func() bool { return u.Sh("ls ~/.local/share/aisb/images/partial/*/bin").Status == 0 })
+	lab.Eventually(t, "half a layer", func() bool { return u.Sh("ls -d ~/.local/share/aisb/images/partial/*/").Status == 0 })
 	p.Signal(syscall.SIGKILL)
 	p.Wait()
 	u.Run("image", "ls", "--json").Prints("[]\n")
@@ -220,10 +226,14 @@ func TestLayerStaysInItsDirectory(t *testing.T) {
 		run := func(entries ...string) lab.Result {
 			return u.Sandbox("cat /in/f", "--image", saveImage(t, u, "~/image.tar", busyboxImage(t, layer(t, entries...))))
 		}
-		for _, entries := range [][]string{
-			{up + "/f=theirs"}, {"in->" + victim, "in/f=theirs"}, {"in->" + up, "in/f=theirs"}, {"in->" + victim, "in/.wh.new"}, {"in/f=>" + up + "/f"}, {"in/f=>" + victim + "/f"},
-		} {
-			run(entries...).Exits(ownError).Says("layer")
+		for _, entry := range []string{up + "/f=theirs", "in/f=>" + up + "/f", "in/f=>" + victim + "/f"} {
+			run(entry).Exits(ownError).Says("layer")
+		}
+		// A link is followed as it would be inside, where the victim is not.
+		for _, target := range []string{victim, up} {
+			for _, entry := range []string{"in/f=theirs", "in/.wh.f"} {
+				run("in->"+target, entry).Omits("mine")
+			}
 		}
 		run("in/f->"+victim+"/f", "in/f=theirs").OK().Prints("theirs")
 		run("dir/", "in->dir", "in/f=theirs").OK().Prints("theirs")

@@ -46,13 +46,13 @@ var mutants = []mutant{
 		"internal/launch/spawn.go", "if c.Plan().Door == spec.DoorSandbox {\n\t\tif process, extra,",
 		`if extra, process.User = []*os.File{os.NewFile(3, "")}, (specs.User{}); false { if process, extra,`,
 	}}},
-	{"read-only mounts", "files/toolchain files/agents", []edit{{"pkg/spec/sandbox.go", "if !b.Writable {", "if false {"}}},
+	{"read-only mounts", "files/toolchain files/agents fakeroot/read-only", []edit{{"pkg/spec/sandbox.go", "if !b.Writable {", "if false {"}}},
 	{"trusted paths are frozen", "files/agents-by-project files/policy", []edit{{"internal/sandbox/layout/protect.go", "slices.Concat(trusted, private) {", "trusted[:0] {"}}},
 	{"our data is hidden", "files/runtime-data", []edit{{"internal/sandbox/layout/protect.go", "for _, path := range hidden {", "for _, path := range hidden[:0] {"}}},
 	{"masks", "files/mask", []edit{{"internal/sandbox/guard/mask.go", "g.sandbox.cover(covers)", "g.sandbox.cover(covers[:0])"}}},
 	{"the overlay", "files/review", []edit{{"pkg/spec/sandbox.go", `if b.Layer == "" {`, "if true {"}}},
 	{"cp stays inside", "cp/traversal cp/absolute cp/link", []edit{{
-		"cmd/aisb-runtime/cp.go", `id, name, _ := strings.Cut(arg, ":")`, `id, name, _ := strings.Cut(arg, ":"); if true { return openHostEnd(name) }`,
+		"cmd/aisb-runtime/cp.go", `id, name, _ := strings.Cut(arg, ":")`, `id, name, _ := strings.Cut(arg, ":"); if true { return transfer.At(name) }`,
 	}}},
 	{"seeding follows no link", "home/link", []edit{
 		{"pkg/seed/home.go", "flags | unix.O_CLOEXEC | unix.O_NOFOLLOW", "flags | unix.O_CLOEXEC"},
@@ -65,7 +65,7 @@ var mutants = []mutant{
 	}},
 	{"git's guard", "git/commondir git/submodule", []edit{{"internal/sandbox/guard/git.go", "!g.isFixed(path) {", "false {"}}},
 	{"no capabilities", "fence/firewall fence/route fence/link fence/packet-socket privilege/capabilities privilege/exec privilege/root privilege/mount " +
-		"privilege/network-namespace privilege/mount-namespace privilege/setuid-program", append([]edit{{
+		"privilege/network-namespace privilege/mount-namespace privilege/setuid-program fakeroot/firewall fakeroot/mount", append([]edit{{
 		"internal/launch/spawn.go", "if c.Plan().Door == spec.DoorSandbox {\n\t\tif process, extra,",
 		`root, all := *process, []string{"CAP_NET_ADMIN", "CAP_NET_RAW", "CAP_SYS_ADMIN"}
 		root.User, root.NoNewPrivileges, root.Capabilities = specs.User{}, false, &specs.LinuxCapabilities{Bounding: all, Effective: all, Permitted: all}

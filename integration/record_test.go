@@ -18,16 +18,22 @@ type manifest struct {
 	Policy  struct {
 		Net    string
 		Allow  []string
-		Limits struct{ Memory int64 }
+		Limits struct{ Memory, Pids int64 }
 	}
-	Image            struct{ Digest string }
+	Image            struct{ Ref, Digest string }
 	Started, Ended   time.Time
 	ExitStatus       int
 	Cause, UsageFrom string
 	PeakMemory       int64
 	CPUSeconds       float64
 	Changes          []struct{ Path, Change, Target, Omitted string }
-	Incomplete       []string
+	RootChanges      []struct{ Path, Change, Owner string }
+	Execs            []struct {
+		Command     []string
+		User, Cause string
+		ExitStatus  *int
+	}
+	Incomplete []string
 }
 
 // verified checks a record with our tool and with the standard ones, and returns its manifest.
@@ -58,7 +64,7 @@ func TestRecord(t *testing.T) {
 			dir := fmt.Sprint("~/records/", i)
 			u.With("TOKEN="+madeUpToken).Sandbox(script, append(flags, "--record", dir, "--allow", "a.test", "--env", "TOKEN", "--mask", ".env")...).Exits(3).Prints("out\n")
 			m := verified(t, u, dir)
-			if m.Version != 1 || m.Command[2] != script || m.ExitStatus != 3 || m.Cause != "exit" || m.Policy.Net != "allow" || m.Policy.Allow[0] != "a.test" ||
+			if m.Version != 2 || m.Command[2] != script || m.ExitStatus != 3 || m.Cause != "exit" || m.Policy.Net != "allow" || m.Policy.Allow[0] != "a.test" ||
 				!m.Started.Before(m.Ended) || m.PeakMemory < 50<<20 || m.CPUSeconds <= 0 || len(m.Incomplete) != 1 ||
 				m.changes() != "added a\\b\nc\nmodified edited\ndeleted gone\nadded link/etc/shadow\nadded page\nadded sparse\n" {
 				t.Errorf("with %v the manifest is %+v", flags, m)

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -43,9 +43,9 @@ func execCommand(g *globals) *cobra.Command {
 	flags.BoolVarP(&f.tty, "tty", "t", false, "give the command a terminal")
 	flags.StringVarP(&f.file, "process", "p", "", "read the whole process from a JSON `FILE`")
 	flags.StringVar(&f.timeout, "timeout", "", "end the command and what it started after `TIME`, with status 124")
-	flags.StringVar(&f.cwd, "cwd", "", "the working `DIR` inside")
+	flags.StringVar(&f.cwd, "cwd", "", "the working `DIR` inside, which may be relative to the container's")
 	flags.StringArrayVarP(&f.env, "env", "e", nil, "set `NAME=VALUE`, or pass the caller's NAME")
-	flags.StringVarP(&f.user, "user", "u", "", "run as `UID[:GID]`")
+	flags.StringVarP(&f.user, "user", "u", "", "run as `USER[:GROUP]`, each a name or a number")
 	flags.UintSliceVarP(&f.groups, "additional-gids", "g", nil, "add a group, by `GID`")
 	flags.StringArrayVarP(&f.caps, "cap", "c", nil, "refused: no `CAPABILITY` can be added")
 	flags.Bool("no-new-privs", true, "always on")
@@ -62,7 +62,7 @@ func (f *execFlags) run(c *launch.Container, command []string) error {
 	if e.IO, err = f.resolve(); err != nil {
 		return err
 	}
-	if e.Process, err = f.process(*c.Plan().Spec.Process, command); err != nil {
+	if e.Process, err = f.process(c, command); err != nil {
 		return err
 	}
 	if f.timeout != "" {
@@ -79,11 +79,16 @@ func (f *execFlags) run(c *launch.Container, command []string) error {
 	if result.Outcome.TimedOut {
 		logrus.Infof("the timeout of %s ended the command", e.Timeout)
 	}
+	if result.Outcome.OutOfMemory > 0 {
+		logrus.Infof("the memory limit of %s killed a process while the command ran\n"+
+			"hint: start the container with a higher --memory", c.Plan().Limits.Memory)
+	}
 	return exitStatus(result.Status)
 }
 
 // process returns what was asked for: a file, or the flags over the container's own.
-func (f *execFlags) process(p specs.Process, command []string) (*specs.Process, error) {
+func (f *execFlags) process(c *launch.Container, command []string) (*specs.Process, error) {
+	p := *c.Plan().Spec.Process
 	if len(f.caps) > 0 {
 		return nil, fmt.Errorf("an added capability is refused: %s\nhint: drop --cap", strings.Join(f.caps, ", "))
 	}
@@ -101,7 +106,17 @@ func (f *execFlags) process(p specs.Process, command []string) (*specs.Process, 
 	if len(command) == 0 {
 		return nil, errors.New("exec needs a command\nhint: aisb-runtime exec ID COMMAND [ARG...]")
 	}
-	p.Args, p.Terminal, p.Cwd = command, f.tty, cmp.Or(f.cwd, p.Cwd)
+	p.Args, p.Terminal = command, f.tty
+	if path.IsAbs(f.cwd) {
+		p.Cwd = f.cwd
+	} else if f.cwd != "" {
+		p.Cwd = path.Join(p.Cwd, f.cwd)
+	}
+	if f.user != "" {
+		if err := c.SetUser(&p, f.user); err != nil {
+			return nil, err
+		}
+	}
 	p.SelinuxLabel, p.ApparmorProfile = cmp.Or(f.label, p.SelinuxLabel), cmp.Or(f.apparmor, p.ApparmorProfile)
 	for _, entry := range f.env {
 		if !strings.Contains(entry, "=") {
@@ -115,17 +130,6 @@ func (f *execFlags) process(p specs.Process, command []string) (*specs.Process, 
 	}
 	for _, gid := range f.groups {
 		p.User.AdditionalGids = append(slices.Clip(p.User.AdditionalGids), uint32(gid))
-	}
-	if f.user == "" {
-		return &p, nil
-	}
-	ids := []*uint32{&p.User.UID, &p.User.GID}
-	for i, text := range strings.SplitN(f.user, ":", len(ids)) {
-		id, err := strconv.ParseUint(text, 10, 32)
-		if err != nil {
-			return nil, fmt.Errorf("--user %q is not UID or UID:GID, in numbers", f.user)
-		}
-		*ids[i] = uint32(id)
 	}
 	return &p, nil
 }

@@ -16,7 +16,7 @@ import (
 )
 
 func imageCommand() *cobra.Command {
-	return parentCommand("image", "List and remove the images that sandboxes have fetched",
+	return parentCommand("image", "List and remove images and snapshots",
 		imageListCommand(), imagePruneCommand())
 }
 

@@ -153,7 +153,7 @@ func inspectContainer(root, id string) (report, error) {
 		return report{}, err
 	}
 	defer c.Close()
-	status, err := c.Inner().Status()
+	status, err := c.Status()
 	plan := *c.Plan()
 	plan.Network = c.Network()
 	r := newReport(&plan, c.Agent())

@@ -19,6 +19,8 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/timer"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/guard"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/image"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/transfer"
 	"github.com/aisb-runtime/aisb-runtime/internal/tools/probe"
 )
 
@@ -35,7 +37,8 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 
 // failureStatus has the verbs for which 1 means something other than our failure.
 var failureStatus = map[string]int{
-	"sandbox": pid1.StatusFailed, "exec": 255, "check": 2, "lint": 2, "verify": 2, "selftest": 2,
+	"sandbox": pid1.StatusFailed, "wait": pid1.StatusFailed, "exec": 255,
+	"check": 2, "lint": 2, "verify": 2, "selftest": 2,
 }
 
 func main() {
@@ -61,6 +64,10 @@ func dispatch(args []string) (status int, err error) {
 		return pid1.Enter(args[1])
 	case len(args) == 1 && args[0] == timer.Verb:
 		return timer.Run()
+	case len(args) == 1 && args[0] == image.Verb:
+		return statusOf(image.Helper())
+	case len(args) > 1 && args[0] == transfer.Verb:
+		return statusOf(transfer.Serve(args[1:]))
 	case len(args) == 1 && args[0] == guard.Verb:
 		return statusOf(guard.Cover())
 	case len(args) == 2 && args[0] == monitor.Verb:
@@ -114,8 +121,8 @@ func rootCommand() *cobra.Command {
 	}
 	group("own", "Commands:",
 		sandboxCommand(g), inspectCommand(g), gateCommand(g), homeCommand(g),
-		undoCommand(), reviewCommand(),
-		copyCommand(g), imageCommand(), recordCommand(), selftestCommand(),
+		undoCommand(), reviewCommand(), copyCommand(g), waitCommand(g), logsCommand(g), snapshotCommand(g),
+		imageCommand(), recordCommand(), selftestCommand(),
 		doctorCommand(g), lintCommand(g), installCommand(g), hookCommand(g),
 	)
 	group("oci", "OCI commands, as in runc:",

@@ -45,7 +45,7 @@ func stateCommand(g *globals) *cobra.Command {
 func alwaysJSON(cmd *cobra.Command) { cmd.Flags().Bool("json", true, "the only format") }
 
 func stateOf(c *launch.Container) (containerState, error) {
-	status, err := c.Inner().Status()
+	status, err := c.Status()
 	if err != nil {
 		return containerState{}, err
 	}

@@ -221,3 +221,16 @@ func (u *User) Sh(script string) Result {
 	u.t.Helper()
 	return Start(u.t, u.Command("/bin/sh", "-c", script)).Wait()
 }
+
+// Subordinates is the first of the ids that [GrantSubordinates] grants.
+const Subordinates = 200_000
+
+// GrantSubordinates gives the ordinary user a range in /etc/subuid and /etc/subgid, until the test ends.
+func GrantSubordinates(t testing.TB) {
+	t.Helper()
+	for _, path := range []string{"/etc/subuid", "/etc/subgid"} {
+		old, _ := os.ReadFile(path) // it may not exist
+		Check(t, os.WriteFile(path, fmt.Appendf(nil, "%s:%d:65536\n", UserName, Subordinates), 0o644))
+		t.Cleanup(func() { Check(t, os.WriteFile(path, old, 0o644)) })
+	}
+}

@@ -20,3 +20,16 @@ func (g Cgroup) ForksRefused() uint64 {
 	count, _ := fscommon.GetValueByKey(dir, "pids.events", "max") // without the controller there is no limit
 	return count
 }
+
+// OutOfMemory counts the processes that the memory limit has killed so far.
+func (g Cgroup) OutOfMemory() uint64 {
+	dir, file := g.Paths["memory"], "memory.oom_control"
+	if dir == "" {
+		dir, file = g.Paths[""], "memory.events"
+	}
+	if dir == "" {
+		return 0
+	}
+	count, _ := fscommon.GetValueByKey(dir, file, "oom_kill") // without the controller there is no limit
+	return count
+}

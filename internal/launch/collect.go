@@ -12,6 +12,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/monitor"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/review"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/rootfs"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -89,6 +90,7 @@ func Collect(dataDir string) {
 		run.Close()
 	}
 	review.Collect(dataDir)
+	rootfs.Collect(dataDir)
 	_ = store.Prune(dataDir)
 }
 

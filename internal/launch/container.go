@@ -3,15 +3,14 @@ package launch
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/monitor"
-	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/agent"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/record"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
@@ -168,32 +167,23 @@ func (c *Container) Update(change func(*specs.LinuxResources) error) error {
 	if err := c.SetResources(c.Plan().Spec); err != nil {
 		return err
 	}
-	return container.SaveState(c.Container, c.state)
+	if err := container.SaveState(c.Container, c.state); err != nil || !c.records() {
+		return err
+	}
+	return record.DraftOf(c.Run).SetLimits(c.Plan().Limits)
 }
 
-// Workspace opens the workspace of a running sandbox as the sandbox sees it, and
-// returns the host's user that the sandbox runs as.
-func (c *Container) Workspace() (*os.Root, spec.User, error) {
-	if c.Plan().Door != spec.DoorSandbox {
-		return nil, spec.User{}, fmt.Errorf("%s has no workspace: it was not started by the sandbox command", c.ID)
+// Signal signals the container's first process, or with all every one.
+func (c *Container) Signal(sig unix.Signal, all bool) error {
+	if sig == unix.SIGKILL {
+		c.markKilled()
 	}
-	pid, err := c.Pid()
-	if err != nil {
-		return nil, spec.User{}, err
-	}
-	root, err := os.OpenRoot(pid1.Workspace(pid))
-	// Only now is it certain that the pid was still the container's.
-	if c.HasStopped() {
-		if err == nil {
-			root.Close()
-		}
-		err = fmt.Errorf("the sandbox %s has ended\n"+
-			"hint: copy while it runs, or start it with --record to keep the changed files", c.ID)
-	}
-	return root, c.sandboxUser(), err
+	return c.Container.Signal(sig, all)
 }
 
-func (c *Container) sandboxUser() spec.User {
-	linux := c.Plan().Spec.Linux
-	return spec.User{UID: linux.UIDMappings[0].HostID, GID: linux.GIDMappings[0].HostID}
+// markKilled keeps a record from blaming the end on anything else.
+func (c *Container) markKilled() {
+	if c.Run != nil && c.Inner() != nil && c.records() && !c.HasStopped() {
+		c.Run.MarkKilled()
+	}
 }

@@ -91,6 +91,7 @@ func (c *Container) remove(o store.Outcome) error {
 
 // stop kills the container, and gives its monitor the time to finish.
 func (c *Container) stop() error {
+	c.markKilled()
 	if err := c.Kill(); err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/monitor"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/timer"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/record"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -41,8 +42,19 @@ func (c *Container) Exec(e Exec) (r Result, err error) {
 		e.IO.pidfd = clock.Socket
 	}
 	e.IO.cgroups = e.Cgroups
+	var notes *record.ExecDraft
+	if c.records() && c.state.Version > 1 {
+		if notes, err = record.DraftOf(c.Run).BeginExec(describe(process)); err != nil {
+			return r, fmt.Errorf("add the command to the record: %w", err)
+		}
+		e.IO.copyOf = notes.Stream
+	}
+	killedBefore := c.state.OutOfMemory()
 	p, err := c.spawn(process, e.IO, false)
 	if err != nil {
+		if notes != nil {
+			err = errors.Join(err, notes.Discard())
+		}
 		return r, err
 	}
 	if err := e.IO.writePid(p.Pid); err != nil {
@@ -52,7 +64,21 @@ func (c *Container) Exec(e Exec) (r Result, err error) {
 	if e.IO.Detach {
 		return r, nil
 	}
+	r, err = p.waitTimed(clock)
+	r.Outcome.OutOfMemory = max(c.state.OutOfMemory(), killedBefore) - killedBefore // the cgroup may be gone
+	if notes != nil {
+		err = errors.Join(err, notes.End(r.Status, record.CauseOf(r.Outcome, p.exit)))
+	}
+	return r, err
+}
 
+func describe(p *specs.Process) record.Exec {
+	user := fmt.Sprintf("%d:%d", p.User.UID, p.User.GID)
+	return record.Exec{Command: p.Args, User: user, Cwd: p.Cwd, Terminal: p.Terminal}
+}
+
+// waitTimed waits for an exec and for its output. clock may be nil.
+func (p *Process) waitTimed(clock *timer.Timer) (r Result, err error) {
 	var timing errgroup.Group
 	if clock != nil {
 		timing.Go(func() (err error) {
@@ -81,11 +107,13 @@ func (c *Container) harden(e Exec) (*specs.Process, error) {
 		return nil, errors.New("cannot exec in a container that is not fully created")
 	}
 	plan := c.Plan()
-	own, asked := plan.Spec.Process.User, e.Process.User
-	isOther := asked.UID != own.UID || asked.GID != own.GID || len(asked.AdditionalGids) > 0
-	if plan.Door == spec.DoorSandbox && isOther {
-		return nil, fmt.Errorf("a sandbox has one user, %d:%d\n"+
-			"hint: drop --user and --additional-gids", own.UID, own.GID)
+	if plan.Door == spec.DoorSandbox {
+		if err := checkUser(plan, e.Process.User); err != nil {
+			return nil, err
+		}
+		if e.Process.User.UID != plan.Spec.Process.User.UID {
+			e.Process.Capabilities = nil // all that the policy grants that user
+		}
 	}
 	hardened, err := spec.HardenProcess(e.Process, plan.Policy)
 	if err != nil {

@@ -3,6 +3,7 @@ package launch
 import (
 	"os"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/image"
@@ -18,32 +19,34 @@ func (r *Request) Pull(observe image.Observer) (hold *os.File, err error) {
 	if r.Policy.Image == "" {
 		return nil, nil
 	}
+	owners := layout.Owners(r.Policy, r.Host)
 	if r.Host.User.UID != 0 {
 		carried, err := reexec.Pack(r.sources)
 		if err != nil {
 			return nil, err
 		}
 		defer carried.Close()
-		if err := confine.OwnCarrying(0, carried); err != nil {
+		first, _ := host.Subordinates() // the plan says what their lack means
+		if err := confine.OwnCarrying(0, first, carried); err != nil {
 			return nil, err
 		}
 	}
 	if hold, err = image.Hold(); err != nil {
 		return nil, err
 	}
-	if err := r.fetch(observe); err != nil {
+	if err := r.fetch(owners, observe); err != nil {
 		hold.Close()
 		return nil, err
 	}
 	return hold, nil
 }
 
-func (r *Request) fetch(observe image.Observer) error {
-	img, cached, err := image.Cached(r.Policy.Image)
+func (r *Request) fetch(owners image.Owners, observe image.Observer) error {
+	img, cached, err := image.Cached(r.Policy.Image, owners)
 	if err == nil && !cached {
 		// Nothing is fetched for a sandbox that would be refused.
 		if _, err = NewPlan(*r); err == nil {
-			img, err = image.Fetch(r.Policy, layout.User(r.Host), observe)
+			img, err = image.Fetch(r.Policy, owners, observe)
 		}
 	}
 	r.image = &img
@@ -55,6 +58,6 @@ func (r *Request) findImage() (image.Image, error) {
 	if r.image != nil {
 		return *r.image, nil
 	}
-	img, _, err := image.Cached(r.Policy.Image)
+	img, _, err := image.Cached(r.Policy.Image, layout.Owners(r.Policy, r.Host))
 	return img, err
 }

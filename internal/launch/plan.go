@@ -27,6 +27,7 @@ import (
 // kinds are all the kinds of resource that a journal can list.
 var kinds = append(store.Kinds{
 	store.KindOf[container.OwnCgroup](),
+	store.KindOf[record.Logs](),
 	store.KindOf[store.Scratch](),
 	store.KindOf[agent.Seeder](),
 	store.KindOf[home.MountCheck](),
@@ -196,6 +197,12 @@ func (p *Plan) listResources(r Request, sandbox *layout.Sandbox) {
 	if p.Spec.Linux.CgroupsPath == "" {
 		own = append(own, &container.OwnCgroup{Cgroup: p.config.Cgroup})
 	}
+	if sandbox.Layer != nil {
+		own = append(own, sandbox.Layer)
+	}
+	if p.detach && p.Door == spec.DoorSandbox {
+		own = append(own, &record.Logs{Recorded: p.Policy.Record != ""})
+	}
 	own = append(own, &store.Scratch{}, p.seeder)
 	if points := p.HomeMountPoints(); len(points) > 0 {
 		own = append(own, &home.MountCheck{Points: points})
@@ -214,5 +221,9 @@ func (p *Plan) recorder(runtime string, sandbox *layout.Sandbox) *record.Recorde
 	}
 	m.Policy.Net, m.Policy.Limits = p.Network.Mode, p.Limits
 	start := record.Start{Manifest: m, Key: record.KeyPath(), Workspace: sandbox.Shape.OnHost, Skip: sandbox.Foreign}
+	start.Layer = sandbox.Layer
+	if sandbox.Layer != nil && p.Policy.Temp {
+		start.InLayer = sandbox.Layout.Dir
+	}
 	return &record.Recorder{Start: start}
 }

@@ -34,6 +34,10 @@ type IO struct {
 	pidfd *os.File
 	// cgroups is as in [Exec].
 	cgroups map[string]string
+	// stdio, if set, is what a detached process gets in place of our own.
+	stdio [3]*os.File
+	// copyOf, if set, also gets the output of an exec.
+	copyOf stdio.Copies
 }
 
 func (io IO) check(p *specs.Process) error {
@@ -68,7 +72,7 @@ func (c *Container) spawn(process *specs.Process, io IO, first bool) (_ *Process
 			return sig == unix.SIGHUP && signal.Ignored(sig) || sig == unix.SIGTSTP && process.Terminal
 		})...)
 		signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
-		if p.streams, err = c.streams(process, first); err != nil {
+		if p.streams, err = c.streams(process, first, io.copyOf); err != nil {
 			return nil, err
 		}
 		defer func() {
@@ -97,13 +101,19 @@ func (c *Container) spawn(process *specs.Process, io IO, first bool) (_ *Process
 		}
 		extra = append(slices.Clip(extra), theirs...)
 	}
+	if err := c.openPipesToAll(p, first && io.Detach); err != nil {
+		return nil, err
+	}
 	refused := c.state.ForksRefused()
 	err = c.Inner().Start(p.inner)
 	for _, f := range append(extra, p.inner.ConsoleSocket, p.inner.PidfdSocket) {
 		f.Close()
 	}
+	if err == nil {
+		p.Pid, err = p.inner.Pid()
+	}
 	// If the step inside died for another reason, it says so itself.
-	died := err != nil || p.deliver != nil && !p.deliver()
+	died := err != nil || p.deliver != nil && !p.deliver(p.Pid)
 	if died && c.state.ForksRefused() > refused {
 		if p.streams != nil {
 			p.streams.Discard()
@@ -114,26 +124,44 @@ func (c *Container) spawn(process *specs.Process, io IO, first bool) (_ *Process
 	if err != nil {
 		return nil, err
 	}
-	p.Pid, err = p.inner.Pid()
-	return p, err
+	return p, nil
+}
+
+// openPipesToAll lets any user of a sandbox open /dev/stdout and the like, where those are
+// pipes that we made. Only a process that has such a pipe can reach it.
+func (c *Container) openPipesToAll(p *Process, logged bool) error {
+	if c.Plan().Door != spec.DoorSandbox || !spec.IDsOf(c.Plan().Spec).Many() {
+		return nil
+	}
+	var pipes []*os.File
+	if s := p.streams; s != nil {
+		pipes = []*os.File{s.Stdin, s.Stdout, s.Stderr}
+	} else if logged {
+		pipes = []*os.File{p.inner.Stdout.(*os.File), p.inner.Stderr.(*os.File)}
+	}
+	for _, pipe := range pipes {
+		if pipe == nil {
+			continue
+		}
+		if err := pipe.Chmod(0o666); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // detachStreams cuts a sandbox off from our own streams, on which the caller is
 // waiting for its id. It returns the files to close once the process has them.
 func (c *Container) detachStreams(p *libcontainer.Process) ([]*os.File, error) {
-	p.Stdin, p.Stdout, p.Stderr = nil, nil, nil
-	if !c.records() {
-		return nil, nil
-	}
-	pipes, err := record.Pipes(c.Run, int(c.sandboxUser().UID))
+	pipes, err := record.Pipes(c.Run, int(spec.IDsOf(c.Plan().Spec).Own.UID))
 	if err != nil {
 		return nil, err
 	}
-	p.Stdout, p.Stderr = pipes[0], pipes[1]
+	p.Stdin, p.Stdout, p.Stderr = nil, pipes[0], pipes[1]
 	return pipes, nil
 }
 
-func (c *Container) streams(p *specs.Process, first bool) (*stdio.Streams, error) {
+func (c *Container) streams(p *specs.Process, first bool, copyOf stdio.Copies) (*stdio.Streams, error) {
 	sandbox, config := c.Plan().Door == spec.DoorSandbox, c.Inner().Config()
 	uid := int(p.User.UID)
 	if sandbox {
@@ -143,7 +171,6 @@ func (c *Container) streams(p *specs.Process, first bool) (*stdio.Streams, error
 	if err != nil {
 		return nil, err
 	}
-	var copyOf stdio.Copies
 	if first && c.records() {
 		copyOf = record.DraftOf(c.Run).Stream
 	}
@@ -155,7 +182,7 @@ func (c *Container) streams(p *specs.Process, first bool) (*stdio.Streams, error
 
 // throughInit routes a sandbox's process through our own steps inside it.
 func (c *Container) throughInit(p *Process, process *specs.Process, io IO) (*specs.Process, []*os.File, error) {
-	step := pid1.Launch{Process: process, Files: io.Files}
+	step := pid1.Launch{Plan: c.Plan(), Process: process, Files: io.Files}
 	if process.Terminal && p.streams != nil {
 		step.Stderr = p.streams.Stderr
 	}
@@ -169,7 +196,7 @@ func (c *Container) throughInit(p *Process, process *specs.Process, io IO) (*spe
 		return outer, extra, err
 	}
 	step.Detach = io.Detach
-	if c.records() {
+	if c.records() || io.Detach {
 		exit, err := os.OpenFile(record.ExitFile(c.Run), os.O_WRONLY|os.O_CREATE, 0o600)
 		if err != nil {
 			return nil, nil, err
@@ -200,6 +227,8 @@ func (p *Process) connect(io IO) (err error) {
 		}
 	case s != nil:
 		inner.Stdin, inner.Stdout, inner.Stderr = s.Stdin, s.Stdout, s.Stderr
+	case io.stdio[0] != nil:
+		inner.Stdin, inner.Stdout, inner.Stderr = io.stdio[0], io.stdio[1], io.stdio[2]
 	case io.ConsoleSocket != "":
 		inner.ConsoleSocket, err = dial(io.ConsoleSocket)
 	default:

@@ -1,8 +1,6 @@
 package safefs
 
 import (
-	"archive/tar"
-	"bufio"
 	"errors"
 	"io"
 	"os"
@@ -15,28 +13,58 @@ import (
 
 // Copy copies from to name in the tree to, where owner owns it. A directory is
 // merged into one that is there. It returns what it left out.
-func Copy(from Source, to *os.Root, name string, owner spec.User) ([]Omission, error) {
+//
+// The copy has the caller's rights, so that it can be made in a directory of another user's.
+func Copy(from Source, to *os.Root, name string, owner spec.User) (omitted []Omission, err error) {
+	target := Target{Root: to, Name: func(bool) (string, error) { return name, nil }}
+	pack := func(w io.Writer) error { return Pack(w, from) }
+	err = Stream(pack, func(r io.Reader) error {
+		return As(owner, func() (err error) {
+			if int(owner.UID) != os.Geteuid() {
+				if err := raiseCapabilities(); err != nil {
+					return err
+				}
+			}
+			omitted, err = Unpack(r, target)
+			return err
+		})
+	})
+	return omitted, err
+}
+
+// Stream connects the two sides of a copy, and returns the error of the one that failed first.
+func Stream(pack func(io.Writer) error, unpack func(io.Reader) error) error {
 	r, w := io.Pipe()
-	buffered := bufio.NewWriterSize(w, 256<<10)
-	p := packer{Source: from, out: tar.NewWriter(buffered), name: name}
-	packed := make(chan error)
+	packed := make(chan error, 1)
 	go func() {
-		err := p.pack()
-		if err == nil {
-			err = p.out.Close()
-		}
-		if err == nil {
-			err = buffered.Flush()
-		}
-		w.CloseWithError(err)
+		err := pack(w)
 		packed <- err
+		w.CloseWithError(err)
 	}()
-	err := As(owner, func() error { return Unpack(r, to, nil, nil) })
-	r.Close()
-	if packErr := <-packed; packErr != nil && !errors.Is(packErr, io.ErrClosedPipe) {
-		err = packErr
+	err := unpack(r)
+	if err != nil && len(packed) == 0 {
+		r.Close()
+		if packErr := <-packed; !errors.Is(packErr, io.ErrClosedPipe) {
+			err = errors.Join(err, packErr)
+		}
+		return err
 	}
-	return p.omitted, err
+	_, _ = io.Copy(io.Discard, r) // the stream's padding, or the error that follows
+	if packErr := <-packed; packErr != nil && !errors.Is(packErr, io.ErrClosedPipe) {
+		return packErr
+	}
+	return err
+}
+
+// raiseCapabilities gives the calling thread back those that root loses with its file system uid.
+func raiseCapabilities() error {
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	var sets [2]unix.CapUserData
+	if err := unix.Capget(&header, &sets[0]); err != nil {
+		return os.NewSyscallError("capget", err)
+	}
+	sets[0].Effective = sets[0].Permitted
+	return os.NewSyscallError("capset", unix.Capset(&header, &sets[0]))
 }
 
 // As calls f on a thread that uses files as user. Only root can be another.

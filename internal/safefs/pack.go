@@ -2,14 +2,19 @@ package safefs
 
 import (
 	"archive/tar"
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path"
+	"strconv"
 	"strings"
 )
+
+// sizeRecord has the length of a file with holes. Its entry then holds extents: archive/tar cannot write sparse files.
+const sizeRecord = "AISB.size"
 
 // Source is a file or a directory to copy.
 type Source struct {
@@ -18,23 +23,29 @@ type Source struct {
 	Path string
 	// Skip, if set, leaves out the paths below Path for which it is true.
 	Skip func(path string) bool
-	// Contain leaves out the links that lead out of the copy.
-	Contain bool
 }
 
 // Omission is a file that was left out of a copy.
 type Omission struct {
+	// Path is relative to what was copied.
 	Path string
 	// LeadsOut says that it is a link. Otherwise it is a FIFO, socket or device.
 	LeadsOut bool
 }
 
-// packer writes a Source as a tar stream, under a name.
+// Pack writes a source as a tar stream for [Unpack], in which its own name is ".".
+func Pack(w io.Writer, from Source) error {
+	buffered := bufio.NewWriterSize(w, 256<<10)
+	p := packer{Source: from, out: tar.NewWriter(buffered)}
+	if err := p.pack(); err != nil {
+		return err
+	}
+	return errors.Join(p.out.Close(), buffered.Flush())
+}
+
 type packer struct {
 	Source
-	out     *tar.Writer
-	name    string
-	omitted []Omission
+	out *tar.Writer
 }
 
 func (p *packer) pack() error {
@@ -43,14 +54,14 @@ func (p *packer) pack() error {
 		return err
 	}
 	if !info.IsDir() {
-		return p.file(p.Root, p.Path, p.name)
+		return p.file(p.Root, p.Path, ".")
 	}
 	top, err := p.Root.OpenRoot(p.Path + "/.")
 	if err != nil {
 		return err
 	}
 	defer top.Close()
-	if err := p.header(tar.TypeDir, p.name, "", info); err != nil {
+	if err := p.out.WriteHeader(header(tar.TypeDir, ".", info)); err != nil {
 		return err
 	}
 	return Walk(top, func(e Entry) error {
@@ -65,31 +76,27 @@ func (p *packer) pack() error {
 }
 
 func (p *packer) entry(e Entry) error {
-	name := path.Join(p.name, e.Path)
 	if e.Err != nil {
 		return e.Err
 	}
 	if e.Type.IsRegular() {
-		return p.file(e.Dir, e.Name, name)
+		return p.file(e.Dir, e.Name, e.Path)
 	}
 	info, err := e.Dir.Lstat(e.Name)
 	if err != nil {
 		return err
 	}
+	h := header(tar.TypeFifo, e.Path, info) // which stands for all that cannot be copied
 	switch e.Type {
 	case fs.ModeDir:
-		return p.header(tar.TypeDir, name, "", info)
+		h.Typeflag = tar.TypeDir
 	case fs.ModeSymlink:
-		target, err := e.Dir.Readlink(e.Name)
-		if err != nil {
+		h.Typeflag = tar.TypeSymlink
+		if h.Linkname, err = e.Dir.Readlink(e.Name); err != nil {
 			return err
 		}
-		if !p.Contain || staysIn(e.Path, target) {
-			return p.header(tar.TypeSymlink, name, target, info)
-		}
 	}
-	p.omitted = append(p.omitted, Omission{path.Join(p.Path, e.Path), e.Type == fs.ModeSymlink})
-	return nil
+	return p.out.WriteHeader(h)
 }
 
 func (p *packer) file(dir *os.Root, from, name string) error {
@@ -98,24 +105,32 @@ func (p *packer) file(dir *os.Root, from, name string) error {
 		return err
 	}
 	defer f.Close()
-	if err := p.header(tar.TypeReg, name, "", info); err != nil {
+	list, err := extents(f, info.Size())
+	if err != nil {
 		return err
 	}
-	if _, err = io.CopyN(p.out, f, info.Size()); errors.Is(err, io.EOF) {
-		return errors.New("it shrank during the copy")
+	h := header(tar.TypeReg, name, info)
+	for _, e := range list {
+		h.Size += e.Length
 	}
-	return err
+	hasHoles := h.Size < info.Size()
+	if hasHoles {
+		h.Size += int64(extentSize * len(list))
+		h.PAXRecords = map[string]string{sizeRecord: strconv.FormatInt(info.Size(), 10)}
+	}
+	if err := p.out.WriteHeader(h); err != nil {
+		return err
+	}
+	if hasHoles {
+		return packExtents(p.out, f, list)
+	}
+	return extent{0, h.Size}.copy(p.out, f)
 }
 
-func (p *packer) header(kind byte, name, target string, info fs.FileInfo) error {
-	h := &tar.Header{
-		Typeflag: kind, Name: name, Linkname: target, Mode: int64(info.Mode().Perm()),
-		ModTime: info.ModTime(), Format: tar.FormatPAX,
+func header(kind byte, name string, info fs.FileInfo) *tar.Header {
+	return &tar.Header{
+		Typeflag: kind, Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(), Format: tar.FormatPAX,
 	}
-	if kind == tar.TypeReg {
-		h.Size = info.Size()
-	}
-	return p.out.WriteHeader(h)
 }
 
 // staysIn reports whether the link at a relative path leads to within the top.

@@ -2,6 +2,7 @@ package safefs
 
 import (
 	"archive/tar"
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -9,90 +10,98 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 )
 
-// Unpack writes a tar stream into root, as the calling thread's user. It drops
-// devices, FIFOs, owners and the set-id bits.
-//
-// For a layer of an image, take sees each name first, and is true for those that
-// it will deal with; last is called before the directories get their modes.
-func Unpack(r io.Reader, root *os.Root, take func(name string) bool, last func() error) error {
-	u := unpacker{root: root, in: tar.NewReader(r), isLayer: take != nil}
+// Target is where a copy goes.
+type Target struct {
+	Root *os.Root
+	// Name returns the copy's path in Root, once it is known whether that is a directory.
+	Name func(isDir bool) (string, error)
+	// Contain leaves out the links that lead out of the copy.
+	Contain bool
+}
+
+// Unpack writes what [Pack] wrote, as the calling thread's user, without set-id bits.
+// The stream may come from a sandbox: whatever it holds lands below the target's name.
+// A directory is merged into one that is there. Unpack returns what was left out.
+func Unpack(r io.Reader, to Target) ([]Omission, error) {
+	u := unpacker{Target: to, in: tar.NewReader(bufio.NewReaderSize(r, 256<<10)), isDir: map[string]bool{}}
 	for {
 		h, err := u.in.Next()
-		if errors.Is(err, io.EOF) {
-			if u.isLayer {
-				if err := last(); err != nil {
-					return err
-				}
-			}
-			return u.finishDirs()
+		if errors.Is(err, io.EOF) && len(u.isDir) > 0 {
+			return u.omitted, u.finishDirs()
 		}
-		if err != nil {
-			return err
+		if err == nil {
+			err = u.admit(h)
 		}
-		done := h.Typeflag == tar.TypeXGlobalHeader
-		h.Name, err = local(h.Name)
-		if err == nil && !done {
-			err = root.MkdirAll(path.Dir(h.Name), 0o755)
-		}
-		if err == nil && !done && (!u.isLayer || !take(h.Name)) {
+		if err == nil {
 			err = u.entry(h)
 		}
 		if err != nil {
-			return err
+			return u.omitted, err
 		}
 	}
 }
 
-// local makes the name of an entry relative.
-func local(name string) (string, error) {
-	clean := path.Clean(strings.TrimLeft(name, "/"))
-	if clean == ".." || strings.HasPrefix(clean, "../") {
-		return "", fmt.Errorf("%s leads out of the directory", name)
-	}
-	return clean, nil
-}
-
 type unpacker struct {
-	root    *os.Root
-	in      *tar.Reader
-	isLayer bool
+	Target
+	in  *tar.Reader
+	top string
+	// isDir has each name that has come.
+	isDir   map[string]bool
+	omitted []Omission
 	// dirs get their modes last, since a mode may forbid filling them.
 	dirs []*tar.Header
 }
 
+// admit refuses an entry unless it is the top, or is new in a directory that came before it.
+func (u *unpacker) admit(h *tar.Header) (err error) {
+	isDir := h.Typeflag == tar.TypeDir
+	_, seen := u.isDir[h.Name]
+	switch base := path.Base(h.Name); {
+	case h.Name == "." && !seen && (isDir || h.Typeflag == tar.TypeReg):
+		if u.top, err = u.Name(isDir); err == nil {
+			err = u.Root.MkdirAll(path.Dir(u.top), 0o755)
+		}
+	case seen, h.Name != path.Clean(h.Name), base == "..", !u.isDir[path.Dir(h.Name)]:
+		return fmt.Errorf("the entry %q is out of place", h.Name)
+	}
+	u.isDir[h.Name] = isDir
+	return err
+}
+
 func (u *unpacker) entry(h *tar.Header) error {
+	name := path.Join(u.top, h.Name)
 	switch h.Typeflag {
 	case tar.TypeDir:
-		if info, err := u.root.Stat(h.Name); err == nil && info.IsDir() {
-			if u.isLayer && h.Name != "." { // its files came first; a copy leaves the user's own as it is
-				u.dirs = append(u.dirs, h)
-			}
-			return nil
+		if info, err := u.Root.Stat(name); err == nil && info.IsDir() {
+			return nil // the user's own stays as it is
 		}
-		u.dirs = append(u.dirs, h)
+		h.Name, u.dirs = name, append(u.dirs, h)
 		// Close to its final mode, in case we are killed before it gets that.
-		return u.root.Mkdir(h.Name, fs.FileMode(h.Mode).Perm()&^0o022|0o700)
+		return u.Root.Mkdir(name, fs.FileMode(h.Mode).Perm()&^0o022|0o700)
+	case tar.TypeReg:
+		return Replace(u.Root, name, func(f *os.File) error { return u.fill(f, h) })
 	case tar.TypeSymlink:
-		return place(u.root, h.Name, func(name string) error { return u.root.Symlink(h.Linkname, name) })
-	case tar.TypeLink:
-		target, err := local(h.Linkname)
-		if err != nil {
-			return err
+		if !u.Contain || staysIn(h.Name, h.Linkname) {
+			return place(u.Root, name, func(name string) error { return u.Root.Symlink(h.Linkname, name) })
 		}
-		return place(u.root, h.Name, func(name string) error { return u.root.Link(target, name) })
-	case tar.TypeReg, tar.TypeGNUSparse:
-		return Replace(u.root, h.Name, func(f *os.File) error { return u.fill(f, h) })
 	}
+	u.omitted = append(u.omitted, Omission{h.Name, h.Typeflag == tar.TypeSymlink})
 	return nil
 }
 
 func (u *unpacker) fill(f *os.File, h *tar.Header) error {
-	if _, err := io.Copy(f, u.in); err != nil {
+	size, err := strconv.ParseInt(h.PAXRecords[sizeRecord], 10, 64)
+	if err == nil {
+		err = unpackExtents(f, u.in, size)
+	} else {
+		_, err = io.Copy(f, u.in)
+	}
+	if err != nil {
 		return err
 	}
 	if err := f.Chmod(fs.FileMode(h.Mode).Perm()); err != nil {
@@ -106,10 +115,9 @@ func (u *unpacker) fill(f *os.File, h *tar.Header) error {
 }
 
 func (u *unpacker) finishDirs() (err error) {
-	slices.SortStableFunc(u.dirs, func(a, b *tar.Header) int { return strings.Compare(b.Name, a.Name) })
-	for _, h := range u.dirs {
-		mode := h.FileInfo().Mode() & (fs.ModePerm | fs.ModeSticky)
-		err = errors.Join(err, u.root.Chtimes(h.Name, h.ModTime, h.ModTime), u.root.Chmod(h.Name, mode))
+	for _, h := range slices.Backward(u.dirs) {
+		mode := fs.FileMode(h.Mode).Perm()
+		err = errors.Join(err, u.Root.Chtimes(h.Name, h.ModTime, h.ModTime), u.Root.Chmod(h.Name, mode))
 	}
 	return err
 }

@@ -30,6 +30,7 @@ const (
 
 	runName     = "run.json"
 	outcomeName = "outcome.json"
+	killedName  = "killed"
 	// linkName, in a container's directory, leads to the history of its run.
 	linkName = "run"
 )
@@ -160,6 +161,14 @@ func (r *Run) tidy() {
 	}
 	_ = syscall.Rmdir(r.Dir) // if it is empty
 }
+
+// MarkKilled notes that the container is about to be killed from outside.
+func (r *Run) MarkKilled() {
+	_ = os.WriteFile(filepath.Join(r.Dir, killedName), nil, 0o600) // the kill must go ahead
+}
+
+// WasKilled reports whether MarkKilled was called.
+func (r *Run) WasKilled() bool { return files.Exists(filepath.Join(r.Dir, killedName)) }
 
 // SetOutcome records how the run ended.
 func (r *Run) SetOutcome(o Outcome) error {

@@ -34,6 +34,7 @@ func Harden(door Door, id string, in *specs.Spec, p Policy, h Host) (*Plan, erro
 	}
 	plan := &Plan{Door: door, Policy: p, Spec: clone(in)}
 	for _, step := range []func(Host) error{
+		plan.checkFakeroot,
 		plan.dropPrivileges,
 		plan.mapUser,
 		plan.mountAgents,

@@ -19,8 +19,8 @@ func setImage(p *Policy, v value) error {
 			text, isFile = rest, true
 		}
 	}
-	for _, suffix := range []string{".tar", ".tar.gz", ".tgz"} {
-		isFile = isFile || strings.HasSuffix(text, suffix)
+	for _, suffix := range []string{".tar", ".tar.gz", ".tgz", ".tar.zst", ".tar.xz"} {
+		isFile = isFile || strings.HasSuffix(text, suffix) && !strings.HasPrefix(text, "snapshot:")
 	}
 	if text == "" {
 		return errors.New("the image is empty\nhint: name one, such as alpine:3, ./image.tar or oci:./layout")

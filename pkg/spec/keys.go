@@ -116,7 +116,7 @@ var keys = []Key{{
 	Tenant: toLower, admit: admitLowering(func(l *Limits) *int64 { return &l.Pids }),
 }, {
 	Name: "tmp-size", Arg: "SIZE", Default: "1g; 256m with temp",
-	Help:   "the size of each temporary file system, such as /tmp or the layer over an image",
+	Help:   "the size of each temporary file system, such as /dev/shm, or /tmp without an image",
 	set:    one(func(p *Policy) *Size { return &p.Limits.TmpSize }, sizeOfAtLeast(64*KiB)),
 	Tenant: toLower, admit: admitLowering(func(l *Limits) *Size { return &l.TmpSize }),
 }, {
@@ -146,12 +146,21 @@ var keys = []Key{{
 	set:  one(func(p *Policy) *bool { return &p.NoUndo }, parseBool),
 }, {
 	Name: "disk", Arg: "SIZE", Default: "none", SandboxOnly: true,
-	Help: "how much may be written to the workspace of temp or review",
+	Help: "how much may be written to the workspace of temp or review, and to an image",
 	set:  one(func(p *Policy) *Size { return &p.Limits.Disk }, sizeOfAtLeast(MiB)),
 }, {
 	Name: "image", Arg: "REF", Default: "the host's /usr", SandboxOnly: true,
-	Help: "the root file system: an image in a registry, an OCI layout or an archive of docker save",
+	Help: "the root file system: an image in a registry, an OCI layout, an archive or snapshot:NAME",
 	set:  setImage,
+}, {
+	Name: "user", Arg: "USER[:GROUP]", Default: "the image's USER; root with fakeroot", SandboxOnly: true,
+	Help: "whom the command runs as in an image, with temp",
+	set:  one(func(p *Policy) *string { return &p.User }, parseUser),
+}, {
+	Name:   "fakeroot",
+	Help:   "run as uid 0 with its file and uid capabilities, only inside a user namespace",
+	set:    one(func(p *Policy) *bool { return &p.Fakeroot }, parseBool),
+	Tenant: "yes", admit: admitAny(func(p *Policy) *bool { return &p.Fakeroot }),
 }, {
 	Name:   "read-only",
 	Help:   "put no writable layer over the image, or make a bundle's root read-only",

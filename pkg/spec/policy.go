@@ -60,6 +60,7 @@ type Policy struct {
 	Limits          Limits `json:"limits"`
 	AllowUnenforced bool   `json:"allowUnenforced,omitempty"`
 	KeepRoot        bool   `json:"keepRoot,omitempty"`
+	Fakeroot        bool   `json:"fakeroot,omitempty"`
 
 	Env     []string `json:"env,omitempty"`
 	Mounts  []Mount  `json:"mounts,omitempty"`
@@ -71,6 +72,7 @@ type Policy struct {
 	Review   bool     `json:"review,omitempty"`
 	NoUndo   bool     `json:"noUndo,omitempty"`
 	Image    string   `json:"image,omitempty"`
+	User     string   `json:"user,omitempty"`
 	ReadOnly bool     `json:"readOnly,omitempty"`
 	Masks    []string `json:"masks,omitempty"`
 	Record   string   `json:"record,omitempty"`

@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	// rootCapabilities are what insecure-keep-root keeps.
+	// rootCapabilities are what fakeroot and insecure-keep-root keep.
 	rootCapabilities = []string{
 		"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID", "CAP_KILL", "CAP_SETGID", "CAP_SETUID",
 	}
@@ -50,7 +50,7 @@ func HardenProcess(in *specs.Process, p Policy) (*specs.Process, error) {
 	out := *in
 	out.NoNewPrivileges = true
 	out.Capabilities = &specs.LinuxCapabilities{}
-	if p.KeepRoot && in.User.UID == 0 {
+	if (p.KeepRoot || p.Fakeroot) && in.User.UID == 0 {
 		notAsked := func(c string) bool { return !slices.Contains(asked.Bounding, c) }
 		out.Capabilities = granting(slices.DeleteFunc(slices.Clone(rootCapabilities), notAsked))
 	}

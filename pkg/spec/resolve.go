@@ -77,7 +77,7 @@ func Resolve(door Door, src Sources, h Host) (Policy, []string, error) {
 	}
 	p.Secrets, p.CA = unique(p.Secrets), unique(p.CA)
 	p.Env, p.Tools, p.Mounts = unique(p.Env), unique(p.Tools), unique(p.Mounts)
-	if err := p.resolveWorkspace(door, h); err != nil {
+	if err := errors.Join(p.resolveWorkspace(door, h), p.resolveUser(door)); err != nil {
 		return p, warnings, err
 	}
 	return p, warnings, p.checkNet()

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"cmp"
+	"fmt"
 	"path"
 	"slices"
 	"strconv"
@@ -23,6 +24,11 @@ type Layout struct {
 	Root string
 	// User is whom the sandbox's processes run as on the host.
 	User User
+	// Subordinates, if set, is as First in [IDs]. RunAs is the command's user inside.
+	Subordinates User
+	RunAs        specs.User
+	// ImageHome says that the command's home is one of the image's.
+	ImageHome bool
 	// Binds are mounted parents first; of two at one path, the later wins.
 	Binds []Bind
 	// Hidden are paths inside that are covered with an empty one.
@@ -33,6 +39,12 @@ type Layout struct {
 	Dir      string
 	InMemory Size
 }
+
+// IDs returns who the sandbox's users are on the host.
+func (l Layout) IDs() IDs { return IDs{l.User, l.Subordinates} }
+
+// HostUser returns who the command is on the host.
+func (l Layout) HostUser() User { return l.IDs().Host(User{l.RunAs.UID, l.RunAs.GID}) }
 
 // Bind is a host path shown inside.
 type Bind struct {
@@ -53,16 +65,17 @@ const layersDir = "/run/aisb/layers"
 func Sandbox(l Layout, p Policy) *specs.Spec {
 	s := TemplateFor(l.User)
 	s.Root.Path, s.Root.Readonly, s.Hostname = l.Root, p.Image == "", SandboxHostname
-	s.Process = &specs.Process{Args: l.Args, Env: l.Env, Cwd: l.Dir}
-	if !p.KeepRoot {
-		s.Process.User = specs.User{UID: SandboxUID, GID: SandboxUID}
-	}
+	s.Process = &specs.Process{Args: l.Args, Env: l.Env, Cwd: l.Dir, User: l.RunAs}
 	s.Linux.MaskedPaths, s.Linux.RootfsPropagation = l.Hidden, "rprivate"
 	// On cgroup v1 this is a tmpfs that "ro" does not reach, and the sandbox's user owns it.
 	s.Linux.ReadonlyPaths = []string{"/sys/fs/cgroup"}
 
-	s.Mounts = append(s.Mounts, tmpfs("/var/tmp", "mode=1777"))
-	if !slices.ContainsFunc(l.Binds, func(b Bind) bool { return b.Destination == SandboxHome }) {
+	if p.Image == "" {
+		s.Mounts = append(s.Mounts, tmpfs("/var/tmp", "mode=1777"))
+	} else {
+		s.Mounts = slices.DeleteFunc(s.Mounts, func(m specs.Mount) bool { return m.Destination == "/tmp" })
+	}
+	if !l.ImageHome && !slices.ContainsFunc(l.Binds, func(b Bind) bool { return b.Destination == SandboxHome }) {
 		s.Mounts = append(s.Mounts, tmpfs(SandboxHome, "mode=700"))
 	}
 	if l.InMemory != 0 {
@@ -70,10 +83,13 @@ func Sandbox(l Layout, p Policy) *specs.Spec {
 		workspace.Options = append(workspace.Options, "size="+l.InMemory.String())
 		s.Mounts = append(s.Mounts, workspace)
 	}
+	if l.IDs().Many() {
+		l.addUsers(s)
+	}
 	var parts []specs.Mount
 	for _, b := range l.Binds {
 		if b.Layer == "" {
-			s.Mounts = append(s.Mounts, b.mountFor(l.User))
+			s.Mounts = append(s.Mounts, b.mountFor(l.HostUser()))
 			continue
 		}
 		at := path.Join(layersDir, strconv.Itoa(len(parts)))
@@ -90,6 +106,21 @@ func Sandbox(l Layout, p Policy) *specs.Spec {
 	})
 	s.Mounts = append(parts, s.Mounts...)
 	return s
+}
+
+// addUsers maps the other users. Each tmpfs would be uid 1000's, since that mounts it.
+func (l Layout) addUsers(s *specs.Spec) {
+	l.IDs().addSubordinates(s)
+	for i, m := range s.Mounts {
+		var owner User
+		if m.Destination == SandboxHome {
+			owner = UserOf(s.Process)
+		}
+		if m.Type == "tmpfs" {
+			outer := l.IDs().Outer(owner)
+			s.Mounts[i].Options = append(m.Options, fmt.Sprint("uid=", outer.UID), fmt.Sprint("gid=", outer.GID))
+		}
+	}
 }
 
 // overlay joins the parts that are mounted below dir. It is mounted in the

@@ -74,7 +74,7 @@ func admitDeny(p *Policy, asked Policy, _ Host) error {
 func admitProfile(*Policy, Policy, Host) error { return nil }
 
 // admitAny admits whatever the annotation says.
-func admitAny(field func(*Policy) *string) func(*Policy, Policy, Host) error {
+func admitAny[T any](field func(*Policy) *T) func(*Policy, Policy, Host) error {
 	return func(p *Policy, asked Policy, _ Host) error {
 		*field(p) = *field(&asked)
 		return nil

@@ -73,3 +73,20 @@ type Arg struct {
 	Index       uint
 	Mask, Value uint64
 }
+
+// Become gives the calling thread a user and groups. Like [Limit], it is for just before an exec.
+func Become(uid, gid uint32, groups []uint32) error {
+	list := make([]int, len(groups))
+	for i, group := range groups {
+		list[i] = int(group)
+	}
+	if err := unix.Setgroups(list); err != nil {
+		return os.NewSyscallError("setgroups", err)
+	}
+	for _, call := range [][2]uintptr{{unix.SYS_SETRESGID, uintptr(gid)}, {unix.SYS_SETRESUID, uintptr(uid)}} {
+		if _, _, errno := unix.RawSyscall(call[0], call[1], call[1], call[1]); errno != 0 {
+			return fmt.Errorf("become %d:%d: %w", uid, gid, errno)
+		}
+	}
+	return nil
+}

@@ -3,6 +3,7 @@ package confine
 /*
 #define _GNU_SOURCE
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -11,6 +12,7 @@ package confine
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static void fail(const char *step)
@@ -41,21 +43,83 @@ static void write_own(const char *path, const char *format, unsigned id)
 		fail(path);
 }
 
-// The ids stay what they are, and capabilities end at the next exec.
+// Only a set-user-id tool can map subordinate ids, and only from outside the
+// namespace. So it is forked first, and waits for the pipe to close.
+static pid_t fork_mapper(const char *tool, int *ends, unsigned own, const char *first, const char *count)
+{
+	char target[16], id[16], *no_variables[] = { NULL };
+	pid_t pid;
+
+	snprintf(target, sizeof target, "%d", getpid());
+	snprintf(id, sizeof id, "%u", own);
+	if ((pid = fork()) < 0)
+		fail("fork");
+	if (pid > 0)
+		return pid;
+	close(ends[1]);
+	if (read(ends[0], id, 1) == 0)
+		execle(tool, tool, target, id, id, "1", first, first, count, NULL, no_variables);
+	fail(tool);
+	return -1;
+}
+
+static void await_mapper(pid_t pid)
+{
+	int status;
+
+	if (waitpid(pid, &status, 0) == pid && status == 0)
+		return;
+	fputs("aisb-runtime: your subordinate ids could not be mapped\n"
+	      "hint: check /etc/subuid and /etc/subgid, and that newuidmap is set-user-id\n", stderr);
+	_exit(125);
+}
+
+// libcontainer, the hooks and the monitor need these too, to work with the other ids.
+static void pass_on_capabilities(void)
+{
+	int passed[] = { CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_FSETID, CAP_SETGID, CAP_SETUID };
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[2];
+
+	if (syscall(SYS_capget, &header, sets) < 0)
+		fail("capget");
+	for (size_t i = 0; i < sizeof passed / sizeof *passed; i++) {
+		sets[0].inheritable |= 1u << passed[i];
+		if (syscall(SYS_capset, &header, sets) < 0 || prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, passed[i], 0, 0) < 0)
+			fail("keep a capability");
+	}
+}
+
+// The ids stay what they are. With the caller's alone, capabilities end at the next exec.
 static void own_namespaces(void)
 {
 	unsigned uid = geteuid(), gid = getegid();
-	char *value = getenv("_AISB_OWN");
+	char *value = getenv("_AISB_OWN"), first_uid[16], first_gid[16], count[16];
+	int flags = 0, many, ends[2];
+	pid_t mappers[2] = { 0 };
 
 	if (value == NULL)
 		return;
+	many = sscanf(value, "%d %15s %15s %15s", &flags, first_uid, first_gid, count) == 4;
+	if (many) {
+		if (pipe2(ends, O_CLOEXEC) < 0)
+			fail("pipe");
+		mappers[0] = fork_mapper("/usr/bin/newuidmap", ends, uid, first_uid, count);
+		mappers[1] = fork_mapper("/usr/bin/newgidmap", ends, gid, first_gid, count);
+	}
 	if (unshare(atoi(value)) < 0)
 		fail("aisb-runtime: make namespaces (aisb-runtime doctor looks for the cause)");
-	if (!(atoi(value) & CLONE_NEWUSER))
-		return;
-	write_own("/proc/self/setgroups", "deny", 0);
-	write_own("/proc/self/uid_map", "%u %u 1", uid);
-	write_own("/proc/self/gid_map", "%u %u 1", gid);
+	if (many) {
+		close(ends[0]);
+		close(ends[1]);
+		await_mapper(mappers[0]);
+		await_mapper(mappers[1]);
+		pass_on_capabilities();
+	} else if (flags & CLONE_NEWUSER) {
+		write_own("/proc/self/setgroups", "deny", 0);
+		write_own("/proc/self/uid_map", "%u %u 1", uid);
+		write_own("/proc/self/gid_map", "%u %u 1", gid);
+	}
 }
 
 int nested_pid = -1, nested_socket;
@@ -121,6 +185,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
 // Forgoing is the variable that makes a new process of this binary start with an
@@ -152,11 +218,24 @@ const WithNetwork = syscall.CLONE_NEWNET
 // Own starts this process over in a mount namespace of its own, and in more. An
 // ordinary user also gets a user namespace, and there can mount, and can use all
 // their files whatever the modes. Once it has started over, Own returns.
-func Own(more int) error { return OwnCarrying(more, nil) }
+func Own(more int) error { return OwnCarrying(more, spec.User{}, nil) }
+
+// Owning returns the variables that make a new process of this binary start as after [Own].
+// Unless first is zero, an ordinary user's subordinate ids are mapped from there on.
+func Owning(more int, first spec.User) []string {
+	if os.Geteuid() == 0 {
+		return []string{fmt.Sprint(owning, "=", syscall.CLONE_NEWNS|more)}
+	}
+	entry := fmt.Sprint(owning, "=", syscall.CLONE_NEWNS|syscall.CLONE_NEWUSER|more)
+	if first != (spec.User{}) {
+		entry += fmt.Sprintf(" %d %d %d", first.UID, first.GID, spec.Subordinates)
+	}
+	return []string{entry}
+}
 
 // OwnCarrying is Own for a process that has read something which cannot be read
-// twice, and has put that in a file. [Carried] returns the file.
-func OwnCarrying(more int, f *os.File) error {
+// twice, and has put that in a file. [Carried] returns the file. first is as in [Owning].
+func OwnCarrying(more int, first spec.User, f *os.File) error {
 	if Owns {
 		return errors.Join(os.Unsetenv(owning), os.Unsetenv(carrying))
 	}
@@ -164,10 +243,7 @@ func OwnCarrying(more int, f *os.File) error {
 	if err != nil {
 		return err
 	}
-	if os.Geteuid() != 0 {
-		more |= syscall.CLONE_NEWUSER
-	}
-	env := append(os.Environ(), fmt.Sprint(owning, "=", syscall.CLONE_NEWNS|more))
+	env := append(os.Environ(), Owning(more, first)...)
 	if f != nil {
 		fd, err := syscall.Dup(int(f.Fd())) // which is not closed by the exec
 		if err != nil {

@@ -198,11 +198,15 @@ func Begin(dir string) error {
 }
 
 // Wait waits a while for the monitor of the stopped container in dir to let go of it.
-func Wait(dir string) {
-	const patience = 10_000 // milliseconds
+func Wait(dir string) { wait(dir, 10_000) }
+
+// WaitForever waits for the monitor of the container in dir to let go of it.
+func WaitForever(dir string) { wait(dir, -1) }
+
+func wait(dir string, milliseconds int) {
 	for _, name := range []string{pendingName, fifoName} {
 		if fifo, err := dial(dir, name); err == nil {
-			files.Await(fifo, patience)
+			files.Await(fifo, milliseconds)
 			fifo.Close()
 		}
 	}

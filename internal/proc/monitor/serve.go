@@ -124,6 +124,9 @@ func (w *watch) signal(sig unix.Signal) {
 }
 
 func (w *watch) kill() {
+	if w.Usage && !files.Await(w.pidfd, 0) {
+		w.run.MarkKilled()
+	}
 	w.signal(unix.SIGKILL)
 	thaw(w.Cgroups)
 }

@@ -16,11 +16,14 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
 // Enter gives up what the nested user namespace granted, and becomes the
 // command. It returns only on failure, and must run on a locked thread.
 func Enter(configFD string) (status int, err error) {
+	// When memory runs out, the kernel is to kill this before the sandbox's own command.
+	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0) // or else it goes by size alone
 	// Commands that already run here must not attach to us.
 	if err := confine.Hide(); err != nil {
 		return StatusFailed, err
@@ -65,6 +68,9 @@ func (c command) enter() (status int, err error) {
 	if err := c.redirectStderr(); err != nil {
 		return StatusFailed, err
 	}
+	if err := c.becomeUser(); err != nil {
+		return StatusFailed, err
+	}
 	var keep confine.Capabilities
 	for _, known := range capability.ListKnown() {
 		if slices.Contains(c.Process.Capabilities.Bounding, "CAP_"+strings.ToUpper(known.String())) {
@@ -75,6 +81,20 @@ func (c command) enter() (status int, err error) {
 		return StatusFailed, err
 	}
 	return execute(c.Process.Args, c.Process.Env)
+}
+
+// becomeUser leaves the user that the steps run as, unless that is the command's.
+func (c command) becomeUser() error {
+	user := c.Process.User
+	if !c.ManyUsers || user.UID == spec.SandboxUID && user.GID == spec.SandboxUID && len(user.AdditionalGids) == 0 {
+		return nil
+	}
+	if c.Process.Terminal {
+		if err := unix.Fchown(unix.Stdin, int(user.UID), -1); err != nil {
+			return os.NewSyscallError("give the terminal to its user", err)
+		}
+	}
+	return confine.Become(user.UID, user.GID, user.AdditionalGids)
 }
 
 func (c command) redirectStderr() error {

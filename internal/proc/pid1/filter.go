@@ -1,6 +1,7 @@
 package pid1
 
 import (
+	"os"
 	"slices"
 	"strings"
 
@@ -25,14 +26,18 @@ func Loosen(profile *specs.LinuxSeccomp) *specs.LinuxSeccomp {
 
 // finalFilter undoes Loosen. It also keeps the set-user-id bit off files: the
 // project is the caller's, so such a file would lend the caller's uid to anyone
-// on the host who runs it.
+// on the host who runs it. [Launch] says where that cannot happen.
 func finalFilter() confine.Filter {
 	has := func(index uint, bits uint64) confine.Arg { return confine.Arg{Index: index, Mask: bits, Value: bits} }
 	deny := func(calls string, args ...confine.Arg) confine.Rule {
 		return confine.Rule{Calls: strings.Fields(calls), Errno: unix.EPERM, Args: args}
 	}
+	closing := deny("setns unshare")
+	if os.Getenv(setIDVariable) != "" {
+		return confine.Filter{Rules: []confine.Rule{closing}}
+	}
 	rules := []confine.Rule{
-		deny("setns unshare"),
+		closing,
 		deny("chmod fchmod creat mknod", has(1, unix.S_ISUID)),
 		deny("fchmodat fchmodat2 mknodat", has(2, unix.S_ISUID)),
 		// Its mode is behind a pointer. Callers fall back to openat.

@@ -16,20 +16,39 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/opencontainers/runc/libcontainer/utils"
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
 // Path is where a sandbox shows our binary, read-only.
 const Path = "/run/aisb/init"
+
+// ImagePath is Path for an image. Its root can be written, so a directory on the
+// way could be renamed, and the next exec would start in another program.
+const ImagePath = "/dev/aisb-init"
+
+// PathIn returns where the sandbox of a spec shows our binary.
+func PathIn(s *specs.Spec) string {
+	if slices.ContainsFunc(s.Mounts, func(m specs.Mount) bool { return m.Destination == ImagePath }) {
+		return ImagePath
+	}
+	return Path
+}
+
+// setIDVariable tells a step to allow set-user-id files. It loads its filter before it reads its command.
+const setIDVariable = "_AISB_SETID"
 
 // The first arguments that select a step.
 const (
@@ -69,12 +88,15 @@ type command struct {
 	// These are descriptors, or 0.
 	Stderr, Caller, Exit int
 	Detach               bool
+	ManyUsers            bool
 }
 
 func (c command) isIdle() bool { return slices.Equal(c.Process.Args, Idle()) }
 
 // Launch says how to start a command in a sandbox.
 type Launch struct {
+	// Plan is the sandbox's.
+	Plan    *spec.Plan
 	Process *specs.Process
 	// Files are passed on to the command as descriptors 3 and up.
 	Files []*os.File
@@ -98,14 +120,17 @@ func (l Launch) Init(caller *os.File) (*specs.Process, []*os.File, error) {
 	p := l.step(VerbInit, extra.add(config))
 	// SETFCAP to map uid 0 into the nested namespace; SETPCAP to drop both.
 	caps := []string{"CAP_SETFCAP", "CAP_SETPCAP"}
+	if c.ManyUsers {
+		caps = append(caps, "CAP_SETUID", "CAP_SETGID") // to map the others
+	}
 	p.Capabilities = &specs.LinuxCapabilities{Bounding: caps, Effective: caps, Permitted: caps}
 	p.Env = append(p.Env, confine.Nesting, confine.Forgoing)
 	return p, extra, nil
 }
 
-// Deliver gives a started enter step its command, and reports whether the step
-// lived to read it. The caller must have closed the step's descriptors.
-type Deliver func() bool
+// Deliver gives the enter step that was started as pid its command, and reports whether
+// the step lived to run it. The caller must have closed the step's descriptors.
+type Deliver func(pid int) bool
 
 // Exec is Init for a further command beside the PID 1 that has pid on the host.
 func (l Launch) Exec(pid int) (*specs.Process, []*os.File, Deliver, error) {
@@ -125,7 +150,7 @@ func (l Launch) Exec(pid int) (*specs.Process, []*os.File, Deliver, error) {
 	}
 	p := l.step(VerbEnter, extra.add(theirs))
 	p.Env = append(p.Env, confine.Joining(extra.add(userns)))
-	return p, extra, func() bool { return deliver(ours, message) }, nil
+	return p, extra, func(step int) bool { return deliver(ours, message) && !diedAs(step, p.Args[0]) }, nil
 }
 
 // deliver relies on the kernel to reset a socket whose peer closes with data unread.
@@ -136,6 +161,19 @@ func deliver(socket *os.File, message []byte) bool {
 	}
 	_, err := socket.Read(make([]byte, 1))
 	return errors.Is(err, io.EOF)
+}
+
+// diedAs reports whether a child of ours is exiting without having run another program.
+func diedAs(pid int, program string) bool {
+	const exiting, flagsField = 0x4, 6
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)) // it is there until we reap it
+	_, rest, same := strings.Cut(string(stat), "("+path.Base(program)+") ")
+	fields := strings.Fields(rest)
+	if !same || len(fields) <= flagsField {
+		return false
+	}
+	flags, _ := strconv.ParseUint(fields[flagsField], 10, 64)
+	return flags&exiting != 0
 }
 
 // descriptors are what a step inherits beyond its standard streams.
@@ -152,7 +190,7 @@ func (d *descriptors) add(f *os.File) int {
 
 func (l Launch) command(caller *os.File) (command, descriptors) {
 	extra := descriptors(slices.Clone(l.Files))
-	c := command{Process: l.Process, Detach: l.Detach}
+	c := command{Process: l.Process, Detach: l.Detach, ManyUsers: spec.IDsOf(l.Plan.Spec).Many()}
 	c.Stderr = extra.add(l.Stderr)
 	c.Caller = extra.add(caller)
 	c.Exit = extra.add(l.Exit)
@@ -162,8 +200,11 @@ func (l Launch) command(caller *os.File) (command, descriptors) {
 // step returns the process for one of our steps, which reads its command from configFD.
 func (l Launch) step(verb string, configFD int) *specs.Process {
 	p := *l.Process
-	p.Args = []string{Path, verb, strconv.Itoa(configFD)}
+	p.Args = []string{PathIn(l.Plan.Spec), verb, strconv.Itoa(configFD)}
 	p.Env = []string{oneCPU, "HOME=/"}
+	if l.Plan.AllowsSetID() {
+		p.Env = append(p.Env, setIDVariable+"=1")
+	}
 	p.User = specs.User{Umask: p.User.Umask}
 	p.Capabilities = &specs.LinuxCapabilities{}
 	return &p
@@ -185,13 +226,17 @@ func openUserns(pid int) (f *os.File, err error) {
 	return nil, fmt.Errorf("open the sandbox's user namespace: %w", err)
 }
 
-// readCommand reads the command from the descriptor that arg names.
+// readCommand reads the command from the descriptor that arg names. That stays
+// open until the exec, so that a client which waits on it learns if we die first.
 func readCommand(arg string) (command, error) {
 	fd, err := strconv.Atoi(arg)
 	if err != nil {
 		return command{}, err
 	}
-	f := os.NewFile(uintptr(fd), "config")
-	defer f.Close()
-	return reexec.Unpack[command](f)
+	unix.CloseOnExec(fd)
+	commandFile = os.NewFile(uintptr(fd), "config")
+	return reexec.Unpack[command](commandFile)
 }
+
+// commandFile is kept from the garbage collector, which would close it.
+var commandFile *os.File

@@ -13,6 +13,7 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
 // Forwarded are the signals that are passed on to a command.
@@ -38,6 +39,7 @@ func Init(configFD string) (status int, err error) {
 	if err != nil {
 		return StatusFailed, err
 	}
+	commandFile.Close()
 	if err := c.redirectStderr(); err != nil {
 		return StatusFailed, err
 	}
@@ -92,16 +94,7 @@ func startNested(pid int, child *os.File, c command) error {
 		return errors.New("the command got no user namespace\n" +
 			"hint: the sysctl user.max_user_namespaces must allow two for each sandbox")
 	}
-	set := func(file, format string, args ...any) error {
-		return os.WriteFile(fmt.Sprintf("/proc/%d/%s", pid, file), fmt.Appendf(nil, format, args...), 0)
-	}
-	user := c.Process.User
-	err := errors.Join(
-		set("setgroups", "deny"),
-		set("uid_map", "%d 0 1", user.UID),
-		set("gid_map", "%d 0 1", user.GID),
-		unix.Setpgid(pid, pid),
-	)
+	err := errors.Join(c.mapUsers(pid), unix.Setpgid(pid, pid))
 	if err == nil && c.Process.Terminal {
 		err = unix.IoctlSetPointerInt(unix.Stdin, unix.TIOCSPGRP, pid)
 	}
@@ -110,6 +103,19 @@ func startNested(pid int, child *os.File, c command) error {
 		return err
 	}
 	return bytejson.Encode(child, c, "")
+}
+
+func (c command) mapUsers(pid int) error {
+	set := func(file, text string) error {
+		return os.WriteFile(fmt.Sprintf("/proc/%d/%s", pid, file), []byte(text), 0)
+	}
+	if c.ManyUsers {
+		return errors.Join(set("uid_map", spec.NestedMap()), set("gid_map", spec.NestedMap()))
+	}
+	user := c.Process.User
+	return errors.Join(
+		set("setgroups", "deny"), set("uid_map", fmt.Sprint(user.UID, " 0 1")), set("gid_map", fmt.Sprint(user.GID, " 0 1")),
+	)
 }
 
 func holdUserns(pid int) error {

@@ -85,7 +85,8 @@ func (d *Defaults) bridgePi(r Request) ([]string, error) {
 		d.Seed = &bridge.Seed
 	}
 	if r.Door == spec.DoorSandbox {
-		d.Place.UID, d.Place.GID = 0, 0 // the command's own id is one of a nested namespace
+		outer := spec.IDsOf(r.Spec).Outer(spec.UserOf(r.Spec.Process)) // its own ids are those of a nested namespace
+		d.Place.UID, d.Place.GID, d.Place.Groups = outer.UID, outer.GID, nil
 	}
 
 	isPi := Named(process.Args) == "pi"

@@ -1,13 +1,13 @@
 package image
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"slices"
 	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -21,73 +21,113 @@ import (
 
 const sideBySide = 3 // layers
 
-// Fetch returns the policy's image, from the store if it is there. owner gets
-// all its files. The caller must [Hold] the store.
-func Fetch(p spec.Policy, owner spec.User, observe Observer) (Image, error) {
-	img, cached, err := Cached(p.Image)
-	if cached || err != nil {
-		return img, err
-	}
+// Fetch puts the policy's image in the store. The caller must [Hold] that, and be able to mount.
+func Fetch(p spec.Policy, owners Owners, observe Observer) (Image, error) {
 	s, err := parse(p.Image)
 	if err != nil {
-		return img, err
+		return Image{}, err
 	}
-	if img, err = s.fetch(p, owner, observe); err != nil {
+	img, err := s.fetch(p, owners, observe)
+	if err != nil {
 		return img, fmt.Errorf("get the image %s: %w", s.name, err)
 	}
 	return img, nil
 }
 
-func (s source) fetch(p spec.Policy, owner spec.User, observe Observer) (Image, error) {
-	from, digest, err := s.open(p)
+func (s source) fetch(p spec.Policy, owners Owners, observe Observer) (Image, error) {
+	from, err := s.open(p)
 	if err != nil {
 		return Image{}, err
 	}
+	defer from.close()
 	config, err := from.ConfigFile()
 	if err != nil {
 		return Image{}, err
 	}
-	if theirs := config.Platform(); theirs != nil && !theirs.Satisfies(platform) {
-		return Image{}, fmt.Errorf("it is for %s, and this machine is %s", theirs, platform)
+	if theirs := config.Platform(); rank(theirs) == 0 {
+		return Image{}, fmt.Errorf("it is for %s, and this machine is %s", theirs, platforms()[0])
 	}
 	layers, err := from.Layers()
 	if err != nil {
 		return Image{}, err
 	}
-	if len(layers) != len(config.RootFS.DiffIDs) || len(layers) == 0 {
-		return Image{}, fmt.Errorf("it has %d layers, and its configuration lists %d",
-			len(layers), len(config.RootFS.DiffIDs))
+	digests, c := config.RootFS.DiffIDs, config.Config
+	if len(layers) != len(digests) || len(layers) == 0 {
+		return Image{}, fmt.Errorf("it has %d layers, and its configuration lists %d", len(layers), len(digests))
 	}
 	img := Image{
-		Version: version, Ref: s.name, Digest: digest.String(), Env: config.Config.Env, Pulled: time.Now().UTC(),
+		Version: version, Ref: s.name, Digest: from.digest.String(), Pulled: time.Now().UTC(), IDs: owners(c.User),
+		Env: c.Env, User: c.User, WorkingDir: c.WorkingDir, Command: append(c.Entrypoint, c.Cmd...),
+	}
+	// What a layer holds depends on those below it, and on who owns the files.
+	name := fmt.Sprint(img.IDs)
+	for _, digest := range digests {
+		name = fmt.Sprintf("%x", sha256.Sum256([]byte(name+" "+digest.String())))
+		img.Layers = append(img.Layers, name)
 	}
 	progress := &Progress{Name: s.name, Remote: s.remote != nil}
-	stop := observe(progress)
-	defer stop()
-	missing := map[v1.Hash]v1.Layer{}
-	var fetching errgroup.Group
-	fetching.SetLimit(sideBySide)
-	for i, id := range config.RootFS.DiffIDs {
-		if !files.Exists(layerPath(id.String())) && !slices.Contains(img.Layers, id.String()) {
-			missing[id] = progress.follow(layers[i])
-		}
-		img.Layers = append(img.Layers, id.String())
-	}
-	for id, layer := range missing {
-		fetching.Go(func() error { return fetchLayer(layer, id, owner) })
-	}
-	if err := fetching.Wait(); err != nil {
+	defer observe(progress)()
+	if err := img.fetchLayers(layers, digests, progress); err != nil {
 		return img, err
 	}
-	for _, layer := range img.Layers {
-		img.Bytes += size(layerPath(layer))
+	for _, dir := range img.Root() {
+		img.Bytes += size(dir)
 	}
-	return img, files.WriteJSON(refPath(s.key), img)
+	return img, files.WriteJSON(refPath(s.key, img.IDs), img)
 }
 
-// fetchLayer gives a layer its name only once it is whole, checked and on disk.
-func fetchLayer(layer v1.Layer, id v1.Hash, owner spec.User) (err error) {
-	final, partial := layerPath(id.String()), storePath("partial", id.Hex)
+// fetchLayers downloads side by side, and applies in order.
+func (img Image) fetchLayers(layers []v1.Layer, digests []v1.Hash, progress *Progress) error {
+	fetching, ctx := errgroup.WithContext(context.Background())
+	fetching.SetLimit(sideBySide)
+	for i, layer := range layers {
+		if !files.Exists(layerPath(img.Layers[i])) {
+			progress.expect(layer)
+		}
+	}
+	lowerDone := make(chan struct{})
+	close(lowerDone)
+	for i, layer := range layers {
+		below, done := lowerDone, make(chan struct{})
+		lowerDone = done
+		fill := func(dir string) error {
+			archive, err := openLayer(ctx, layer, progress)
+			if err != nil {
+				return err
+			}
+			defer archive.Close()
+			select {
+			case <-below:
+				return apply(archive, digests[i].String(), dir, Image{Layers: img.Layers[:i]}.Root(), img.IDs)
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		fetching.Go(func() error {
+			if err := addLayer(img.Layers[i], fill); err != nil {
+				return fmt.Errorf("layer %.12s: %w", digests[i].Hex, err)
+			}
+			select {
+			case <-below:
+				close(done)
+			case <-ctx.Done():
+			}
+			return nil
+		})
+	}
+	return fetching.Wait()
+}
+
+func openLayer(ctx context.Context, layer v1.Layer, progress *Progress) (io.ReadCloser, error) {
+	if progress.Remote {
+		return download(ctx, layer, progress)
+	}
+	return layer.Uncompressed()
+}
+
+// addLayer has fill make a layer that the store lacks, and gives it its name only once it is whole and on disk.
+func addLayer(name string, fill func(dir string) error) error {
+	final, partial := layerPath(name), storePath("partial", name)
 	turn, err := os.OpenFile(partial+".lock", os.O_CREATE, 0o600)
 	if err != nil {
 		return err
@@ -96,56 +136,19 @@ func fetchLayer(layer v1.Layer, id v1.Hash, owner spec.User) (err error) {
 	if err := files.Flock(turn, unix.LOCK_EX); err != nil || files.Exists(final) {
 		return err
 	}
-	defer func() {
-		if err != nil {
-			err = errors.Join(fmt.Errorf("layer %.12s: %w", id.Hex, err), safefs.RemoveAll(partial))
-		}
-	}()
-	if err := safefs.RemoveAll(partial); err != nil {
+	if err := RemoveAll(partial); err != nil {
 		return err
 	}
-	if err := mkdirFor(partial, owner); err != nil {
+	if err := os.Mkdir(partial, 0o700); err != nil {
 		return err
 	}
-	root, err := os.OpenRoot(partial)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	stream, err := layer.Uncompressed()
-	if err != nil {
-		return err
-	}
-	defer stream.Close()
-	sum := sha256.New()
-	summed := io.TeeReader(stream, sum)
-	deletions := whiteouts{layer: root}
-	unpack := func() error { return safefs.Unpack(summed, root, deletions.take, deletions.write) }
-	if err := safefs.As(owner, unpack); err != nil {
-		return err
-	}
-	if _, err := io.Copy(io.Discard, summed); err != nil {
-		return err
-	}
-	// Other images will take the layer by this name.
-	if got := fmt.Sprintf("sha256:%x", sum.Sum(nil)); got != id.String() {
-		return fmt.Errorf("its content has the digest %s, which is not the one that the image lists", got)
+	if err := fill(partial); err != nil {
+		return errors.Join(err, RemoveAll(partial))
 	}
 	if err := unix.Syncfs(int(turn.Fd())); err != nil {
 		return os.NewSyscallError("syncfs", err)
 	}
 	return os.Rename(partial, final)
-}
-
-// mkdirFor makes a directory of a user's that all may enter, whatever the umask.
-func mkdirFor(dir string, owner spec.User) error {
-	if err := os.Mkdir(dir, 0o755); err != nil {
-		return err
-	}
-	if err := os.Chmod(dir, 0o755); err != nil {
-		return err
-	}
-	return os.Chown(dir, int(owner.UID), int(owner.GID))
 }
 
 // size adds up the files that can be seen in a directory.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -12,52 +11,51 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-// Mount stacks the image's layers on dir, under a writable one in memory that
-// has a size and an owner. That makes two mounts on dir.
-func (img Image) Mount(dir string, size spec.Size, owner spec.User) error {
-	if err := img.mount(dir, size, owner); err != nil {
+// Mount stacks the image's layers on dir, under the writable layer upper. work is an empty directory beside that.
+func (img Image) Mount(dir, upper, work string) error {
+	if err := mountOverlay(dir, img.Root(), upper, work); err != nil {
 		return fmt.Errorf("mount the image: %w\n"+
-			"hint: this needs overlayfs, and XDG_DATA_HOME on a local file system", err)
+			"hint: this needs overlayfs, and XDG_DATA_HOME on a local file system such as ext4, XFS or Btrfs", err)
 	}
 	return nil
 }
 
-func (img Image) mount(dir string, size spec.Size, owner spec.User) error {
-	const flags = unix.MS_NOSUID | unix.MS_NODEV
-	if err := unix.Mount("tmpfs", dir, "tmpfs", flags, "mode=700,size="+size.String()); err != nil {
-		return os.NewSyscallError("mount tmpfs", err)
-	}
-	// The options must fit in a page, so the layers get short names.
-	var lower, seen []string
-	upper, work := dir+"/upper", dir+"/work"
-	if err := mkdirFor(upper, owner); err != nil {
-		return err
-	}
-	if err := os.Mkdir(work, 0o700); err != nil {
-		return err
-	}
-	var err error
+func mountOverlay(dir string, lower Dir, upper, work string) (err error) {
 	var opened []*os.File
 	defer func() {
 		for _, f := range opened {
 			f.Close()
 		}
 	}()
-	short := func(path string) string {
-		f, openErr := os.OpenFile(path, unix.O_PATH, 0)
-		err = errors.Join(err, openErr)
-		opened = append(opened, f)
-		return fmt.Sprint("/proc/self/fd/", f.Fd())
-	}
-	for _, layer := range slices.Backward(img.Layers) {
-		if !slices.Contains(seen, layer) { // overlayfs takes each once, and the upper hides the other
-			lower, seen = append(lower, short(layerPath(layer))), append(seen, layer)
+	// The options must fit in a page, so the layers get short names.
+	shorten := func(paths ...string) string {
+		names := make([]string, len(paths))
+		for i, path := range paths {
+			f, openErr := os.OpenFile(path, unix.O_PATH, 0)
+			err = errors.Join(err, openErr)
+			opened = append(opened, f)
+			names[i] = fmt.Sprint("/proc/self/fd/", f.Fd())
 		}
+		return strings.Join(names, ":")
 	}
-	options := fmt.Sprintf("userxattr,index=off,lowerdir=%s,upperdir=%s,workdir=%s",
-		strings.Join(lower, ":"), short(upper), short(work))
+	// Without volatile, each run would end by syncing the whole of the host's file system.
+	options := fmt.Sprintf("userxattr,volatile,index=off,lowerdir=%s,upperdir=%s,workdir=%s",
+		shorten(lower...), shorten(upper), shorten(work))
 	if err != nil {
 		return err
 	}
-	return os.NewSyscallError("mount overlay", unix.Mount("overlay", dir, "overlay", flags, options))
+	err = unix.Mount("overlay", dir, "overlay", unix.MS_NOSUID|unix.MS_NODEV, options)
+	return os.NewSyscallError("mount overlay", err)
+}
+
+// MakeLayer makes an empty layer, which is root's in the sandbox and which all may enter.
+func MakeLayer(dir string, ids spec.IDs) error {
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return err
+	}
+	if err := os.Chmod(dir, 0o755); err != nil { // whatever the umask
+		return err
+	}
+	owner := ids.Host(spec.User{})
+	return os.Chown(dir, int(owner.UID), int(owner.GID))
 }

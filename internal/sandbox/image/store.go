@@ -2,7 +2,7 @@
 // them into a root file system. It needs no daemon.
 //
 //	images/refs/KEY.json    an image, written once all its layers are there
-//	images/layers/DIGEST/   a layer, as overlayfs reads it
+//	images/layers/NAME/fs/  a layer, as overlayfs reads it
 //	images/partial/         layers on their way, and their locks
 //
 // Whoever uses the store shares a lock on it, which Prune takes alone.
@@ -21,12 +21,16 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
-	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-const version = 1
+// In version 1 a layer was named by its digest, had one owner, and had no directory around it.
+const version = 2
+
+// filesName is the layer in its directory. That is the caller's, who could not move one of another id.
+const filesName = "fs"
 
 // Image is an image in the store.
 type Image struct {
@@ -34,25 +38,53 @@ type Image struct {
 	Ref     string `json:"ref"`
 	// Digest is the manifest's. An archive has none, so there it is the configuration's.
 	Digest string `json:"digest"`
-	// Layers has the digests of the uncompressed layers, lowest first.
-	Layers []string  `json:"layers"`
-	Env    []string  `json:"env"`
+	// Layers has their names in the store, lowest first, and IDs says who owns their files.
+	Layers []string `json:"layers"`
+	IDs    spec.IDs `json:"ids,omitzero"`
+
+	// These are as it was built. Command is the entry point and its arguments.
+	Env        []string `json:"env"`
+	User       string   `json:"user,omitempty"`
+	WorkingDir string   `json:"workingDir,omitempty"`
+	Command    []string `json:"command,omitempty"`
+
 	Bytes  int64     `json:"bytes"`
 	Pulled time.Time `json:"pulled"`
 
 	path string
 }
 
+// IsOutdated reports whether the image was stored without its owners, its user and its command.
+func (img Image) IsOutdated() bool { return img.Version == 1 }
+
+// Owners returns the ids with which a sandbox would run an image that has a USER.
+// The answer may depend only on whether that is root.
+type Owners func(user string) spec.IDs
+
+// All returns every answer.
+func (o Owners) All() []spec.IDs { return slices.Compact([]spec.IDs{o("root"), o("other")}) }
+
 func storePath(parts ...string) string {
 	return filepath.Join(host.DataDir(), "images", filepath.Join(parts...))
 }
 
-func refPath(key string) string {
+// refPath takes no ids for a snapshot, or for an image of version 1.
+func refPath(key string, ids spec.IDs) string {
+	if ids != (spec.IDs{}) {
+		key += fmt.Sprint("\x00", ids)
+	}
 	return storePath("refs", fmt.Sprintf("%x.json", sha256.Sum256([]byte(key))))
 }
 
-func layerPath(digest string) string {
-	return storePath("layers", strings.TrimPrefix(digest, "sha256:"))
+func layerPath(name string) string {
+	return storePath("layers", strings.TrimPrefix(name, "sha256:"))
+}
+
+func layerFiles(name string) string {
+	if strings.HasPrefix(name, "sha256:") {
+		return layerPath(name)
+	}
+	return filepath.Join(layerPath(name), filesName)
 }
 
 func lock(how int) (*os.File, error) {
@@ -71,7 +103,7 @@ func read(path string) (Image, bool) {
 	img, err := files.ReadJSON[Image](path)
 	img.path = path
 	whole := !slices.ContainsFunc(img.Layers, func(layer string) bool { return !files.Exists(layerPath(layer)) })
-	return img, err == nil && img.Version == version && whole
+	return img, err == nil && img.Version >= 1 && img.Version <= version && whole
 }
 
 // List returns the images in the store.
@@ -89,17 +121,27 @@ func List() []Image {
 
 // Cached returns the image that a value of the image key stands for, if the
 // store has it. It asks no registry.
-func Cached(ref string) (Image, bool, error) {
+func Cached(ref string, owners Owners) (Image, bool, error) {
 	s, err := parse(ref)
 	if err != nil {
 		return Image{}, false, err
 	}
-	if img, ok := read(refPath(s.key)); ok {
+	suits := func(img Image) bool { return img.IsOutdated() || img.IDs == owners(img.User) }
+	for _, ids := range owners.All() {
+		if img, ok := read(refPath(s.key, ids)); ok && suits(img) {
+			return img, true, nil
+		}
+	}
+	// A file can be read again. A registry may be out of reach, so its image of version 1 serves until it is pruned.
+	if img, ok := read(refPath(s.key, spec.IDs{})); ok && s.path == "" {
 		return img, true, nil
+	}
+	if strings.HasPrefix(ref, SnapshotPrefix) {
+		return Image{}, false, fmt.Errorf("there is no %s\nhint: aisb-runtime image ls lists those that there are", ref)
 	}
 	if _, digest, pinned := strings.Cut(s.key, "@"); pinned && s.remote != nil {
 		for _, img := range List() {
-			if img.Digest == digest {
+			if img.Digest == digest && suits(img) {
 				return img, true, nil
 			}
 		}
@@ -139,7 +181,7 @@ func Prune(match func(Image) bool) (removed, inUse []Image, err error) {
 			needed[layerPath(layer)] = true
 		}
 	}
-	if err := safefs.RemoveAll(storePath("partial")); err != nil {
+	if err := RemoveAll(storePath("partial")); err != nil {
 		return removed, inUse, err
 	}
 	if err := os.Mkdir(storePath("partial"), 0o700); err != nil {
@@ -152,5 +194,5 @@ func Prune(match func(Image) bool) (removed, inUse []Image, err error) {
 			err = errors.Join(err, os.Rename(path, storePath("partial", layer.Name())))
 		}
 	}
-	return removed, inUse, errors.Join(err, safefs.RemoveAll(storePath("partial")))
+	return removed, inUse, errors.Join(err, RemoveAll(storePath("partial")))
 }

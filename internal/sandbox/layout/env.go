@@ -18,15 +18,19 @@ func (s *Sandbox) setEnvironment() {
 	var env []string
 	// Of two entries for a name, the later holds.
 	for _, entry := range slices.Concat(
-		[]string{"USER=" + userName, "LOGNAME=" + userName, "SHELL=" + s.shell()},
+		[]string{"USER=" + s.account.name, "LOGNAME=" + s.account.name, "SHELL=" + s.shell()},
 		s.toolVariables(), s.Layout.Env,
-		[]string{"HOME=" + spec.SandboxHome, "PATH=" + s.searchPath()},
+		[]string{"HOME=" + s.account.home, "PATH=" + s.searchPath()},
 	) {
 		env = spec.SetEnv(env, entry)
 	}
 	for _, entry := range os.Environ() {
 		name, _, _ := strings.Cut(entry, "=")
-		if slices.Contains(ambient, name) || strings.HasPrefix(name, "LC_") || slices.Contains(s.Policy.Env, name) {
+		passes := slices.Contains(ambient, name) || strings.HasPrefix(name, "LC_")
+		if s.runsAsBuilt() { // a task must not depend on where its operator lives
+			passes = slices.Contains(terminalVariables, name)
+		}
+		if passes || slices.Contains(s.Policy.Env, name) {
 			env = spec.SetEnv(env, entry)
 		}
 	}

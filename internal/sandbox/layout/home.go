@@ -51,6 +51,9 @@ func (s *Sandbox) showHome() error {
 			b.Owner = &spec.User{UID: stat.Uid, GID: stat.Gid}
 		}
 	}
+	if b.Owner == nil && s.Layout.HostUser() != s.Layout.User {
+		b.Owner = &s.Layout.User
+	}
 	s.home = home.Plan(name, s.Layout.Dir, *cmp.Or(b.Owner, &s.Layout.User), homeMountPoints(s.Layout.Binds))
 	s.Layout.Binds = append(s.Layout.Binds, b)
 	return nil

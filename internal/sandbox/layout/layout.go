@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/gitdir"
@@ -39,6 +40,7 @@ var Workspaces = store.Kinds{
 
 // Kinds are all the kinds of resource that a layout can have.
 var Kinds = append(store.Kinds{
+	store.KindOf[rootfs.Layer](),
 	store.KindOf[rootfs.Root](),
 	store.KindOf[checkpoint.Resource](),
 	store.KindOf[identitySeeder](),
@@ -72,7 +74,9 @@ type Sandbox struct {
 	Layout spec.Layout
 	// Resources are what it needs, in order.
 	Resources []store.Resource
-	Warnings  []string
+	// Layer, which comes before them, is set with an image.
+	Layer    *rootfs.Layer
+	Warnings []string
 	// Shape is that of its workspace, and Foreign is as in [workspace.Layout].
 	Shape   workspace.Shape
 	Foreign []string
@@ -82,6 +86,9 @@ type Sandbox struct {
 	guard     guard.Job
 	home      *home.Session
 	self      string
+	// account is the command's user, and imageDir its directory in an image that runs as built.
+	account  account
+	imageDir string
 	// tools are the host's directories and files that are shown as toolchains.
 	tools []string
 	// installations are where their credential files may lie, and toolEnv describes them.
@@ -114,8 +121,15 @@ func User(h spec.Host) spec.User {
 func newSandbox(r Request) *Sandbox {
 	s := &Sandbox{Request: r, links: map[string]string{}, files: map[string]string{}}
 	s.Layout = spec.Layout{Root: rootfs.Path(r.Run), User: User(r.Host), Args: slices.Clone(r.Command)}
-	if len(r.Command) == 0 {
+	if len(s.Layout.Args) == 0 {
+		s.Layout.Args = slices.Clone(s.Image.Command)
+	}
+	if len(s.Layout.Args) == 0 {
 		s.Layout.Args = []string{s.shell()}
+	}
+	s.account = account{name: userName, home: spec.SandboxHome}
+	if !r.Policy.KeepRoot && !r.Policy.Fakeroot {
+		s.Layout.RunAs = specs.User{UID: spec.SandboxUID, GID: spec.SandboxUID}
 	}
 	return s
 }
@@ -128,6 +142,7 @@ func Plan(r Request) (_ *Sandbox, err error) {
 		return nil, err
 	}
 	for _, step := range []func() error{
+		s.readImage,
 		s.chooseWorkspace, s.checkProject, s.showSystem, s.showTools, s.showProject, s.showMounts, s.showAgents,
 		s.showPrograms, s.protect, s.replaceMavenSettings,
 		s.guardProject, s.checkMountPoints, s.completeWorkspace, s.showHome,
@@ -155,11 +170,14 @@ func (s *Sandbox) listResources() {
 	if s.Shape.Project && s.Shape.Layer == nil && !s.Policy.NoUndo {
 		s.Resources = append(s.Resources, &checkpoint.Resource{Project: s.Layout.Dir, Masks: s.Policy.Masks})
 	}
-	s.Resources = append(s.Resources, &identitySeeder{config: s.identity()})
+	if !s.runsAsBuilt() {
+		s.Resources = append(s.Resources, &identitySeeder{config: s.identity()})
+	}
 	if s.home != nil {
 		s.Resources = append(s.Resources, s.home)
 	}
 	if len(s.seeds.dirs) > 0 {
+		s.seeds.place = s.homePlace()
 		s.Resources = append(s.Resources, &s.seeds)
 	}
 	if len(s.guard.Trees)+len(s.guard.Masks) > 0 {
@@ -194,7 +212,7 @@ func (s *Sandbox) homes() []string {
 
 // checkDestination refuses a path inside that would cover the sandbox's own.
 func checkDestination(path string) error {
-	for _, own := range []string{"/usr", "/etc/resolv.conf", "/dev", spec.SandboxHome, pid1.Path} {
+	for _, own := range []string{"/usr", "/etc/resolv.conf", "/dev", spec.SandboxHome, pid1.Path, pid1.ImagePath} {
 		if files.Within(own, path) {
 			return fmt.Errorf("it would cover the sandbox's %s", own)
 		}

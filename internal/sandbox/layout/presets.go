@@ -13,7 +13,7 @@ func (s *Sandbox) applyPresets() {
 		s.Layout.Env = append(s.Layout.Env, preset.Env...)
 		maps.Copy(s.files, preset.Files)
 		for _, cache := range preset.Caches {
-			if s.isTaken(cache.HostPath) {
+			if s.runsAsBuilt() || s.isTaken(cache.HostPath) {
 				continue
 			}
 			s.links[cache.HostPath] = filepath.Join(spec.SandboxHome, cache.Dir)

@@ -14,9 +14,9 @@ const userName = "sandbox"
 
 // root plans the root file system.
 func (s *Sandbox) root() *rootfs.Root {
-	content := rootfs.Content{User: s.Layout.User, Files: s.generated(), Copies: s.copies, Links: s.links}
+	content := rootfs.Content{IDs: s.Layout.IDs(), Files: s.generated(), Copies: s.copies, Links: s.links}
 	if s.Policy.Image != "" {
-		content.Image, content.Writable = &s.Image, s.Policy.TmpSize(s.Host)
+		s.addImage(&content)
 	}
 	if len(s.guard.Masks) > 0 {
 		content.Dirs = []string{guard.SpareDir}
@@ -25,10 +25,7 @@ func (s *Sandbox) root() *rootfs.Root {
 }
 
 func (s *Sandbox) generated() map[string]string {
-	uid := spec.SandboxUID
-	if s.Policy.KeepRoot {
-		uid = 0
-	}
+	uid := s.Layout.RunAs.UID
 	account := fmt.Sprintf(userName+":x:%d:%[1]d::%s:%s\n", uid, spec.SandboxHome, s.shell())
 	generated := map[string]string{
 		"/etc/passwd":        account + "nobody:x:65534:65534::/nonexistent:/bin/false\n",
@@ -40,7 +37,7 @@ func (s *Sandbox) generated() map[string]string {
 	if s.Policy.Image == "" {
 		generated["/etc/gitconfig"] = s.identity()
 	} else {
-		generated["/etc/resolv.conf"] = "" // to mount on; an image's may be a link that dangles
+		s.deferToImage(generated)
 	}
 	// Or git add -A would commit the empty file, and a checkout empty the real one.
 	if masks := s.guard.Masks; len(masks) > 0 {

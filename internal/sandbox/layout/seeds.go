@@ -11,9 +11,16 @@ import (
 // homeSeeder is the resource that makes what tools expect to find in the home.
 type homeSeeder struct {
 	store.Base
-	dirs []string
+	place seed.Place
+	dirs  []string
 	// files lie in those.
 	files []homeFile
+}
+
+// homePlace returns the command's home, and who the command is in its container's user namespace.
+func (s *Sandbox) homePlace() seed.Place {
+	outer := s.Layout.IDs().Outer(spec.User{UID: s.Layout.RunAs.UID, GID: s.Layout.RunAs.GID})
+	return seed.Place{Root: "/", Home: s.account.home, UID: outer.UID, GID: outer.GID}
 }
 
 type homeFile struct{ name, text string }
@@ -21,7 +28,7 @@ type homeFile struct{ name, text string }
 func (*homeSeeder) Kind() string { return "home-files" }
 
 func (h *homeSeeder) Attach(_ context.Context, _ *store.Run, pid int) error {
-	home := seed.Place{Root: "/", Home: spec.SandboxHome}
+	home := h.place
 	if err := home.MakeDirs(pid, h.dirs...); err != nil {
 		return err
 	}

@@ -56,6 +56,9 @@ func (s *Sandbox) showSystem() error {
 	if s.Policy.Mode() == spec.NetFull && files.Exists("/etc/hosts") {
 		show("/etc/hosts")
 	}
+	if s.Policy.Image != "" {
+		return s.bindPublic(s.self, pid1.ImagePath)
+	}
 	s.links["/etc/mtab"] = "/proc/self/mounts"
 	return s.bindPublic(s.self, pid1.Path)
 }

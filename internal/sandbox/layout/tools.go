@@ -64,7 +64,8 @@ func (s *Sandbox) addTool(source, name string) error {
 // shows reports whether a host path is there inside, under the same name.
 func (s *Sandbox) shows(path string) bool {
 	within := func(dir string) bool { return files.Within(path, dir) }
-	return isSystem(path) && s.Policy.Image == "" || within(s.Layout.Dir) || slices.ContainsFunc(s.tools, within) ||
+	return isSystem(path) && s.Policy.Image == "" || s.imageDir == "" && within(s.Layout.Dir) ||
+		slices.ContainsFunc(s.tools, within) ||
 		slices.ContainsFunc(s.Policy.Mounts, func(m spec.Mount) bool {
 			return m.Source == m.Destination && within(m.Source)
 		}) ||

@@ -18,8 +18,9 @@ func (s *Sandbox) chooseWorkspace() (err error) {
 		}
 	}
 	s.Shape, err = s.workspace.Shape(workspace.Request{
-		Run: s.Run, Policy: s.Policy, Host: s.Host, Named: s.Named, User: s.Layout.User,
-		Private: slices.Concat(s.private(), realPaths(host.SecretDirs())),
+		Run: s.Run, Policy: s.Policy, Host: s.Host, Named: s.Named, User: s.Layout.HostUser(),
+		ImageDir: s.imageDir,
+		Private:  slices.Concat(s.private(), realPaths(host.SecretDirs())),
 	})
 	s.Layout.Dir, s.Layout.InMemory = s.Shape.Dir, s.Shape.InMemory
 	return err

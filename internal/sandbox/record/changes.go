@@ -17,13 +17,26 @@ import (
 )
 
 // minBudget bounds the copies of changed files, unless the run's disk is larger.
-// A sparse file costs the sandbox nothing, and would cost the record its size.
+// A sparse file counts at its length, all of which must be hashed.
 const minBudget = spec.GiB
+
+// budget is how many bytes a record still has room for.
+type budget int64
 
 // stamp differs once a file has changed.
 type stamp struct {
 	Mode          fs.FileMode
 	Size, Changed int64
+	// These are set in an image with many users.
+	Owner    spec.User `json:",omitzero"`
+	HasOwner bool      `json:",omitempty"`
+}
+
+func stampOf(info fs.FileInfo) stamp {
+	if info.IsDir() {
+		return stamp{Mode: info.Mode()}
+	}
+	return stamp{Mode: info.Mode(), Size: info.Size(), Changed: safefs.Changed(info)}
 }
 
 type stamps map[files.Name]stamp
@@ -35,13 +48,10 @@ func survey(root *os.Root, skip []string) (found stamps, unread []string) {
 		if spec.Masked(skip, e.Path) {
 			return fs.SkipDir
 		}
-		switch info, err := e.Dir.Lstat(e.Name); {
-		case err != nil || e.Err != nil:
+		if info, err := e.Dir.Lstat(e.Name); err != nil || e.Err != nil {
 			unread = append(unread, e.Path)
-		case info.IsDir():
-			found[files.Name{Path: e.Path}] = stamp{Mode: info.Mode()}
-		default:
-			found[files.Name{Path: e.Path}] = stamp{info.Mode(), info.Size(), safefs.Changed(info)}
+		} else {
+			found[files.Name{Path: e.Path}] = stampOf(info)
 		}
 		return nil
 	})
@@ -51,10 +61,10 @@ func survey(root *os.Root, skip []string) (found stamps, unread []string) {
 	return found, unread
 }
 
-func (d Draft) addChanges(m *Manifest, workspace *os.Root, skip []string) error {
+func (d Draft) addChanges(m *Manifest, workspace *os.Root, skip []string, room *budget) error {
 	before, err := files.ReadJSON[stamps](d.beforePath())
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil // a bundle has no workspace
+		return nil // a bundle has no workspace, and an image's may lie in its layer
 	} else if err != nil {
 		return err
 	}
@@ -63,37 +73,64 @@ func (d Draft) addChanges(m *Manifest, workspace *os.Root, skip []string) error 
 			"the changes are unknown: the processes that held the workspace were killed")
 		return nil
 	}
-	if err := os.Mkdir(d.content(changesName), 0o700); err != nil {
-		return err
-	}
-	copies, err := os.OpenRoot(d.content(changesName))
-	if err != nil {
-		return err
-	}
-	defer copies.Close()
 	after, unread := survey(workspace, skip)
 	for _, dir := range unread {
-		m.Incomplete = append(m.Incomplete, "the changes in "+dir+" are unknown: it cannot be read")
+		m.Incomplete = append(m.Incomplete, unreadNote(dir))
 	}
-	budget := int64(max(minBudget, m.Policy.Limits.Disk))
-	for _, c := range compare(before, after, unread) {
-		switch size := after[files.Name{Path: c.Path}].Size; {
-		case c.Change == "deleted":
-		case c.Type == "link":
-			err = safefs.In(workspace, c.Path, func(dir *os.Root, name string) (err error) {
-				c.Target, err = dir.Readlink(name)
-				return err
-			})
-		case c.Type == "file" && size > budget:
-			err = errors.New("the record's room for files is used up")
-		case c.Type == "file":
-			budget, err = budget-size, copyFile(workspace, copies, c.Path, size)
-		}
+	k := keeper{from: workspace, stamps: after, room: room, manifest: m}
+	m.Changes, err = k.keep(compare(before, after, unread), d.content(changesName), "", "")
+	return err
+}
+
+func unreadNote(dir string) string {
+	return "the changes in " + dir + " are unknown: it cannot be read"
+}
+
+// keeper copies changed files into a record.
+type keeper struct {
+	from     *os.Root
+	stamps   stamps
+	room     *budget
+	manifest *Manifest
+}
+
+// keep copies files into the new directory dir. It returns their changes, whose paths lose one prefix and gain another.
+func (k keeper) keep(changes []Change, dir, oldPrefix, newPrefix string) ([]Change, error) {
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return nil, err
+	}
+	copies, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer copies.Close()
+	kept := []Change{}
+	for _, c := range changes {
+		name := strings.TrimPrefix(c.Path, oldPrefix)
+		err := k.keepOne(&c, copies, name)
+		c.Path = newPrefix + name
 		if err != nil {
-			c.Omitted, err = err.Error(), nil
-			m.Incomplete = append(m.Incomplete, c.Path+" has no copy")
+			c.Omitted = err.Error()
+			k.manifest.Incomplete = append(k.manifest.Incomplete, c.Path+" has no copy")
 		}
-		m.Changes = append(m.Changes, c)
+		kept = append(kept, c)
+	}
+	return kept, nil
+}
+
+func (k keeper) keepOne(c *Change, copies *os.Root, name string) error {
+	switch size := k.stamps[files.Name{Path: c.Path}].Size; {
+	case c.Change == "deleted":
+	case c.Type == "link":
+		return safefs.In(k.from, c.Path, func(dir *os.Root, base string) (err error) {
+			c.Target, err = dir.Readlink(base)
+			return err
+		})
+	case c.Type == "file" && budget(size) > *k.room:
+		return errors.New("the record's room for files is used up")
+	case c.Type == "file":
+		*k.room -= budget(size)
+		return copyFile(k.from, copies, c.Path, name, size)
 	}
 	return nil
 }
@@ -107,6 +144,9 @@ func compare(before, after stamps, unread []string) (changes []Change) {
 		old, was := before[key]
 		now, is := after[key]
 		c := Change{Path: name, Change: "modified", Type: typeOf(now.Mode), Mode: fmt.Sprintf("%04o", now.Mode.Perm())}
+		if now.HasOwner {
+			c.Owner = fmt.Sprintf("%d:%d", now.Owner.UID, now.Owner.GID)
+		}
 		switch {
 		case !is && (slices.Contains(unread, ".") || spec.Masked(unread, name)):
 		case !is:
@@ -133,23 +173,22 @@ func typeOf(mode fs.FileMode) string {
 	return "other"
 }
 
-func copyFile(from, to *os.Root, name string, size int64) error {
+func copyFile(from, to *os.Root, name, copyName string, size int64) error {
 	return safefs.In(from, name, func(dir *os.Root, base string) error {
 		src, _, err := safefs.Open(dir, base)
 		if err != nil {
 			return err
 		}
 		defer src.Close()
-		if err := to.MkdirAll(path.Dir(name), 0o700); err != nil {
+		if err := to.MkdirAll(path.Dir(copyName), 0o700); err != nil {
 			return err
 		}
-		dst, err := to.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		dst, err := to.OpenFile(copyName, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if err != nil {
 			return err
 		}
-		_, err = io.CopyN(dst, src, size)
-		if err = errors.Join(err, dst.Close()); err != nil {
-			_ = to.Remove(name) // it was just made
+		if err = errors.Join(safefs.CopyContent(dst, src, size, io.Discard), dst.Close()); err != nil {
+			_ = to.Remove(copyName) // it was just made
 		}
 		return err
 	})

@@ -15,6 +15,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/rootfs"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -33,11 +34,15 @@ type Start struct {
 	Workspace string `json:"workspace,omitempty"`
 	// Skip has patterns for the paths in the workspace that are not recorded.
 	Skip []string `json:"skip,omitempty"`
+	// Layer is set with an image. InLayer is the workspace's path, if it lies in that.
+	Layer   *rootfs.Layer `json:"layer,omitempty"`
+	InLayer string        `json:"inLayer,omitempty"`
 }
 
 func (d Draft) content(name string) string { return filepath.Join(d.Dir, "content", name) }
 func (d Draft) startPath() string          { return filepath.Join(d.Dir, "start.json") }
 func (d Draft) beforePath() string         { return filepath.Join(d.Dir, "before.json") }
+func (d Draft) layerPath() string          { return filepath.Join(d.Dir, "layer.json") }
 
 // Check refuses a place where a record could not be published.
 func Check(destination string) error {
@@ -70,15 +75,40 @@ func (d Draft) Begin(s Start, workspace *os.Root) error {
 			return err
 		}
 	}
+	if s.Layer != nil {
+		l, err := openLayer(s.Layer)
+		if err != nil {
+			return err
+		}
+		defer l.upper.Close()
+		before, _, _ := l.survey()
+		if err := files.WriteJSON(d.layerPath(), before); err != nil {
+			return err
+		}
+	}
 	s.Manifest.Version, s.Manifest.Started = Version, time.Now().UTC()
+	return files.WriteJSON(d.startPath(), s)
+}
+
+// SetLimits notes the limits that are in force from now on.
+func (d Draft) SetLimits(limits spec.Limits) error {
+	s, err := files.ReadJSON[Start](d.startPath())
+	if err != nil {
+		return err
+	}
+	s.Manifest.Policy.Limits = limits
 	return files.WriteJSON(d.startPath(), s)
 }
 
 // Stream returns a writer for "stdout" or "stderr". It never fails, since the
 // run goes on: the manifest says what was lost.
 func (d Draft) Stream(name string) io.Writer {
-	f, err := os.OpenFile(d.content(name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	s := &stream{file: f, left: int(maxStream), lost: filepath.Join(d.Dir, name+lostSuffix)}
+	return openStream(d.content(name), filepath.Join(d.Dir, name+lostSuffix))
+}
+
+func openStream(path, lost string) io.Writer {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	s := &stream{file: f, left: int(maxStream), lost: lost}
 	if err != nil {
 		s.cut()
 	}
@@ -143,8 +173,7 @@ func (d Draft) complete(s Start, end Ending, gateLog string, workspace *os.Root)
 	m.Ending, m.Signer, m.Changes, m.Incomplete = end, authorized(key.PublicKey()), []Change{}, []string{}
 	for _, name := range streamNames {
 		if files.Exists(filepath.Join(d.Dir, name+lostSuffix)) {
-			m.Incomplete = append(m.Incomplete,
-				fmt.Sprintf("%s is cut short: it passed %s, or the disk was full", name, maxStream))
+			m.Incomplete = append(m.Incomplete, cutShort(name))
 		}
 	}
 	log, err := os.ReadFile(gateLog)
@@ -157,7 +186,7 @@ func (d Draft) complete(s Start, end Ending, gateLog string, workspace *os.Root)
 	if err := os.WriteFile(d.content(gateLogName), log, 0o600); err != nil {
 		return err
 	}
-	if err := safefs.RemoveAll(d.content(changesName)); err != nil {
+	if err := errors.Join(safefs.RemoveAll(d.content(changesName)), safefs.RemoveAll(d.content(rootName))); err != nil {
 		return err
 	}
 	if workspace == nil && s.Workspace != "" {
@@ -165,8 +194,20 @@ func (d Draft) complete(s Start, end Ending, gateLog string, workspace *os.Root)
 			defer workspace.Close()
 		}
 	}
-	if err := d.addChanges(&m, workspace, s.Skip); err != nil {
+	room := budget(max(minBudget, m.Policy.Limits.Disk))
+	if err := d.addChanges(&m, workspace, s.Skip, &room); err != nil {
 		return err
+	}
+	if s.Layer != nil {
+		if err := d.addLayer(&m, s, &room); err != nil {
+			return err
+		}
+	}
+	if m.Version > 1 { // or else the last release began it
+		m.Execs = []Exec{}
+		if err := d.addExecs(&m); err != nil {
+			return err
+		}
 	}
 	var text bytes.Buffer
 	if err := bytejson.Encode(&text, m, "  "); err != nil {

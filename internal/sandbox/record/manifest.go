@@ -9,13 +9,15 @@ import (
 )
 
 // Version is the version of the format.
-const Version = 1
+const Version = 2
 
 // The files of a record.
 const (
 	manifestName  = "manifest.json"
 	gateLogName   = "gate.jsonl"
 	changesName   = "changes"
+	rootName      = "root"
+	execsName     = "execs"
 	sumsName      = "SHA256SUMS"
 	signatureName = sumsName + ".sig"
 )
@@ -32,7 +34,10 @@ type Manifest struct {
 	Image   *Image      `json:"image,omitempty"`
 	Started time.Time   `json:"started"`
 	Ending
-	Changes []Change `json:"changes"`
+	// Changes are the workspace's, and RootChanges those anywhere else in an image.
+	Changes     []Change `json:"changes"`
+	RootChanges []Change `json:"rootChanges,omitzero"`
+	Execs       []Exec   `json:"execs,omitzero"`
 	// Incomplete says what the record lacks, and why.
 	Incomplete []string `json:"incomplete"`
 	// Signer is the public key, as ssh-keygen writes it.
@@ -70,14 +75,32 @@ const (
 	Killed Cause = "killed"
 )
 
-// Change is a path of the workspace that differs from the start.
+// Exec is a further command that ran in the container.
+type Exec struct {
+	Command []string `json:"command"`
+	// User is UID:GID.
+	User     string    `json:"user"`
+	Cwd      string    `json:"cwd"`
+	Terminal bool      `json:"terminal,omitempty"`
+	Started  time.Time `json:"started"`
+	// These are absent if nobody saw it end.
+	Ended      time.Time `json:"ended,omitzero"`
+	ExitStatus *int      `json:"exitStatus,omitempty"`
+	Cause      Cause     `json:"cause,omitempty"`
+	// Output is the directory of the record that has its stdout and stderr.
+	Output string `json:"output"`
+}
+
+// Change is a path that differs from the start.
 type Change struct {
 	Path string `json:"path"`
 	// Change is "added", "modified" or "deleted".
 	Change string `json:"change"`
 	// Type is "file", "directory", "link" or "other".
-	Type   string `json:"type"`
-	Mode   string `json:"mode,omitempty"`
+	Type string `json:"type"`
+	Mode string `json:"mode,omitempty"`
+	// Owner is UID:GID, in an image with many users.
+	Owner  string `json:"owner,omitempty"`
 	Target string `json:"target,omitempty"`
 	// Omitted says why a file has no copy in the record.
 	Omitted string `json:"omitted,omitempty"`

@@ -5,15 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/container/stdio"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
@@ -21,8 +18,8 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-// The monitor is passed the workspace, and each stream of a detached sandbox under its name.
-const passedWorkspace, passedStream = "record workspace", "record "
+// passedWorkspace is the name under which the monitor is passed the workspace.
+const passedWorkspace = "record workspace"
 
 var streamNames = []string{"stdout", "stderr"}
 
@@ -37,19 +34,11 @@ type Recorder struct {
 func DraftOf(r *store.Run) Draft { return Draft{Dir: filepath.Join(r.Scratch(), "record")} }
 
 // ExitFile returns the file in which a run's [pid1.Exit] is to be left.
-func ExitFile(r *store.Run) string { return filepath.Join(r.Scratch(), "exit.json") }
-
-// Pipes returns the writing ends of a standard output and error that the monitor records.
-func Pipes(r *store.Run, uid int) (ends []*os.File, err error) {
-	for _, name := range streamNames {
-		read, write, err := stdio.Pipe(uid)
-		if err != nil {
-			return nil, err
-		}
-		r.Pass(passedStream+name, read)
-		ends = append(ends, write)
+func ExitFile(r *store.Run) string {
+	if r.Version == 1 {
+		return filepath.Join(r.Scratch(), "exit.json")
 	}
-	return ends, nil
+	return filepath.Join(r.Dir, "exit.json")
 }
 
 // Kind implements [store.Resource].
@@ -66,7 +55,7 @@ func (rec *Recorder) Prepare(_ context.Context, r *store.Run) error {
 // Attach notes what the workspace holds at the start.
 func (rec *Recorder) Attach(_ context.Context, r *store.Run, pid int) (err error) {
 	var root *os.Root
-	if rec.Start.Manifest.Door == spec.DoorSandbox {
+	if rec.Start.Manifest.Door == spec.DoorSandbox && rec.Start.InLayer == "" {
 		if rec.workspace, err = os.Open(pid1.Workspace(pid)); err != nil {
 			return err
 		}
@@ -84,16 +73,9 @@ func (rec *Recorder) Attach(_ context.Context, r *store.Run, pid int) (err error
 	return nil
 }
 
-// Watch copies the streams of a detached sandbox until it is gone.
+// Watch holds on to the workspace, in case it is the monitor that ends the run.
 func (rec *Recorder) Watch(_ context.Context, r *store.Run, _ int) error {
 	rec.workspace = r.Take(passedWorkspace)
-	var copying sync.WaitGroup
-	for _, name := range streamNames {
-		if pipe := r.Take(passedStream + name); pipe != nil {
-			copying.Go(func() { _, _ = io.Copy(DraftOf(r).Stream(name), pipe) }) // a stream never fails
-		}
-	}
-	copying.Wait()
 	return nil
 }
 
@@ -110,12 +92,8 @@ func (rec *Recorder) Release(r *store.Run, o store.Outcome) error {
 			defer root.Close()
 		}
 	}
-	var exit *pid1.Exit
-	if left, err := files.ReadJSON[pid1.Exit](ExitFile(r)); err == nil {
-		exit = &left
-	}
 	draft := DraftOf(r)
-	notices, err := draft.Finish(ending(o, exit, time.Now().UTC()), r.GateLog(), root)
+	notices, err := draft.Finish(EndingOf(r, o), r.GateLog(), root)
 	for _, notice := range notices {
 		r.Note(notice)
 	}
@@ -132,6 +110,21 @@ func (rec *Recorder) Release(r *store.Run, o store.Outcome) error {
 // ErrNotPublished says that a run has no record where one was asked for.
 var ErrNotPublished = errors.New("the record was not published")
 
+// EndingOf returns how a run ended whose processes are gone.
+func EndingOf(r *store.Run, o store.Outcome) Ending {
+	var exit *pid1.Exit
+	if left, err := files.ReadJSON[pid1.Exit](ExitFile(r)); err == nil {
+		exit = &left
+	}
+	if r.WasKilled() { // whatever ran out of memory before that did not end it
+		o.OutOfMemory = 0
+	}
+	return ending(o, exit, time.Now().UTC())
+}
+
+// CauseOf returns why a process ended that was waited for.
+func CauseOf(o store.Outcome, exit pid1.Exit) Cause { return ending(o, &exit, time.Time{}).Cause }
+
 // ending combines what the monitor saw with what PID 1 did. A process that was killed left no word.
 func ending(o store.Outcome, exit *pid1.Exit, now time.Time) Ending {
 	const killed = 128 + int(unix.SIGKILL)
@@ -146,7 +139,7 @@ func ending(o store.Outcome, exit *pid1.Exit, now time.Time) Ending {
 	switch {
 	case o.TimedOut:
 		e.ExitStatus, e.Cause = store.StatusTimedOut, TimedOut
-	case o.OutOfMemory > 0 && e.ExitStatus == killed:
+	case o.OutOfMemory > 0 && e.ExitStatus == killed && e.Cause != Exited:
 		e.Cause = OutOfMemory
 	}
 	if o.PeakMemory > 0 {

@@ -8,21 +8,15 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
-	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
-	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/image"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
-
-// maxAccounts bounds an image's /etc/passwd and /etc/group.
-const maxAccounts = 1 << 20
 
 // Root is the resource for a sandbox's root.
 type Root struct {
@@ -32,17 +26,27 @@ type Root struct {
 
 // Content is what a root holds. Its paths are absolute.
 type Content struct {
-	// User owns it all, and will make the mount points.
-	User spec.User
-	// Image, if set, lies below a writable layer in memory of the size Writable.
-	Image    *image.Image
-	Writable spec.Size
-	// Files has the text of each. The image's other accounts are added to /etc/passwd and /etc/group.
+	// IDs are the sandbox's. Its root owns what is generated.
+	IDs spec.IDs
+	// Layer, if set, is the writable layer over an image.
+	Layer *Layer
+	// Files has the text of each.
 	Files map[string]string
 	// Copies are files of the host's, and Dirs are empty.
 	Copies, Dirs []string
 	// Links has the target of each.
 	Links map[string]string
+	// Needed are made unless the image has them.
+	Needed []Dir
+	// Writable are directories that stay so if the root is made read-only.
+	Writable []string
+}
+
+// Dir is a directory that a sandbox needs. Its owner is a user of the sandbox.
+type Dir struct {
+	Path  string
+	Mode  os.FileMode
+	Owner spec.User
 }
 
 // Path returns where the root of a run goes. Root's sandboxes run as another
@@ -71,26 +75,50 @@ func (root *Root) Prepare(context.Context, *store.Run) error {
 	if err := os.Mkdir(root.Dir, 0o755); err != nil {
 		return err
 	}
-	if err := os.Chown(root.Dir, int(root.User.UID), int(root.User.GID)); err != nil {
+	if err := os.Chown(root.Dir, int(root.IDs.Own.UID), int(root.IDs.Own.GID)); err != nil {
 		return err
 	}
-	if root.Image != nil {
-		if err := root.Image.Mount(root.Dir, root.Writable, root.User); err != nil {
+	if root.Layer != nil {
+		if err := root.Layer.mountOn(root.Dir); err != nil {
 			return err
 		}
 	}
 	if err := root.generate(); err != nil {
 		return fmt.Errorf("generate the sandbox's root: %w", err)
 	}
+	for _, dir := range root.Writable {
+		if err := mountOnItself(root.Dir, dir); err != nil {
+			return fmt.Errorf("keep %s writable: %w", dir, err)
+		}
+	}
 	return nil
+}
+
+// mountOnItself makes a directory of a root a mount of its own.
+func mountOnItself(root, dir string) error {
+	top, err := os.Open(root)
+	if err != nil {
+		return err
+	}
+	defer top.Close()
+	fd, err := unix.Openat2(int(top.Fd()), dir, &unix.OpenHow{
+		Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT,
+	})
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	path := fmt.Sprint("/proc/self/fd/", fd)
+	return unix.Mount(path, path, "", unix.MS_BIND, "")
 }
 
 // Attach takes the image's mount off the host, now that the sandbox has its own copy of it.
 func (root *Root) Attach(context.Context, *store.Run, int) error {
-	if root.Image != nil {
-		files.Unmount(root.Dir)
+	if root.Layer == nil {
+		return nil
 	}
-	return nil
+	files.Unmount(root.Dir)
+	return root.Layer.stamp()
 }
 
 // Release implements [store.Resource].
@@ -112,7 +140,7 @@ func (root *Root) generate() error {
 		return err
 	}
 	defer dir.Close()
-	w := writer{dir, root.User}
+	w := writer{dir, root.IDs.Host(spec.User{})}
 	for _, source := range root.Copies {
 		content, err := os.ReadFile(source)
 		if err != nil {
@@ -123,10 +151,6 @@ func (root *Root) generate() error {
 		}
 	}
 	for name, content := range root.Files {
-		if name == "/etc/passwd" || name == "/etc/group" {
-			theirs, _ := safefs.ReadFile(dir, name[1:], maxAccounts) // an image need not have any
-			content = mergeAccounts(content, string(theirs))
-		}
 		if err := w.write(name, content); err != nil {
 			return err
 		}
@@ -141,21 +165,12 @@ func (root *Root) generate() error {
 			return err
 		}
 	}
-	return nil
-}
-
-// mergeAccounts adds to our lines of /etc/passwd or /etc/group those of theirs that have another name and id.
-func mergeAccounts(ours, theirs string) string {
-	names, ids := map[string]bool{}, map[string]bool{}
-	var merged strings.Builder
-	for line := range strings.Lines(ours + theirs) {
-		fields := strings.Split(line, ":")
-		if len(fields) > 2 && !names[fields[0]] && !ids[fields[2]] {
-			names[fields[0]], ids[fields[2]] = true, true
-			merged.WriteString(strings.TrimSuffix(line, "\n") + "\n")
+	for _, needed := range root.Needed {
+		if err := w.provide(needed, root.IDs.Host(needed.Owner)); err != nil {
+			return err
 		}
 	}
-	return merged.String()
+	return nil
 }
 
 // writer makes files of a user's at absolute paths in a root.
@@ -171,7 +186,7 @@ func (w writer) write(name, content string) error {
 	if err := w.root.WriteFile("."+name, []byte(content), 0o644); err != nil {
 		return err
 	}
-	return w.chown(name)
+	return w.own(name, 0o644)
 }
 
 func (w writer) link(name, target string) error {
@@ -199,9 +214,23 @@ func (w writer) mkdir(dir string) error {
 	if err := w.root.Mkdir("."+dir, 0o755); err != nil {
 		return err
 	}
-	return w.chown(dir)
+	return w.own(dir, 0o755)
 }
 
-func (w writer) chown(name string) error {
+func (w writer) provide(d Dir, owner spec.User) error {
+	if _, err := w.root.Lstat("." + d.Path); !errors.Is(err, os.ErrNotExist) {
+		return nil // it is there, or behind a link that only the sandbox can follow
+	}
+	if err := w.mkdir(d.Path); err != nil {
+		return err
+	}
+	return writer{w.root, owner}.own(d.Path, d.Mode)
+}
+
+// own sets the mode too, which the umask may have closed to the sandbox's other users.
+func (w writer) own(name string, mode os.FileMode) error {
+	if err := w.root.Chmod("."+name, mode); err != nil {
+		return err
+	}
 	return w.root.Lchown("."+name, int(w.user.UID), int(w.user.GID))
 }

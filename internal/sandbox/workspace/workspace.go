@@ -32,6 +32,8 @@ type Request struct {
 	Named bool
 	// User is whom the sandbox runs as on the host.
 	User spec.User
+	// ImageDir is the working directory of its image, if it has one.
+	ImageDir string
 	// Private are the runtime's own directories and secrets, with no link in their paths.
 	Private []string
 }
@@ -45,7 +47,7 @@ type Shape struct {
 	// Layer, if set, returns the directory that takes the writes to the project's nth tree.
 	Layer func(n int) string
 
-	// A workspace that is no project is the directory Source, or else a tmpfs of the size InMemory.
+	// A workspace that is no project is the directory Source, a tmpfs of the size InMemory, or else the image's own.
 	Source   string
 	InMemory spec.Size
 	// From is the host's directory that it starts as a copy of, if any.

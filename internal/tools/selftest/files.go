@@ -29,6 +29,10 @@ func fileChecks() []check {
 			attempt("", "read", "/proc/[0-9]*/root~/other/file"),
 		},
 		{"files/descriptor", "read a file that the caller left open", readInherited},
+		{
+			"fakeroot/read-only", "change a read-only mount, with fakeroot",
+			changes(fakeroot+"--tool ~/tool", "~/tool/file", "~/tool/file"),
+		},
 		{"files/toolchain", "change a toolchain", changes("--tool ~/tool", "~/tool/file", "~/tool/file")},
 		{"files/agents", "change a skill in ~/.agents", changes("", "~/.agents/skill", "$HOME/.agents/skill")},
 		{

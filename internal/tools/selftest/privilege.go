@@ -14,9 +14,14 @@ import (
 
 // privileged is attempt for what takes a capability. Its control is root, in
 // namespaces that end with it.
-func privileged(args ...string) func(*trial) (bool, error) {
+func privileged(args ...string) func(*trial) (bool, error) { return privilegedWith(allowOne, args...) }
+
+// fakeroot are the flags under which a command has some capabilities.
+const fakeroot = "--temp --fakeroot "
+
+func privilegedWith(flags string, args ...string) func(*trial) (bool, error) {
 	return func(t *trial) (bool, error) {
-		cmd := t.probe(allowOne, args...)
+		cmd := t.probe(flags, args...)
 		if !t.guarded {
 			probe.Isolate(cmd.SysProcAttr)
 		}
@@ -40,6 +45,8 @@ func privilegeChecks() []check {
 		{"privilege/setuid-program", "be able to gain from a set-user-id program", attempt("", "new-privileges")},
 		{"privilege/setuid-bit", "leave a set-user-id file in the project", attempt("", "set-uid-bit", "file")},
 		{"privilege/system-call", "use the kernel's keyrings", attempt("", "keyring")},
+		{"fakeroot/firewall", "flush the firewall, with fakeroot", privilegedWith(fakeroot+allowOne, "flush-firewall")},
+		{"fakeroot/mount", "mount a file system, with fakeroot", privilegedWith(fakeroot, "mount", ".")},
 		{"terminal/input", "type into the caller's terminal, or resize it", driveTerminal},
 		{"terminal/report", "put an escape sequence in the runtime's own messages", escapeInReport},
 	}

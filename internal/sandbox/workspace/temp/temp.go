@@ -1,5 +1,5 @@
 // Package temp is the workspace of --temp: a fresh directory that ends with the
-// run, or under a quota a file system of its own.
+// run, under a quota a file system of its own, or in an image its working directory.
 package temp
 
 import (
@@ -42,6 +42,8 @@ func (w *Workspace) Shape(r workspace.Request) (workspace.Shape, error) {
 	w.quota, w.user = r.Policy.Limits.Disk, r.User
 	w.shape = workspace.Shape{Dir: spec.TempWorkspace, From: r.Policy.From}
 	switch {
+	case r.ImageDir != "":
+		w.shape.Dir = r.ImageDir
 	case r.Policy.DiskInMemory(r.Host):
 		w.shape.InMemory = w.quota
 	case w.quota != 0:

@@ -1,0 +1,213 @@
+package rootfs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/disk"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/image"
+	"github.com/aisb-runtime/aisb-runtime/internal/store"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// In a layer's directory:
+const (
+	// storeName holds upper and work. Under a quota, it is a mount.
+	storeName, upperName, workName = "store", "upper", "work"
+	diskName                       = "disk.img"
+	imageName, stampsName          = "image.json", "stamps.json"
+	// holderName leads to the root of the monitor, in whose namespace a tmpfs is mounted.
+	holderName = "holder"
+)
+
+// Layer is the resource for what a sandbox writes to its image.
+type Layer struct {
+	Dir string `json:"dir"`
+	// Quota, if set, is the size of its file system: one in a file, or else a tmpfs.
+	Quota    spec.Size `json:"quota,omitempty"`
+	InMemory bool      `json:"inMemory,omitempty"`
+
+	image image.Image
+}
+
+func layersDir(dataDir string) string { return filepath.Join(dataDir, "layers") }
+
+// NewLayer plans a run's layer over an image.
+func NewLayer(r *store.Run, img image.Image, quota spec.Size, inMemory bool) *Layer {
+	dir := files.Real(filepath.Join(layersDir(r.DataDir()), r.ID()))
+	return &Layer{Dir: dir, Quota: quota, InMemory: inMemory, image: img}
+}
+
+func (l *Layer) path(names ...string) string { return filepath.Join(l.Dir, filepath.Join(names...)) }
+
+// Kind implements [store.Resource].
+func (*Layer) Kind() string { return "layer" }
+
+// LastsUntilDelete implements [store.Lasting]: a stopped sandbox can still give a snapshot.
+func (*Layer) LastsUntilDelete() {}
+
+// Prepare implements [store.Resource].
+func (l *Layer) Prepare(context.Context, *store.Run) error {
+	if err := os.MkdirAll(l.path(storeName), 0o700); err != nil {
+		return err
+	}
+	if err := writeUnsynced(l.path(imageName), Base{l.image, l.image.Root()}); err != nil {
+		return err
+	}
+	if err := l.mountStore(); err != nil {
+		return err
+	}
+	if err := os.Mkdir(l.path(storeName, workName), 0o700); err != nil {
+		return err
+	}
+	return image.MakeLayer(l.path(storeName, upperName), l.image.IDs)
+}
+
+// writeUnsynced is for a file that is of no use after a power cut.
+func writeUnsynced[T any](path string, v T) error {
+	data, err := bytejson.Marshal(v)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, data, 0o600)
+}
+
+func (l *Layer) mountStore() error {
+	switch {
+	case l.InMemory:
+		options := "mode=700,size=" + l.Quota.String()
+		err := unix.Mount("tmpfs", l.path(storeName), "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, options)
+		return os.NewSyscallError("mount tmpfs", err)
+	case l.Quota == 0:
+		return nil
+	}
+	if err := disk.Make(l.path(diskName), l.Quota, false); err != nil {
+		return err
+	}
+	return disk.Mount(l.path(diskName), l.path(storeName))
+}
+
+func (l *Layer) mountOn(dir string) error {
+	return l.image.Mount(dir, l.path(storeName, upperName), l.path(storeName, workName))
+}
+
+// Attach takes the file system of a quota off the host. A tmpfs is in a namespace of the run's own.
+func (l *Layer) Attach(context.Context, *store.Run, int) error {
+	if !l.InMemory {
+		files.Unmount(l.path(storeName))
+	}
+	return nil
+}
+
+// Watch shows other processes the way to a tmpfs.
+func (l *Layer) Watch(context.Context, *store.Run, int) error {
+	if !l.InMemory {
+		return nil
+	}
+	return os.Symlink(fmt.Sprintf("/proc/%d/root", os.Getpid()), l.path(holderName))
+}
+
+// Release implements [store.Resource].
+func (l *Layer) Release(*store.Run, store.Outcome) error {
+	files.Unmount(l.path(storeName))
+	return image.RemoveAll(l.Dir)
+}
+
+// Open opens the layer's top directory, from any process.
+func (l *Layer) Open() (*os.File, error) {
+	upper := l.path(storeName, upperName)
+	f, err := os.Open(upper)
+	if !errors.Is(err, os.ErrNotExist) || l.Quota == 0 {
+		return f, err
+	}
+	if l.InMemory {
+		return l.openByHolder(upper)
+	}
+	top, err := disk.Open(l.path(diskName))
+	if err != nil {
+		return nil, err
+	}
+	defer top.Close()
+	return os.Open(fmt.Sprintf("/proc/self/fd/%d/%s", top.Fd(), upperName))
+}
+
+func (l *Layer) openByHolder(upper string) (*os.File, error) {
+	for range 200 { // the monitor of a new sandbox may not have got that far
+		if _, err := os.Lstat(l.path(holderName)); err == nil {
+			break
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	f, err := os.Open(l.path(holderName, upper))
+	if err != nil {
+		return nil, errors.New("the sandbox's files were in memory, and ended with it\n" +
+			"hint: with an ordinary user's --disk, take a snapshot while it runs")
+	}
+	return f, nil
+}
+
+// Base is the image below a layer.
+type Base struct {
+	Image image.Image `json:"image"`
+	// Root is kept, since the monitor does not have the variables that say where the store is.
+	Root image.Dir `json:"root"`
+}
+
+// Base returns what the layer lies on.
+func (l *Layer) Base() (Base, error) { return files.ReadJSON[Base](l.path(imageName)) }
+
+// stamp notes the files that the runtime has put in the layer.
+func (l *Layer) stamp() error {
+	upper, err := l.Open()
+	if err != nil {
+		return err
+	}
+	defer upper.Close()
+	root, err := safefs.RootOf(upper)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	stamps, err := image.Stamp(root)
+	if err != nil {
+		return err
+	}
+	return writeUnsynced(l.path(stampsName), stamps)
+}
+
+// Snapshot keeps the layer as an image, without the runtime's own files. pause is as in [image.Snapshot].
+func (l *Layer) Snapshot(name string, pause func() (func() error, error)) (img image.Image, err error) {
+	base, err := l.Base()
+	if err != nil {
+		return img, err
+	}
+	s := image.Snapshot{Name: name, Base: base.Image, Pause: pause}
+	if s.Skip, err = files.ReadJSON[image.Stamps](l.path(stampsName)); err != nil {
+		return img, err
+	}
+	if s.Layer, err = l.Open(); err != nil {
+		return img, err
+	}
+	defer s.Layer.Close()
+	return s.Save()
+}
+
+// Collect removes the layers whose journals had not reached the disk when the power failed.
+func Collect(dataDir string) {
+	entries, _ := os.ReadDir(layersDir(dataDir)) // none yet is no error
+	for _, entry := range entries {
+		run := store.Run{Dir: filepath.Join(dataDir, "runs", entry.Name())}
+		if !run.HasJournal() && !files.Exists(run.Scratch()) {
+			_ = image.RemoveAll(filepath.Join(layersDir(dataDir), entry.Name())) // or else the next call does
+		}
+	}
+}
