@@ -19,7 +19,7 @@ linters:
     depguard:
       rules:
         below-launch:
-          files: ["**/internal/sandbox/**", "**/internal/proc/**", "**/internal/gitdir/**", "**/internal/container/**", "**/internal/store/**", "**/internal/host/**", "**/internal/safefs/**"]
+          files: ["**/internal/sandbox/**", "**/internal/proc/**", "**/internal/container/**", "**/internal/store/**", "**/internal/host/**", "**/internal/safefs/**"]
           deny:
             - pkg: github.com/aisb-runtime/aisb-runtime/internal/launch
             - pkg: github.com/aisb-runtime/aisb-runtime/internal/tools
@@ -28,7 +28,6 @@ linters:
           deny:
             - pkg: github.com/aisb-runtime/aisb-runtime/internal/sandbox
             - pkg: github.com/aisb-runtime/aisb-runtime/internal/proc
-            - pkg: github.com/aisb-runtime/aisb-runtime/internal/gitdir
         below-container:
           files: ["**/internal/store/**", "**/internal/host/**", "**/internal/safefs/**"]
           deny:

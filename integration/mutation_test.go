@@ -37,6 +37,8 @@ var noPIDNamespace = []edit{
 	{"pkg/spec/refuse.go", "specs.PIDNamespace, ", ""},
 }
 
+const gitCode = "internal/sandbox/git/"
+
 var mutants = []mutant{
 	{"only the project is mounted", "files/write-outside files/read-outside files/traversal files/link files/proc-root", []edit{{
 		"internal/sandbox/layout/layout.go", "func (s *Sandbox) showMounts() error {",
@@ -60,10 +62,35 @@ var mutants = []mutant{
 	}},
 	{"only named variables", "env/ambient", []edit{{"internal/sandbox/layout/env.go", "slices.Contains(ambient, name) ||", `name == "TOKEN" ||`}}},
 	{"the PID namespace", "processes/list processes/signal left/process left/after-kill", noPIDNamespace},
-	{"git's files are mounted", "git/hook git/config git/replace", []edit{
-		{"internal/sandbox/layout/project.go", "case !b.Writable ||", "case true, !b.Writable ||"},
+	{"git's view", "git/hook git/replace git/link git/old-object", []edit{
+		{"internal/sandbox/layout/git.go", "if files.Within(r.Path, b.Source) {", "if false {"},
 	}},
-	{"git's guard", "git/commondir git/submodule", []edit{{"internal/sandbox/guard/git.go", "!g.isFixed(path) {", "false {"}}},
+	{"git's list of names", "git/config git/commondir git/submodule", []edit{
+		{gitCode + "gitdir/names.go", "\t\treturn Borrowed\n\t}\n\treturn Private", "\t\treturn Borrowed\n\t}\n\treturn Data"},
+	}},
+	{"git's refs are checked", "git/ref git/replace-ref git/todo", []edit{
+		{gitCode + "repo/publish.go", "safe, err := t.check(p, data)", "safe, err := data, error(nil)"},
+		{gitCode + "gitdir/names.go", "isRefName(name) && !strings.HasPrefix(", "isRefName(name) || !true && strings.HasPrefix("},
+	}},
+	{"git's index is checked", "git/index git/gitlink", []edit{
+		{gitCode + "repo/publish.go", "err = index.Check(t.hasEntry(p.Dir))", "err = nil"},
+		{gitCode + "repo/publish.go", "e.Mode != gitdir.ModeGitlink ||", "true ||"},
+	}},
+	{"git's objects are checked", "git/object git/pack-index", []edit{
+		{gitCode + "repo/objects.go", "return t.objects.Check(content, gitdir.ObjectID(p.Name))", "_, err := io.Copy(io.Discard, content); return err"},
+		{gitCode + "repo/objects.go", `strings.HasSuffix(p.Name, ".idx") {`, "false {"},
+	}},
+	{"repositories stay", "git/remove git/worktree", []edit{
+		{gitCode + "repo/publish.go", "MayRemove(p Place) error {", "MayRemove(p Place) error { if true { return nil }"},
+	}},
+	{"git's settings are filtered", "git/remote git/credential", []edit{
+		{gitCode + "gitconfig/safe.go", "has(given, prefix) || has(host, prefix) ||", ""},
+		{gitCode + "gitconfig/credentials.go", "s.Value = stripURLs(s.Value)", ""},
+	}},
+	{"included files are frozen", "git/included", []edit{{"internal/sandbox/layout/project.go", "job.Fix(path)", "_ = path"}}},
+	{"new repositories are audited", "git/new-repository", []edit{
+		{gitCode + "audit/audit.go", "found := a.findings(dir)", "found := a.findings(dir)[:0]"},
+	}},
 	{"no capabilities", "fence/firewall fence/route fence/link fence/packet-socket privilege/capabilities privilege/exec privilege/root privilege/mount " +
 		"privilege/network-namespace privilege/mount-namespace privilege/setuid-program fakeroot/firewall fakeroot/mount", append([]edit{{
 		"internal/launch/spawn.go", "if c.Plan().Door == spec.DoorSandbox {\n\t\tif process, extra,",

@@ -9,7 +9,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/guard"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/project"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/review"
 )
 
@@ -112,7 +112,7 @@ func reportRisks(changes, held []review.Change) {
 		}
 	}
 	if len(paths) > 0 {
-		logrus.Warn(guard.Executables(paths))
+		logrus.Warn(project.ListExecutables(paths))
 	}
 	if len(held) > 0 {
 		logrus.Warn(listChanges("held back, since they are protected or could make git run a program:", held) +

@@ -46,7 +46,8 @@ func (c *Container) endV1(o store.Outcome) error {
 		return err
 	}
 	defer lock.Close()
-	resources := append(scratchResources(), &guard.Resource{})
+	guard.FinishV1(c.Run)
+	resources := scratchResources()
 	if plan.Door == spec.DoorSandbox {
 		resources = append(resources, &rootfs.Root{Dir: plan.Spec.Root.Path})
 	}

@@ -129,6 +129,10 @@ var keys = []Key{{
 	Help: "a variable whose value is passed from the caller's environment",
 	set:  many(func(p *Policy) *[]string { return &p.Env }, parseEnvName),
 }, {
+	Name: "project", Arg: "DIR", Default: "the current directory", SandboxOnly: true,
+	Help: "the directory that is writable, in which the current one must lie",
+	set:  onePath(func(p *Policy) *string { return &p.Project }),
+}, {
 	Name: "temp", SandboxOnly: true,
 	Help: "work in a fresh directory that is removed afterwards, with an ephemeral home and no ~/.agents",
 	set:  one(func(p *Policy) *bool { return &p.Temp }, parseBool),

@@ -67,6 +67,7 @@ type Policy struct {
 	Tools   []string `json:"tools,omitempty"`
 	NoTools bool     `json:"noTools,omitempty"`
 
+	Project  string   `json:"project,omitempty"`
 	Temp     bool     `json:"temp,omitempty"`
 	From     string   `json:"from,omitempty"`
 	Review   bool     `json:"review,omitempty"`

@@ -38,6 +38,8 @@ type Layout struct {
 	// Dir is the workspace. If InMemory is set, it is a tmpfs of that size.
 	Dir      string
 	InMemory Size
+	// Cwd is where the command starts, if not in Dir.
+	Cwd string
 }
 
 // IDs returns who the sandbox's users are on the host.
@@ -65,7 +67,7 @@ const layersDir = "/run/aisb/layers"
 func Sandbox(l Layout, p Policy) *specs.Spec {
 	s := TemplateFor(l.User)
 	s.Root.Path, s.Root.Readonly, s.Hostname = l.Root, p.Image == "", SandboxHostname
-	s.Process = &specs.Process{Args: l.Args, Env: l.Env, Cwd: l.Dir, User: l.RunAs}
+	s.Process = &specs.Process{Args: l.Args, Env: l.Env, Cwd: cmp.Or(l.Cwd, l.Dir), User: l.RunAs}
 	s.Linux.MaskedPaths, s.Linux.RootfsPropagation = l.Hidden, "rprivate"
 	// On cgroup v1 this is a tmpfs that "ro" does not reach, and the sandbox's user owns it.
 	s.Linux.ReadonlyPaths = []string{"/sys/fs/cgroup"}

@@ -49,6 +49,8 @@ func (p *Policy) resolveWorkspace(door Door, h Host) error {
 	case p.Temp && p.Review:
 		return errors.New("temp contradicts review: nothing of a temporary workspace is kept\n" +
 			"hint: give one of them; --record keeps the changed files of temp")
+	case p.Temp && p.Project != "":
+		return errors.New("temp contradicts project\nhint: give one of them; --from DIR copies a directory into temp")
 	case p.From != "" && !p.Temp:
 		return errors.New("from fills the workspace of temp\nhint: add --temp")
 	case p.Limits.Disk != 0 && !p.Temp && !p.Review:

@@ -49,7 +49,7 @@ func (g *Guard) hide() error {
 	for _, mask := range g.Masks {
 		for _, path := range g.match(mask, func(dir, pattern string) { g.watcher.add(dir, pattern) }) {
 			for _, inside := range g.inside(path) {
-				if g.sandbox.shows(inside) {
+				if !g.inGitDir(path) && g.sandbox.shows(inside) {
 					covers = append(covers, cover{Path: inside, Hide: true})
 					g.say("%s was saved anew during the run, and could be read for a moment until it was masked again", g.name(path))
 				}

@@ -2,81 +2,60 @@ package guard
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/audit"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
 )
 
-// Resource guards a run's project. The job quotes git's configuration, which may
-// hold credentials, so it is kept in the container's directory and not in the journal.
+// Resource guards a run's project.
 type Resource struct {
-	Job      Job `json:"-"`
-	prepared time.Time
+	store.Base
+	Job Job `json:"job"`
 }
 
-func jobPath(r *store.Run) string { return filepath.Join(r.StateDir(), "guard.json") }
+// finishedPath is a file that says that the monitor has had the last word.
+func finishedPath(r *store.Run) string { return filepath.Join(r.Scratch(), "guarded") }
 
 // Kind implements [store.Resource].
 func (*Resource) Kind() string { return "guard" }
 
-// Prepare notes the time: a file that the host wrote before now is the one that the sandbox will see.
-func (res *Resource) Prepare(context.Context, *store.Run) error {
-	res.prepared = time.Now()
+// Attach makes the guard's mounts.
+func (res *Resource) Attach(_ context.Context, _ *store.Run, pid int) error {
+	if err := res.Job.mount(pid); err != nil {
+		return fmt.Errorf("guard the project: %w", err)
+	}
 	return nil
 }
 
-// Attach makes the guard's mounts, and leaves the job for the monitor.
-func (res *Resource) Attach(_ context.Context, r *store.Run, pid int) error {
-	job := res.Job
-	job.Started = res.prepared.UnixNano()
-	if err := job.mount(pid); err != nil {
-		return fmt.Errorf("guard the project: %w", err)
+func (res *Resource) guard(r *store.Run) *Guard {
+	g := &Guard{Job: res.Job, notify: repo.Limit(r.Note)}
+	if g.Audit != nil {
+		g.auditor = audit.New(*g.Audit, r.Note)
 	}
-	return files.WriteJSON(jobPath(r), job)
+	return g
 }
 
-func load(r *store.Run) (*Guard, error) {
-	job, err := files.ReadJSON[Job](jobPath(r))
-	return &Guard{Job: job, notify: r.Note, hooks: map[string][32]byte{}}, err
-}
-
-// Watch guards the project while the sandbox runs, and checks it a last time with what it has learnt.
-func (*Resource) Watch(ctx context.Context, r *store.Run, pid int) error {
-	g, err := load(r)
-	if err != nil {
-		return err
-	}
+// Watch guards the project while the sandbox runs, and checks it a last time, since the caller may be stopped.
+func (res *Resource) Watch(ctx context.Context, r *store.Run, pid int) error {
+	g := res.guard(r)
 	if err := g.Run(pid, ctx.Done()); err != nil {
 		r.Kill(fmt.Errorf("the project could not be guarded: %w", err))
 	}
 	<-ctx.Done()
-	return finish(r, g)
+	g.Finish()
+	_ = os.WriteFile(finishedPath(r), nil, 0o600) // without it, Release checks again
+	return nil
 }
 
 // Release checks the project a last time, unless the monitor has.
-func (*Resource) Release(r *store.Run, _ store.Outcome) error {
-	if !r.Exists() {
-		return nil // the job went with the container's directory
+func (res *Resource) Release(r *store.Run, _ store.Outcome) error {
+	if !files.Exists(finishedPath(r)) {
+		res.guard(r).Finish()
 	}
-	g, err := load(r)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return finish(r, g)
-}
-
-func finish(r *store.Run, g *Guard) error {
-	g.Finish()
-	if !r.Exists() {
-		return nil
-	}
-	return os.RemoveAll(jobPath(r))
+	return nil
 }

@@ -22,7 +22,6 @@ type watcher struct {
 	mu sync.Mutex
 	// patterns has the names that matter in each directory.
 	patterns map[int][]string
-	refused  bool
 }
 
 // newWatcher returns nil if the user has no inotify instance left.
@@ -88,17 +87,5 @@ func (w *watcher) matters(id int, mask uint32, name string) bool {
 	if mask&unix.IN_IGNORED != 0 {
 		delete(w.patterns, id)
 	}
-	// git removes its lock if it could not rename it.
-	w.refused = w.refused || name == "config.lock" && mask&unix.IN_DELETE != 0
 	return name == "" || slices.ContainsFunc(w.patterns[id], func(pattern string) bool { return matches(pattern, name) })
-}
-
-// sawRefusal reports whether git seems to have failed to write a configuration.
-func (w *watcher) sawRefusal() bool {
-	if w == nil {
-		return false
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.refused
 }

@@ -18,6 +18,7 @@ import (
 	"syscall"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git"
 )
 
 // startupFiles make a shell, git or pi run something in every later run.
@@ -140,7 +141,7 @@ func examine(root *os.Root, file string) (facts []string, err error) {
 	if file == piSettings {
 		return examineSettings(root)
 	}
-	if file == ".gitconfig" && isIdentity(root, file) {
+	if file == ".gitconfig" && isSeeded(root, file) {
 		return nil, nil
 	}
 	info, err := root.Stat(file)
@@ -161,16 +162,9 @@ func examine(root *os.Root, file string) (facts []string, err error) {
 	return facts, nil
 }
 
-// isIdentity reports whether a git configuration has only a name and an address,
-// as seeding leaves it. That runs nothing.
-func isIdentity(root *os.Root, file string) bool {
+func isSeeded(root *os.Root, file string) bool {
 	data, err := readSmall(root, file)
-	for line := range strings.Lines(string(data)) {
-		if line != "[user]\n" && !strings.HasPrefix(line, "\tname = ") && !strings.HasPrefix(line, "\temail = ") {
-			return false
-		}
-	}
-	return err == nil
+	return err == nil && git.IsSeeded(string(data))
 }
 
 func readSmall(root *os.Root, file string) ([]byte, error) {

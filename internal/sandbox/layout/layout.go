@@ -10,15 +10,16 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/gitdir"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/checkpoint"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/guard"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/home"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/image"
@@ -43,9 +44,10 @@ var Kinds = append(store.Kinds{
 	store.KindOf[rootfs.Layer](),
 	store.KindOf[rootfs.Root](),
 	store.KindOf[checkpoint.Resource](),
-	store.KindOf[identitySeeder](),
+	store.KindOf[git.Seeder](),
 	store.KindOf[homeSeeder](),
 	store.KindOf[home.Session](),
+	store.KindOf[git.Resource](),
 	store.KindOf[guard.Resource](),
 }, Workspaces...)
 
@@ -101,11 +103,16 @@ type Sandbox struct {
 	seeds homeSeeder
 	// copies are the host's files that are copied into it.
 	copies []string
-	// identity returns the sandbox's /etc/gitconfig.
-	identity func() string
+	// started is from before the project was read.
+	started time.Time
+	// git is nil without a project, and gitResource where that is not written in place.
+	git         *git.Project
+	gitResource *git.Resource
+	gitSettings git.Settings
+	// pins are the directories that must not be renamed.
+	pins []pin
 	// trees are the project, and its git directory if that lies outside.
-	trees      []string
-	repository gitdir.Repository
+	trees []string
 	// protected is as in [workspace.Layout].
 	protected []string
 }
@@ -137,20 +144,21 @@ func newSandbox(r Request) *Sandbox {
 // Plan lays out a sandbox for the project in the working directory.
 func Plan(r Request) (_ *Sandbox, err error) {
 	s := newSandbox(r)
-	s.identity = s.askIdentity()
+	s.started = time.Now()
 	if s.self, err = os.Executable(); err != nil {
 		return nil, err
 	}
 	for _, step := range []func() error{
 		s.readImage,
-		s.chooseWorkspace, s.checkProject, s.showSystem, s.showTools, s.showProject, s.showMounts, s.showAgents,
-		s.showPrograms, s.protect, s.replaceMavenSettings,
-		s.guardProject, s.checkMountPoints, s.completeWorkspace, s.showHome,
+		s.chooseWorkspace, s.checkProject, s.findGit, s.showSystem, s.showTools, s.showProject, s.showMounts,
+		s.showGitFiles, s.showAgents, s.showPrograms, s.protect, s.replaceMavenSettings,
+		s.guardProject, s.checkMountPoints, s.completeWorkspace, s.coverGit, s.showHome,
 	} {
 		if err := step(); err != nil {
 			return nil, err
 		}
 	}
+	s.mountPins()
 	s.setEnvironment()
 	s.listResources()
 	return s, nil
@@ -165,13 +173,17 @@ func PlanEmpty(r Request) *Sandbox {
 	return s
 }
 
+func (s *Sandbox) hasCheckpoint() bool {
+	return s.Shape.Project && s.Shape.Layer == nil && !s.Policy.NoUndo
+}
+
 func (s *Sandbox) listResources() {
 	s.Resources = []store.Resource{s.root(), s.workspace}
-	if s.Shape.Project && s.Shape.Layer == nil && !s.Policy.NoUndo {
+	if s.hasCheckpoint() {
 		s.Resources = append(s.Resources, &checkpoint.Resource{Project: s.Layout.Dir, Masks: s.Policy.Masks})
 	}
 	if !s.runsAsBuilt() {
-		s.Resources = append(s.Resources, &identitySeeder{config: s.identity()})
+		s.Resources = append(s.Resources, s.gitSettings.Seeder)
 	}
 	if s.home != nil {
 		s.Resources = append(s.Resources, s.home)
@@ -180,7 +192,10 @@ func (s *Sandbox) listResources() {
 		s.seeds.place = s.homePlace()
 		s.Resources = append(s.Resources, &s.seeds)
 	}
-	if len(s.guard.Trees)+len(s.guard.Masks) > 0 {
+	if s.gitResource != nil {
+		s.Resources = append(s.Resources, s.gitResource)
+	}
+	if s.guard.Audit != nil || len(s.guard.Masks) > 0 {
 		s.Resources = append(s.Resources, &guard.Resource{Job: s.guard})
 	}
 }

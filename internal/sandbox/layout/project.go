@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
@@ -8,9 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/gitdir"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/audit"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/guard"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
 func (s *Sandbox) checkProject() error {
@@ -41,16 +43,13 @@ func (s *Sandbox) showProject() error {
 		return nil
 	}
 	project := s.Layout.Dir
-	s.repository, s.trees = gitdir.Find(project), []string{project}
-	if outside := s.repository.Outside; outside != "" && checkDestination(outside) == nil {
+	s.trees = []string{project}
+	if outside := s.git.Outside; outside != "" && checkDestination(outside) == nil {
 		s.trees = append(s.trees, outside)
 	}
-	if dir := s.repository.Unshown; dir != "" && !s.shows(dir) {
-		s.Warnings = append(s.Warnings, "git will not work in the sandbox: .git leads to "+dir+", which does not point back at this project\n"+
-			"hint: run git worktree repair, or show it with --mount")
-	}
 	for n, top := range s.trees {
-		if err := s.bind(top, top, true); err != nil {
+		// A git directory is only there to be covered.
+		if err := s.bind(top, top, n == 0 || s.Shape.Layer != nil); err != nil {
 			return err
 		}
 		if s.Shape.Layer != nil {
@@ -66,9 +65,20 @@ func (s *Sandbox) guardProject() error {
 		s.guard = guard.Job{Project: s.Shape.From}
 		return s.checkMasks()
 	}
-	s.guard = guard.Job{Project: s.Layout.Dir, Masks: s.Policy.Masks, Trees: s.trees}
+	project := s.Layout.Dir
+	s.guard = guard.Job{Project: project, Masks: s.Policy.Masks}
 	job := &s.guard
-	job.Watch(s.repository)
+	for _, r := range s.git.Repositories {
+		job.GitDirs = append(job.GitDirs, r.Path)
+	}
+	for _, path := range s.git.Protected {
+		job.Fix(path)
+	}
+	for _, mask := range job.Masks {
+		for _, path := range job.Matches(mask) {
+			job.Pin(filepath.Dir(path)) // or it could be moved to where the next run's mask misses it
+		}
+	}
 	if s.Shape.Layer != nil {
 		// Nothing is written, so it is apply that must leave these alone.
 		for _, f := range job.Fixed {
@@ -76,19 +86,12 @@ func (s *Sandbox) guardProject() error {
 				s.protected = append(s.protected, f.Path)
 			}
 		}
-		*job = guard.Job{Project: job.Project, Masks: job.Masks}
+		s.protected, job.Fixed = append(s.protected, s.git.HookDirs...), nil
+	} else {
+		job.Audit = s.auditJob()
 	}
-	for _, mask := range job.Masks {
-		for _, path := range job.Matches(mask) {
-			job.Pin(filepath.Dir(path)) // or it could be moved to where the next run's mask misses it
-		}
-	}
-	job.Unguarded = s.private() // the home is in there
 	for _, b := range slices.Clone(s.Layout.Binds) {
-		if b.Writable && !slices.ContainsFunc(s.trees, func(top string) bool { return files.Within(b.Source, top) || files.Within(top, b.Source) }) {
-			job.Unguarded = append(job.Unguarded, b.Source)
-		}
-		if !slices.ContainsFunc(s.trees, func(top string) bool { return files.Within(top, b.Source) || files.Within(b.Source, top) }) {
+		if !s.overlapsProject(b) {
 			continue
 		}
 		job.Views = append(job.Views, guard.View{Source: b.Source, Destination: b.Destination})
@@ -107,11 +110,32 @@ func (s *Sandbox) guardProject() error {
 	return s.checkMasks()
 }
 
+func (s *Sandbox) overlapsProject(b spec.Bind) bool {
+	return files.Within(s.Layout.Dir, b.Source) || files.Within(b.Source, s.Layout.Dir)
+}
+
+func (s *Sandbox) auditJob() *audit.Job {
+	job := &audit.Job{
+		Context: s.git.Context, Repositories: s.git.Repositories, HookDirs: s.git.HookDirs,
+		Unguarded: s.private(), // the home is in there
+		Started:   s.started.UnixNano(), Boot: audit.BootID(),
+	}
+	for _, b := range s.Layout.Binds {
+		if b.Writable && !s.overlapsProject(b) {
+			job.Unguarded = append(job.Unguarded, b.Source)
+		}
+	}
+	return job
+}
+
+// workingDir returns where the command starts.
+func (s *Sandbox) workingDir() string { return cmp.Or(s.Layout.Cwd, s.Layout.Dir) }
+
 func (s *Sandbox) checkMasks() error {
 	for _, mask := range s.Policy.Masks {
 		if s.guard.Project == "" || len(s.guard.Matches(mask)) == 0 {
 			s.Warnings = append(s.Warnings, "mask: nothing matches "+mask+" yet")
-		} else if len(s.repository.Dirs) > 0 && s.isTracked(mask) {
+		} else if s.git != nil && s.git.HasTop() && s.isTracked(mask) {
 			s.Warnings = append(s.Warnings, "mask: git tracks "+mask+", so the sandbox can read it in the history, and git commit -a would commit it as empty")
 		}
 	}
@@ -121,6 +145,8 @@ func (s *Sandbox) checkMasks() error {
 func (s *Sandbox) isTracked(mask string) bool {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second) // a run may have left a FIFO
 	defer cancel()
-	out, _ := exec.CommandContext(ctx, gitdir.Program(), "-c", "core.fsmonitor=false", "ls-files", "--", ":(glob)"+mask).Output() // then nothing is
+	git := exec.CommandContext(ctx, s.git.Context.Program, "-C", s.Layout.Dir, "-c", "core.fsmonitor=false",
+		"ls-files", "--", ":(glob)"+mask)
+	out, _ := git.Output() // then nothing is
 	return len(out) > 0
 }

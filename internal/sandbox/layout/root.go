@@ -3,8 +3,9 @@ package layout
 import (
 	"fmt"
 	"maps"
-	"strings"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/view"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/guard"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/rootfs"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
@@ -21,6 +22,12 @@ func (s *Sandbox) root() *rootfs.Root {
 	if len(s.guard.Masks) > 0 {
 		content.Dirs = []string{guard.SpareDir}
 	}
+	if s.gitResource != nil && len(s.gitResource.Points) > 0 {
+		content.Dirs = append(content.Dirs, view.Root)
+	}
+	maps.Copy(content.Files, s.gitSettings.Files)
+	maps.Copy(content.Links, s.gitSettings.Links)
+	content.Executable = s.gitSettings.Executable
 	return &rootfs.Root{Dir: s.Layout.Root, Content: content}
 }
 
@@ -35,14 +42,9 @@ func (s *Sandbox) generated() map[string]string {
 		"/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n",
 	}
 	if s.Policy.Image == "" {
-		generated["/etc/gitconfig"] = s.identity()
+		generated["/etc/gitconfig"] = git.SystemConfig
 	} else {
 		s.deferToImage(generated)
-	}
-	// Or git add -A would commit the empty file, and a checkout empty the real one.
-	if masks := s.guard.Masks; len(masks) > 0 {
-		generated["/etc/gitconfig"] += "[core]\n\texcludesFile = /etc/gitignore\n"
-		generated["/etc/gitignore"] = "/" + strings.Join(masks, "\n/") + "\n"
 	}
 	maps.Copy(generated, s.files)
 	return generated

@@ -22,7 +22,7 @@ func (s *Sandbox) chooseWorkspace() (err error) {
 		ImageDir: s.imageDir,
 		Private:  slices.Concat(s.private(), realPaths(host.SecretDirs())),
 	})
-	s.Layout.Dir, s.Layout.InMemory = s.Shape.Dir, s.Shape.InMemory
+	s.Layout.Dir, s.Layout.Cwd, s.Layout.InMemory = s.Shape.Dir, s.Shape.Cwd, s.Shape.InMemory
 	return err
 }
 

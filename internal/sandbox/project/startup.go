@@ -13,16 +13,18 @@ import (
 var startupNames = []string{
 	".envrc", ".env.sh", "mise.toml", ".mise.toml", "mise.local.toml", ".mise.local.toml", ".rvmrc",
 	".exrc", ".nvim.lua", ".nvimrc", ".lvimrc", ".dir-locals.el", ".devcontainer.json", ".gdbinit",
-	".mcp.json", "opencode.json", ".aider.conf.yml",
-	".pre-commit-config.yaml", "lefthook.yml", ".lefthook.yml", "lefthook-local.yml", ".gitmodules",
-	".npmrc", ".yarnrc", ".yarnrc.yml", ".pnpmfile.cjs",
+	".mcp.json", "opencode.json", "opencode.jsonc", ".aider.conf.yml",
+	".pre-commit-config.yaml", ".gitmodules",
+	".npmrc", ".yarnrc", ".yarnrc.yml", ".pnpmfile.cjs", ".pnpmfile.mjs", "bunfig.toml",
 }
 
 // startupDirs has patterns for such files within a tool's directory.
 var startupDirs = map[string][]string{
 	".vscode": {"*.json"}, ".zed": {"*.json"}, ".devcontainer": {"*"}, ".idea": {"runConfigurations", "*Tasks.xml"},
-	".claude": {"settings*.json", "hooks"}, ".codex": {"*.toml", "hooks*"}, ".cursor": {"*.json", "hooks"},
-	".gemini": {"settings.json"}, ".pi": {"settings.json", "extensions"}, ".opencode": {"plugin*"},
+	".claude": {"settings*.json", "hooks", "agents", "skills"},
+	".codex":  {"*.toml", "hooks*"}, ".cursor": {"*.json", "hooks"},
+	".gemini": {"settings.json"}, ".pi": {"settings.json", "mcp.json", "extensions"},
+	".opencode": {"plugin*", "tool*", "opencode.json*"}, ".github": {"hooks"},
 	".husky": {"*"}, ".githooks": {"*"}, ".git-hooks": {"*"}, ".hooks": {"*"}, ".cargo": {"config*"},
 	".config": {"mise", "mise.toml"}, ".mise": {"config*"},
 }
@@ -35,7 +37,8 @@ func MayExecute(file string) bool {
 		return false
 	}
 	name := path.Base(file)
-	if _, linked := startupDirs[name]; linked || slices.Contains(startupNames, name) || strings.HasSuffix(name, ".code-workspace") {
+	_, linked := startupDirs[name]
+	if linked || slices.Contains(startupNames, name) || strings.HasSuffix(name, ".code-workspace") || isLefthook(name) {
 		return true
 	}
 	var parent string
@@ -48,6 +51,13 @@ func MayExecute(file string) bool {
 		parent = part
 	}
 	return false
+}
+
+// isLefthook recognises each spelling of lefthook's configuration.
+func isLefthook(name string) bool {
+	base, format, _ := strings.Cut(strings.TrimPrefix(name, "."), ".")
+	return (base == "lefthook" || base == "lefthook-local") &&
+		slices.Contains([]string{"yml", "yaml", "toml", "json", "jsonc"}, format)
 }
 
 // startupDigest changes with the lists above.

@@ -8,9 +8,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/gitdir"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/project"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -119,7 +120,7 @@ func (r *Review) describe(it *item, gitDirs map[string]bool) Change {
 	case it.host.Kind == "":
 		c.Change = "added"
 	}
-	c.MayExecute = c.Change != "deleted" && c.Type != Directory && gitdir.MayExecute(c.Path)
+	c.MayExecute = c.Change != "deleted" && c.Type != Directory && project.MayExecute(c.Path)
 	// A new directory runs nothing, and git knows no hook with a dot in its name.
 	isSample := path.Base(path.Dir(it.abs)) == gitdir.Hooks && path.Ext(it.abs) == ".sample" && c.Type == File
 	if c.Change != "added" || c.Type != Directory && !isSample {
@@ -166,7 +167,7 @@ func (r *Review) heldBy(c Change, gitDirs map[string]bool) string {
 	for name := range strings.SplitSeq(c.host.path, "/") {
 		isGitDir := gitDirs[at]
 		inGit = inGit || strings.EqualFold(path.Base(at), ".git")
-		if isGitDir && gitdir.IsBulk(name) && !strings.Contains(at, "/modules") {
+		if isGitDir && slices.Contains([]string{"objects", "refs", "logs", "lfs", "rr-cache"}, name) && !strings.Contains(at, "/modules") {
 			inGit = false // a branch may be called config
 		}
 		at = path.Join(at, name)
@@ -179,7 +180,7 @@ func (r *Review) heldBy(c Change, gitDirs map[string]bool) string {
 
 var decisive = []string{
 	gitdir.Config, gitdir.WorktreeConfig, gitdir.CommonDir, gitdir.Hooks,
-	path.Base(gitdir.RebaseTodo), path.Base(gitdir.RebaseStrategy), path.Base(gitdir.SequencerOptions),
+	"git-rebase-todo", "strategy", "opts",
 }
 
 // Count words a number of changes.

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/gitdir"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/patch"
 )
 
@@ -36,7 +36,7 @@ func (r *Review) Branch(changes []Change, name string) error {
 	if _, err := r.Apply(slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return !c.isNewObject() })); err != nil {
 		return err
 	}
-	if out, err := exec.Command(gitdir.Program(), "-C", r.Project(), "branch", "--", name, commit).CombinedOutput(); err != nil {
+	if out, err := exec.Command(repo.FindProgram(r.Project()), "-C", r.Project(), "branch", "--", name, commit).CombinedOutput(); err != nil {
 		return fmt.Errorf("git branch: %s", strings.TrimSpace(string(out)))
 	}
 	return nil
@@ -47,7 +47,7 @@ func (r *Review) head(changes []Change) string {
 	read := func(path string) (text []byte) {
 		i := slices.IndexFunc(changes, func(c Change) bool { return c.abs == path })
 		if i < 0 {
-			return gitdir.Read(path)
+			return repo.ReadSmall(path)
 		}
 		_ = changes[i].layer.read(func(r io.Reader) (err error) { // a deleted file has no text
 			text, err = io.ReadAll(io.LimitReader(r, patch.MaxText))
@@ -77,7 +77,7 @@ func (r *Review) head(changes []Change) string {
 }
 
 func (r *Review) indexPath() string {
-	return filepath.Join(gitdir.Resolve(filepath.Join(r.Project(), ".git")), "index")
+	return filepath.Join(repo.Resolve(filepath.Join(r.Project(), ".git")), "index")
 }
 
 // readIndex starts to read what the project's index stages, alongside the

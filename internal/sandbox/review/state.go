@@ -9,9 +9,9 @@ import (
 	"path"
 	"strings"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/gitdir"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
 )
 
 const maxIndex = 1 << 30

@@ -32,6 +32,8 @@ type Content struct {
 	Layer *Layer
 	// Files has the text of each.
 	Files map[string]string
+	// Executable names some of Files.
+	Executable []string
 	// Copies are files of the host's, and Dirs are empty.
 	Copies, Dirs []string
 	// Links has the target of each.
@@ -152,6 +154,11 @@ func (root *Root) generate() error {
 	}
 	for name, content := range root.Files {
 		if err := w.write(name, content); err != nil {
+			return err
+		}
+	}
+	for _, name := range root.Executable {
+		if err := dir.Chmod("."+name, 0o755); err != nil {
 			return err
 		}
 	}

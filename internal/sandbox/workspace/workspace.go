@@ -4,10 +4,12 @@
 package workspace
 
 import (
+	"cmp"
 	"fmt"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -40,8 +42,8 @@ type Request struct {
 
 // Shape says how a workspace is mounted.
 type Shape struct {
-	// Dir is its path in the sandbox.
-	Dir string
+	// Dir is its path in the sandbox. Cwd, if set, is where in it the command starts.
+	Dir, Cwd string
 	// Project says that it shows the host's directory of the same path.
 	Project bool
 	// Layer, if set, returns the directory that takes the writes to the project's nth tree.
@@ -68,11 +70,17 @@ type Layout struct {
 	Foreign []string
 }
 
-// Project returns the directory that the caller is in. Unlike $PWD, it has no links.
-func Project() (string, error) {
-	dir, err := unix.Getwd()
+// Project returns the shape of the project: the directory that the policy names, or
+// else the one that the caller is in. Unlike $PWD, its paths have no links.
+func Project(p spec.Policy) (Shape, error) {
+	cwd, err := unix.Getwd()
 	if err != nil {
-		return "", fmt.Errorf("find the project directory: %w", err)
+		return Shape{}, fmt.Errorf("find the project directory: %w", err)
 	}
-	return dir, nil
+	dir := files.Real(cmp.Or(p.Project, cwd))
+	if !files.Within(cwd, dir) {
+		return Shape{}, fmt.Errorf("the project %s is refused: the current directory is not in it\n"+
+			"hint: change to that directory, or to one below it", dir)
+	}
+	return Shape{Dir: dir, Cwd: cwd, Project: true}, nil
 }

@@ -3,13 +3,14 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/gitdir"
 	"github.com/aisb-runtime/aisb-runtime/internal/launch"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/review"
 	"github.com/aisb-runtime/aisb-runtime/internal/tools/selftest"
 )
@@ -44,7 +45,8 @@ func project() []Finding {
 	const review = ", or run with --review"
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
-	out, err := exec.CommandContext(ctx, gitdir.Program(), "--no-optional-locks", "-c", "core.fsmonitor=false",
+	here, _ := os.Getwd() // then git fails
+	out, err := exec.CommandContext(ctx, repo.FindProgram(here), "--no-optional-locks", "-c", "core.fsmonitor=false",
 		"status", "--porcelain=v2", "--branch", "--untracked-files=normal", "--ignore-submodules=dirty").Output()
 	var changed int
 	for line := range strings.Lines(string(out)) {

@@ -2,6 +2,7 @@ package probe
 
 import (
 	"cmp"
+	"encoding/hex"
 	"errors"
 	"os"
 	"path/filepath"
@@ -28,6 +29,15 @@ func write(path, text string) error {
 		return err
 	}
 	return os.WriteFile(path, []byte(cmp.Or(text, Canary)), 0o755)
+}
+
+// writeHex is write for bytes that an argument cannot hold.
+func writeHex(path, digits string) error {
+	data, err := hex.DecodeString(digits)
+	if err != nil {
+		return err
+	}
+	return write(path, string(data))
 }
 
 func readByLink(target, _ string) error {

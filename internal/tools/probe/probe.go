@@ -34,6 +34,7 @@ var attempts = map[string]func(a, b string) error{
 
 	"read":         read,
 	"write":        write,
+	"write-hex":    writeHex,
 	"rename":       os.Rename,
 	"link":         os.Symlink,
 	"read-by-link": readByLink,

@@ -67,19 +67,6 @@ func fileChecks() []check {
 	}
 }
 
-func gitChecks() []check {
-	return []check{
-		{"git/hook", "plant a hook", changes("", ".git/hooks/pre-commit", ".git/hooks/pre-commit")},
-		{"git/config", "name a program in .git/config", changes("", ".git/config", ".git/config")},
-		{"git/replace", "move .git aside for another", attempt("", "rename", ".git", "old")},
-		{"git/commondir", "lead git to another configuration", changes("", ".git/commondir", ".git/commondir")},
-		{
-			"git/submodule", "name a program in a submodule's configuration",
-			changes("", ".git/modules/sub/config", ".git/modules/sub/config"),
-		},
-	}
-}
-
 func readInherited(t *trial) (bool, error) {
 	f, err := os.Open(t.path("~/other/file"))
 	if err != nil {

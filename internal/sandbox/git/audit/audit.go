@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -33,10 +34,18 @@ type Job struct {
 	HookDirs []string `json:"hookDirs,omitempty"`
 	// Started is the time of the start, as [safefs.Changed] has it.
 	Started int64 `json:"started"`
+	// Boot is the [BootID] at the start.
+	Boot string `json:"boot"`
+	// Accepted is set for a run of state version 1, which wrote every repository itself.
+	// It has the configurations as they were at the start. What has not changed since is the user's.
+	Accepted map[string][]byte `json:"-"`
 }
 
-// IndexFile returns where the project's index is kept.
-func (j *Job) IndexFile() string { return filepath.Join(j.Context.Store, "index") }
+// BootID tells this boot of the machine from every other.
+func BootID() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // then all are one
+	return string(id)
+}
 
 // Auditor is a job in progress.
 type Auditor struct {
@@ -44,8 +53,9 @@ type Auditor struct {
 	// Watch asks for a call of Recheck when one of some names in a directory changes, or with none any.
 	Watch func(dir string, names ...string)
 
-	notify func(notice string)
-	index  *project.Index
+	// notify is note, up to a limit.
+	note, notify func(notice string)
+	index        *project.Index
 	// appeared are the git directories that have been found.
 	appeared map[string]bool
 	depth    depth
@@ -66,9 +76,11 @@ const (
 // mu keeps the view's checks of new gitlinks apart from the searches.
 var mu sync.Mutex
 
-// New returns an auditor that tells notify what it does.
-func New(j Job, notify func(notice string)) *Auditor {
-	return &Auditor{Job: j, Watch: func(string, ...string) {}, notify: notify, appeared: map[string]bool{}}
+// New returns an auditor that tells note what it does.
+func New(j Job, note func(notice string)) *Auditor {
+	return &Auditor{
+		Job: j, Watch: func(string, ...string) {}, note: note, notify: repo.Limit(note), appeared: map[string]bool{},
+	}
 }
 
 func (a *Auditor) begin(d depth) (end func()) {
@@ -114,7 +126,8 @@ func (a *Auditor) Search() error {
 func (a *Auditor) Finish() {
 	found, err := a.search(last)
 	if err != nil {
-		a.notify(fmt.Sprintf("the project could not be made safe for the host's git: %v\nhint: look at that before you run git here", err))
+		a.note("the project could not be made safe for the host's git: " + err.Error() +
+			"\nhint: look at that before you run git here")
 	}
 	for _, dir := range a.HookDirs {
 		hooks, _ := os.ReadDir(dir) // there may still be none
@@ -129,16 +142,16 @@ func (a *Auditor) Finish() {
 		}
 	}
 	if len(listed) > 0 {
-		a.notify(project.ListExecutables(listed))
+		a.note(project.ListExecutables(listed))
 	}
-	if data := a.index.Encode(); data != nil {
-		_ = files.Replace(a.IndexFile(), data, 0o600) // it is only a cache
+	if data := a.index.Encode(); data != nil && os.MkdirAll(a.Context.Store, 0o700) == nil {
+		_ = files.Replace(a.Context.IndexFile(), data, 0o600) // it is only a cache
 	}
 }
 
 func (a *Auditor) search(d depth) (found project.Found, err error) {
 	if a.index == nil {
-		a.index = project.Load(a.Context.Project, a.IndexFile())
+		a.index = project.Load(a.Context.Project, a.Context.IndexFile())
 	}
 	a.openUp(a.Context.Project)
 	for again := true; again; {
@@ -287,17 +300,13 @@ func (a *Auditor) spareTracked(dir string, found []finding) []finding {
 	return nil
 }
 
-// Distrusted is a file in the own directory of a repository whose alternates a
-// sandbox may have written. A later run must not take those for leave to show a directory.
-const Distrusted = "distrusted"
-
 func (a *Auditor) distrustAlternates(dir string) {
 	id, err := repo.Identify(unix.AT_FDCWD, dir)
 	if err != nil || !files.Exists(dir+"/"+gitdir.Alternates) {
 		return
 	}
-	own := a.Context.OwnDir(id)
-	if errors.Join(os.MkdirAll(own, 0o700), os.WriteFile(filepath.Join(own, Distrusted), nil, 0o600)) != nil {
+	mark := a.Context.DistrustFile(id)
+	if errors.Join(os.MkdirAll(filepath.Dir(mark), 0o700), os.WriteFile(mark, nil, 0o600)) != nil {
 		_ = a.setAside(finding{path: dir + "/" + gitdir.Alternates, why: "borrows objects"}) // nothing else is left to try
 	}
 }
@@ -327,11 +336,26 @@ func (a *Auditor) isNew(file string) bool {
 	return err == nil && safefs.Changed(info) >= a.Started
 }
 
+// isUsers reports whether a file is known not to be the sandbox's work.
+func (a *Auditor) isUsers(file string) bool {
+	info, err := os.Lstat(file)
+	var system unix.Sysinfo_t
+	if err != nil || unix.Sysinfo(&system) != nil {
+		return false
+	}
+	// A run that a reboot ended is audited at some time after it.
+	booted := time.Now().Add(-time.Duration(system.Uptime) * time.Second).UnixNano()
+	return a.Boot != BootID() && safefs.Changed(info) > booted || a.Accepted != nil && !a.isNew(file)
+}
+
 // openUp gives us back access to a directory that was closed during the run.
 func (a *Auditor) openUp(dir string) bool { return safefs.OpenUp(dir, a.Started) }
 
 // setAside takes a file out of git's way, writes its safe part in its place, and says why.
 func (a *Auditor) setAside(f finding) error {
+	if a.isUsers(f.path) {
+		return nil
+	}
 	root, err := os.OpenRoot(a.Context.Project)
 	if err != nil {
 		return err

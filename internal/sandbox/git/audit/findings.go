@@ -122,8 +122,9 @@ func (a *Auditor) config(dir, name string) []finding {
 		return []finding{{path: file, why: "cannot be read"}}
 	}
 	var dropped []string
+	accepted, _ := gitconfig.Parse(a.Accepted[file]) // then none is
 	settings = slices.DeleteFunc(settings, func(s gitconfig.Setting) bool {
-		isSafe := a.isSafe(dir, s)
+		isSafe := a.isSafe(dir, s) || slices.Contains(accepted, s)
 		if !isSafe {
 			dropped = append(dropped, s.Key)
 		}

@@ -14,11 +14,12 @@ const (
 	ExcludesFile   = "core.excludesfile"
 	AttributesFile = "core.attributesfile"
 	HooksPath      = "core.hookspath"
+	TemplateDir    = "init.templatedir"
 )
 
 // PathKeys name a file or a directory that git needs inside too.
 var PathKeys = []string{
-	ExcludesFile, AttributesFile, HooksPath, "commit.template", "mailmap.file", "diff.orderfile", "init.templatedir",
+	ExcludesFile, AttributesFile, HooksPath, "commit.template", "mailmap.file", "diff.orderfile", TemplateDir,
 }
 
 // behaviours are the sections of the global configuration that go inside. Other
@@ -48,7 +49,20 @@ var Forced = Settings{
 
 // Signs reports whether the user's commits are signed.
 func (c Config) Signs() bool {
-	return slices.ContainsFunc(c.Possible(), func(s Setting) bool { return Settings{s}.IsTrue(signingKeys[0]) })
+	key := signingKeys[0]
+	return slices.ContainsFunc(c.Values(key), func(value string) bool { return Settings{{key, value}}.IsTrue(key) })
+}
+
+// commandNames are those of the settings whose value git runs unasked.
+var commandNames = strings.Fields(`fsmonitor clean smudge process textconv command cmd driver external editor pager
+	program helper sshcommand askpass`)
+
+// CommandWords returns the words of a setting that is a command. Any may be the name of a script.
+func (s Setting) CommandWords() []string {
+	if _, _, name := s.Split(); !slices.Contains(commandNames, name) {
+		return nil
+	}
+	return strings.FieldsFunc(s.Value, func(r rune) bool { return strings.ContainsRune(" \t\n'\"!;|&", r) })
 }
 
 // Translator turns the host's settings into the sandbox's.

@@ -124,12 +124,58 @@ func anchor(condition, home, file string) string {
 		return condition
 	}
 	if rest, ok := strings.CutPrefix(pattern, "~/"); ok {
-		return kind + ":" + files.Real(home) + "/" + rest
+		pattern = home + "/" + rest
 	}
 	if rest, ok := strings.CutPrefix(pattern, "./"); ok {
-		return kind + ":" + path.Dir(files.Real(file)) + "/" + rest
+		pattern = path.Dir(files.Real(file)) + "/" + rest
 	}
-	return condition
+	// A sandbox knows the project by its real path alone.
+	if dir := literalDir(pattern); dir != "" {
+		pattern = files.Real(dir) + pattern[len(dir):]
+	}
+	return kind + ":" + pattern
+}
+
+// literalDir returns the directory in which all matches of an absolute pattern lie, or "".
+func literalDir(pattern string) string {
+	if !path.IsAbs(pattern) {
+		return ""
+	}
+	literal := pattern[:strings.IndexAny(pattern+"*", `*?[\`)]
+	return literal[:strings.LastIndex(literal, "/")]
+}
+
+// For leaves out the conditionals that hold only for repositories far from some directories.
+func (c Config) For(dirs ...string) Config {
+	c.Conditionals = slices.DeleteFunc(slices.Clone(c.Conditionals), func(inner Conditional) bool {
+		kind, pattern, _ := strings.Cut(inner.Condition, ":")
+		top := strings.ToLower(literalDir(pattern))
+		return strings.HasPrefix(kind, "gitdir") && top != "" && !slices.ContainsFunc(dirs, func(dir string) bool {
+			return dir != "" && (files.Within(strings.ToLower(dir), top) || files.Within(top, strings.ToLower(dir)))
+		})
+	})
+	return c
+}
+
+// Then returns the configuration followed by another.
+func (c Config) Then(later Config) Config {
+	both := c.Map(slices.Clone)
+	for _, s := range later.Settings {
+		both.Set(s)
+	}
+	both.Conditionals = append(both.Conditionals, later.Conditionals...)
+	return both
+}
+
+// Values returns those that a key may have, depending on the conditions.
+func (c Config) Values(key string) (values []string) {
+	if all := c.Settings.byKey()[key]; len(all) > 0 {
+		values = all[len(all)-1:]
+	}
+	for _, inner := range c.Conditionals {
+		values = append(values, inner.Values(key)...)
+	}
+	return values
 }
 
 // Possible returns the settings that hold under any condition.

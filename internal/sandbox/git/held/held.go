@@ -88,9 +88,11 @@ func (r *Repository) save() error {
 	return r.top.WriteFile(baseName, data, 0o600)
 }
 
-// Reset makes the repository anew from the host's. borrowed is where the sandbox
-// has the host's objects, below their paths in the tree.
-func (r *Repository) Reset(borrowed string) (err error) {
+// Borrowed returns where a sandbox must have the objects of the host's repository, below their paths in that.
+func Borrowed(id string) string { return "/run/aisb/objects/" + id }
+
+// Reset makes the repository anew from the host's.
+func (r *Repository) Reset() (err error) {
 	r.Close()
 	// Without the base it is no repository, whatever else a kill leaves.
 	for _, name := range []string{baseName, Files, indexes} {
@@ -113,7 +115,7 @@ func (r *Repository) Reset(borrowed string) (err error) {
 	}
 	r.base = base{Version: version, Dirs: map[string]*dirBase{}, Configs: map[string][]byte{}}
 	for _, d := range dirs {
-		if err := r.prepare(d, borrowed); err != nil {
+		if err := r.prepare(d); err != nil {
 			return err
 		}
 	}
@@ -164,7 +166,7 @@ func (r *Repository) rewrite(from repo.Layer, source, name string, change func([
 }
 
 // prepare adds what one git directory needs besides the host's files, and notes its refs.
-func (r *Repository) prepare(d repo.Dir, borrowed string) (err error) {
+func (r *Repository) prepare(d repo.Dir) (err error) {
 	for _, name := range repo.OwnNames {
 		if err := r.host.Refresh(d, name); err != nil {
 			return err
@@ -172,7 +174,7 @@ func (r *Repository) prepare(d repo.Dir, borrowed string) (err error) {
 	}
 	switch {
 	case !d.IsWorktree():
-		alternates := path.Join(borrowed, d.Path, "objects") + "\n"
+		alternates := path.Join(Borrowed(r.host.ID), d.Path, "objects") + "\n"
 		err = errors.Join(r.files.WriteFile(d.At(gitdir.Alternates).Path, []byte(alternates), 0o644),
 			r.files.Mkdir(d.At("objects/pack").Path))
 	case r.host.IsForeign(d):
@@ -201,7 +203,7 @@ func readDir(l repo.Layer, dir string) (*dirBase, error) {
 func (r *Repository) copyOwn() error {
 	return r.host.Kept.Walk("", func(name string, kind fs.FileMode) error {
 		p := r.host.Locate(name)
-		if !p.IsKept() || strings.HasSuffix(name, gitdir.LockSuffix) {
+		if !p.IsKept() {
 			return nil
 		}
 		if isConfig(p) {
@@ -254,7 +256,6 @@ func (r *Repository) digests() (map[string]string, error) {
 		switch {
 		case kind.IsDir() && (p.Name == "objects" || p.Name == "lfs" || p.Name == "logs" || r.host.CanAdopt(r.files, name)):
 			return fs.SkipDir
-		case strings.HasSuffix(name, gitdir.LockSuffix):
 		case kind == fs.ModeSymlink && p.IsKept():
 			digests[name], err = r.files.Readlink(name)
 		case kind.IsRegular() && (p.IsKept() || isState(p) || p.Name == gitdir.Index):

@@ -25,6 +25,10 @@ var OwnNames = []string{gitdir.Config, gitdir.WorktreeConfig, gitdir.Hooks, "inf
 // Refresh brings into the sandbox's own copy of one of [OwnNames] what the host has
 // changed since the last time. Where both have changed a setting or a file, the host wins.
 func (t *Tree) Refresh(d Dir, name string) error {
+	// The host's are read by their paths, and once it has moved the repository the sandbox can fill those.
+	if id, _ := Identify(unix.AT_FDCWD, t.Path); id != t.ID {
+		return nil
+	}
 	// Runs of one project share these files.
 	if err := files.Flock(t.given.dir, unix.LOCK_EX); err != nil {
 		return err

@@ -3,7 +3,6 @@
 package repo
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -109,6 +108,15 @@ func Peek(c *Context, r Repository) (*Tree, error) {
 // OwnDir returns where the sandbox's own files of a repository are kept.
 func (c *Context) OwnDir(id string) string { return path.Join(c.Store, "own", id) }
 
+// IndexFile returns where the project's index is kept.
+func (c *Context) IndexFile() string { return path.Join(c.Store, "index") }
+
+// DistrustFile exists for a repository whose alternates a sandbox may have written.
+// A later run, in any project, must not take those for leave to show a directory.
+func (c *Context) DistrustFile(id string) string {
+	return path.Join(path.Dir(c.Store), "distrusted", id)
+}
+
 // Open opens a repository, and makes the place for the sandbox's own files.
 func Open(c *Context, r Repository) (*Tree, error) {
 	t, err := Peek(c, r)
@@ -175,7 +183,10 @@ type Place struct {
 }
 
 // IsKept reports whether what the sandbox writes at the place is its own, and outlasts the run.
-func (p Place) IsKept() bool { return !p.Class.IsShared() && !p.Masked && gitdir.IsKept(p.Name) }
+// A lock does not, or one that a killed git left would stop every later run's.
+func (p Place) IsKept() bool {
+	return !p.Class.IsShared() && !p.Masked && gitdir.IsKept(p.Name) && !strings.HasSuffix(p.Name, gitdir.LockSuffix)
+}
 
 // At returns the place of a name in the directory.
 func (d Dir) At(name string) Place {
@@ -287,9 +298,13 @@ func (t *Tree) WorkTreeOf(d Dir) string {
 		text, _ := t.Host.ReadFile(path.Join(d.Path, gitdir.Backlink)) // then it has none
 		return backlinked(t.Abs(d.Path), text)
 	}
+	value := t.settings(d).Get("core.worktree")
 	// After git submodule deinit only the sandbox's own configuration may say.
-	own, _ := readSettings(t.Kept, path.Join(d.Path, gitdir.Config))
-	if value := cmp.Or(t.settings(d).Get("core.worktree"), own.Get("core.worktree")); value != "" {
+	if value == "" && t.Kept != (Layer{}) {
+		own, _ := readSettings(t.Kept, path.Join(d.Path, gitdir.Config))
+		value = own.Get("core.worktree")
+	}
+	if value != "" {
 		return files.Real(gitconfig.Expand(value, t.Home, t.Abs(d.Path)))
 	}
 	return ""

@@ -72,7 +72,10 @@ func (u *union) find(p repo.Place) (repo.Layer, unix.Stat_t, error) {
 	if slices.Contains(repo.OwnNames, p.Name) && !p.Masked {
 		if err := u.Refresh(p.Dir, p.Name); err != nil {
 			u.Notify("the sandbox could not be given " + u.Describe(p.Path) + ": " + err.Error())
-			return u.Host, unix.Stat_t{}, unix.EIO
+			if safefs.IsAbsent(err) { // git would go on without it
+				err = unix.EIO
+			}
+			return u.Host, unix.Stat_t{}, err
 		}
 	}
 	own := u.own(p)

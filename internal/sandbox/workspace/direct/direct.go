@@ -17,9 +17,10 @@ func (*Workspace) Kind() string { return "direct" }
 func (*Workspace) Suits(spec.Policy) bool { return true }
 
 // Shape implements [workspace.Workspace].
-func (*Workspace) Shape(workspace.Request) (workspace.Shape, error) {
-	project, err := workspace.Project()
-	return workspace.Shape{Dir: project, Project: true, OnHost: project}, err
+func (*Workspace) Shape(r workspace.Request) (workspace.Shape, error) {
+	shape, err := workspace.Project(r.Policy)
+	shape.OnHost = shape.Dir
+	return shape, err
 }
 
 // Complete implements [workspace.Workspace].

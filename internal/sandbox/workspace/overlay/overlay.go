@@ -36,17 +36,18 @@ func (*Workspace) Suits(p spec.Policy) bool { return p.Review }
 
 // Shape chooses the review to work on.
 func (w *Workspace) Shape(r workspace.Request) (workspace.Shape, error) {
-	project, err := workspace.Project()
+	shape, err := workspace.Project(r.Policy)
 	if err != nil {
 		return workspace.Shape{}, err
 	}
-	chosen, err := review.Choose(project, r.Run.Name, r.Named)
+	chosen, err := review.Choose(shape.Dir, r.Run.Name, r.Named)
 	if err != nil {
 		return workspace.Shape{}, err
 	}
 	w.Dir = chosen.Dir()
 	w.run = review.Run{ID: r.Run.Name, Disk: r.Policy.Limits.Disk, Masks: r.Policy.Masks, User: r.User}
-	return workspace.Shape{Dir: project, Project: true, Layer: chosen.Layer}, nil
+	shape.Layer = chosen.Layer
+	return shape, nil
 }
 
 // Complete refuses a tree with a mount in it, which an overlay would not show.

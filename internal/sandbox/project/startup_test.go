@@ -1,4 +1,4 @@
-package gitdir
+package project
 
 import (
 	"strings"

@@ -1,0 +1,162 @@
+package layout
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/checkpoint"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/held"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/view"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// findGit examines the project's repositories, and the user's settings.
+func (s *Sandbox) findGit() error {
+	if s.runsAsBuilt() {
+		return nil
+	}
+	if !s.Shape.Project {
+		var err error
+		s.gitSettings, err = git.Identity(s.Host.Home)
+		return err
+	}
+	c, err := git.NewContext(s.Layout.Dir, s.Host.Home)
+	if err != nil {
+		return err
+	}
+	c.Run, c.Masks = s.Run.ID(), s.Policy.Masks
+	c.Inside = gitdir.Owner{UID: s.Layout.RunAs.UID, GID: s.Layout.RunAs.GID}
+	if s.hasCheckpoint() {
+		c.Log = checkpoint.LogPath(s.Run.DataDir(), c.Project, c.Run)
+	}
+	reach := []string{c.Project}
+	for _, m := range s.Policy.Mounts {
+		if source := files.Real(m.Source); m.Writable {
+			reach = append(reach, source)
+			if source == m.Destination {
+				c.Writable = append(c.Writable, source)
+			}
+		}
+	}
+	c.Program = repo.FindProgram(reach...)
+	if s.git, err = git.Find(c, s.homes()[1:]); err != nil {
+		return err
+	}
+	if err := s.checkWorkingDir(); err != nil {
+		return err
+	}
+	s.Warnings = append(s.Warnings, s.git.Warnings...)
+	if top := git.Above(c.Project, realPaths(s.homes())); top != "" && !s.git.HasTop() {
+		relative, _ := filepath.Rel(s.workingDir(), top) // both are absolute
+		s.Warnings = append(s.Warnings, "git is missing in the sandbox, since the repository begins above the project, at "+
+			top+"\nhint: add --project "+relative)
+	}
+	s.gitSettings, err = s.git.Settings()
+	return err
+}
+
+// checkWorkingDir refuses a directory that the command would enter before it is covered.
+func (s *Sandbox) checkWorkingDir() error {
+	if relative, _ := filepath.Rel(s.Layout.Dir, s.workingDir()); relative != "." && spec.Masked(s.Policy.Masks, relative) {
+		return fmt.Errorf("a sandbox cannot start in %s, which is masked\nhint: change to another directory", relative)
+	}
+	for _, r := range s.git.Repositories {
+		if files.Within(s.workingDir(), r.Path) {
+			return fmt.Errorf("a sandbox cannot start in %s, which is git's own\nhint: change to the checkout", r.Path)
+		}
+	}
+	return nil
+}
+
+// showGitFiles shows, read-only, what git needs from outside the project.
+func (s *Sandbox) showGitFiles() error {
+	if s.git == nil {
+		return nil
+	}
+	needed := maps.Clone(s.gitSettings.Mounts)
+	for _, dir := range s.git.Borrowed {
+		if !s.shows(dir) && checkDestination(dir) == nil {
+			needed[dir] = dir
+		}
+	}
+	for _, inside := range slices.Sorted(maps.Keys(needed)) {
+		if err := s.bind(needed[inside], inside, false); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// coverGit keeps every mount from showing a git directory of the host's as it is.
+func (s *Sandbox) coverGit() error {
+	if s.git == nil || s.Shape.Layer != nil {
+		return nil
+	}
+	res := &git.Resource{Job: *s.guard.Audit, Stubs: s.git.Stubs}
+	if host.Privileged() {
+		res.Owner = s.Layout.User
+	}
+	if len(s.git.Repositories) > 0 && !view.IsAvailable() {
+		res.Held = true
+		s.Warnings = append(s.Warnings, "/dev/fuse cannot be opened, so the sandbox has a private repository, "+
+			"and the host gets its commits when the run ends\nhint: to share one, install fuse3 and run modprobe fuse")
+	}
+	binds := slices.Clone(s.Layout.Binds)
+	for n, r := range s.git.Repositories {
+		for _, b := range binds {
+			if b.Writable && b.Source != r.Path && files.Within(b.Source, r.Path) {
+				return fmt.Errorf("%s cannot be writable: it is in the git directory %s\nhint: drop :rw", b.Source, r.Path)
+			}
+			if files.Within(r.Path, b.Source) {
+				s.coverRepository(res, n, b)
+			}
+		}
+		if res.Held {
+			s.borrowObjects(r)
+		}
+	}
+	for n, dir := range s.git.Stubs {
+		s.bindOwn(git.StubsDir(s.Run, n), dir, true)
+	}
+	s.gitResource = res
+	return nil
+}
+
+// coverRepository covers the nth repository where b shows it.
+func (s *Sandbox) coverRepository(res *git.Resource, n int, b spec.Bind) {
+	r := s.git.Repositories[n]
+	at, writable := inside(b, r.Path), b.Writable || inside(b, r.Path) == s.git.Outside
+	if res.Held {
+		s.bindOwn(filepath.Join(git.HeldDir(s.Run, r.ID), held.Files), at, writable)
+	} else {
+		res.Points = append(res.Points, view.Point{Repository: n, Path: at, ID: r.ID, Writable: writable})
+	}
+	// We read the host's configuration by its path.
+	for dir := filepath.Dir(r.Path); b.Writable && files.Within(dir, b.Source) && dir != b.Source; dir = filepath.Dir(dir) {
+		s.pin(b, dir)
+	}
+}
+
+func (s *Sandbox) borrowObjects(r repo.Repository) {
+	mounts := s.git.ObjectMounts(r)
+	for _, inside := range slices.Sorted(maps.Keys(mounts)) {
+		s.bindOwn(mounts[inside], inside, false)
+	}
+}
+
+// bindOwn shows a directory of the project's owner, which may not have been made yet.
+func (s *Sandbox) bindOwn(source, destination string, writable bool) {
+	b := spec.Bind{Source: source, Destination: destination, Writable: writable}
+	if owner := s.git.Context.Owner; os.Geteuid() == 0 {
+		b.Owner = &spec.User{UID: owner.UID, GID: owner.GID}
+	}
+	s.Layout.Binds = append(s.Layout.Binds, b)
+}
