@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"syscall"
 	"testing"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
@@ -29,5 +30,19 @@ func BenchmarkCheckpoint(b *testing.B) {
 					timed(b, u, "git status", "git", "status", "-s"), adds("index", "--no-undo"), adds("index and checkpoint"))
 			})
 		})
+	}
+}
+
+// BenchmarkDiffMemory has a text of 30 MB changed in one line, in each tenth and in all.
+func BenchmarkDiffMemory(b *testing.B) {
+	u := lab.AsUser(b)
+	u.Sh("seq 3900000 >text").OK()
+	b.ReportMetric(0, "ns/op")
+	for _, edit := range []string{"1000000d", "s/0$/x/", "s/^./x/"} {
+		u.Sandbox("sed -i '"+edit+"' text", "--review").OK()
+		diff := u.Command(lab.Runtime, "review", "diff")
+		lab.Check(b, diff.Run())
+		b.Logf("%-10s %4d MB", edit, diff.ProcessState.SysUsage().(*syscall.Rusage).Maxrss*1024/1e6)
+		u.Run("review", "discard").OK()
 	}
 }

@@ -227,8 +227,12 @@ func TestKilledAtSomeMoments(t *testing.T) {
 
 // smallDisk mounts a tmpfs, and returns a way to leave so many pages free on it.
 func smallDisk(t *testing.T, u *lab.User, dir string) (leave func(pages int64)) {
+	return diskOf(t, u, dir, "4m")
+}
+
+func diskOf(t *testing.T, u *lab.User, dir, size string) (leave func(pages int64)) {
 	dir = u.Mkdir(dir)
-	lab.Check(t, unix.Mount("tmpfs", dir, "tmpfs", 0, fmt.Sprintf("size=4m,mode=755,uid=%d,gid=%[1]d", u.UID)))
+	lab.Check(t, unix.Mount("tmpfs", dir, "tmpfs", 0, fmt.Sprintf("size=%s,mode=755,uid=%d,gid=%[2]d", size, u.UID)))
 	t.Cleanup(func() { lab.Check(t, unix.Unmount(dir, unix.MNT_DETACH)) })
 	return func(pages int64) {
 		var fs unix.Statfs_t

@@ -75,9 +75,6 @@ func TestReviewMeetsTheHostsChanges(t *testing.T) {
 			"linked": "mv d ~/victim/d; ln -s ~/victim/d d", "times kept": "cp -p d/a ~/a; echo hst >d/a; touch -r ~/a d/a",
 		} {
 			for _, during := range []bool{false, true} {
-				if during && name == "removed" {
-					continue // that cannot be told from a new file
-				}
 				u.Sh("rm -rf * ~/victim/*; mkdir d gone; echo old | tee d/a gone/a other").OK()
 				p := u.Start(lab.SandboxArgs("echo box | tee d/a d/new other; rm -r gone; "+idle, "--review")...)
 				if p.Await("ready"); during {
@@ -89,7 +86,9 @@ func TestReviewMeetsTheHostsChanges(t *testing.T) {
 					u.Sh(host).OK()
 				}
 				before := u.Sh(listTree + "; cd " + victim + "; " + listTree).Stdout
-				u.Run("review", "apply").Fails().Says("nothing was applied")
+				if r := u.Run("review", "apply").Fails(); !strings.Contains(r.Stderr, "nothing was applied") {
+					t.Fatalf("%s: %v", name, r)
+				}
 				u.Sh(listTree + "; cd " + victim + "; " + listTree).Prints(before)
 				u.Run("review", "apply", "other").OK()
 				u.Run("review", "discard").OK()

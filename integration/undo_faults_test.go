@@ -12,7 +12,7 @@ const (
 	// everyKind makes a project, and everyChange changes it in each way that there is.
 	everyKind = `rm -rf ./* ./.aisb*; mkdir -p gone/d dir closed; ln -s a link
 		for f in a file mode gone/d/f dir/f; do echo $f >$f; done`
-	everyChange = `echo box >>a; rm -r gone dir file; echo x >dir; mkdir -p file new; echo x | tee file/f new/f
+	everyChange = `echo box >>a; rm -r gone dir file; echo x >dir; mkdir -p file new; echo x | tee file/f >new/f
 		ln -sfn b link; chmod 700 mode closed`
 )
 
@@ -40,7 +40,7 @@ func atEachCall(t *testing.T, u *lab.User, calls string, try func(runtime string
 // inMemory returns an account whose files are quick to sync.
 func inMemory(t *testing.T) *lab.User {
 	u := lab.AsUser(t)
-	smallDisk(t, u, "~/.local")
+	diskOf(t, u, "~/.local", "32m")
 	smallDisk(t, u, "~/fast")
 	return u.In(u.Mkdir("~/fast/project"))
 }

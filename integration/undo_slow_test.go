@@ -8,3 +8,5 @@ import "testing"
 const everyCall = "openat write mkdirat symlinkat linkat fchmod renameat renameat2 unlinkat syncfs"
 
 func TestSlowUndoGoesWrongAtEachStep(t *testing.T) { undoGoesWrong(t, everyCall) }
+
+func TestSlowApplyGoesWrongAtEachStep(t *testing.T) { applyGoesWrong(t, everyCall) }

@@ -8,6 +8,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
@@ -28,6 +29,9 @@ func onReview(run func(r *review.Review, paths []string) error) func(*cobra.Comm
 		}
 		here, _ := unix.Getwd() // without one, an id will do
 		r, paths, err := findReview(here, args, cmd.ArgsLenAtDash())
+		if d, ok := errors.AsType[review.Damaged](err); ok && cmd.Name() == "discard" && len(paths) == 0 {
+			return discardDamaged(d)
+		}
 		if err != nil {
 			return err
 		}
@@ -37,18 +41,23 @@ func onReview(run func(r *review.Review, paths []string) error) func(*cobra.Comm
 }
 
 func findReview(here string, args []string, dash int) (_ *review.Review, paths []string, err error) {
-	reviews, err := review.List()
-	if err != nil {
-		return nil, nil, err
-	}
+	reviews, damaged := review.List()
 	// Those of this project come first, since projects may use the same names.
 	isHere := func(r *review.Review) bool { return files.Within(here, r.Project()) }
 	own := slices.DeleteFunc(slices.Clone(reviews), func(r *review.Review) bool { return !isHere(r) })
 	if len(args) > 0 && dash != 0 {
-		for _, r := range slices.Concat(own, reviews) {
-			if slices.Contains(r.Runs, args[0]) {
-				return r, args[1:], nil
+		isNamed := func(r *review.Review) bool { return slices.Contains(r.Runs, args[0]) }
+		if i := slices.IndexFunc(own, isNamed); i >= 0 {
+			return own[i], args[1:], nil
+		}
+		other := slices.IndexFunc(reviews, isNamed)
+		for _, d := range damaged {
+			if d.ID() == args[0] && (other < 0 || d.IsAround(here)) {
+				return nil, args[1:], d
 			}
+		}
+		if other >= 0 {
+			return reviews[other], args[1:], nil
 		}
 		if dash == 1 || len(own) == 0 {
 			return nil, nil, fmt.Errorf("%s has no pending review\n"+
@@ -56,6 +65,9 @@ func findReview(here string, args []string, dash int) (_ *review.Review, paths [
 		}
 	}
 	if len(own) == 0 {
+		if i := slices.IndexFunc(damaged, func(d review.Damaged) bool { return d.IsAround(here) }); i >= 0 {
+			return nil, args, damaged[i]
+		}
 		return nil, nil, errNoReview
 	}
 	return own[0], args, nil
@@ -78,13 +90,16 @@ func reviewListCommand() *cobra.Command {
 			LastRun time.Time `json:"lastRun"`
 			Running bool      `json:"running"`
 		}
-		reviews, err := review.List()
+		reviews, damaged := review.List()
+		for _, d := range damaged {
+			logrus.Warn(d)
+		}
 		entries := make([]entry, len(reviews))
 		for i, r := range reviews {
 			entries[i] = entry{r.ID(), r.Project(), r.Runs, r.Updated, r.Busy()}
 		}
 		if *asJSON {
-			return errors.Join(printJSON(entries), err)
+			return printJSON(entries)
 		}
 		table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
 		fmt.Fprintln(table, "ID\tLAST RUN\tRUNNING\tPROJECT")
@@ -92,7 +107,7 @@ func reviewListCommand() *cobra.Command {
 			fmt.Fprintf(table, "%s\t%s\t%v\t%s\n",
 				e.ID, e.LastRun.Local().Format(time.DateTime), e.Running, printable(e.Project))
 		}
-		return errors.Join(table.Flush(), err)
+		return table.Flush()
 	}
 	return cmd
 }

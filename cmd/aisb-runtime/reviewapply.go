@@ -14,17 +14,23 @@ func reviewApplyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apply [flags] [ID] [--] [PATH...]",
 		Short: "Make the held changes in the project: all, or those at the paths",
-		Long: "Make the held changes in the project. If one of them meets a change on the host, none is made.\n" +
+		Long: "Make the held changes in the project. Edits that the host made to other parts of a file are kept.\n" +
+			"If one change conflicts with the host's, none is made.\n" +
 			"Git's hooks and configuration are held back unless a PATH names them.",
 		Example: "  aisb-runtime review apply\n  aisb-runtime review apply -- src README.md",
 	}
 	force := cmd.Flags().Bool("force", false, "overwrite what has changed on the host, at the paths that are named")
+	markers := cmd.Flags().Bool("markers", false, "write conflicts to their files between markers, as git does")
+	noUndo := cmd.Flags().Bool("no-undo", false, "take no checkpoint, so that this cannot be undone")
 	branch := cmd.Flags().String("branch", "",
 		"only put the sandbox's commits on a new branch of this `NAME`, for you to merge")
 	asJSON := cmd.Flags().Bool("json", false, "print what was applied and what remains as JSON")
 	cmd.RunE = onReview(func(r *review.Review, paths []string) error {
 		if *force && len(paths) == 0 {
 			return errors.New("--force needs the paths to overwrite\nhint: aisb-runtime review apply --force -- PATH")
+		}
+		if *force && *markers {
+			return errors.New("--force contradicts --markers\nhint: apply the paths for each in turn")
 		}
 		if *branch != "" && (len(paths) > 0 || *asJSON) {
 			return errors.New("--branch takes whole commits, and reports nothing\nhint: drop the paths and --json")
@@ -36,6 +42,13 @@ func reviewApplyCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		for i, c := range chosen {
+			if *force {
+				chosen[i] = c.Forced()
+			} else if *markers {
+				chosen[i] = c.WithMarkers()
+			}
+		}
 		if *branch != "" {
 			if err = r.Branch(chosen, *branch); err == nil {
 				logrus.Infof("the sandbox's commits are on the branch %s\n"+
@@ -46,19 +59,47 @@ func reviewApplyCommand() *cobra.Command {
 		if err := checkConflicts(where(chosen, isConflict), *force); err != nil {
 			return err
 		}
-		remaining, err := r.Apply(chosen)
+		applied, err := r.Apply(chosen, *noUndo)
 		if err != nil {
 			return err
 		}
-		logrus.Infof("applied %s", review.Count(len(chosen)))
-		reportRisks(chosen, held)
-		reportRemaining(r, remaining)
+		reportApplied(applied)
+		reportRisks(applied.Made, held)
+		reportRemaining(r, applied.Remaining)
 		if *asJSON {
-			return printJSON(map[string][]review.Change{"applied": list(chosen), "remaining": list(remaining)})
+			err = printJSON(map[string][]review.Change{"applied": list(applied.Made), "remaining": list(applied.Remaining)})
 		}
-		return nil
+		return errors.Join(err, explainRefused(applied))
 	})
 	return cmd
+}
+
+func reportApplied(a review.Applied) {
+	logrus.Infof("applied %s", review.Count(len(a.Made)))
+	if merged := where(a.Made, isMerged); len(merged) > 0 {
+		logrus.Info(listChanges("merged with the host's edits:", merged))
+	}
+	if marked := where(a.Made, func(c review.Change) bool { return c.Marked }); len(marked) > 0 {
+		logrus.Warn(listChanges("these now have conflict markers, for you to resolve:", marked))
+	}
+	if len(a.Unkept) > 0 {
+		logrus.Warn(listLines("too large for the checkpoint, so undo cannot put these back:", a.Unkept))
+	}
+	if a.Checkpoint != "" {
+		logrus.Info("hint: to take it back: aisb-runtime undo " + a.Checkpoint)
+	}
+}
+
+func explainRefused(a review.Applied) error {
+	if len(a.Refused) == 0 {
+		return nil
+	}
+	lines := make([]string, len(a.Refused))
+	for i, r := range a.Refused {
+		lines[i] = r.Path + ": " + r.Why.Error()
+	}
+	return errors.New(listLines("these changed while the others were applied, and are left alone:", lines) +
+		"\nhint: run review apply again")
 }
 
 func checkConflicts(conflicts []review.Change, force bool) error {
@@ -68,6 +109,9 @@ func checkConflicts(conflicts []review.Change, force bool) error {
 		return errors.New(refusal + "\n" +
 			"hint: both sides have committed; keep both with review apply --branch NAME, then git merge NAME")
 	case len(conflicts) > 0 && !force:
+		if slices.ContainsFunc(conflicts, review.Change.CanMark) {
+			refusal += "\nhint: get both versions between markers with review apply --markers"
+		}
 		return errors.New(refusal + "\n" +
 			"hint: keep the host's with review discard -- PATH, " +
 			"or take the sandbox's with review apply --force -- PATH")
@@ -99,6 +143,19 @@ func reviewDiscardCommand() *cobra.Command {
 			return err
 		}),
 	}
+}
+
+func discardDamaged(d review.Damaged) error {
+	r := review.At(d.Dir)
+	if err := r.Take(); err != nil {
+		return err
+	}
+	defer r.Close()
+	if err := r.Remove(); err != nil {
+		return err
+	}
+	logrus.Infof("discarded the damaged review %s", d.ID())
+	return nil
 }
 
 func reportRemaining(r *review.Review, remaining []review.Change) {

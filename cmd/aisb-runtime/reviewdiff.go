@@ -3,12 +3,15 @@ package main
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/project"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/review"
 )
@@ -39,7 +42,11 @@ func reviewDiffCommand() *cobra.Command {
 			return printJSON(list(all))
 		}
 		showGit := slices.ContainsFunc(paths, func(path string) bool { return strings.Contains(path+"/", "/.git/") })
-		shown := where(all, func(c review.Change) bool { return showGit || !c.InGit })
+		isSummedUp := func(c review.Change) bool {
+			dir := filepath.Join(r.Project(), c.IgnoredIn)
+			return c.IgnoredIn != "" && !slices.ContainsFunc(paths, func(path string) bool { return files.Within(path, dir) })
+		}
+		shown := where(all, func(c review.Change) bool { return (showGit || !c.InGit) && !isSummedUp(c) })
 		// A slow reader, such as a pager, must not keep the review from others.
 		r.Release()
 		if *stat {
@@ -47,8 +54,12 @@ func reviewDiffCommand() *cobra.Command {
 		} else if err := printPatch(review.Patch(shown)); err != nil {
 			return err
 		}
+		reportIgnored(where(all, isSummedUp))
 		reportGit(where(all, func(c review.Change) bool { return !showGit && c.InGit }))
 		reportRisks(all, held)
+		if merged := where(all, isMerged); len(merged) > 0 {
+			logrus.Info(listChanges("these are shown merged with the host's edits:", merged))
+		}
 		if conflicts := where(all, isConflict); len(conflicts) > 0 {
 			logrus.Warn(listChanges("these have changed on the host too:", conflicts))
 		}
@@ -76,10 +87,31 @@ func selectChanges(r *review.Review, paths []string) (chosen, held []review.Chan
 	if err != nil {
 		return nil, nil, err
 	}
+	r.MarkIgnored(changes)
 	return review.Select(changes, paths)
 }
 
 func isConflict(c review.Change) bool { return c.Conflict }
+
+func isMerged(c review.Change) bool { return c.Merged }
+
+// reportIgnored gives each ignored directory a line.
+func reportIgnored(changes []review.Change) {
+	counts := map[string]map[string]int{}
+	for _, c := range changes {
+		if counts[c.IgnoredIn] == nil {
+			counts[c.IgnoredIn] = map[string]int{}
+		}
+		if c.Type != review.Directory {
+			counts[c.IgnoredIn][c.Change]++
+		}
+	}
+	for _, dir := range slices.Sorted(maps.Keys(counts)) {
+		n := counts[dir]
+		logrus.Infof("not shown, since git ignores it: %s/ (files: %d added, %d modified, %d deleted)",
+			printable(dir), n["added"], n["modified"], n["deleted"])
+	}
+}
 
 func printStat(changes []review.Change) {
 	for _, c := range changes {

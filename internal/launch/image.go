@@ -45,7 +45,9 @@ func (r *Request) fetch(owners image.Owners, observe image.Observer) error {
 	img, cached, err := image.Cached(r.Policy.Image, owners)
 	if err == nil && !cached {
 		// Nothing is fetched for a sandbox that would be refused.
-		if _, err = NewPlan(*r); err == nil {
+		trial := *r
+		trial.DryRun = true
+		if _, err = NewPlan(trial); err == nil {
 			img, err = image.Fetch(r.Policy, owners, observe)
 		}
 	}

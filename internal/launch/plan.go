@@ -122,7 +122,8 @@ func NewPlan(r Request) (*Plan, error) {
 // layOut gives the request of a sandbox its spec.
 func (p *Plan) layOut(r *Request) (sandbox *layout.Sandbox, err error) {
 	asked := layout.Request{
-		Run: p.Run, Policy: r.Policy, Host: r.Host, Named: r.Named,
+		Run: p.Run, Policy: r.Policy, Host: r.Host, Named: r.Named, DryRun: r.DryRun,
+
 		Command: r.Command, PolicyFile: r.sources.policyPath(),
 	}
 	if r.Policy.Image != "" {

@@ -23,23 +23,34 @@ func (s *Store) Tidy() {
 	}
 }
 
+// DropBases removes the checkpoints that were kept for reviews which have ended.
+func DropBases(project string) {
+	if s, err := openExisting(project); err == nil {
+		s.dropOld()
+		s.Tidy()
+		s.Close()
+	}
+}
+
 func (s *Store) dropOld() {
 	all, _ := loadAll(s.dir) // what a later release wrote stays
 	var count int
 	for _, c := range all {
-		if c.isNeeded() {
-			continue
+		if c.For != forReview {
+			count++
 		}
-		if count++; count > maxCheckpoints || c.For == forReview {
+		if (count > maxCheckpoints || c.For == forReview) && !c.isNeeded() {
 			_ = s.remove(c.ID)
-			count -= int(bit(c.For == forReview))
 		}
 	}
 }
 
 // isNeeded reports whether a run or a review depends on the checkpoint.
 func (c *Checkpoint) isNeeded() bool {
-	return c.For == forReview && files.Exists(c.Review) || c.IsRunning()
+	if c.For == forReview {
+		return files.Exists(c.Review)
+	}
+	return c.IsRunning()
 }
 
 // marks are the objects that are in use, with the room that they take.

@@ -97,6 +97,9 @@ func (s *Store) keepFile(project *os.Root, name string, want State) error {
 // Make makes edits in a tree, and puts them on the disk. Parents must come first.
 // Each is one step, so after a kill the rest can be made. The project must be locked.
 func Make(tree string, edits []Edit) (refused []Refusal, err error) {
+	if len(edits) == 0 {
+		return nil, nil
+	}
 	root, err := os.OpenRoot(tree)
 	if err != nil {
 		return nil, err

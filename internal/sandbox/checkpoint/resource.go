@@ -118,7 +118,6 @@ func (res *Resource) release(s *Store, r *store.Run, o store.Outcome) error {
 	defer s.Tidy()
 	switch {
 	case c.For == forReview:
-		s.dropOld()
 		return nil
 	case !c.IsOpen() && c.Late && isWitness:
 		c.Late = false

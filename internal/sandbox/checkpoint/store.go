@@ -70,6 +70,23 @@ func storeDir(dataDir, project string) string {
 // Open opens a project's store, and makes it if there is none.
 func Open(project string) (*Store, error) { return open(host.DataDir(), project) }
 
+func openExisting(project string) (*Store, error) {
+	if _, err := os.Stat(storeDir(host.DataDir(), project) + "/objects"); err != nil {
+		return nil, err
+	}
+	return Open(project)
+}
+
+// Read returns a content from a project's store.
+func Read(project string, sum Sum) ([]byte, error) {
+	s, err := openExisting(project)
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	return s.Read(sum)
+}
+
 func open(dataDir, project string) (*Store, error) {
 	for {
 		s := &Store{Project: project, dir: storeDir(dataDir, project)}

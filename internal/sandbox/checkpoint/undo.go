@@ -246,7 +246,7 @@ func (u *Undo) Do() (*Checkpoint, error) {
 	for _, r := range refused {
 		u.Conflicts = append(u.Conflicts, display(r.Path, State{})+": "+r.Why.Error())
 	}
-	u.Edits = Without(u.Edits, refused)
+	u.Edits = without(u.Edits, refused)
 	if err == nil {
 		err = u.restoreGit()
 	}
@@ -259,8 +259,7 @@ func (u *Undo) Do() (*Checkpoint, error) {
 	return c, nil
 }
 
-// Without returns the edits that were not refused.
-func Without(edits []Edit, refused []Refusal) []Edit {
+func without(edits []Edit, refused []Refusal) []Edit {
 	paths := map[string]bool{}
 	for _, r := range refused {
 		paths[r.Path] = true

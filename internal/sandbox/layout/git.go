@@ -34,7 +34,7 @@ func (s *Sandbox) findGit() error {
 	}
 	c.Run, c.Masks = s.Run.ID(), s.Policy.Masks
 	c.Inside = gitdir.Owner{UID: s.Layout.RunAs.UID, GID: s.Layout.RunAs.GID}
-	if s.hasCheckpoint() {
+	if s.canBeUndone() {
 		c.Log = checkpoint.LogPath(s.Run.DataDir(), c.Project, c.Run)
 	}
 	reach := []string{c.Project}

@@ -63,6 +63,8 @@ type Request struct {
 	Host   spec.Host
 	// Named says that the caller chose the run's name.
 	Named bool
+	// DryRun says that the plan will only be looked at.
+	DryRun bool
 	// Command is what to run; empty is a shell.
 	Command []string
 	// Image is the policy's, as far as it has been fetched.
@@ -173,14 +175,16 @@ func PlanEmpty(r Request) *Sandbox {
 	return s
 }
 
-func (s *Sandbox) hasCheckpoint() bool {
+// canBeUndone reports whether the run writes the project itself, after a checkpoint.
+func (s *Sandbox) canBeUndone() bool {
 	return s.Shape.Project && s.Shape.Layer == nil && !s.Policy.NoUndo
 }
 
 func (s *Sandbox) listResources() {
 	s.Resources = []store.Resource{s.root(), s.workspace}
-	if s.hasCheckpoint() {
-		s.Resources = append(s.Resources, &checkpoint.Resource{Project: s.Layout.Dir, Masks: s.Policy.Masks})
+	if s.Shape.Project && !s.Policy.NoUndo {
+		taken := &checkpoint.Resource{Project: s.Layout.Dir, Review: s.Shape.Review, Masks: s.Policy.Masks}
+		s.Resources = append(s.Resources, taken)
 	}
 	if !s.runsAsBuilt() {
 		s.Resources = append(s.Resources, s.gitSettings.Seeder)

@@ -18,7 +18,7 @@ func (s *Sandbox) chooseWorkspace() (err error) {
 		}
 	}
 	s.Shape, err = s.workspace.Shape(workspace.Request{
-		Run: s.Run, Policy: s.Policy, Host: s.Host, Named: s.Named, User: s.Layout.HostUser(),
+		Run: s.Run, Policy: s.Policy, Host: s.Host, Named: s.Named, DryRun: s.DryRun, User: s.Layout.HostUser(),
 		ImageDir: s.imageDir,
 		Private:  slices.Concat(s.private(), realPaths(host.SecretDirs())),
 	})

@@ -4,55 +4,93 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
-	"path"
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/checkpoint"
 )
 
-// partialName is a file on its way into the project. An apply that is run again
-// reuses the name, and so leaves none.
-const partialName = ".aisb-apply"
+// Applied is the result of [Review.Apply].
+type Applied struct {
+	Made, Remaining []Change
+	// Refused were not made, since the host changed their paths meanwhile.
+	Refused []checkpoint.Refusal
+	// Checkpoint is the name by which it can be undone, if any. It lacks the paths in Unkept.
+	Checkpoint string
+	Unkept     []string
+}
 
-// Apply makes the chosen changes in the project, and returns those that remain.
-// The layer is left alone until they are on disk, and each step is atomic, so an
-// apply that is interrupted can be run again.
-func (r *Review) Apply(chosen []Change) (remaining []Change, err error) {
-	defer unix.Umask(unix.Umask(0))
-	var writes, early, late []Change
-	replaced := map[string]bool{} // directories that give way to a file
-	for _, c := range chosen {
-		switch {
-		case c.layer.Kind != "":
-			writes, replaced[c.abs] = append(writes, c), c.host.Kind == Directory && c.layer.Kind != Directory
-		case replaced[path.Dir(c.abs)]:
-			early, replaced[c.abs] = append(early, c), true
-		default:
-			late = append(late, c)
+// Apply makes the chosen changes in the project. The layer is left alone until they
+// are on disk, and each step is atomic, so an apply that is interrupted can be run again.
+func (r *Review) Apply(chosen []Change, noUndo bool) (a Applied, err error) {
+	r.makeRoom()
+	lock, err := checkpoint.Lock(r.Project())
+	if err != nil {
+		return a, err
+	}
+	defer lock.Close()
+	if !noUndo && !r.NoUndo && len(chosen) > 0 {
+		if err := r.keep(chosen, &a); err != nil {
+			return a, fmt.Errorf("nothing was applied, for want of a checkpoint: %w\n"+
+				"hint: mend that, or apply without one: --no-undo", err)
 		}
 	}
-	// A repository stays whole throughout if objects come before the refs to them,
-	// and go after the packs that replace them.
-	slices.SortStableFunc(writes, func(a, b Change) int { return a.rank() - b.rank() })
-	slices.Reverse(early)
-	slices.Reverse(late)
-	for _, c := range slices.Concat(early, writes, late) {
-		if err := safefs.In(c.host.root, c.host.path, c.apply); err != nil {
-			return nil, fmt.Errorf("apply %s: %w\n"+
-				"hint: nothing is lost; mend that, and run review apply again", c.Path, err)
+	if err := r.make(chosen, &a); err != nil {
+		return a, fmt.Errorf("apply %w\nhint: nothing is lost; mend that, and run review apply again", err)
+	}
+	a.Remaining, err = r.prune()
+	return a, err
+}
+
+// keep takes a checkpoint of the project's files that are about to change.
+func (r *Review) keep(chosen []Change, a *Applied) error {
+	edits, err := edits(slices.DeleteFunc(slices.Clone(chosen), func(c Change) bool { return c.inGit }))
+	if err != nil {
+		return err
+	}
+	store, err := checkpoint.Open(r.Project())
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	defer store.Tidy()
+	c := checkpoint.New(checkpoint.ForApply)
+	a.Checkpoint = c.Name
+	a.Unkept, err = store.Keep(c, edits, nil)
+	return err
+}
+
+func (r *Review) make(chosen []Change, a *Applied) error {
+	// A repository stays whole throughout if objects come before the refs to them.
+	chosen = slices.Clone(chosen)
+	slices.SortStableFunc(chosen, func(a, b Change) int { return a.rank() - b.rank() })
+	for _, top := range slices.Backward(r.Trees) {
+		own := slices.DeleteFunc(slices.Clone(chosen), func(c Change) bool { return c.host.root.Name() != top })
+		edits, err := edits(own)
+		if err != nil {
+			return err
+		}
+		checkpoint.RemoveStaged(top, r.paths[top])
+		refused, err := checkpoint.Make(top, edits)
+		if err != nil {
+			return err
+		}
+		isRefused := map[string]bool{}
+		for _, refusal := range refused {
+			isRefused[refusal.Path] = true
+		}
+		a.Refused = append(a.Refused, refused...)
+		a.Made = append(a.Made, slices.DeleteFunc(own, func(c Change) bool { return isRefused[c.host.path] })...)
+	}
+	slices.SortFunc(a.Made, func(a, b Change) int { return strings.Compare(a.abs, b.abs) })
+	for _, c := range a.Made {
+		if c.layer.Kind == File || c.layer.Kind == Link { // whatever the host has from now on is its own
+			r.base[files.Name{Path: c.abs}], _ = c.layer.whole() // it has been read
 		}
 	}
-	for _, top := range r.Trees {
-		if err := syncTree(top); err != nil {
-			return nil, err
-		}
-	}
-	return r.prune()
+	return nil
 }
 
 func (c Change) rank() int {
@@ -65,69 +103,43 @@ func (c Change) rank() int {
 	return 2
 }
 
-func (c Change) apply(dir *os.Root, name string) error {
-	if c.layer.Kind == "" {
-		// What is still in a directory was held back, or not chosen.
-		if err := dir.Remove(name); !errors.Is(err, unix.ENOTEMPTY) && !errors.Is(err, fs.ErrNotExist) {
+// edits returns the changes as edits to the very files that were compared.
+func edits(changes []Change) ([]checkpoint.Edit, error) {
+	edits := make([]checkpoint.Edit, len(changes))
+	for i, c := range changes {
+		before, hostErr := c.host.exact()
+		after, layerErr := c.result.exact()
+		if safefs.IsAbsent(hostErr) { // it has just gone, so the edit will be refused
+			hostErr = nil
+		}
+		if err := errors.Join(hostErr, layerErr); err != nil {
+			return nil, fmt.Errorf("%s: %w", c.Path, err)
+		}
+		if c.result.Kind == "" {
+			after = checkpoint.State{}
+		}
+		edits[i] = checkpoint.Edit{Content: c.result.open}
+		edits[i].Path, edits[i].Before, edits[i].After = c.host.path, before, after
+	}
+	return edits, nil
+}
+
+// exact returns a file's state as an edit takes it.
+func (f *file) exact() (s checkpoint.State, err error) {
+	s = checkpoint.StateOf(f.info)
+	if f.Kind == File && !f.isIndex {
+		s.Kind, s.Mode, s.Size = checkpoint.File, uint32(f.Mode), f.Size
+	}
+	switch {
+	case f.isIndex:
+		err = f.read(func(r io.Reader) (err error) {
+			s.Sum, _, err = checkpoint.SumOf(r)
 			return err
+		})
+	case s.HasContent():
+		if _, err = f.whole(); err == nil {
+			err = s.Sum.UnmarshalText([]byte(f.Sum))
 		}
-		return nil
 	}
-	if c.host.Kind == Directory && c.layer.Kind == Directory {
-		return dir.Chmod(name, c.host.info.Mode()&^fs.ModePerm|c.layer.Mode)
-	}
-	if err := dir.RemoveAll(partialName); err != nil {
-		return err
-	}
-	err := c.write(dir)
-	if err == nil && os.Geteuid() == 0 {
-		err = c.chown(dir)
-	}
-	if err == nil && c.host.info != nil && c.host.info.IsDir() != c.layer.info.IsDir() {
-		err = dir.Remove(name)
-	}
-	if err == nil {
-		err = dir.Rename(partialName, name)
-	}
-	if err != nil {
-		_ = dir.Remove(partialName) // it may never have been made
-	}
-	return err
-}
-
-func (c Change) write(dir *os.Root) error {
-	mode := c.layer.info.Mode().Perm()
-	if c.layer.Kind == Directory {
-		return dir.Mkdir(partialName, mode)
-	}
-	return c.layer.read(func(content io.Reader) error {
-		if c.layer.Kind == Link {
-			target, _ := io.ReadAll(content) // it is in memory
-			return dir.Symlink(string(target), partialName)
-		}
-		f, err := dir.OpenFile(partialName, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-		if err != nil {
-			return err
-		}
-		_, err = io.Copy(f, content)
-		return errors.Join(err, f.Close())
-	})
-}
-
-// chown gives root's new file to the owner of the project, as a run would.
-func (c Change) chown(dir *os.Root) error {
-	info, err := c.host.root.Stat(".")
-	if err != nil {
-		return err
-	}
-	return dir.Lchown(partialName, int(safefs.Stat(info).Uid), int(safefs.Stat(info).Gid))
-}
-
-func syncTree(top string) error {
-	dir, err := os.Open(top)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return os.NewSyscallError("syncfs", unix.Syncfs(int(dir.Fd())))
+	return s, err
 }

@@ -2,13 +2,13 @@ package review
 
 import (
 	"errors"
+	"fmt"
 	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/project"
@@ -24,14 +24,21 @@ type Change struct {
 	Type   Kind   `json:"type"`
 	// InGit says that it lies in a git directory.
 	InGit bool `json:"inGit,omitempty"`
-	// Conflict says that the host has changed it too.
+	// Conflict says that the host has changed it too, and Merged that it has, in a way that fits.
 	Conflict bool `json:"conflict,omitempty"`
+	Merged   bool `json:"merged,omitempty"`
+	// Marked says that it is applied with conflict markers.
+	Marked bool `json:"marked,omitempty"`
+	// IgnoredIn is the ignored directory that it lies in. See [Review.MarkIgnored].
+	IgnoredIn string `json:"ignoredIn,omitempty"`
 	// Held says that it is applied only if it is named.
 	Held bool `json:"held,omitempty"`
 	// MayExecute says that the host may execute it unasked.
 	MayExecute bool `json:"mayExecute,omitempty"`
 
 	*item
+	// result is what the host is to get, and marked what it could get of a conflict.
+	result, marked *file
 	// heldBy is the path above or at it for which it is held.
 	heldBy string
 }
@@ -71,48 +78,28 @@ func (r *Review) compare() (changes []Change, idle []*item, err error) {
 		c := r.describe(it, gitDirs)
 		// An apply that was interrupted may have removed one kind to make way for another.
 		halfway := it.host.Kind == "" && was.Kind != unknown && (was.Kind == Directory) != (it.layer.Kind == Directory)
-		c.Conflict = !agrees && !halfway
+		if !agrees && !halfway {
+			merged, clean, err := r.merge(it, was)
+			switch {
+			case err != nil:
+				return nil, nil, fmt.Errorf("%s: %w", c.Path, err)
+			case clean && merged.state == it.host.state: // the host has the sandbox's edits already
+				idle = append(idle, it)
+				continue
+			case clean:
+				c.Merged, c.result = true, merged
+			default:
+				c.Conflict, c.marked = true, merged
+			}
+		}
 		changes, needed[path.Dir(it.abs)] = append(changes, c), true
 	}
 	slices.SortFunc(changes, func(a, b Change) int { return strings.Compare(a.abs, b.abs) })
 	return changes, idle, nil
 }
 
-// updateBase adds to the base the paths that are new to the layer. The host's file is
-// the one that the sandbox saw if it has not changed since the run began. So a
-// start need not read the project.
-func (r *Review) updateBase(items []*item) (err error) {
-	updated := make(base, len(items))
-	for _, it := range items {
-		was, known := r.base[files.Name{Path: it.abs}]
-		switch {
-		case known:
-		case it.host.Kind == "" || it.host.Kind == Directory && it.layer.Kind == Directory ||
-			!it.moved && safefs.Changed(it.host.info) < r.Since:
-			was, err = it.host.whole()
-		case it.host.isIndex && r.Staged != "" && r.Since != 0 && it.abs == r.indexPath():
-			was = state{Kind: File, Sum: r.Staged}
-		default:
-			was.Kind = unknown
-		}
-		updated[files.Name{Path: it.abs}] = was
-		if err != nil {
-			return err
-		}
-	}
-	r.base = updated
-	if r.lock == nil || len(items) == 0 && r.Since == 0 {
-		return nil
-	}
-	if err := files.WriteJSON(r.path("base.json"), r.base); err != nil || r.Since == 0 {
-		return err
-	}
-	r.Since = 0
-	return r.save()
-}
-
 func (r *Review) describe(it *item, gitDirs map[string]bool) Change {
-	c := Change{Change: "modified", Type: it.layer.Kind, InGit: it.inGit, item: it}
+	c := Change{Change: "modified", Type: it.layer.Kind, InGit: it.inGit, item: it, result: it.layer}
 	c.Path, _ = filepath.Rel(r.Project(), it.abs) // both are absolute
 	switch {
 	case it.layer.Kind == "":

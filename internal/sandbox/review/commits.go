@@ -33,7 +33,7 @@ func (r *Review) Branch(changes []Change, name string) error {
 	if strings.Trim(commit, "0123456789abcdef") != "" || commit == "" {
 		return errors.New("the sandbox's HEAD names no commit\nhint: commit in another --review run first")
 	}
-	if _, err := r.Apply(slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return !c.isNewObject() })); err != nil {
+	if _, err := r.Apply(slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return !c.isNewObject() }), true); err != nil {
 		return err
 	}
 	if out, err := exec.Command(repo.FindProgram(r.Project()), "-C", r.Project(), "branch", "--", name, commit).CombinedOutput(); err != nil {

@@ -8,7 +8,7 @@ import (
 func Patch(changes []Change) []patch.Change {
 	sides := make([]patch.Change, len(changes))
 	for i, c := range changes {
-		sides[i] = patch.Change{Old: c.host.side(c.Path), New: c.layer.side(c.Path)}
+		sides[i] = patch.Change{Old: c.host.side(c.Path), New: c.result.side(c.Path)}
 	}
 	return sides
 }
@@ -17,5 +17,9 @@ func (f *file) side(name string) patch.File {
 	if f.Kind != File && f.Kind != Link {
 		return patch.File{}
 	}
-	return patch.File{Name: name, IsLink: f.Kind == Link, Mode: f.info.Mode().Perm(), Size: f.info.Size(), Open: f.open}
+	side := patch.File{Name: name, IsLink: f.Kind == Link, Mode: f.Mode, Size: f.Size, Open: f.open}
+	if f.isIndex {
+		side.Mode, side.Size = f.info.Mode().Perm(), f.info.Size()
+	}
+	return side
 }

@@ -26,6 +26,11 @@ func (r *Review) prune() ([]Change, error) {
 	if len(changes) == 0 {
 		return nil, r.Remove()
 	}
+	r.drop(idle)
+	return changes, unlessFull(r.saveBase())
+}
+
+func (r *Review) drop(idle []*item) {
 	for _, it := range idle { // children come first
 		if same, _ := it.host.equals(it.layer); same { // compare has read both
 			r.base[files.Name{Path: it.abs}] = it.host.state
@@ -34,11 +39,11 @@ func (r *Review) prune() ([]Change, error) {
 			_ = it.layer.root.Remove(it.layer.path) // a directory may still hold a change
 		}
 	}
-	return changes, files.WriteJSON(r.path("base.json"), r.base)
 }
 
 // Discard drops the changes at or below the absolute paths, and returns those that remain.
 func (r *Review) Discard(paths []string) ([]Change, error) {
+	r.makeRoom()
 	changes, items, err := r.compare()
 	if err == nil {
 		_, _, err = Select(changes, paths)

@@ -4,6 +4,7 @@
 //
 //	reviews/ID-HASH/review.json       whose it is
 //	reviews/ID-HASH/base.json         what the host had at each changed path
+//	reviews/ID-HASH/reserve           room for when the disk is full
 //	reviews/ID-HASH/layers/N/upper/   the changes to the Nth tree
 //	reviews/ID-HASH/disk.img          in place of layers/, under a quota
 //
@@ -18,6 +19,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -25,6 +27,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/checkpoint"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/disk"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -45,6 +48,9 @@ type Review struct {
 	Masks     []string `json:"masks,omitempty"`
 	// Since is when a run began whose paths are not in the base yet, or 0.
 	Since int64 `json:"since,omitempty"`
+	// Start is the id of that run's checkpoint. NoUndo says that the last run declined one.
+	Start  string `json:"start,omitempty"`
+	NoUndo bool   `json:"noUndo,omitempty"`
 	// Staged is the digest of the project's git index as that run found it.
 	Staged string `json:"staged,omitempty"`
 
@@ -52,6 +58,8 @@ type Review struct {
 	lock   *os.File
 	layers *os.Root
 	base   base
+	// paths has those of the last scan, by tree.
+	paths map[string][]string
 	// roots are those that the items of a scan refer to.
 	roots  []*os.Root
 	staged <-chan string
@@ -67,19 +75,54 @@ func (r *Review) path(name string) string { return filepath.Join(r.dir, name) }
 
 func storeDir() string { return filepath.Join(host.DataDir(), "reviews") }
 
-// List returns the pending reviews, the latest first.
-func List() (reviews []*Review, err error) {
+// List returns the pending reviews, the latest first, and those that cannot be read.
+func List() (reviews []*Review, damaged []Damaged) {
 	entries, _ := os.ReadDir(storeDir()) // none yet is no error
 	for _, entry := range entries {
 		r := &Review{dir: filepath.Join(storeDir(), entry.Name())}
-		if loadErr := r.load(); loadErr == nil {
+		if err := r.load(); err == nil {
 			reviews = append(reviews, r)
-		} else if !errors.Is(loadErr, fs.ErrNotExist) {
-			err = errors.Join(err, loadErr)
+		} else if entry.IsDir() && !errors.Is(err, fs.ErrNotExist) {
+			damaged = append(damaged, Damaged{r.dir, err})
 		}
 	}
 	slices.SortFunc(reviews, func(a, b *Review) int { return b.Updated.Compare(a.Updated) })
-	return reviews, err
+	return reviews, damaged
+}
+
+// Damaged is a review of which only the name of its directory can be read.
+type Damaged struct {
+	Dir string
+	Why error
+}
+
+// ID returns the review's name.
+func (d Damaged) ID() string {
+	name := filepath.Base(d.Dir)
+	if end := strings.LastIndexByte(name, '-'); end > 0 {
+		return name[:end]
+	}
+	return name
+}
+
+// IsAround reports whether the review's project holds a directory.
+func (d Damaged) IsAround(dir string) bool {
+	for ; filepath.IsAbs(dir) && dir != "/"; dir = filepath.Dir(dir) {
+		if d.Dir == dirOf(dir, d.ID()) {
+			return true
+		}
+	}
+	return false
+}
+
+func (d Damaged) Error() string {
+	return fmt.Sprintf("the review %s cannot be read: %v\n"+
+		"hint: its files are in %s; to drop them: aisb-runtime review discard %[1]s", d.ID(), d.Why, d.Dir)
+}
+
+func dirOf(project, id string) string {
+	sum := sha256.Sum256([]byte(project))
+	return filepath.Join(storeDir(), fmt.Sprintf("%s-%x", id, sum[:4]))
 }
 
 // At returns the review in a directory, unread.
@@ -129,16 +172,20 @@ func (r *Review) save() error { return files.WriteJSON(r.path("review.json"), r)
 
 // Choose returns the review that a run in project will work on, and writes
 // nothing. A run that was given its id continues the review of that name. Any
-// other continues the project's latest, unless a sandbox is at work on it.
-func Choose(project, id string, named bool) (*Review, error) {
-	reviews, err := List()
+// other continues the project's latest that no sandbox is at work on. With take it
+// locks that at once, so that two runs which start together do not choose the same.
+func Choose(project, id string, named, take bool) (*Review, error) {
+	isFree := func(r *Review) bool { return take && r.TryTake() == nil || !take && !r.Busy() }
+	reviews, damaged := List()
 	for _, r := range reviews {
-		if r.Project() == project && (slices.Contains(r.Runs, id) || !named && !r.Busy()) {
+		if r.Project() == project && (slices.Contains(r.Runs, id) || !named && isFree(r)) {
 			return r, nil
 		}
 	}
-	sum := sha256.Sum256([]byte(project))
-	return &Review{dir: filepath.Join(storeDir(), fmt.Sprintf("%s-%x", id, sum[:4]))}, err
+	if i := slices.IndexFunc(damaged, func(d Damaged) bool { return d.Dir == dirOf(project, id) }); i >= 0 {
+		return nil, damaged[i]
+	}
+	return At(dirOf(project, id)), nil
 }
 
 // Busy reports whether a sandbox, or another command, has the review.
@@ -184,7 +231,10 @@ func (r *Review) Open() (err error) {
 	if err := r.load(); err != nil {
 		return err
 	}
-	if r.base, err = files.ReadJSON[base](r.path("base.json")); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	r.base, err = files.ReadJSON[base](r.path("base.json"))
+	if _, isRead := errors.AsType[*fs.PathError](err); err != nil && !isRead {
+		r.base, r.Since = nil, 0 // it is damaged, so each file that the host has is a conflict
+	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	if r.Disk == 0 {
@@ -220,7 +270,11 @@ func (r *Review) Remove() error {
 	if err := r.empty(); err != nil {
 		return err
 	}
-	return os.Remove(r.dir)
+	if err := os.Remove(r.dir); err != nil || len(r.Trees) == 0 {
+		return err
+	}
+	checkpoint.DropBases(r.Project())
+	return nil
 }
 
 func (r *Review) empty() error {

@@ -19,7 +19,9 @@ import (
 
 // Run is a sandbox that is about to work on a review.
 type Run struct {
-	ID               string
+	ID string
+	// Checkpoint is the id of its checkpoint, unless it takes none.
+	Checkpoint       string
 	Trees            []string
 	Disk             spec.Size
 	Protected, Masks []string
@@ -39,16 +41,16 @@ func (r *Review) Lock() *os.File { return r.lock }
 // many changes earlier runs left. Leave or Close must follow.
 func (r *Review) Enter(run Run) (earlier int, err error) {
 	// Until it is taken, an empty directory may be collected.
-	for err = fs.ErrNotExist; errors.Is(err, fs.ErrNotExist); err = r.Take() {
+	for r.lock == nil {
 		if err := os.MkdirAll(r.dir, 0o700); err != nil {
 			return 0, err
 		}
-	}
-	if err != nil {
-		return 0, err
+		if err := r.Take(); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return 0, err
+		}
 	}
 	if err := r.Open(); err == nil {
-		changes, err := r.Changes()
+		changes, err := r.resume()
 		earlier = len(changes)
 		if err != nil && !errors.Is(err, fs.ErrPermission) {
 			return 0, err
@@ -77,7 +79,10 @@ func (r *Review) Enter(run Run) (earlier int, err error) {
 		r.Runs = append(r.Runs, run.ID)
 	}
 	r.Protected, r.Masks = union(r.Protected, run.Protected), union(r.Masks, run.Masks)
-	r.Staged = ""
+	r.Staged, r.NoUndo = "", run.Checkpoint == ""
+	if r.Since == 0 {
+		r.Start = run.Checkpoint
+	}
 	r.Updated, r.Since = time.Now().UTC(), cmp.Or(r.Since, time.Now().UnixNano())
 	if err := r.prepare(run.User); err != nil {
 		return 0, err
@@ -88,8 +93,21 @@ func (r *Review) Enter(run Run) (earlier int, err error) {
 	if err := r.Open(); err != nil {
 		return 0, err
 	}
+	r.reserve()
 	r.staged = r.readIndex()
 	return earlier, nil
+}
+
+// resume returns the changes, and lets the next run see all of the host's work that it can.
+func (r *Review) resume() ([]Change, error) {
+	changes, idle, err := r.compare()
+	if err != nil || len(changes) == 0 {
+		return nil, err
+	}
+	r.drop(idle)
+	r.catchUp(changes)
+	// What was dropped must get a base anew, if the next run changes it.
+	return r.Changes()
 }
 
 // Begin is for when the sandbox's command is about to start.

@@ -38,6 +38,7 @@ type scanner struct {
 // scan returns the items of all trees, parents first. It reads the project only
 // where the layer has an entry, so its cost does not grow with the project.
 func (r *Review) scan() (items []*item, err error) {
+	r.paths = map[string][]string{}
 	for n, top := range r.Trees {
 		s := scanner{top: top, isGitDir: n > 0, since: r.Since, opaque: map[string]bool{}, moved: map[string]bool{}}
 		if s.host, err = os.OpenRoot(top); err != nil {
@@ -50,7 +51,12 @@ func (r *Review) scan() (items []*item, err error) {
 		if err := safefs.Walk(s.upper, s.visit); err != nil {
 			return nil, err
 		}
-		items = append(items, s.items...)
+		for _, it := range s.items {
+			r.paths[top] = append(r.paths[top], it.host.path)
+			if !strings.Contains("/"+it.host.path+"/", "/"+safefs.Staged+"/") { // which a killed apply left
+				items = append(items, it)
+			}
+		}
 	}
 	return items, nil
 }

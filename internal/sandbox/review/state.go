@@ -1,6 +1,7 @@
 package review
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"io"
@@ -10,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
-	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
 )
 
@@ -37,9 +37,6 @@ const (
 	unknown Kind = "unknown"
 )
 
-// base has the state that the host had when the sandbox saw it, by absolute path.
-type base map[files.Name]state
-
 // file is a path in the project or in the layer. Its digest is read when needed.
 type file struct {
 	state
@@ -48,6 +45,8 @@ type file struct {
 	info fs.FileInfo
 	// isIndex says that two files which stage the same are the same.
 	isIndex bool
+	// data is the content of a file that is only in memory.
+	data []byte
 }
 
 func newFile(root *os.Root, name string, info fs.FileInfo, inGit bool) *file {
@@ -68,6 +67,9 @@ func newFile(root *os.Root, name string, info fs.FileInfo, inGit bool) *file {
 
 // open returns a file's content, or a link's target.
 func (f *file) open() (content io.ReadCloser, err error) {
+	if f.data != nil {
+		return io.NopCloser(bytes.NewReader(f.data)), nil
+	}
 	err = safefs.In(f.root, f.path, func(dir *os.Root, name string) error {
 		if f.Kind == Link {
 			target, err := dir.Readlink(name)

@@ -32,6 +32,8 @@ type Request struct {
 	Host   spec.Host
 	// Named says that the caller chose the run's name.
 	Named bool
+	// DryRun says that the plan will only be looked at.
+	DryRun bool
 	// User is whom the sandbox runs as on the host.
 	User spec.User
 	// ImageDir is the working directory of its image, if it has one.
@@ -48,6 +50,8 @@ type Shape struct {
 	Project bool
 	// Layer, if set, returns the directory that takes the writes to the project's nth tree.
 	Layer func(n int) string
+	// Review is the directory of the review that those belong to.
+	Review string
 
 	// A workspace that is no project is the directory Source, a tmpfs of the size InMemory, or else the image's own.
 	Source   string

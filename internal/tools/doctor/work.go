@@ -24,9 +24,9 @@ func leftovers(root string) (found []Finding) {
 	for _, dir := range dirs {
 		add(dir+" is from a self-test", "unless that still runs: rm -rf "+dir)
 	}
-	reviews, err := review.List()
-	if err != nil {
-		found = append(found, fromError("leftovers", Warning, err, "remove that directory"))
+	reviews, damaged := review.List()
+	for _, d := range damaged {
+		found = append(found, fromError("leftovers", Warning, d, ""))
 	}
 	for _, r := range reviews {
 		if !r.Busy() {

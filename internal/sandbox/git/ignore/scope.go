@@ -25,6 +25,12 @@ type Scope struct {
 	tracked          func() []string
 }
 
+// IsTop reports whether a directory is the top of a work tree.
+func IsTop(dir string) bool {
+	_, err := os.Lstat(dir + "/.git")
+	return err == nil
+}
+
 // Of returns the scope at the top of a work tree, before the [File] there.
 func Of(workTree string) Scope {
 	s := Scope{workTree: workTree, gitDir: repo.Resolve(workTree + "/.git")}
@@ -45,12 +51,12 @@ func userFile(workTree, common string) string {
 // Around returns the scope that a repository further up gives a directory, before the [File] there.
 // It is empty if that ignores the directory, as a repository of the whole home does.
 func Around(dir string) Scope {
-	if _, err := os.Lstat(dir + "/.git"); err == nil {
+	if IsTop(dir) {
 		return Scope{}
 	}
 	for top := dir; top != "/"; {
 		top = filepath.Dir(top)
-		if _, err := os.Lstat(top + "/.git"); err != nil {
+		if !IsTop(top) {
 			continue
 		}
 		s, at := Of(top), top

@@ -24,8 +24,8 @@ type Workspace struct {
 	Dir string `json:"dir"`
 
 	run review.Run
-	// review is set from Prepare to Release, in the caller.
-	review *review.Review
+	// chosen is set by the plan, and review from Prepare to Release, in the caller.
+	chosen, review *review.Review
 }
 
 // Kind implements [store.Resource].
@@ -40,13 +40,16 @@ func (w *Workspace) Shape(r workspace.Request) (workspace.Shape, error) {
 	if err != nil {
 		return workspace.Shape{}, err
 	}
-	chosen, err := review.Choose(shape.Dir, r.Run.Name, r.Named)
+	chosen, err := review.Choose(shape.Dir, r.Run.Name, r.Named, !r.DryRun)
 	if err != nil {
 		return workspace.Shape{}, err
 	}
-	w.Dir = chosen.Dir()
+	w.Dir, w.chosen = chosen.Dir(), chosen
 	w.run = review.Run{ID: r.Run.Name, Disk: r.Policy.Limits.Disk, Masks: r.Policy.Masks, User: r.User}
-	shape.Layer = chosen.Layer
+	if !r.Policy.NoUndo {
+		w.run.Checkpoint = r.Run.ID()
+	}
+	shape.Layer, shape.Review = chosen.Layer, w.Dir
 	return shape, nil
 }
 
@@ -67,7 +70,7 @@ func (w *Workspace) Complete(l workspace.Layout) error {
 
 // Prepare takes the review, and makes it if it is new.
 func (w *Workspace) Prepare(_ context.Context, r *store.Run) error {
-	taken := review.At(w.Dir)
+	taken := w.chosen
 	earlier, err := taken.Enter(w.run)
 	if err != nil {
 		taken.Close()
