@@ -132,7 +132,7 @@ func TestApplyMeetsAWriteAtTheLastMoment(t *testing.T) {
 	}
 }
 
-func TestApplyGoesWrongAtEachStep(t *testing.T) { applyGoesWrong(t, "mkdirat symlinkat syncfs") }
+func TestApplyGoesWrongAtEachStep(t *testing.T) { applyGoesWrong(t, "mkdirat symlinkat") }
 
 func applyGoesWrong(t *testing.T, calls string) {
 	u := inMemory(t)

@@ -34,7 +34,7 @@ func (s *Store) compare(changes []Change, name string, before, after *entry) ([]
 		gone.Kind = Other // what is in there cannot be seen
 	}
 	for len(old)+len(now) > 0 && err == nil {
-		was, is := &entry{}, gone
+		was, is := nothing, gone
 		switch {
 		case len(now) == 0 || len(old) > 0 && old[0].name < now[0].name:
 			was, old = &old[0], old[1:]

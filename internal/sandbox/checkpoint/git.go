@@ -92,17 +92,27 @@ func readJSON[T any](s *Store, sum Sum) (v T, err error) {
 	return v, err
 }
 
-// putIndexes stores the indexes that differ from those in old, under their absolute paths.
-func (s *scan) putIndexes(old []entry) (indexes []entry, err error) {
+// storedIndex describes the index in a git directory. It has a digest if it is stored already.
+func (s *scan) storedIndex(dir string) entry {
+	e, _ := s.stat(unix.AT_FDCWD, path.Join(dir, gitdir.Index)) // then there is none
+	for _, old := range s.indexes {
+		if old.name == e.name && e.isUnchangedSince(&old) && s.has(old.Sum, old.Size) {
+			return old
+		}
+	}
+	return e
+}
+
+// putIndexes stores the indexes, under their absolute paths.
+func (s *scan) putIndexes() (indexes []entry, err error) {
 	slices.Sort(s.gitDirs)
 	for _, dir := range slices.Compact(s.gitDirs) {
-		e, err := s.stat(unix.AT_FDCWD, path.Join(dir, gitdir.Index))
-		if err != nil || e.Kind != File || e.Size > repo.MaxFile {
+		e := s.storedIndex(dir)
+		if e.Kind != File || e.Size > repo.MaxFile {
 			continue
 		}
-		i := slices.IndexFunc(old, func(o entry) bool { return o.name == e.name && e.isUnchangedSince(&o) })
-		if i >= 0 && s.has(old[i].Sum, old[i].Size) {
-			indexes = append(indexes, old[i])
+		if !e.Sum.IsZero() {
+			indexes = append(indexes, e)
 			continue
 		}
 		f, err := os.OpenFile(e.name, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)

@@ -30,6 +30,8 @@ type scan struct {
 	atEnd bool
 	// afterBoot says that the store may lack some of the earlier tree.
 	afterBoot bool
+	// indexes are those that were stored with the earlier tree.
+	indexes []entry
 
 	began int64
 	top   *os.File
@@ -57,6 +59,8 @@ type place struct {
 	// path is absolute.
 	path string
 	ignore.Scope
+	// hasSameIndex says that git tracks what it did at the last start, which spares reading the index.
+	hasSameIndex bool
 }
 
 func (s *scan) relative(path string) string { return path[len(s.Project)+1:] }
@@ -73,7 +77,7 @@ func (s *scan) run(old *entry) (_ *entry, err error) {
 		return nil, err
 	}
 	scope := ignore.Around(s.Project)
-	return &top, s.directory(place{int(s.top.Fd()), s.Project, scope}, &top, old)
+	return &top, s.directory(place{fd: int(s.top.Fd()), path: s.Project, Scope: scope}, &top, old)
 }
 
 func (s *scan) stat(dir int, name string) (entry, error) {
@@ -91,12 +95,18 @@ func (s *scan) stat(dir int, name string) (entry, error) {
 
 func (e *entry) isUnchangedSince(old *entry) bool { return !old.racy && e.hasStampOf(old.State) }
 
+// nothing stands for a name that a directory lacks. It is never changed.
+var nothing = &entry{}
+
+// scratch has listings to fill. Most turn out as they were, and then the old one is used.
+var scratch = sync.Pool{New: func() any { return new([]entry) }}
+
 func find(entries []entry, name string) *entry {
 	i, found := slices.BinarySearchFunc(entries, name, func(e entry, name string) int {
 		return strings.Compare(e.name, name)
 	})
 	if !found {
-		return &entry{}
+		return nothing
 	}
 	return &entries[i]
 }
@@ -110,13 +120,15 @@ func (s *scan) directory(at place, dir, old *entry) error {
 	if err != nil && s.atEnd {
 		return err
 	}
-	entries, err := s.entries(at, dir, old, before)
-	if err != nil {
+	listing := scratch.Get().(*[]entry)
+	if *listing, err = s.entries((*listing)[:0], at, dir, old); err != nil {
 		return err
 	}
+	entries := *listing
 	if find(entries, ".git").Kind != None {
 		at.Scope = ignore.Of(at.path)
 		s.note(func() { s.gitDirs = append(s.gitDirs, at.GitDir()) })
+		at.hasSameIndex = !s.storedIndex(at.GitDir()).Sum.IsZero()
 	}
 	if find(entries, ignore.File).Kind == File {
 		at.Scope = at.Enter(at.path)
@@ -124,30 +136,30 @@ func (s *scan) directory(at place, dir, old *entry) error {
 	if err := s.visit(at, dir, entries, before); err != nil {
 		return err
 	}
-	dir.listing = &entries
+	dir.listing = listing
 	isSame := func(a, b entry) bool {
 		return a.name == b.name && a.State == b.State && a.racy == b.racy && a.partial == b.partial &&
 			(!a.Sum.IsZero() || a.omitted != kept)
 	}
 	if old.listing != nil && slices.EqualFunc(entries, before, isSame) {
-		dir.Sum = old.Sum
+		dir.Sum, dir.listing = old.Sum, old.listing
+		scratch.Put(listing)
 	}
 	return nil
 }
 
 // entries looks at each name in a directory. It reads the names only if they may have changed.
-func (s *scan) entries(at place, dir, old *entry, before []entry) ([]entry, error) {
-	names := make([]string, len(before))
-	for i := range before {
-		names[i] = before[i].name
-	}
-	if old.listing == nil || !dir.isUnchangedSince(old) {
-		var err error
-		if names, err = readNames(at.fd); err != nil {
-			return nil, &os.PathError{Op: "read", Path: at.path, Err: err}
+func (s *scan) entries(entries []entry, at place, dir, old *entry) (_ []entry, err error) {
+	var names []string
+	if old.listing != nil && dir.isUnchangedSince(old) {
+		names = make([]string, len(*old.listing))
+		for i := range names {
+			names[i] = (*old.listing)[i].name
 		}
+	} else if names, err = readNames(at.fd); err != nil {
+		return nil, &os.PathError{Op: "read", Path: at.path, Err: err}
 	}
-	entries := make([]entry, 0, len(names))
+	entries = slices.Grow(entries, len(names))
 	for _, name := range names {
 		e, err := s.stat(at.fd, name)
 		switch {
@@ -186,7 +198,7 @@ func (s *scan) visit(at place, dir *entry, entries, before []entry) error {
 		for len(before) > 0 && before[0].name < e.name {
 			before = before[1:]
 		}
-		old := &entry{}
+		old := nothing
 		if len(before) > 0 && before[0].name == e.name {
 			old = &before[0]
 		}
@@ -226,7 +238,7 @@ func (s *scan) classify(at place, dir, e, old *entry) {
 		e.partial = old.partial && isDir
 	case !dir.partial && !isDir && e.Size <= maxIgnoredFile:
 	case !dir.partial && !at.Match(at.path+"/"+e.name, isDir):
-	case at.Tracks(at.path + "/" + e.name):
+	case (!at.hasSameIndex || old.omitted != ignored) && at.Tracks(at.path+"/"+e.name):
 		e.partial = isDir
 	default:
 		e.omit(ignored)
@@ -241,7 +253,7 @@ func (e *entry) omit(why Omission) {
 }
 
 func (s *scan) descend(parent place, dir, old *entry) error {
-	at := place{path: parent.path + "/" + dir.name, Scope: parent.Scope}
+	at := place{path: parent.path + "/" + dir.name, Scope: parent.Scope, hasSameIndex: parent.hasSameIndex}
 	var err error = unix.ENAMETOOLONG
 	if len(at.path) < unix.PathMax-unix.NAME_MAX-1 {
 		at.fd, err = unix.Openat(parent.fd, dir.name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)

@@ -26,12 +26,12 @@ func (s *Store) take(ctx context.Context, masks []string, meter *progress.Meter)
 	}
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without one, each start checks the store
 	now := latest{Version: version, Project: s.Project, Boot: strings.TrimSpace(string(boot))}
-	old := &entry{}
+	old := nothing
 	stored, _ := s.readEntries(last.Tree) // or else all is read again
 	if len(stored) > 0 {
 		old = &stored[0]
 	}
-	sc := &scan{Store: s, ctx: ctx, masks: masks, afterBoot: now.Boot == "" || now.Boot != last.Boot}
+	sc := &scan{Store: s, ctx: ctx, masks: masks, indexes: stored, afterBoot: now.Boot == "" || now.Boot != last.Boot}
 	top, err := sc.run(old)
 	defer sc.top.Close()
 	if err != nil {
@@ -43,7 +43,7 @@ func (s *Store) take(ctx context.Context, masks []string, meter *progress.Meter)
 	if err := s.putListings(top); err != nil {
 		return nil, nil, err
 	}
-	indexes, err := sc.putIndexes(stored)
+	indexes, err := sc.putIndexes()
 	if err != nil {
 		return nil, nil, err
 	}
