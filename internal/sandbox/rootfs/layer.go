@@ -25,9 +25,12 @@ const (
 	storeName, upperName, workName = "store", "upper", "work"
 	diskName                       = "disk.img"
 	imageName, stampsName          = "image.json", "stamps.json"
-	// holderName leads to the root of the monitor, in whose namespace a tmpfs is mounted.
-	holderName = "holder"
+	// A tmpfs has no path once the sandbox runs. These lead to the descriptors that keep it.
+	callerName, monitorName = "caller", "monitor"
 )
+
+// passedStore is the name under which the monitor is passed a tmpfs.
+const passedStore = "layer store"
 
 // Layer is the resource for what a sandbox writes to its image.
 type Layer struct {
@@ -37,6 +40,7 @@ type Layer struct {
 	InMemory bool      `json:"inMemory,omitempty"`
 
 	image image.Image
+	held  *os.File
 }
 
 func layersDir(dataDir string) string { return filepath.Join(dataDir, "layers") }
@@ -100,37 +104,50 @@ func (l *Layer) mountOn(dir string) error {
 	return l.image.Mount(dir, l.path(storeName, upperName), l.path(storeName, workName))
 }
 
-// Attach takes the file system of a quota off the host. A tmpfs is in a namespace of the run's own.
-func (l *Layer) Attach(context.Context, *store.Run, int) error {
-	if !l.InMemory {
-		files.Unmount(l.path(storeName))
-	}
-	return nil
-}
-
-// Watch shows other processes the way to a tmpfs.
-func (l *Layer) Watch(context.Context, *store.Run, int) error {
+// Attach takes the file system of a quota off the host, where the monitor could not.
+func (l *Layer) Attach(_ context.Context, r *store.Run, _ int) (err error) {
+	defer files.Unmount(l.path(storeName))
 	if !l.InMemory {
 		return nil
 	}
-	return os.Symlink(fmt.Sprintf("/proc/%d/root", os.Getpid()), l.path(holderName))
+	// By this name, a descriptor of another process that has the holder's pid leads nowhere.
+	if err := os.Symlink(upperName, l.path(storeName, filepath.Base(l.Dir))); err != nil {
+		return err
+	}
+	if l.held, err = os.Open(l.path(storeName)); err != nil {
+		return err
+	}
+	return errors.Join(l.showHeld(callerName), r.Share(passedStore, l.held))
+}
+
+// Watch keeps a tmpfs for as long as the monitor lives.
+func (l *Layer) Watch(_ context.Context, r *store.Run, _ int) error {
+	l.held = r.Take(passedStore)
+	if l.held == nil {
+		return nil
+	}
+	return l.showHeld(monitorName)
+}
+
+func (l *Layer) showHeld(name string) error {
+	return os.Symlink(fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), l.held.Fd()), l.path(name))
 }
 
 // Release implements [store.Resource].
 func (l *Layer) Release(*store.Run, store.Outcome) error {
+	l.held.Close()
 	files.Unmount(l.path(storeName))
 	return image.RemoveAll(l.Dir)
 }
 
 // Open opens the layer's top directory, from any process.
 func (l *Layer) Open() (*os.File, error) {
-	upper := l.path(storeName, upperName)
-	f, err := os.Open(upper)
+	f, err := os.Open(l.path(storeName, upperName))
 	if !errors.Is(err, os.ErrNotExist) || l.Quota == 0 {
 		return f, err
 	}
 	if l.InMemory {
-		return l.openByHolder(upper)
+		return l.openHeld()
 	}
 	top, err := disk.Open(l.path(diskName))
 	if err != nil {
@@ -140,19 +157,21 @@ func (l *Layer) Open() (*os.File, error) {
 	return os.Open(fmt.Sprintf("/proc/self/fd/%d/%s", top.Fd(), upperName))
 }
 
-func (l *Layer) openByHolder(upper string) (*os.File, error) {
+func (l *Layer) openHeld() (*os.File, error) {
 	for range 200 { // the monitor of a new sandbox may not have got that far
-		if _, err := os.Lstat(l.path(holderName)); err == nil {
+		_, notYet := os.Lstat(l.path(monitorName))
+		for _, holder := range []string{callerName, monitorName} {
+			if f, err := os.Open(l.path(holder, filepath.Base(l.Dir))); err == nil {
+				return f, nil
+			}
+		}
+		if notYet == nil {
 			break
 		}
 		time.Sleep(10 * time.Millisecond)
 	}
-	f, err := os.Open(l.path(holderName, upper))
-	if err != nil {
-		return nil, errors.New("the sandbox's files were in memory, and ended with it\n" +
-			"hint: with an ordinary user's --disk, take a snapshot while it runs")
-	}
-	return f, nil
+	return nil, errors.New("the sandbox's files were in memory, and ended with it\n" +
+		"hint: with an ordinary user's --disk, take a snapshot while it runs")
 }
 
 // Base is the image below a layer.
