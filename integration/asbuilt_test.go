@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -95,6 +96,8 @@ func TestImageRunsAsBuilt(t *testing.T) {
 		u.Terminal(lab.Runtime, lab.SandboxArgs("stat -Lc owner=%U /dev/stdin", "--temp", image, "--user", "db")...).
 			Wait().OK().Shows("owner=db")
 
+		u.Sh("umask 77; aisb-runtime sandbox --temp " + image + " sh -c 'umask; httpd -h /tmp; wget -qO- localhost/input'").
+			OK().Prints("0022\ninput\n")
 		u.Sandbox("cat /root/answer", "--temp", image, "--user", "root").OK().Prints("42\n")
 		for _, script := range []string{"cat /root/answer", "touch /opt/new", "rm /dev/stdout", "su db -c true"} {
 			u.Sandbox(script, "--temp", image).Fails().Omits("42")
@@ -103,7 +106,8 @@ func TestImageRunsAsBuilt(t *testing.T) {
 		u.Sandbox("ls /var/db", "--temp", image, "--user", "root").Fails().Says("Permission denied")
 
 		u.Write("task/sub/test", "given\n")
-		u.Sandbox("echo more >>sub/test; cat code sub/test; stat -c %U sub", "--temp", image, "--user", "db", "--from", "task").
+		u.Sandbox("echo more >>sub/test; cat code sub/test; stat -c %U sub", "--temp", image, "--user", "db", "--from",
+			"task").
 			OK().Prints("bug\ngiven\nmore\ndb\n")
 		u.Sandbox("touch file /tmp/file ~/file", "--temp", image, "--read-only").OK()
 		u.Sandbox("touch /opt/file", "--temp", image, "--read-only", "--user", "root").Fails().Says("Read-only")
@@ -152,7 +156,8 @@ func TestExecAndCopyAsAnotherUser(t *testing.T) {
 		u.Run("cp", "--any-path", "tests", id+":/tests").Fails().Says("permission denied")
 		u.Run("cp", "tests", id+":/tests").Fails().Says("--any-path")
 		u.Run("cp", "--any-path", "--user", "root", "tests", id+":/grader/tests").OK()
-		execIn(u, id, "/grader/tests/run; stat -c %U tests/run /grader/tests", "--user", "root").OK().Prints("agent\nroot\n")
+		execIn(u, id, "/grader/tests/run; stat -c %U tests/run /grader/tests", "--user", "root").OK().
+			Prints("agent\nroot\n")
 		u.Run("cp", "--any-path", id+":/root/reward", "reward").Fails().Says("permission denied")
 		u.Run("cp", "--any-path", "--user", "root", id+":/root/reward", "reward").OK()
 		u.Sh("cat reward; stat -c %u reward").Prints(fmt.Sprintf("passed\n%d\n", u.UID))
@@ -214,9 +219,11 @@ func TestFakeroot(t *testing.T) {
 
 		oneError(t, u.Sandbox("true", "--fakeroot", image).Exits(ownError).Says("--temp or --review"))
 		// Where a file can reach the host, it gets no set-user-id bit.
-		u.Sandbox("id -u; touch held; chmod 0 held; cat held && ! chmod 4755 held", "--fakeroot", "--review").OK().Prints("0\n")
+		u.Sandbox("id -u; touch held; chmod 0 held; cat held && ! chmod 4755 held", "--fakeroot", "--review").OK().
+			Prints("0\n")
 		if !u.Rootless() {
-			u.Sandbox("touch /shown/f && ! chmod 4755 /shown/f", "--temp", "--fakeroot", image, "--mount", shown+":/shown:rw").OK()
+			u.Sandbox("touch /shown/f && ! chmod 4755 /shown/f", "--temp",
+				"--fakeroot", image, "--mount", shown+":/shown:rw").OK()
 			oneError(t, u.Run("run", "--fakeroot", u.Bundle("true")).Fails().Says("needs a user namespace"))
 		}
 	})
@@ -235,7 +242,8 @@ func TestImageWithoutSubordinateIDs(t *testing.T) {
 
 	lab.GrantSubordinates(t)
 	u.Sandbox("id -un", "--temp", image).OK().Prints("agent\n").Omits("owns all")
-	u.Sandbox("cat /opt/new", "--temp", "--image", "snapshot:one", "--user", "root").OK().Prints("kept\n").Says("one user")
+	u.Sandbox("cat /opt/new", "--temp", "--image", "snapshot:one", "--user", "root").OK().Prints("kept\n").
+		Says("one user")
 }
 
 func TestImageLayerIsOnDisk(t *testing.T) {
@@ -255,7 +263,10 @@ func TestImageLayerIsOnDisk(t *testing.T) {
 func TestLayerGoesOnEveryPathOut(t *testing.T) {
 	eachWithUsers(t, func(t *testing.T, u *lab.User) {
 		flags := []string{"--temp", "--fakeroot", taskImage(t, u, v1.Config{}), "--name", "box"}
-		for _, victims := range [][]string{{"caller"}, {"monitor"}, {"monitor", "caller"}} {
+		for i, victims := range slices.Repeat([][]string{{"caller"}, {"monitor"}, {"monitor", "caller"}}, 2) {
+			if i == 3 {
+				flags = append(flags, "--disk", "8m")
+			}
 			p := u.Start(lab.SandboxArgs("su db -c 'mkdir -m 700 ~/d; touch ~/d/f'; "+idle, flags...)...)
 			p.Await("ready")
 			u.Sh("ls " + layersDir).Shows("box")

@@ -23,12 +23,13 @@ import (
 const knock = "for i in 1 2; do for to in " + lab.OtherAddr + " b.test; do busybox timeout 1 busybox wget -qO- $to; done; done 2>/dev/null; echo done >file$1"
 
 // strays lists the files of runs that no finished run leaves.
-const strays = `find ~/.local/share/aisb/scratch ~/.local/share/aisb/journals $STATE -mindepth 1 ! -name .net 2>/dev/null
+const strays = `find ~/.local/share/aisb/scratch ~/.local/share/aisb/journals ~/.local/share/aisb/layers $STATE -mindepth 1 ! -name .net 2>/dev/null
 	find ~/.local/share/aisb/runs ~/.local/share/aisb/reviews -maxdepth 2 -name '.*' 2>/dev/null`
 
 // killSweep kills one of the runtime's processes, or all, at seeded moments of a
 // run, until so many kills have hit. It returns how often each victim was hit in each step.
 func killSweep(t *testing.T, u *lab.User, kills int) map[string]int {
+	lab.GrantSubordinates(t)
 	u = withStandIns(u).With("STATE=" + u.StateRoot)
 	repository(u)
 	image, bundle := saveImage(t, u, "~/image.tar", busyboxImage(t)), u.Bundle(knock)

@@ -27,7 +27,8 @@ func TestSnapshot(t *testing.T) {
 			execIn(u, id, "echo later >state").OK()
 			oneError(t, u.Run("snapshot", id, name).Fails().Says("already"))
 			for range 2 {
-				u.Sandbox(look+"; echo used >state", "--temp", "--fakeroot", "--image", "snapshot:"+name).OK().Prints(want)
+				u.Sandbox(look+"; echo used >state", "--temp", "--fakeroot", "--image", "snapshot:"+name).OK().
+					Prints(want)
 			}
 
 			u.Run("kill", id).OK()
@@ -121,7 +122,8 @@ func TestRecordSaysWhatItMissedOfAnExec(t *testing.T) {
 
 func TestWaitAndLogs(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
-		id := detach(t, u, "--temp", "--", "sh", "-c", "mkfifo go; echo one; read line <go; echo two; echo err >&2; exit 7")
+		id := detach(t, u, "--temp", "--", "sh", "-c",
+			"mkfifo go; echo one; read line <go; echo two; echo err >&2; exit 7")
 		follower, waiter := u.Start("logs", "-f", id), u.Start("wait", id)
 		follower.Await("one")
 		u.Run("logs", id).OK().Prints("one\n")

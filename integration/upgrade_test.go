@@ -81,6 +81,22 @@ func TestUpgrade(t *testing.T) {
 		u.Sh("cat file").Prints("held\n")
 	})
 
+	each("an image that was pulled", func(t *testing.T, old func(string) lab.Result, u *lab.User) {
+		lab.GrantSubordinates(t)
+		r := serveRegistry(t, u)
+		ref, _ := r.push(t, "task:1", busyboxImage(t, layer(t, "file=stored")))
+		old("aisb-runtime sandbox --detach --name box --temp --image " + ref)
+		asked := r.requests.Load()
+		u.Run("exec", "box", "cat", "/file").OK().Prints("stored")
+		u.Run("delete", "--force", "box").OK()
+		u.Sandbox("cat /file; stat -c %u /file", "--temp", "--image", ref).OK().Prints("stored0\n").Says("image prune")
+		if r.requests.Load() != asked {
+			t.Error("the registry was asked again")
+		}
+		u.Run("image", "prune", ref).OK()
+		u.Sandbox("stat -c %u /file", "--temp", "--image", ref).OK().Prints("77\n")
+	})
+
 	// As root, version 1 finds its cgroups by its state alone, and only a real reboot removes them.
 	t.Run("a run that a reboot ended", func(t *testing.T) {
 		u := lab.AsUser(t)

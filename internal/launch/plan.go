@@ -141,7 +141,9 @@ func (p *Plan) layOut(r *Request) (sandbox *layout.Sandbox, err error) {
 	p.Advice = sandbox.Warnings
 	r.Spec, r.Bundle = spec.Sandbox(sandbox.Layout, r.Policy), "."
 	r.Spec.Process.Terminal = r.Terminal
-	r.Spec.Process.User.Umask = new(umask())
+	if r.Policy.Image == "" || !r.Policy.Temp { // or else it is libcontainer's, 022
+		r.Spec.Process.User.Umask = new(umask())
+	}
 	return sandbox, nil
 }
 

@@ -85,18 +85,19 @@ func (plan *Plan) dropPrivileges(Host) (err error) {
 	return err
 }
 
+const lowPortsKey = "net.ipv4.ip_unprivileged_port_start"
+
 // keepLowPorts lets a server that is about to lose CAP_NET_BIND_SERVICE go on
 // listening on port 80, in the way that Docker does for every container.
 func keepLowPorts(s *specs.Spec) {
-	const key = "net.ipv4.ip_unprivileged_port_start"
 	net, own := Namespace(s, specs.NetworkNamespace)
 	_, mapped := Namespace(s, specs.UserNamespace)
 	// A user namespace has no say over a network namespace that is older than it.
-	if !own || net.Path != "" && mapped || s.Linux.Sysctl[key] != "" ||
+	if !own || net.Path != "" && mapped || s.Linux.Sysctl[lowPortsKey] != "" ||
 		!slices.Contains(valueOrZero(s.Process.Capabilities).Effective, "CAP_NET_BIND_SERVICE") {
 		return
 	}
-	sysctl := map[string]string{key: "0"}
+	sysctl := map[string]string{lowPortsKey: "0"}
 	maps.Copy(sysctl, s.Linux.Sysctl)
 	s.Linux.Sysctl = sysctl
 }

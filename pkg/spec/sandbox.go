@@ -77,6 +77,9 @@ func Sandbox(l Layout, p Policy) *specs.Spec {
 	} else {
 		s.Mounts = slices.DeleteFunc(s.Mounts, func(m specs.Mount) bool { return m.Destination == "/tmp" })
 	}
+	if p.Image != "" && p.Net != NetFull { // an image's server may expect port 80
+		s.Linux.Sysctl = map[string]string{lowPortsKey: "0"}
+	}
 	if !l.ImageHome && !slices.ContainsFunc(l.Binds, func(b Bind) bool { return b.Destination == SandboxHome }) {
 		s.Mounts = append(s.Mounts, tmpfs(SandboxHome, "mode=700"))
 	}
