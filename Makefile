@@ -15,6 +15,7 @@ LINTER_VERSION := v2.15.0
 LINTER := $(DEV_CACHE)/golangci-lint-$(LINTER_VERSION)/golangci-lint
 NFPM_VERSION := v2.45.2
 NFPM := $(DEV_CACHE)/nfpm-$(NFPM_VERSION)/nfpm
+PYTHON_TOOLS := $(DEV_CACHE)/python/bin
 SCRIPTS = .ci/run $(shell grep -rIl '^\#!.*sh$$' hack deploy)
 
 # For example: make test PKGS=./integration TESTFLAGS='-v -run TestNames'
@@ -49,6 +50,7 @@ test: test-deps
 test-slow: test-deps runc $(NFPM)
 	@hack/deps vm dist
 	@hack/vm build
+	@hack/debian-deps
 	$(TESTHOST) $(SLOW) -timeout 60m -run '^TestGuest$$' $(TESTFLAGS) ./integration
 	$(TESTHOST) $(SLOW) -timeout 120m -run TestSlow $(TESTFLAGS) ./integration
 	@hack/deps clients
@@ -79,6 +81,9 @@ lint: linter build
 	$(GO) vet $(SLOW) ./...
 	GOFLAGS="$$($(GO) env GOFLAGS) -trimpath" $(LINTER) run --allow-parallel-runners
 	shellcheck $(SCRIPTS)
+	@hack/python-deps
+	cd sdk/python && $(PYTHON_TOOLS)/ruff check -qn . && $(PYTHON_TOOLS)/ruff format -qn --check . && \
+		$(PYTHON_TOOLS)/mypy --cache-dir $(DEV_CACHE)/mypy --python-version 3.10 src
 	CGO_ENABLED=0 $(GO) build -trimpath ./pkg/...
 	@! $(GO) list -deps -test ./pkg/... | grep -E "^$$($(GO) list -m)/(internal|cmd)" || \
 		{ echo 'pkg/ must not import the packages above' >&2; exit 1; }
