@@ -22,6 +22,8 @@ const (
 type Layout struct {
 	// Root is a directory with the generated /etc.
 	Root string
+	// Etc, if set, is a directory whose files /etc has too, unless Root has others of those names.
+	Etc string
 	// User is whom the sandbox's processes run as on the host.
 	User User
 	// Subordinates, if set, is as First in [IDs]. RunAs is the command's user inside.
@@ -62,6 +64,9 @@ type Bind struct {
 
 // layersDir is where the parts of overlays are mounted. It is hidden.
 const layersDir = "/run/aisb/layers"
+
+// etcLayer is where [Layout.Etc] is mounted, so that a sandbox of root's can reach it.
+const etcLayer = "/run/aisb/etc"
 
 // Sandbox returns the spec for a layout. It still has to be hardened.
 func Sandbox(l Layout, p Policy) *specs.Spec {
@@ -106,6 +111,10 @@ func Sandbox(l Layout, p Policy) *specs.Spec {
 	if len(parts) > 0 {
 		s.Linux.MaskedPaths = append(slices.Clip(l.Hidden), layersDir)
 	}
+	if l.Etc != "" {
+		parts = append(parts, Bind{Source: l.Etc, Destination: etcLayer}.mountFor(l.User))
+		s.Mounts = append(s.Mounts, union("/etc", l.Root+"/etc", l.Root+etcLayer))
+	}
 	slices.SortStableFunc(s.Mounts, func(a, b specs.Mount) int {
 		return cmp.Compare(strings.Count(a.Destination, "/"), strings.Count(b.Destination, "/"))
 	})
@@ -132,11 +141,22 @@ func (l Layout) addUsers(s *specs.Spec) {
 // sandbox's user namespace, hence userxattr. Without volatile, each run would end
 // by syncing the whole of the host's file system.
 func overlay(destination, dir string) specs.Mount {
-	dir = strings.NewReplacer(`\`, `\\`, ",", `\,`, ":", `\:`).Replace(dir)
+	dir = escapeLayer(dir)
 	return specs.Mount{Type: "overlay", Source: "overlay", Destination: destination, Options: []string{
 		"nosuid", "nodev", "userxattr", "volatile", "index=off",
 		"lowerdir=" + dir + "/lower", "upperdir=" + dir + "/layer/upper", "workdir=" + dir + "/layer/work",
 	}}
+}
+
+// union shows two directories as one, read-only.
+func union(destination, top, bottom string) specs.Mount {
+	return specs.Mount{Type: "overlay", Source: "overlay", Destination: destination, Options: []string{
+		"ro", "nosuid", "nodev", "lowerdir=" + escapeLayer(top) + ":" + escapeLayer(bottom),
+	}}
+}
+
+func escapeLayer(dir string) string {
+	return strings.NewReplacer(`\`, `\\`, ",", `\,`, ":", `\:`).Replace(dir)
 }
 
 func (b Bind) mount() specs.Mount {

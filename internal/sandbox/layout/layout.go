@@ -19,6 +19,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/checkpoint"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/etc"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/guard"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/home"
@@ -44,6 +45,7 @@ var Kinds = append(store.Kinds{
 	store.KindOf[rootfs.Layer](),
 	store.KindOf[rootfs.Root](),
 	store.KindOf[checkpoint.Resource](),
+	store.KindOf[etc.Cache](),
 	store.KindOf[git.Seeder](),
 	store.KindOf[homeSeeder](),
 	store.KindOf[home.Session](),
@@ -89,6 +91,7 @@ type Sandbox struct {
 	workspace workspace.Workspace
 	guard     guard.Job
 	home      *home.Session
+	etc       *etc.Cache
 	self      string
 	// account is the command's user, and imageDir its directory in an image that runs as built.
 	account  account
@@ -182,6 +185,9 @@ func (s *Sandbox) canBeUndone() bool {
 
 func (s *Sandbox) listResources() {
 	s.Resources = []store.Resource{s.root(), s.workspace}
+	if s.etc != nil {
+		s.Resources = append(s.Resources, s.etc)
+	}
 	if s.Shape.Project && !s.Policy.NoUndo {
 		taken := &checkpoint.Resource{Project: s.Layout.Dir, Review: s.Shape.Review, Masks: s.Policy.Masks}
 		s.Resources = append(s.Resources, taken)

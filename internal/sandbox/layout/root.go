@@ -28,6 +28,7 @@ func (s *Sandbox) root() *rootfs.Root {
 	maps.Copy(content.Files, s.gitSettings.Files)
 	maps.Copy(content.Links, s.gitSettings.Links)
 	content.Executable = s.gitSettings.Executable
+	s.addEtcMountPoints(&content)
 	return &rootfs.Root{Dir: s.Layout.Root, Content: content}
 }
 

@@ -33,8 +33,9 @@ func (s *Sandbox) describeTerminal() {
 	}
 	dirs := append([]string{os.Getenv("TERMINFO"), filepath.Join(s.Host.Home, ".terminfo")},
 		filepath.SplitList(os.Getenv("TERMINFO_DIRS"))...)
+	dirs = append(dirs, "/etc/terminfo")
 	if s.Policy.Image != "" {
-		dirs = append(dirs, "/etc/terminfo", "/lib/terminfo", "/usr/share/terminfo")
+		dirs = append(dirs, "/lib/terminfo", "/usr/share/terminfo")
 	}
 	for _, dir := range slices.DeleteFunc(dirs, func(dir string) bool { return !filepath.IsAbs(dir) }) {
 		if entry := readTerminfo(filepath.Join(dir, name[:1], name)); entry != nil {
