@@ -65,11 +65,21 @@ func TestForkBomb(t *testing.T) {
 	})
 }
 
+func TestTmpSizeFollowsMemory(t *testing.T) {
+	eachLimited(t, func(_ *testing.T, u *lab.User) {
+		u.Sandbox("head -c 100M /dev/zero >/tmp/file", "--memory", "128m").Exits(1).Says("No space left", "64m")
+		u.Sandbox("head -c 100M /dev/zero >/tmp/file", "--memory", "256m").OK()
+	})
+}
+
 func TestTmpSize(t *testing.T) {
 	lab.Each(t, func(_ *testing.T, u *lab.User) {
 		const fill = "head -c 8M /dev/zero >/tmp/file"
-		u.Sandbox(fill, "--tmp-size", "4m").Exits(1).Says("No space left")
-		u.Sandbox(fill, "--tmp-size", "16m").OK()
+		u.Sandbox(fill, "--tmp-size", "4m").Exits(1).Says("No space left", "/tmp was full", "4m", "--tmp-size")
+		u.Sandbox(fill, "--tmp-size", "16m").OK().Omits("--tmp-size")
+		// An installer cleans up after itself.
+		u.Sandbox("head -c 8M /dev/zero >~/file; sleep 1; rm ~/file", "--tmp-size", "4m", "--ephemeral-home").
+			OK().Says("/home/sandbox was full")
 	})
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/image"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/layout"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/record"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/space"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -31,6 +32,7 @@ var kinds = append(store.Kinds{
 	store.KindOf[store.Scratch](),
 	store.KindOf[agent.Seeder](),
 	store.KindOf[home.MountCheck](),
+	store.KindOf[space.Watcher](),
 	store.KindOf[record.Recorder](),
 	store.KindOf[gate.Network](),
 }, layout.Kinds...)
@@ -214,6 +216,9 @@ func (p *Plan) listResources(r Request, sandbox *layout.Sandbox) {
 		own = append(own, &home.MountCheck{Points: points})
 	}
 	p.resources = slices.Concat(own, sandbox.Resources)
+	if r.Door != spec.DoorEngine { // nobody would read what it notes
+		p.resources = append(p.resources, space.Plan(p.Plan))
+	}
 	if p.Policy.Record != "" {
 		p.resources = append(p.resources, p.recorder(r.Runtime, sandbox))
 	}

@@ -51,7 +51,7 @@ func TestDefaultsAreTightenedSilently(t *testing.T) {
 	wantEqual(t, "warnings", plan.Warnings, nil)
 	wantEqual(t, "capabilities", plan.Spec.Process.Capabilities, &specs.LinuxCapabilities{})
 	wantEqual(t, "no-new-privileges", plan.Spec.Process.NoNewPrivileges, true)
-	wantEqual(t, "limits", plan.Limits, spec.Limits{Memory: 4 * spec.GiB, Pids: 4096, TmpSize: spec.GiB})
+	wantEqual(t, "limits", plan.Limits, spec.Limits{Memory: 4 * spec.GiB, Pids: 4096, TmpSize: 2 * spec.GiB})
 	wantEqual(t, "memory plus swap", *plan.Spec.Linux.Resources.Memory.Swap, 4<<30)
 	wantEqual(t, "/proc/sys", slices.Contains(plan.Spec.Linux.ReadonlyPaths, "/proc/sys"), true)
 	wantEqual(t, "low ports", plan.Spec.Linux.Sysctl["net.ipv4.ip_unprivileged_port_start"], "0")

@@ -115,7 +115,7 @@ var keys = []Key{{
 	set:    one(func(p *Policy) *int64 { return &p.Limits.Pids }, parsePids),
 	Tenant: toLower, admit: admitLowering(func(l *Limits) *int64 { return &l.Pids }),
 }, {
-	Name: "tmp-size", Arg: "SIZE", Default: "1g; 256m with temp",
+	Name: "tmp-size", Arg: "SIZE", Default: "half the memory limit",
 	Help:   "the size of each temporary file system, such as /dev/shm, or /tmp without an image",
 	set:    one(func(p *Policy) *Size { return &p.Limits.TmpSize }, sizeOfAtLeast(64*KiB)),
 	Tenant: toLower, admit: admitLowering(func(l *Limits) *Size { return &l.TmpSize }),

@@ -171,7 +171,7 @@ func limitUnified(in map[string]string) (map[string]string, error) {
 // a size that the policy asks for.
 func (plan *Plan) sizeTmpfs(h Host) {
 	asked := plan.Policy.Limits.TmpSize
-	plan.Limits.TmpSize = plan.Policy.TmpSize(h)
+	plan.Limits.TmpSize = plan.Policy.tmpSizeWithin(plan.Limits.Memory, h)
 	for i, m := range plan.Spec.Mounts {
 		if m.Type != "tmpfs" || IsBind(m) || plan.Limits.DiskInMemory && m.Destination == TempWorkspace {
 			continue

@@ -75,7 +75,8 @@ func (p *Policy) resolveWorkspace(door Door, h Host) error {
 // defaults returns the limits that hold where none is asked for. Zero CPUs is all.
 func (p Policy) defaults(h Host) Limits {
 	if !p.Temp {
-		return Limits{Memory: h.Memory / 2 / MiB * MiB, Pids: 4096, TmpSize: GiB}
+		memory := h.Memory / 2 / MiB * MiB
+		return Limits{Memory: memory, Pids: 4096, TmpSize: memory / 2}
 	}
 	l := Limits{Memory: 512 * MiB, CPUs: 1, Pids: 256, TmpSize: 256 * MiB}
 	if p.DiskInMemory(h) {
@@ -94,4 +95,14 @@ func (plan *Plan) applyReadOnly(Host) error {
 }
 
 // TmpSize returns the size of a temporary file system.
-func (p Policy) TmpSize(h Host) Size { return cmp.Or(p.Limits.TmpSize, p.defaults(h).TmpSize) }
+func (p Policy) TmpSize(h Host) Size { return p.tmpSizeWithin(p.Limits.Memory, h) }
+
+// tmpSizeWithin is TmpSize under a limit on memory, or else the default one. Files there
+// count as memory, and half of it lets a write fail before the kernel kills the writer.
+func (p Policy) tmpSizeWithin(memory Size, h Host) Size {
+	memory = cmp.Or(memory, p.defaults(h).Memory)
+	if p.DiskInMemory(h) {
+		memory -= p.Limits.Disk
+	}
+	return cmp.Or(p.Limits.TmpSize, max(memory/2/MiB*MiB, MiB))
+}
