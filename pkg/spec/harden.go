@@ -189,6 +189,9 @@ func (plan *Plan) warnOfEscapeHatches() {
 	if p.AllowUnenforced {
 		plan.warn("allow-unenforced: a resource limit that cannot be enforced does not stop the start")
 	}
+	for _, d := range p.Devices {
+		plan.warn("device: the host's %s is at %s, and its driver is open to the sandbox", d.Source, d.Destination)
+	}
 	for _, m := range p.Mounts {
 		plan.warn("mount: the host's %s is %s at %s", m.Source, Access(m.Writable), m.Destination)
 	}

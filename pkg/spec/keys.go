@@ -247,6 +247,10 @@ var keys = []Key{{
 		return err
 	},
 }, {
+	Name: "device", Arg: "PATH[:DST]", List: true, SandboxOnly: true,
+	Help: "escape hatch: a character device of the host's, such as a GPU, or a directory of them",
+	set:  many(func(p *Policy) *[]Device { return &p.Devices }, parseDevice),
+}, {
 	Name: "no-gate",
 	Help: "escape hatch: answer every lookup with real addresses, and judge connections by address alone",
 	set:  one(func(p *Policy) *bool { return &p.NoGate }, parseBool),

@@ -64,6 +64,7 @@ type Policy struct {
 
 	Env     []string `json:"env,omitempty"`
 	Mounts  []Mount  `json:"mounts,omitempty"`
+	Devices []Device `json:"devices,omitempty"`
 	Tools   []string `json:"tools,omitempty"`
 	NoTools bool     `json:"noTools,omitempty"`
 

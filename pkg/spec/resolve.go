@@ -76,6 +76,7 @@ func Resolve(door Door, src Sources, h Host) (Policy, []string, error) {
 		p.CA = p.CA[:named]
 	}
 	p.Secrets, p.CA = unique(p.Secrets), unique(p.CA)
+	p.Devices = unique(p.Devices)
 	p.Env, p.Tools, p.Mounts = unique(p.Env), unique(p.Tools), unique(p.Mounts)
 	if err := errors.Join(p.resolveWorkspace(door, h), p.resolveUser(door)); err != nil {
 		return p, warnings, err

@@ -33,6 +33,8 @@ type Layout struct {
 	ImageHome bool
 	// Binds are mounted parents first; of two at one path, the later wins.
 	Binds []Bind
+	// Devices are mounted in /dev.
+	Devices []DeviceNode
 	// Hidden are paths inside that are covered with an empty one.
 	Hidden []string
 
@@ -115,6 +117,7 @@ func Sandbox(l Layout, p Policy) *specs.Spec {
 		parts = append(parts, Bind{Source: l.Etc, Destination: etcLayer}.mountFor(l.User))
 		s.Mounts = append(s.Mounts, union("/etc", l.Root+"/etc", l.Root+etcLayer))
 	}
+	addDevices(s, l.Devices)
 	slices.SortStableFunc(s.Mounts, func(a, b specs.Mount) int {
 		return cmp.Compare(strings.Count(a.Destination, "/"), strings.Count(b.Destination, "/"))
 	})

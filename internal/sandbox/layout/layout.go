@@ -156,7 +156,7 @@ func Plan(r Request) (_ *Sandbox, err error) {
 	for _, step := range []func() error{
 		s.readImage,
 		s.chooseWorkspace, s.checkProject, s.findGit, s.showSystem, s.showTools, s.showProject, s.showMounts,
-		s.showGitFiles, s.showAgents, s.showPrograms, s.protect, s.replaceMavenSettings,
+		s.showGitFiles, s.showAgents, s.showDevices, s.showPrograms, s.protect, s.replaceMavenSettings,
 		s.guardProject, s.checkMountPoints, s.completeWorkspace, s.coverGit, s.showHome,
 	} {
 		if err := step(); err != nil {
@@ -280,7 +280,7 @@ func (s *Sandbox) bind(source, destination string, writable bool) error {
 		return err
 	}
 	if info.Mode()&os.ModeDevice != 0 {
-		return errors.New("it is a device, which no sandbox can open")
+		return errors.New("it is a device, which no mount can open\nhint: pass it with --device")
 	}
 	// /bin and the like are links inside.
 	for link, target := range s.links {
