@@ -20,6 +20,12 @@ const (
 	AptTrustFile  = "/dev/aisb-apt.conf"
 )
 
+// ChromiumPolicies returns the files in which Chromium, Chrome and Chrome for Testing find further roots.
+func ChromiumPolicies() []string {
+	const name = "/policies/managed/aisb-ca.json"
+	return []string{"/etc/chromium" + name, "/etc/opt/chrome" + name, "/etc/opt/chrome_for_testing" + name}
+}
+
 // trustVariables name a file of roots to OpenSSL, Go, curl, git, node, Python's
 // requests, pip, cargo and gRPC.
 var trustVariables = []string{

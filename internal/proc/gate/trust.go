@@ -2,6 +2,7 @@ package gate
 
 import (
 	"bytes"
+	"encoding/json"
 	"encoding/pem"
 	"os"
 	"path/filepath"
@@ -19,7 +20,7 @@ import (
 )
 
 // These hold the roots in a container's directory, in the form that each reader takes.
-const trustName, javaName, aptName = "ca.pem", "ca.jks", "apt.conf"
+const trustName, javaName, aptName, chromiumName = "ca.pem", "ca.jks", "apt.conf", "chromium.json"
 
 // trust is the files of roots that a container mounts.
 type trust struct {
@@ -51,6 +52,13 @@ func planTrust(dir string, plan *spec.Plan) trust {
 			return !shows(s, path)
 		})
 		t.mount(s, javaName, t.javaStores...)
+	}
+	if plan.Door == spec.DoorSandbox { // a bundle's root is not ours to make mount points in
+		t.mount(s, chromiumName, slices.DeleteFunc(spec.ChromiumPolicies(), func(path string) bool {
+			return slices.ContainsFunc(s.Mounts, func(m specs.Mount) bool {
+				return spec.IsBind(m) && files.Within(path, m.Destination)
+			})
+		})...)
 	}
 	t.names = append(t.names, trustName)
 	n.Equip(s, filepath.Join(dir, trustName), bundles...)
@@ -104,9 +112,9 @@ func (t trust) fill(n spec.Network, lease string) error {
 	if err != nil {
 		return err
 	}
+	var own []byte
 	if n.Inspects() {
-		own, err := os.ReadFile(certificatePath(lease))
-		if err != nil {
+		if own, err = os.ReadFile(certificatePath(lease)); err != nil {
 			return err
 		}
 		roots = append(roots, own...)
@@ -116,6 +124,10 @@ func (t trust) fill(n spec.Network, lease string) error {
 		switch name {
 		case aptName:
 			content = []byte(`Acquire::https::CAInfo "` + spec.TrustFile + `";` + "\n")
+		case chromiumName:
+			if content, err = chromiumPolicy(own, n.CA); err != nil {
+				return err
+			}
 		case javaName:
 			if content, err = t.javaStore(roots); err != nil {
 				return err
@@ -126,6 +138,22 @@ func (t trust) fill(n spec.Network, lease string) error {
 		}
 	}
 	return nil
+}
+
+// chromiumPolicy adds the gate's CA and the policy's files to the roots that Chromium has built in.
+func chromiumPolicy(roots []byte, more []string) ([]byte, error) {
+	for _, path := range more {
+		certificates, err := host.ReadCertificates(path)
+		if err != nil {
+			return nil, err
+		}
+		roots = slices.Concat(roots, certificates)
+	}
+	var policy struct{ CACertificates [][]byte }
+	for block, rest := pem.Decode(roots); block != nil; block, rest = pem.Decode(rest) {
+		policy.CACertificates = append(policy.CACertificates, block.Bytes)
+	}
+	return json.Marshal(policy)
 }
 
 // javaStore returns roots as a JKS file, with what an administrator has added for Java alone.

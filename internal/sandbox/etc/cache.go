@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -107,6 +108,13 @@ func (c *Cache) build(ctx context.Context, r *store.Run) error {
 	}
 	if err := copyUnchanged("/etc", c.Files(), sums, c.owner); err != nil {
 		return err
+	}
+	// The gate's CA may be mounted on these, when /etc is read-only already.
+	for _, path := range spec.ChromiumPolicies() {
+		name := strings.TrimPrefix(path, "/etc/")
+		if err := (tree{c.Files(), c.owner}).write(name, []byte("{}\n"), false); err != nil {
+			return err
+		}
 	}
 	if err := os.Mkdir(filepath.Join(c.Dir, usersName), 0o700); err != nil {
 		return err
