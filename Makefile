@@ -55,7 +55,7 @@ test-slow: test-deps runc $(NFPM)
 	$(TESTHOST) $(SLOW) -timeout 120m -run TestSlow $(TESTFLAGS) ./integration
 	@hack/deps clients
 	@hack/agent-deps slow
-	$(TESTHOST) $(SLOW) -timeout 15m -run 'TestOtherAgents|TestClient' $(TESTFLAGS) ./integration
+	$(TESTHOST) $(SLOW) -timeout 30m -run 'TestOtherAgents|TestClient|TestSameAs' $(TESTFLAGS) ./integration
 	@hack/oci-deps
 	LAB_RUNC="$(RUNC)" LAB_RUNTIME_TOOLS="$(DEV_CACHE)/runtime-tools" \
 		$(TESTHOST) $(SLOW) -timeout 30m -run TestValidation $(TESTFLAGS) ./integration

@@ -22,12 +22,12 @@ import (
 
 func TestClientBun(t *testing.T) {
 	arch := map[string]string{"amd64": "x64", "arm64": "aarch64"}[runtime.GOARCH]
-	u, _, flags := withNPMMirror(t, "bun/node_modules/@oven/bun-linux-"+arch+"/bin")
-	u.Sandbox("bun add isarray && ls node_modules", append(flags, "--allow", "@npm")...).OK().Shows("isarray\n")
+	u, _ := withNPMMirror(t, "bun/node_modules/@oven/bun-linux-"+arch+"/bin")
+	u.Sandbox("bun add isarray && ls node_modules", "--allow", "@npm").OK().Shows("isarray\n")
 }
 
 func TestClientUVWithoutPip(t *testing.T) {
-	u, flags := withTools(t, lab.AsUser(t), "uv/bin")
+	u := withTools(t, lab.AsUser(t), "uv/bin")
 	m := serveMirror(t, u)
 	addWheel(u, "https://"+m.downloads)
 	noPip := u.With("PATH=" + u.Path("~/agents/uv/bin"))
@@ -35,14 +35,14 @@ func TestClientUVWithoutPip(t *testing.T) {
 
 	u.Write("~/.config/uv/uv.toml", "[[index]]\nurl = 'https://me:password@"+m.host+"/simple'\ndefault = true\n")
 	const script = "PATH=$PATH:/usr/bin; uv venv /tmp/v && uv pip install -p /tmp/v six && env"
-	noPip.Run(append(append([]string{"sandbox", "--allow", "@pypi"}, flags...), "--", "/bin/sh", "-c", script)...).
+	noPip.Run("sandbox", "--allow", "@pypi", "--", "/bin/sh", "-c", script).
 		OK().Says("+ six==1").Shows("UV_DEFAULT_INDEX=").Omits("password")
 }
 
 // Poetry takes no mirror from the host, so this one has the name of the default index.
 func TestClientPoetry(t *testing.T) {
-	u, flags := withTools(t, lab.AsUser(t), "poetry/bin")
-	u = u.With("PATH=" + lab.SystemPath)
+	u := withTools(t, lab.AsUser(t), "poetry/bin")
+	u = u.With("PATH=" + lab.SystemPath + ":" + u.Path("~/agents/poetry/bin"))
 	index, err := url.Parse(regexp.MustCompile(`https://\S+/simple`).FindString(u.Sh("pip install --help").OK().Stdout))
 	lab.Check(t, err)
 	wheel := addWheel(u, "https://files.test")
@@ -62,7 +62,7 @@ func TestClientPoetry(t *testing.T) {
 
 	u.Write("pyproject.toml", "[project]\nname = 'p'\nversion = '1'\nrequires-python = '>=3'\n")
 	u.Sandbox(u.Path("~/agents/poetry/bin/python")+" -m poetry add --lock six && cat poetry.lock",
-		append(flags, "--allow", "@pypi")...).OK().Shows(`name = "six"`)
+		"--allow", "@pypi").OK().Shows(`name = "six"`)
 	u.Run("gate", "logs").OK().Shows("allow request GET " + index.Host + ":443/pypi/six/1/json").Omits("deny request")
 }
 
@@ -97,14 +97,14 @@ func TestClientMaven(t *testing.T) {
 }
 
 func TestClientGradle(t *testing.T) {
-	u, flags := withTools(t, lab.AsUser(t), "gradle/bin")
+	u := withTools(t, lab.AsUser(t), "gradle/bin")
 	u.Write("~/central/maven2/acme/parent/1/parent-1.pom", parentPOM)
 	lab.ServeNames(t, http.FileServer(http.Dir(u.Path("~/central"))), "repo.maven.apache.org")
 	u.Write("build.gradle", `repositories { mavenCentral() }
 		configurations { wanted }
 		dependencies { wanted 'acme:parent:1@pom' }
 		println configurations.wanted.files*.name`)
-	u.Sandbox("gradle --no-daemon -q help", append(flags, "--allow", "@maven")...).OK().Shows("[parent-1.pom]")
+	u.Sandbox("gradle --no-daemon -q help", "--allow", "@maven").OK().Shows("[parent-1.pom]")
 }
 
 // overHostSystem makes a bundle that has the host's programs, in a root that the runtime takes for foreign.

@@ -13,21 +13,20 @@ import (
 // These tests run package managers other than those that the presets ask.
 
 // withTools puts directories of what hack/agent-deps has fetched first on u's PATH.
-// It returns the flags that show them.
-func withTools(t *testing.T, u *lab.User, dirs ...string) (*lab.User, []string) {
+func withTools(t *testing.T, u *lab.User, dirs ...string) *lab.User {
 	t.Helper()
-	var path, flags []string
+	var path []string
 	for _, dir := range dirs {
 		name, rest, _ := strings.Cut(dir, "/")
 		top := fetched(t, u, "agents/"+name, "hack/agent-deps slow")
-		path, flags = append(path, top+"/"+rest), append(flags, "--tool", top)
+		path = append(path, top+"/"+rest)
 	}
-	return u.With("PATH="+strings.Join(append(path, lab.SystemPath), ":"), "OPENSSL_CONF=/dev/null"), flags
+	return u.With("PATH="+strings.Join(append(path, lab.SystemPath), ":"), "OPENSSL_CONF=/dev/null")
 }
 
 // withNPMMirror gives u a client, and an ~/.npmrc with a mirror and another for a scope.
-func withNPMMirror(t *testing.T, client string) (*lab.User, *mirror, []string) {
-	u, flags := withTools(t, lab.AsUser(t), client, "npm/node_modules/.bin")
+func withNPMMirror(t *testing.T, client string) (*lab.User, *mirror) {
+	u := withTools(t, lab.AsUser(t), client, "npm/node_modules/.bin")
 	m := serveMirror(t, u)
 	m.addNPM(u, "isarray")
 	m.addNPM(u, "@acme/x")
@@ -35,13 +34,13 @@ func withNPMMirror(t *testing.T, client string) (*lab.User, *mirror, []string) {
 	u.Write("~/.npmrc", fmt.Sprintf("registry=https://%s/npm/\n@acme:registry=https://%[1]s/scoped/\n", m.host))
 	u.Write("package.json", `{"name":"p","version":"1.0.0"}`)
 	u = u.With("NODE_EXTRA_CA_CERTS="+u.Write("~/ca.pem", lab.CA()), "NODE_DISABLE_COMPILE_CACHE=1")
-	return u, m, flags
+	return u, m
 }
 
 func TestYarn(t *testing.T) {
 	t.Run("1", func(t *testing.T) {
-		u, _, flags := withNPMMirror(t, "yarn1/node_modules/.bin")
-		u.Sandbox("yarn add isarray && ls node_modules", append(flags, "--allow", "@npm")...).OK().Shows("\nisarray\n")
+		u, _ := withNPMMirror(t, "yarn1/node_modules/.bin")
+		u.Sandbox("yarn add isarray && ls node_modules", "--allow", "@npm").OK().Shows("\nisarray\n")
 
 		// Yarn's own registry is admitted unless npm has a mirror.
 		u.Write("~/.yarnrc", "registry \"https://alias.test\"\n")
@@ -50,16 +49,16 @@ func TestYarn(t *testing.T) {
 		u.Run("inspect", "--allow", "@npm").OK().Shows("GET|HEAD alias.test:443/**")
 	})
 	t.Run("4", func(t *testing.T) {
-		u, m, flags := withNPMMirror(t, "yarn4/node_modules/.bin")
+		u, m := withNPMMirror(t, "yarn4/node_modules/.bin")
 		u.Write("~/.yarnrc.yml", "npmRegistryServer: https://yarn."+m.host+"/npm\nnpmAuthToken: host-token\n")
-		u.Sandbox("yarn add isarray @acme/x && cat yarn.lock /.yarnrc.yml", append(flags, "--allow", "@npm")...).
+		u.Sandbox("yarn add isarray @acme/x && cat yarn.lock /.yarnrc.yml", "--allow", "@npm").
 			OK().Shows("isarray@npm:1.0.0", "@acme/x@npm:1.0.0").Omits("host-token")
 		u.Run("gate", "logs").OK().Shows("allow request GET yarn." + m.host + "/npm/isarray")
 	})
 }
 
 func TestPNPMAfterAnInstallOnTheHost(t *testing.T) {
-	u, m, flags := withNPMMirror(t, "pnpm/node_modules/.bin")
+	u, m := withNPMMirror(t, "pnpm/node_modules/.bin")
 	for _, name := range []string{"first", "last"} {
 		m.addNPM(u, name)
 	}
@@ -67,7 +66,7 @@ func TestPNPMAfterAnInstallOnTheHost(t *testing.T) {
 	store := strings.TrimSpace(u.Sh("pnpm store path").OK().Stdout)
 	u.Write(store+"/mark", "the host's")
 
-	u.Sandbox("pnpm add isarray @acme/x && ls "+store+" && ls -A .", append(flags, "--allow", "@npm")...).
+	u.Sandbox("pnpm add isarray @acme/x && ls "+store+" && ls -A .", "--allow", "@npm").
 		OK().Shows("files\n", "pnpm-lock.yaml").Omits("mark", ".pnpm-store")
 	u.Sh("pnpm add last >&2 && ls node_modules").OK().Prints("@acme\nfirst\nisarray\nlast\n")
 }

@@ -51,6 +51,7 @@ func (m *mirror) addNPM(u *lab.User, name string) {
 	manifest := fmt.Sprintf(`"name":%q,"version":"1.0.0"`, name)
 	dir := u.Mkdir("~/mirror/bucket/" + name + "/-")
 	u.Write(dir+"/package/package.json", "{"+manifest+"}")
+	u.Write(dir+"/package/index.js", fmt.Sprintf("module.exports = %q\n", name))
 	sum := strings.Fields(u.In(dir).Sh("tar czf x.tgz package && sha1sum x.tgz").OK().Stdout)[0]
 	u.Write("~/mirror/npm/"+name, fmt.Sprintf(`{"name":%q,"dist-tags":{"latest":"1.0.0"},
 		"time":{"1.0.0":"2020-01-01T00:00:00.000Z"},
@@ -115,7 +116,9 @@ func addWheel(u *lab.User, origin string) string {
 	in.Write(info+"/METADATA", "Metadata-Version: 2.1\nName: six\nVersion: 1\n")
 	in.Write(info+"/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
 	in.Write(info+"/RECORD", "")
-	in.Sh("python3 -m zipfile -c " + wheel + " " + info).OK()
+	in.Write(info+"/entry_points.txt", "[console_scripts]\nsix = six:main\n")
+	in.Write("six.py", "def main(): print(6)\n")
+	in.Sh("python3 -m zipfile -c " + wheel + " six.py " + info).OK()
 	return in.Path(wheel)
 }
 

@@ -12,6 +12,12 @@ import (
 // systemDirs hold the distribution's programs. Most are links into /usr.
 var systemDirs = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"}
 
+// publicVar are the directories in /var that hold installed software, or the list of it.
+var publicVar = []string{
+	"/var/lib/dpkg", "/var/lib/rpm", "/var/lib/gems", "/var/lib/ghc", "/var/lib/texmf", "/var/lib/ghostscript",
+	"/var/lib/aspell", "/var/lib/dictionaries-common",
+}
+
 func isSystem(path string) bool {
 	return slices.ContainsFunc(systemDirs, func(dir string) bool { return files.Within(path, dir) })
 }
@@ -21,6 +27,7 @@ func (s *Sandbox) showSystem() error {
 		for _, dir := range systemDirs {
 			s.showPublic(dir)
 		}
+		s.showVar()
 		s.showEtc()
 	}
 	if s.Policy.Mode() == spec.NetFull && files.Exists("/etc/hosts") {
@@ -31,6 +38,23 @@ func (s *Sandbox) showSystem() error {
 	}
 	s.links["/etc/mtab"] = "/proc/self/mounts"
 	return s.bindPublic(s.self, pid1.Path)
+}
+
+// showVar shows what programs need of /var, where the caller has not asked for something else.
+func (s *Sandbox) showVar() {
+	isFree := func(path string) bool {
+		return !s.isTaken(path) && !slices.ContainsFunc(s.Policy.Mounts, func(m spec.Mount) bool {
+			return files.Within(path, m.Destination) || files.Within(m.Destination, path)
+		})
+	}
+	for _, dir := range publicVar {
+		if isFree(dir) {
+			s.showPublic(dir)
+		}
+	}
+	if isFree("/var/run") {
+		s.links["/var/run"] = "/run"
+	}
 }
 
 // showPublic shows a file or directory of the system's, if there is one. A link that leads
