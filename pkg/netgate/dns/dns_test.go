@@ -268,3 +268,16 @@ func TestTableIsBounded(t *testing.T) {
 		t.Errorf("%d names, %d addresses", len(table.byName), len(table.byAddr))
 	}
 }
+
+func TestLookupDoesNotWaitForTheOldNetwork(t *testing.T) {
+	w, asked := newWorld(t), make(chan struct{}, 64)
+	w.serve("192.0.2.52", func(dns.ResponseWriter, *dns.Msg) { asked <- struct{}{} })
+	w.serve("192.0.2.53", w.zone)
+	r := NewResolver(Uplink{ResolvConf: file(t, "nameserver 192.0.2.52\n"), Dial: w.dial})
+	go lookup(r, "db.svc.test", false)
+	<-asked
+	r.SetFiles(file(t, "nameserver 192.0.2.53\n"), nil)
+	if got := lookup(r, "db.svc.test", false); got != "[10.0.0.1]" {
+		t.Error(got)
+	}
+}

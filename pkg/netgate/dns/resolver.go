@@ -89,11 +89,14 @@ func (r *Resolver) Lookup(ctx context.Context, name string, search bool) ([]neti
 	if !search {
 		name += "."
 	}
-	if a, ok := r.cached(name); ok {
+	conf := r.conf.get()
+	if a, ok := r.cached(conf, name); ok {
 		return a.addrs, nil
 	}
+	// A lookup that still waits for the servers of another network is not one to join.
+	flight := fmt.Sprintf("%p %s", conf, name)
 	select {
-	case result := <-r.flights.DoChan(name, func() (any, error) { return r.search(name) }):
+	case result := <-r.flights.DoChan(flight, func() (any, error) { return r.search(conf, name) }):
 		if result.Err != nil {
 			return nil, fmt.Errorf("lookup: %w", result.Err)
 		}
@@ -104,10 +107,9 @@ func (r *Resolver) Lookup(ctx context.Context, name string, search bool) ([]neti
 }
 
 // search serves every caller that waits for name, so it obeys none's context.
-func (r *Resolver) search(name string) (answer, error) {
+func (r *Resolver) search(conf *dns.ClientConfig, name string) (answer, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
 	defer cancel()
-	conf := r.conf.get()
 	failure := errNotFound
 	for _, fqdn := range conf.NameList(name) {
 		if _, ok := dns.IsDomainName(fqdn); !ok {
@@ -126,8 +128,7 @@ func (r *Resolver) search(name string) (answer, error) {
 	return answer{}, failure
 }
 
-func (r *Resolver) cached(name string) (answer, bool) {
-	conf := r.conf.get()
+func (r *Resolver) cached(conf *dns.ClientConfig, name string) (answer, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	a := r.cache[name]
