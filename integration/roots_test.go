@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"testing"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
 )
 
@@ -59,5 +61,18 @@ func TestRootsAreFoundWhereTheyAreKept(t *testing.T) {
 		planted := u.With("SSL_CERT_FILE=" + u.Write("planted.pem", lab.CA()))
 		planted.Sandbox(fetch, opaque...).Fails().Says("a sandbox could have written it")
 		u.With("SSL_CERT_FILE=/missing").Sandbox("true").OK().Says("SSL_CERT_FILE is left out")
+	})
+}
+
+func TestChromiumPolicyInAnImage(t *testing.T) {
+	eachWithUsers(t, func(t *testing.T, u *lab.User) {
+		const script = "cat /etc/chromium/policies/managed/*.json"
+		image := taskImage(t, u, v1.Config{User: "db"})
+		u.Sandbox(script, "--temp", image, "--allow", "a.test").Fails()
+		u.Sandbox(script, "--temp", image, "--allow", "GET a.test", "--record", "~/record").OK().
+			Shows(`{"CACertificates":["MII`)
+		if changes := verified(t, u, "~/record").RootChanges; len(changes) > 0 {
+			t.Errorf("the record has our mount points: %+v", changes)
+		}
 	})
 }
