@@ -130,7 +130,7 @@ func (s *Sandbox) commandPath() string {
 	case filepath.IsAbs(command):
 		return command
 	case s.Shape.Project && !filepath.IsLocal(command):
-		return filepath.Join(s.Layout.Dir, command)
+		return filepath.Join(s.workingDir(), command)
 	}
 	return ""
 }
