@@ -46,7 +46,9 @@ func TestCopyStaysInTheWorkspace(t *testing.T) {
 			oneError(t, here.Run("cp", "payload", id+":"+path).Fails().Says("refused"))
 		}
 		here.Run("cp", id+":fifo", "got").Fails().Says("not a regular file")
-		here.Run("cp", "payload", id+":.git/hooks/pre-commit").Fails().Says("read-only")
+		here.Run("cp", "payload", id+":.git/hooks/pre-commit").OK()
+		u.Run("exec", id, "test", "-e", ".git/hooks/pre-commit").OK()
+		u.Sh("test ! -e .git/hooks/pre-commit").OK()
 		here.Run("cp", id+":.env", "masked").OK()
 		here.Run("cp", id+":d", "tree").Fails().Says("d/up is refused", "d/chain is refused")
 		here.Sh("ls tree; cat tree/f masked outside/f; test ! -e got").OK().Prints("f\nself\nok\nhush")

@@ -72,7 +72,7 @@ func TestNothingRunsUnwatched(t *testing.T) {
 		awaitStop(t, u, id)
 		u.Sh("ls " + scratchDir).Shows(id)
 		u.Sandbox("true").OK()
-		u.Sh("ls " + scratchDir).Prints("")
+		u.Sh("ls " + scratchDir + " | grep -v " + healthy).Prints("")
 		u.Run("inspect", id).OK().Shows("monitor died")
 		u.Run("exec", healthy, "echo", "alive").OK().Prints("alive\n")
 	})

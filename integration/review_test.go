@@ -26,9 +26,9 @@ func TestReviewHoldsEverything(t *testing.T) {
 		repository(u)
 		stamps := "find . -printf '%p %C@\n'; " + listTree
 		before := u.Sh(stamps).Stdout
-		const wipe = "rm -rf -- * .[!.]* && ls -A && ls -A /run/aisb/layers"
+		const wipe = "rm -rf -- * .[!.]*; find . /run/aisb/layers -mindepth 1 ! -name .git"
 		u.Sandbox(wipe, "--review").OK().Prints("").Says("review diff")
-		u.Run("review", "diff").OK().Shows("deleted file mode 100644", "-read me").Says("in .git", "held back", ".git/config")
+		u.Run("review", "diff").OK().Shows("deleted file mode 100644", "-read me").Omits(".git")
 		u.Run("review", "discard").OK()
 		u.Sh(stamps).Prints(before)
 		u.Run("review", "diff").OK().Prints("").Says("no review is pending")
@@ -126,6 +126,42 @@ func TestReviewWhenBothSidesUseGit(t *testing.T) {
 	})
 }
 
+func TestContinuedReviewStartsFromTheHost(t *testing.T) {
+	continues := func(u *lab.User, flags ...string) {
+		flags = append(flags, "--review")
+		u.Sandbox("echo s >staged; git add staged; git config core.pager own", flags...).OK()
+		u.Sh("echo more >>README; git commit -qam host; git tag v1; git gc -q; git config core.editor host").OK()
+		u.Sandbox("git status -s; git tag; git config core.editor; git commit -qm sandbox; git gc -q --prune=now", flags...).
+			OK().Prints("A  staged\nv1\nhost\n")
+		u.Run("review", "diff").OK().Says(".git/refs/heads/main is modified", " sandbox\n").Omits(" first\n")
+
+		// What is discarded is gone from the next run too.
+		u.Run("review", "discard", ".git/refs", ".git/index").OK()
+		u.Sandbox("git status -s; git add -A; git commit -qm again; git stash list", flags...).Prints("?? staged\n")
+		u.Run("review", "apply").OK()
+		u.Sh("git log --format=%s; git status -s; git show :README; git fsck --no-dangling").OK().
+			Prints("again\nhost\nfirst\nread me\nmore\n")
+	}
+	lab.Each(t, func(_ *testing.T, u *lab.User) {
+		repository(u)
+		continues(u)
+	})
+	t.Run("reftable", func(t *testing.T) {
+		u, tool := withNewestGit(t, lab.AsUser(t))
+		repository(u.With("GIT_DEFAULT_REF_FORMAT=reftable"))
+		u.Sh("test -d .git/reftable; git config --global maintenance.auto false").OK()
+		continues(u, tool)
+	})
+}
+
+func TestReviewHoldsBackAForgedIndex(t *testing.T) {
+	u := lab.AsUser(t)
+	u.Sandbox("git init -q a; git init -q b; cd a; mkdir xx; touch xx/f; git add xx; sed s,xx/f,../f, .git/index >../b/.git/index",
+		"--review").OK()
+	u.Run("review", "apply").OK().Says("held back", "b/.git/index")
+	u.Sh("ls */.git/index").Prints("a/.git/index\n")
+}
+
 func TestReviewOfARemovedDirectory(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		u.Sh("mkdir -p a/b c; echo old | tee a/b/f a/b/g c/f").OK()
@@ -150,12 +186,20 @@ func TestReviewHoldsBackHooks(t *testing.T) {
 		u.Sandbox(`cat .env; git init -q sub; (cd sub; git commit -q --allow-empty -m x); git add sub 2>/dev/null; ! echo >policy.toml
 			for repo in . sub; do (cd $repo; git config core.fsmonitor 'touch ~/ran'; printf '#!/bin/sh\ntouch ~/ran' >.git/hooks/pre-commit; chmod +x .git/hooks/*); done
 			echo ../x >.git/commondir; echo work >file`, "--review", "--mask", ".env", "--policy", "policy.toml").OK().Prints("")
-		for _, paths := range [][]string{nil, {"."}, {".git"}} {
-			u.Run(append([]string{"review", "apply", "--"}, paths...)...).OK().Says("held back", ".git/config", ".git/hooks/pre-commit", ".git/commondir")
-		}
-		u.Sh("git status -s && git add file && git commit -qm second && test ! -e ~/ran").OK()
 		u.Run("review", "diff", ".git/config").OK().Shows("+\tfsmonitor")
-		u.Run("review", "apply", ".git/hooks").OK()
+		u.Run("review", "apply", ".git").OK().Says("kept for this project's sandboxes", " .git/config", " .git/hooks/pre-commit")
+		for _, paths := range [][]string{nil, {"."}, {"sub/.git"}} {
+			u.Run(append([]string{"review", "apply", "--"}, paths...)...).OK().
+				Says("held back", "sub/.git/config", "sub/.git/hooks/pre-commit")
+		}
+		u.Sh("git status -s && git add file && git commit -qm second && test ! -e ~/ran && test ! -e .git/commondir").OK()
+		u.Run("review", "discard").OK()
+
+		// Named, they are the user's own choice.
+		u.Sandbox("git config core.fsmonitor; echo >>.git/hooks/pre-commit; git config core.pager own", "--review").
+			Prints("touch ~/ran\n")
+		u.Run("review", "apply", ".git/hooks", ".git/config").OK()
+		u.Sh("git config core.pager; git config core.fsmonitor").Prints("own\n")
 		u.Sh("git commit -q --allow-empty -m third && test -e ~/ran").OK()
 	})
 }

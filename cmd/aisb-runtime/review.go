@@ -36,7 +36,11 @@ func onReview(run func(r *review.Review, paths []string) error) func(*cobra.Comm
 			return err
 		}
 		defer r.Close()
-		return run(r, absolutePaths(here, r.Project(), paths))
+		err = run(r, absolutePaths(here, r.Project(), paths))
+		for _, notice := range r.Notices {
+			logrus.Warn(notice)
+		}
+		return err
 	}
 }
 

@@ -55,7 +55,9 @@ func reviewDiffCommand() *cobra.Command {
 			return err
 		}
 		reportIgnored(where(all, isSummedUp))
-		reportGit(where(all, func(c review.Change) bool { return !showGit && c.InGit }))
+		if err := reportGit(where(all, func(c review.Change) bool { return !showGit && c.InGit })); err != nil {
+			logrus.Warn(err)
+		}
 		reportRisks(all, held)
 		if merged := where(all, isMerged); len(merged) > 0 {
 			logrus.Info(listChanges("these are shown merged with the host's edits:", merged))
@@ -122,17 +124,31 @@ func printStat(changes []review.Change) {
 	}
 }
 
-// reportGit sums up the changes in git's own directories.
-func reportGit(changes []review.Change) {
+// reportGit sums up the changes in git's own directories, and lists the refs with their commits.
+func reportGit(changes []review.Change) error {
 	if len(changes) == 0 {
-		return
+		return nil
 	}
-	deleted := where(changes, func(c review.Change) bool { return c.Change == "deleted" })
-	refs := where(changes, func(c review.Change) bool {
-		return c.IsHistory() && c.Type != review.Directory && !strings.Contains(c.Path, "/logs/")
-	})
-	logrus.Info(listChanges(fmt.Sprintf("not shown: %s in .git, of which %d delete and %d concern refs",
-		review.Count(len(changes)), len(deleted), len(refs)), refs))
+	var lines []string
+	for _, c := range changes {
+		if !c.IsHistory() || c.Type == review.Directory || strings.Contains(c.Path, "/logs/") {
+			continue
+		}
+		commits, err := c.Commits()
+		if err != nil {
+			return fmt.Errorf("list the commits of %s: %w\nhint: drop them with review discard -- %[1]s", c.Path, err)
+		}
+		lines = append(lines, c.Path+" "+c.DescribeRef())
+		for _, commit := range commits {
+			lines = append(lines, "  "+commit)
+		}
+	}
+	heading := "not shown: " + review.Count(len(changes)) + " in .git"
+	if len(lines) > 0 {
+		heading += ", with these refs and commits:"
+	}
+	logrus.Info(listLines(heading, lines))
+	return nil
 }
 
 // reportRisks names what the host may execute, and what apply holds back.
@@ -145,6 +161,10 @@ func reportRisks(changes, held []review.Change) {
 	}
 	if len(paths) > 0 {
 		logrus.Warn(project.ListExecutables(paths))
+	}
+	if own := where(changes, review.Change.StaysInside); len(own) > 0 {
+		logrus.Warn(listChanges("held back from the host, and kept for this project's sandboxes:", own) +
+			"\nhint: before you apply, read one with review diff -- PATH; name it in review apply to give it to the host")
 	}
 	if len(held) > 0 {
 		logrus.Warn(listChanges("held back, since they are protected or could make git run a program:", held) +

@@ -28,6 +28,8 @@ type Seeder struct {
 	identity gitconfig.Settings
 	// keepIdentity says that this one is not for the home's other sandboxes.
 	keepIdentity bool
+	// isPlain says that the user has no settings, so that a home needs no file of ours.
+	isPlain bool
 }
 
 // Kind implements [store.Resource].
@@ -44,6 +46,9 @@ func (s *Seeder) Attach(_ context.Context, _ *store.Run, pid int) error {
 
 // merge puts our lines at the top of a home's configuration, where all else overrides them.
 func (s *Seeder) merge(text string) string {
+	if text == "" && s.isPlain {
+		return ""
+	}
 	var own, identity string
 	for line := range strings.Lines(text) {
 		switch {

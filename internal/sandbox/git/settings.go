@@ -94,7 +94,9 @@ func Identity(home string) (Settings, error) {
 	if err != nil {
 		return Settings{}, unreadable(err)
 	}
-	return newSettings(gitconfig.Config{Settings: identityOf(global.Settings)}), nil
+	s := newSettings(gitconfig.Config{Settings: identityOf(global.Settings)})
+	s.Seeder.isPlain = len(s.Seeder.identity) == 0
+	return s, nil
 }
 
 func identityOf(settings gitconfig.Settings) (identity gitconfig.Settings) {
@@ -134,6 +136,7 @@ func (p *Project) Settings() (Settings, error) {
 		config.Settings = slices.Insert(config.Settings, 0, gitconfig.Setting{Key: gitconfig.ExcludesFile, Value: ignoreFile})
 	}
 	s := newSettings(config)
+	s.Seeder.isPlain = masks == "" && p.hasNoUserSettings()
 	ignores := []string{ignoreFile}
 	for _, setting := range slices.Concat(p.global.Possible(), p.locals) {
 		source := c.Translator().Outside(setting.Value)
@@ -156,6 +159,13 @@ func (p *Project) Settings() (Settings, error) {
 		}
 	}
 	return s, nil
+}
+
+// hasNoUserSettings reports whether /etc/gitconfig is all that the user's git reads.
+func (p *Project) hasNoUserSettings() bool {
+	isOther := func(file string) bool { return file != "/etc/gitconfig" && files.Exists(file) }
+	return slices.Contains(p.Context.Globals, "/etc/gitconfig") && !slices.ContainsFunc(p.Context.Globals, isOther) &&
+		p.global.Settings.Get(gitconfig.ExcludesFile)+p.global.Settings.Get(gitconfig.AttributesFile) == ""
 }
 
 func (s *Settings) copy(originals map[string]repo.Original) error {

@@ -97,51 +97,62 @@ func (s *Sandbox) showGitFiles() error {
 
 // coverGit keeps every mount from showing a git directory of the host's as it is.
 func (s *Sandbox) coverGit() error {
-	if s.git == nil || s.Shape.Layer != nil {
+	heldDir := s.Shape.Held
+	if s.git == nil || s.Shape.Layer != nil && heldDir == nil {
 		return nil
 	}
-	res := &git.Resource{Job: *s.guard.Audit, Stubs: s.git.Stubs}
-	if host.Privileged() {
-		res.Owner = s.Layout.User
-	}
-	if len(s.git.Repositories) > 0 && !view.IsAvailable() {
-		res.Held = true
-		s.Warnings = append(s.Warnings, "/dev/fuse cannot be opened, so the sandbox has a private repository, "+
-			"and the host gets its commits when the run ends\nhint: to share one, install fuse3 and run modprobe fuse")
-	}
 	binds := slices.Clone(s.Layout.Binds)
+	if s.Shape.Layer == nil {
+		s.planGitResource()
+		if s.gitResource.Held {
+			heldDir = func(r repo.Repository) string { return filepath.Join(git.HeldDir(s.Run, r.ID), held.Files) }
+		}
+	}
 	for n, r := range s.git.Repositories {
 		for _, b := range binds {
 			if b.Writable && b.Source != r.Path && files.Within(b.Source, r.Path) {
 				return fmt.Errorf("%s cannot be writable: it is in the git directory %s\nhint: drop :rw", b.Source, r.Path)
 			}
 			if files.Within(r.Path, b.Source) {
-				s.coverRepository(res, n, b)
+				s.coverRepository(n, b, heldDir)
 			}
 		}
-		if res.Held {
+		if heldDir != nil {
 			s.borrowObjects(r)
 		}
+	}
+	return nil
+}
+
+func (s *Sandbox) planGitResource() {
+	s.gitResource = &git.Resource{Job: *s.guard.Audit, Stubs: s.git.Stubs}
+	if host.Privileged() {
+		s.gitResource.Owner = s.Layout.User
+	}
+	if len(s.git.Repositories) > 0 && !view.IsAvailable() {
+		s.gitResource.Held = true
+		s.Warnings = append(s.Warnings, "/dev/fuse cannot be opened, so the sandbox has a private repository, "+
+			"and the host gets its commits when the run ends\nhint: to share one, install fuse3 and run modprobe fuse")
 	}
 	for n, dir := range s.git.Stubs {
 		s.bindOwn(git.StubsDir(s.Run, n), dir, true)
 	}
-	s.gitResource = res
-	return nil
 }
 
-// coverRepository covers the nth repository where b shows it.
-func (s *Sandbox) coverRepository(res *git.Resource, n int, b spec.Bind) {
+// coverRepository covers the nth repository where b shows it: with a held one, or else with the view.
+func (s *Sandbox) coverRepository(n int, b spec.Bind, heldDir func(repo.Repository) string) {
 	r := s.git.Repositories[n]
-	at, writable := inside(b, r.Path), b.Writable || inside(b, r.Path) == s.git.Outside
-	if res.Held {
-		s.bindOwn(filepath.Join(git.HeldDir(s.Run, r.ID), held.Files), at, writable)
+	at := inside(b, r.Path)
+	writable := b.Writable || at == s.git.Outside
+	if heldDir != nil {
+		s.bindOwn(heldDir(r), at, writable)
 	} else {
-		res.Points = append(res.Points, view.Point{Repository: n, Path: at, ID: r.ID, Writable: writable})
+		point := view.Point{Repository: n, Path: at, ID: r.ID, Writable: writable}
+		s.gitResource.Points = append(s.gitResource.Points, point)
 	}
 	// We read the host's configuration by its path.
-	for dir := filepath.Dir(r.Path); b.Writable && files.Within(dir, b.Source) && dir != b.Source; dir = filepath.Dir(dir) {
-		s.pin(b, dir)
+	for dir := r.Path; b.Writable && dir != b.Source; dir = filepath.Dir(dir) {
+		s.pin(b, filepath.Dir(dir))
 	}
 }
 

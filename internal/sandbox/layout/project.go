@@ -44,12 +44,18 @@ func (s *Sandbox) showProject() error {
 	}
 	project := s.Layout.Dir
 	s.trees = []string{project}
-	if outside := s.git.Outside; outside != "" && checkDestination(outside) == nil {
+	outside := s.git.Outside
+	switch {
+	case outside == "" || checkDestination(outside) != nil:
+	case s.Shape.Layer != nil && s.Shape.Held == nil:
 		s.trees = append(s.trees, outside)
+	default: // it is only there to be covered
+		if err := s.bind(outside, outside, false); err != nil {
+			return err
+		}
 	}
 	for n, top := range s.trees {
-		// A git directory is only there to be covered.
-		if err := s.bind(top, top, n == 0 || s.Shape.Layer != nil); err != nil {
+		if err := s.bind(top, top, true); err != nil {
 			return err
 		}
 		if s.Shape.Layer != nil {

@@ -39,7 +39,7 @@ func (s *Sandbox) completeWorkspace() error {
 		}
 	}
 	s.Foreign = s.foreign()
-	return s.workspace.Complete(workspace.Layout{Trees: s.trees, Protected: s.protected, Foreign: s.Foreign})
+	return s.workspace.Complete(workspace.Layout{Trees: s.trees, Git: s.git, Protected: s.protected, Foreign: s.Foreign})
 }
 
 func (s *Sandbox) foreign() []string {

@@ -37,7 +37,12 @@ func (r *Review) Apply(chosen []Change, noUndo bool) (a Applied, err error) {
 				"hint: mend that, or apply without one: --no-undo", err)
 		}
 	}
-	if err := r.make(chosen, &a); err != nil {
+	// Git comes first, since it may refuse.
+	if err := r.returnGit(chosen); err != nil {
+		return a, fmt.Errorf("%w\nhint: nothing is lost; mend that, and run review apply again", err)
+	}
+	a.Made = slices.DeleteFunc(slices.Clone(chosen), func(c Change) bool { return !isGits(c) })
+	if err := r.make(slices.DeleteFunc(slices.Clone(chosen), isGits), &a); err != nil {
 		return a, fmt.Errorf("apply %w\nhint: nothing is lost; mend that, and run review apply again", err)
 	}
 	a.Remaining, err = r.prune()
@@ -86,7 +91,7 @@ func (r *Review) make(chosen []Change, a *Applied) error {
 	}
 	slices.SortFunc(a.Made, func(a, b Change) int { return strings.Compare(a.abs, b.abs) })
 	for _, c := range a.Made {
-		if c.layer.Kind == File || c.layer.Kind == Link { // whatever the host has from now on is its own
+		if !isGits(c) && (c.layer.Kind == File || c.layer.Kind == Link) { // whatever the host has from now on is its own
 			r.base[files.Name{Path: c.abs}], _ = c.layer.whole() // it has been read
 		}
 	}

@@ -3,6 +3,7 @@ package review
 import (
 	"errors"
 	"fmt"
+	"io"
 	"path"
 	"path/filepath"
 	"slices"
@@ -10,7 +11,9 @@ import (
 	"strings"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/audit"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/project"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -41,6 +44,9 @@ type Change struct {
 	result, marked *file
 	// heldBy is the path above or at it for which it is held.
 	heldBy string
+	// git is set if it is a held repository's. trusted says that the host is to get a hook or a setting.
+	git     *gitChange
+	trusted bool
 }
 
 // Changes returns the changes, in order of their paths.
@@ -94,8 +100,10 @@ func (r *Review) compare() (changes []Change, idle []*item, err error) {
 		}
 		changes, needed[path.Dir(it.abs)] = append(changes, c), true
 	}
+	gained, err := r.gitChanges()
+	changes = append(changes, gained...)
 	slices.SortFunc(changes, func(a, b Change) int { return strings.Compare(a.abs, b.abs) })
-	return changes, idle, nil
+	return changes, idle, err
 }
 
 func (r *Review) describe(it *item, gitDirs map[string]bool) Change {
@@ -146,7 +154,7 @@ func (r *Review) heldBy(c Change, gitDirs map[string]bool) string {
 	}
 	// A link, or a .git that is a file, can lead git to hooks anywhere.
 	isPointer := strings.EqualFold(path.Base(c.abs), ".git") && c.layer.Kind == File
-	if spec.Masked(r.Masks, c.Path) || isPointer || c.inGit && c.layer.Kind == Link {
+	if spec.Masked(r.Masks, c.Path) || isPointer || c.inGit && c.layer.Kind == Link || c.isForged() {
 		return c.abs
 	}
 	// From the top down. In a git directory, a submodule may start at any depth.
@@ -163,6 +171,21 @@ func (r *Review) heldBy(c Change, gitDirs map[string]bool) string {
 		}
 	}
 	return ""
+}
+
+// isForged reports whether a change gives a new repository an index or a ref that git would not have written.
+func (c Change) isForged() bool {
+	_, name, _ := strings.Cut(c.abs[max(strings.LastIndex(c.abs, "/.git/"), 0):], "/.git/")
+	if c.layer.Kind != File || !c.layer.isIndex && gitdir.Classify(name) != gitdir.Checked {
+		return false
+	}
+	var why string
+	err := c.layer.read(func(content io.Reader) error {
+		data, err := io.ReadAll(io.LimitReader(content, repo.MaxFile))
+		why = audit.WhyForged(c.layer.isIndex, data)
+		return err
+	})
+	return err != nil || why != ""
 }
 
 var decisive = []string{
@@ -189,7 +212,7 @@ func Select(changes []Change, paths []string) (chosen, held []Change, err error)
 	}
 	// A ref or an index without its objects would break the repository.
 	needObjects := slices.ContainsFunc(changes, func(c Change) bool {
-		return c.InGit && !c.Held && slices.ContainsFunc(paths, func(p string) bool { return files.Within(c.abs, p) })
+		return c.InGit && c.git == nil && !c.Held && slices.ContainsFunc(paths, func(p string) bool { return files.Within(c.abs, p) })
 	})
 	for _, c := range changes {
 		within := func(p string) bool { return files.Within(c.abs, p) }
@@ -205,6 +228,9 @@ func Select(changes []Change, paths []string) (chosen, held []Change, err error)
 		case c.Held && !slices.ContainsFunc(paths, names):
 			held = append(held, c)
 		default:
+			c.trusted = c.StaysInside() && slices.ContainsFunc(paths, func(p string) bool {
+				return within(p) && (p == c.abs || path.Base(p) == gitdir.Hooks && path.Dir(c.abs) == p)
+			})
 			chosen = append(chosen, c)
 		}
 	}

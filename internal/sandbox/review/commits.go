@@ -1,7 +1,6 @@
 package review
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -23,15 +22,18 @@ func (c Change) IsHistory() bool {
 
 // isNewObject reports whether a change only adds to git's objects.
 func (c Change) isNewObject() bool {
-	return c.InGit && c.Change == "added" && !c.Held && strings.Contains(c.Path, "/objects/")
+	return c.InGit && c.git == nil && c.Change == "added" && !c.Held && strings.Contains(c.Path, "/objects/")
 }
 
 // Branch puts the sandbox's last commit on a new branch of the host's. It applies
 // nothing but git's objects.
 func (r *Review) Branch(changes []Change, name string) error {
+	if r.HasHeld() && len(r.Git.Repositories) > 0 {
+		return r.branchHeld(name)
+	}
 	commit := r.head(changes)
 	if strings.Trim(commit, "0123456789abcdef") != "" || commit == "" {
-		return errors.New("the sandbox's HEAD names no commit\nhint: commit in another --review run first")
+		return errNoCommit
 	}
 	if _, err := r.Apply(slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return !c.isNewObject() }), true); err != nil {
 		return err

@@ -45,13 +45,17 @@ func (r *Review) drop(idle []*item) {
 func (r *Review) Discard(paths []string) ([]Change, error) {
 	r.makeRoom()
 	changes, items, err := r.compare()
-	if err == nil {
-		_, _, err = Select(changes, paths)
-	}
 	if err != nil {
 		return nil, err
 	}
-	for _, c := range changes {
+	chosen, _, err := Select(changes, paths)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.dropGit(chosen); err != nil {
+		return nil, err
+	}
+	for _, c := range slices.DeleteFunc(changes, isGits) {
 		items = append(items, c.item)
 	}
 	for _, it := range items {

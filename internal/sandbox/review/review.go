@@ -6,6 +6,7 @@
 //	reviews/ID-HASH/base.json         what the host had at each changed path
 //	reviews/ID-HASH/reserve           room for when the disk is full
 //	reviews/ID-HASH/layers/N/upper/   the changes to the Nth tree
+//	reviews/ID-HASH/layers/git-HASH/  a held repository
 //	reviews/ID-HASH/disk.img          in place of layers/, under a quota
 //
 // A run, apply and discard each lock the directory.
@@ -32,7 +33,8 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-const version = 1
+// version 1 has git's files in the layer, and no held repositories.
+const version = 2
 
 // Review is the pending changes to one project.
 type Review struct {
@@ -40,7 +42,7 @@ type Review struct {
 	// Runs are the sandboxes that worked on it. The first gives it its name.
 	Runs    []string  `json:"runs"`
 	Updated time.Time `json:"updated"`
-	// Trees are the project, then its git directory if that lies outside.
+	// Trees are the project, then in version 1 its git directory if that lies outside.
 	Trees []string  `json:"trees"`
 	Disk  spec.Size `json:"disk,omitempty"`
 	// Protected are further paths that apply holds back, as are Masks.
@@ -51,7 +53,11 @@ type Review struct {
 	// Start is the id of that run's checkpoint. NoUndo says that the last run declined one.
 	Start  string `json:"start,omitempty"`
 	NoUndo bool   `json:"noUndo,omitempty"`
-	// Staged is the digest of the project's git index as that run found it.
+	// Git is nil in version 1.
+	Git *Git `json:"git,omitempty"`
+	// Notices say what was kept from the host.
+	Notices []string `json:"-"`
+	// Staged is, in version 1, the digest of the project's git index as that run found it.
 	Staged string `json:"staged,omitempty"`
 
 	dir    string
@@ -62,6 +68,7 @@ type Review struct {
 	paths map[string][]string
 	// roots are those that the items of a scan refer to.
 	roots  []*os.Root
+	held   []*heldRepository
 	staged <-chan string
 }
 
@@ -159,7 +166,7 @@ func (r *Review) load() error {
 	if err != nil {
 		return err
 	}
-	if stored.Version != version || len(stored.Runs) == 0 || len(stored.Trees) == 0 {
+	if stored.Version < 1 || stored.Version > version || len(stored.Runs) == 0 || len(stored.Trees) == 0 {
 		return fmt.Errorf("the review in %s has version %d, and this release reads %d\n"+
 			"hint: use the release that made it", r.dir, stored.Version, version)
 	}
@@ -257,6 +264,7 @@ func (r *Review) Close() {
 }
 
 func (r *Review) closeLayers() {
+	r.closeHeld()
 	for _, root := range append(r.roots, r.layers) {
 		if root != nil {
 			root.Close()

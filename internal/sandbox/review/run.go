@@ -25,6 +25,8 @@ type Run struct {
 	Trees            []string
 	Disk             spec.Size
 	Protected, Masks []string
+	// Git is nil for a run that continues a review of version 1.
+	Git *Git
 	// User is whom the sandbox runs as on the host.
 	User spec.User
 }
@@ -79,6 +81,9 @@ func (r *Review) Enter(run Run) (earlier int, err error) {
 		r.Runs = append(r.Runs, run.ID)
 	}
 	r.Protected, r.Masks = union(r.Protected, run.Protected), union(r.Masks, run.Masks)
+	if run.Git != nil {
+		r.addGit(run.Git)
+	}
 	r.Staged, r.NoUndo = "", run.Checkpoint == ""
 	if r.Since == 0 {
 		r.Start = run.Checkpoint
@@ -94,8 +99,10 @@ func (r *Review) Enter(run Run) (earlier int, err error) {
 		return 0, err
 	}
 	r.reserve()
-	r.staged = r.readIndex()
-	return earlier, nil
+	if !r.HasHeld() {
+		r.staged = r.readIndex()
+	}
+	return earlier, r.prepareHeld()
 }
 
 // resume returns the changes, and lets the next run see all of the host's work that it can.
@@ -112,6 +119,9 @@ func (r *Review) resume() ([]Change, error) {
 
 // Begin is for when the sandbox's command is about to start.
 func (r *Review) Begin() error {
+	if r.HasHeld() {
+		return nil
+	}
 	r.Staged = <-r.staged
 	if r.Staged == "" {
 		return nil
@@ -132,6 +142,9 @@ func union(a, b []string) []string {
 
 func (r *Review) renew(run Run) error {
 	*r = Review{Version: version, Trees: run.Trees, Disk: run.Disk, dir: r.dir, lock: r.lock}
+	if run.Git == nil {
+		r.Version = 1
+	}
 	if err := r.empty(); err != nil || r.Disk == 0 {
 		return err
 	}

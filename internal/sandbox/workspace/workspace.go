@@ -10,6 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -50,6 +52,8 @@ type Shape struct {
 	Project bool
 	// Layer, if set, returns the directory that takes the writes to the project's nth tree.
 	Layer func(n int) string
+	// Held, if set, returns the directory that takes the place of one of its repositories.
+	Held func(repo.Repository) string
 	// Review is the directory of the review that those belong to.
 	Review string
 
@@ -67,6 +71,8 @@ type Shape struct {
 type Layout struct {
 	// Trees are the project, and its git directory if that lies outside.
 	Trees []string
+	// Git is nil without a project.
+	Git *git.Project
 	// Protected are the host's paths in them that no sandbox may change unasked.
 	Protected []string
 	// Foreign has patterns for what lies in the workspace but is no part of it:

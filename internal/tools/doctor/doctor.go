@@ -29,7 +29,7 @@ type Finding struct {
 // Examine checks the machine, a state directory and the working directory.
 func Examine(root string) []Finding {
 	return slices.Concat(
-		[]Finding{kernel()}, namespaces(), []Finding{seccompFilters(), cgroups(), configuration(), data()},
+		[]Finding{kernel()}, namespaces(), []Finding{seccompFilters(), cgroups(), fuse(), configuration(), data()},
 		engines(), leftovers(root), project(),
 	)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/view"
 	"github.com/aisb-runtime/aisb-runtime/internal/tools/install"
 	"github.com/aisb-runtime/aisb-runtime/internal/tools/probe"
 )
@@ -90,6 +91,16 @@ func cgroups() Finding {
 		return Finding{"cgroups", Warning, "there can be no limit on " + strings.Join(lost, ", "), facts.Advice}
 	}
 	return Finding{"cgroups", OK, "memory, CPU and processes can be limited", ""}
+}
+
+func fuse() Finding {
+	if !view.IsAvailable() {
+		return Finding{
+			"fuse", Warning, "/dev/fuse cannot be opened, so a sandbox's commits reach the host only when it ends",
+			"install fuse3, and run modprobe fuse",
+		}
+	}
+	return Finding{"fuse", OK, "a sandbox and the host can share a repository", ""}
 }
 
 func configuration() Finding {

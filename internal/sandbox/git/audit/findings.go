@@ -68,7 +68,7 @@ func (a *Auditor) file(l repo.Layer, dir, name string, kind fs.FileMode) (why st
 	case err != nil && files.Exists(dir+"/"+name):
 		return "cannot be read", nil
 	case isIndex:
-		return badEntry(text), nil
+		return WhyForged(true, text), nil
 	case name == gitdir.Backlink:
 		target := files.Real(gitconfig.Expand(strings.TrimSpace(string(text)), "~", dir))
 		if a.depth == last && !a.inProject(target) && repo.Resolve(target) != dir {
@@ -78,12 +78,21 @@ func (a *Auditor) file(l repo.Layer, dir, name string, kind fs.FileMode) (why st
 		if safe, _ = gitdir.FilterSequence(name, text, nil); a.depth == last && !bytes.Equal(safe, text) {
 			return "names a program for git to run on --continue", safe
 		}
-	case bytes.HasPrefix(text, []byte("ref:")):
-		if _, err := gitdir.CheckRef(text); err != nil {
-			return "would lead git to write another file", nil
-		}
+	default:
+		return WhyForged(false, text), nil
 	}
 	return "", nil
+}
+
+// WhyForged says what is wrong with an index, or with a file that may be a ref, if anything is.
+func WhyForged(isIndex bool, data []byte) string {
+	if isIndex {
+		return badEntry(data)
+	}
+	if _, err := gitdir.CheckRef(data); err != nil && bytes.HasPrefix(data, []byte("ref:")) {
+		return "would lead git to write another file"
+	}
+	return ""
 }
 
 func isAside(name string) bool { return strings.HasPrefix(path.Ext(name), ".aside-") }

@@ -44,6 +44,8 @@ type Change struct {
 
 	// staged has the new entries of an index.
 	staged map[string]string
+	// contested are the paths of those that the host has staged too.
+	contested []string
 }
 
 // Changes returns what the sandbox has changed, and the host does not have yet.
@@ -179,16 +181,28 @@ func (r *Repository) stagedChanges(c *Change) error {
 	c.staged = map[string]string{}
 	for _, name := range changedKeys(before, after) {
 		if host[name] != after[name] {
-			c.Conflict = c.Conflict || host[name] != before[name]
 			c.staged[name] = after[name]
+			if host[name] != before[name] {
+				c.Conflict, c.contested = true, append(c.contested, name)
+			}
 		}
 	}
 	return nil
 }
 
-// Head returns the commit that the sandbox has checked out in a git directory, or "".
-func (r *Repository) Head(d repo.Dir) (string, error) {
-	refs, err := repo.ReadRefs(r.files, d.Path)
+// Head returns the commit that the sandbox has checked out in a work tree, or "".
+func (r *Repository) Head(workTree string) (commit string, d repo.Dir, err error) {
+	for dir := range r.base.Dirs {
+		if d = r.host.Locate(dir).Dir; r.host.WorkTreeOf(d) == workTree {
+			commit, err = headOf(r.files, d)
+			return commit, d, err
+		}
+	}
+	return "", d, nil
+}
+
+func headOf(l repo.Layer, d repo.Dir) (string, error) {
+	refs, err := repo.ReadRefs(l, d.Path)
 	if err != nil {
 		return "", err
 	}
@@ -196,7 +210,7 @@ func (r *Repository) Head(d repo.Dir) (string, error) {
 	if !isSymbolic {
 		return branch, nil
 	}
-	refs, err = repo.ReadRefs(r.files, d.Common)
+	refs, err = repo.ReadRefs(l, d.Common)
 	if !gitdir.IsID(refs[branch]) {
 		return "", err
 	}

@@ -10,7 +10,6 @@ package held
 import (
 	"bytes"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -115,7 +114,10 @@ func (r *Repository) Reset() (err error) {
 	}
 	r.base = base{Version: version, Dirs: map[string]*dirBase{}, Configs: map[string][]byte{}}
 	for _, d := range dirs {
-		if err := r.prepare(d); err != nil {
+		if err := r.connect(d); err != nil {
+			return err
+		}
+		if r.base.Dirs[d.Path], err = readDir(r.files, d.Path); err != nil {
 			return err
 		}
 	}
@@ -165,8 +167,8 @@ func (r *Repository) rewrite(from repo.Layer, source, name string, change func([
 	return r.files.Write(name, bytes.NewReader(change(data)), 0o644, &st)
 }
 
-// prepare adds what one git directory needs besides the host's files, and notes its refs.
-func (r *Repository) prepare(d repo.Dir) (err error) {
+// connect adds what one git directory needs besides the host's files.
+func (r *Repository) connect(d repo.Dir) (err error) {
 	for _, name := range repo.OwnNames {
 		if err := r.host.Refresh(d, name); err != nil {
 			return err
@@ -175,15 +177,11 @@ func (r *Repository) prepare(d repo.Dir) (err error) {
 	switch {
 	case !d.IsWorktree():
 		alternates := path.Join(Borrowed(r.host.ID), d.Path, "objects") + "\n"
-		err = errors.Join(r.files.WriteFile(d.At(gitdir.Alternates).Path, []byte(alternates), 0o644),
-			r.files.Mkdir(d.At("objects/pack").Path))
+		err = r.files.WriteFile(d.At(gitdir.Alternates).Path, []byte(alternates), 0o644)
+		_ = r.files.Mkdir(d.At("objects/pack").Path) // it may be there
 	case r.host.IsForeign(d):
 		err = r.files.WriteFile(d.At("locked").Path, []byte(repo.LockReason), 0o644)
 	}
-	if err != nil {
-		return err
-	}
-	r.base.Dirs[d.Path], err = readDir(r.files, d.Path)
 	return err
 }
 

@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitconfig"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
 )
@@ -29,7 +28,12 @@ func (r *Repository) Return(changes []Change) error {
 	rest := slices.DeleteFunc(slices.Clone(changes), isDeletion)
 	deletions := slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return !isDeletion(c) })
 	for _, c := range slices.Concat(deletions, rest) {
-		if err := r.noteRefusal(r.returnOne(c)); err != nil {
+		// Commits that cannot come back must not count as returned.
+		err := r.returnOne(c)
+		if c.Kind != Ref && c.Kind != Stash {
+			err = r.noteRefusal(err)
+		}
+		if err != nil {
 			return fmt.Errorf("bring back %s: %w", r.host.Describe(c.Place.Path), err)
 		}
 	}
@@ -190,14 +194,8 @@ func (r *Repository) returnIndex(c Change) error {
 func (r *Repository) keep(c Change) error {
 	p, kept := c.Place, r.host.Kept
 	if isConfig(p) {
-		before, _ := gitconfig.Parse([]byte(c.Before)) // we wrote it, or it is empty
-		after, err := gitconfig.Parse([]byte(c.After))
-		if err != nil || c.After == "" {
-			return nil //nolint:nilerr // it is of no use to a later sandbox
-		}
 		text, _ := kept.ReadFile(p.Path) // another run may have changed it meanwhile
-		now, _ := gitconfig.Parse(text)
-		return kept.WriteFile(p.Path, gitconfig.Merge(before, after, now).Format(), 0o644)
+		return kept.WriteFile(p.Path, c.onto(text), 0o644)
 	}
 	for parent := path.Dir(p.Path); parent != "."; parent = path.Dir(parent) {
 		if !kept.Has(parent, unix.S_IFDIR) {
@@ -263,7 +261,7 @@ func (r *Repository) ReturnAll() error {
 		if !gitdir.IsRef(ref) {
 			ref = "refs/heads/sandbox-" + r.host.Run
 		}
-		if err := r.noteRefusal(r.Branch(c.Place.Dir, ref, c.After)); err != nil {
+		if err := r.Branch(c.Place.Dir, ref, c.After); err != nil {
 			return err
 		}
 		r.host.Notify(fmt.Sprintf("both sides moved %s, so the sandbox's commits are on %s\nhint: git merge %s",

@@ -27,6 +27,12 @@ func OpenLayer(dir string) (Layer, error) {
 	return Layer{f}, err
 }
 
+// LayerOf returns the layer of an open directory, and takes that over.
+func LayerOf(dir *os.File) Layer { return Layer{dir} }
+
+// File returns the directory, to pass to another program.
+func (l Layer) File() *os.File { return l.dir }
+
 // Sub opens a directory in the layer.
 func (l Layer) Sub(name string) (Layer, error) {
 	f, err := l.openFile(name, os.O_RDONLY|unix.O_DIRECTORY, 0)

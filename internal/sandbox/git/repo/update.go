@@ -1,6 +1,9 @@
 package repo
 
 import (
+	"os"
+	"os/exec"
+	"slices"
 	"strings"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
@@ -27,6 +30,18 @@ func (t *Tree) SetRef(p Place, before, after, reason string) error {
 
 // Stage has the host's git give some paths in an index the entries of [gitdir.ByPath].
 func (t *Tree) Stage(d Dir, entries map[string]string) error {
+	return t.Logged(d.At(gitdir.Index), func() error { return t.updateIndex(d, entries, func(*exec.Cmd) {}) })
+}
+
+// StageIn is Stage for a copy of the index in a layer of ours.
+func (t *Tree) StageIn(d Dir, l Layer, name string, entries map[string]string) error {
+	return t.updateIndex(d, entries, func(cmd *exec.Cmd) {
+		cmd.Args = slices.Insert(cmd.Args, 1, "-c", "core.splitIndex=false", "-c", "index.sparse=false")
+		cmd.Env, cmd.ExtraFiles = append(cmd.Env, "GIT_INDEX_FILE=/proc/self/fd/3/"+name), []*os.File{l.dir}
+	})
+}
+
+func (t *Tree) updateIndex(d Dir, entries map[string]string, adjust func(*exec.Cmd)) error {
 	var input strings.Builder
 	none := "0 " + strings.Repeat("00", t.Hash(d).Size())
 	for name := range entries { // a file may take the place of a directory
@@ -38,8 +53,7 @@ func (t *Tree) Stage(d Dir, entries map[string]string) error {
 	cmd := t.Command(t.Abs(d.Path), "update-index", "-z", "--index-info")
 	// In the real work tree git would run the filters that the attributes there name.
 	cmd.Env = append(cmd.Env, "GIT_WORK_TREE="+t.Abs(Dir{Path: d.Common}.At("refs").Path))
-	return t.Logged(d.At(gitdir.Index), func() error {
-		_, err := Output(cmd, strings.NewReader(input.String()))
-		return err
-	})
+	adjust(cmd)
+	_, err := Output(cmd, strings.NewReader(input.String()))
+	return err
 }

@@ -50,12 +50,18 @@ func (w *Workspace) Shape(r workspace.Request) (workspace.Shape, error) {
 		w.run.Checkpoint = r.Run.ID()
 	}
 	shape.Layer, shape.Review = chosen.Layer, w.Dir
+	if chosen.HasHeld() {
+		shape.Held = chosen.HeldDir
+	}
 	return shape, nil
 }
 
 // Complete refuses a tree with a mount in it, which an overlay would not show.
 func (w *Workspace) Complete(l workspace.Layout) error {
 	w.run.Trees, w.run.Protected = l.Trees, l.Protected
+	if w.chosen.HasHeld() {
+		w.run.Git = &review.Git{Context: l.Git.Context, Repositories: l.Git.Repositories}
+	}
 	mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) {
 		holds := func(top string) bool { return m.Mountpoint != top && files.Within(m.Mountpoint, top) }
 		within := slices.ContainsFunc(l.Trees, holds)
@@ -99,7 +105,11 @@ func (w *Workspace) Release(r *store.Run, _ store.Outcome) error {
 	taken := w.review
 	w.review = nil
 	id := taken.ID()
-	switch changes, err := taken.Leave(); {
+	changes, err := taken.Leave()
+	for _, notice := range taken.Notices {
+		r.Warn(notice)
+	}
+	switch {
 	case err != nil:
 		r.Inform("the changes are held for review, and could not be counted: " + err.Error())
 	case len(changes) > 0:
