@@ -170,3 +170,12 @@ func TestRecordVerify(t *testing.T) {
 	stranger.Run("record", "verify", "--key", u.Write("~/signers", line), u.Path("~/good")).OK()
 	stranger.Run("record", "verify", "--key", u.Write("~/signers", strings.Replace(line, "aisb-record", "git", 1)), u.Path("~/good")).Exits(2).Says("no public key")
 }
+
+func TestRecordCoversTheWholeProject(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u.In(u.Mkdir("sub")).Sandbox("touch here ../above", "--project", "..", "--record", "~/record").OK()
+		if m := verified(t, u, "~/record"); m.changes() != "added above\nadded sub/here\n" {
+			t.Errorf("the manifest is %+v", m)
+		}
+	})
+}

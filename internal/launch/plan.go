@@ -232,7 +232,7 @@ func (p *Plan) recorder(runtime string, sandbox *layout.Sandbox) *record.Recorde
 	}
 	m.Policy.Net, m.Policy.Limits = p.Network.Mode, p.Limits
 	start := record.Start{Manifest: m, Key: record.KeyPath(), Workspace: sandbox.Shape.OnHost, Skip: sandbox.Foreign}
-	start.Layer = sandbox.Layer
+	start.Inside, start.Layer = sandbox.Layout.Dir, sandbox.Layer
 	if sandbox.Layer != nil && p.Policy.Temp {
 		start.InLayer = sandbox.Layout.Dir
 	}

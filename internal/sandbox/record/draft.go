@@ -34,6 +34,8 @@ type Start struct {
 	Workspace string `json:"workspace,omitempty"`
 	// Skip has patterns for the paths in the workspace that are not recorded.
 	Skip []string `json:"skip,omitempty"`
+	// Inside is the workspace's path in a sandbox, which may start in a directory below it.
+	Inside string `json:"-"`
 	// Layer is set with an image. InLayer is the workspace's path, if it lies in that.
 	Layer   *rootfs.Layer `json:"layer,omitempty"`
 	InLayer string        `json:"inLayer,omitempty"`

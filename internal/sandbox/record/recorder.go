@@ -56,7 +56,7 @@ func (rec *Recorder) Prepare(_ context.Context, r *store.Run) error {
 func (rec *Recorder) Attach(_ context.Context, r *store.Run, pid int) (err error) {
 	var root *os.Root
 	if rec.Start.Manifest.Door == spec.DoorSandbox && rec.Start.InLayer == "" {
-		if rec.workspace, err = os.Open(pid1.Workspace(pid)); err != nil {
+		if rec.workspace, err = os.Open(rec.Start.workspaceOf(pid)); err != nil {
 			return err
 		}
 		if err := r.Share(passedWorkspace, rec.workspace); err != nil {
@@ -72,6 +72,9 @@ func (rec *Recorder) Attach(_ context.Context, r *store.Run, pid int) (err error
 	}
 	return nil
 }
+
+// workspaceOf returns a path to the workspace of a sandbox whose command has not begun.
+func (s Start) workspaceOf(pid int) string { return fmt.Sprintf("/proc/%d/root%s", pid, s.Inside) }
 
 // Watch holds on to the workspace, in case it is the monitor that ends the run.
 func (rec *Recorder) Watch(_ context.Context, r *store.Run, _ int) error {
