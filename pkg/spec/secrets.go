@@ -75,9 +75,9 @@ func getenv(env []string, name string) string {
 	return ""
 }
 
-// Equip gives the container the stand-ins of a network, and mounts the file at
+// ApplyTo gives the container the stand-ins of a network, and mounts the file at
 // source as [TrustFile] and over each of the bundles.
-func (n Network) Equip(s *specs.Spec, source string, bundles ...string) {
+func (n Network) ApplyTo(s *specs.Spec, source string, bundles ...string) {
 	s.Process.Env = n.Environ(s.Process.Env)
 	if n.HasTrustFile() {
 		for _, destination := range append(bundles, TrustFile) {

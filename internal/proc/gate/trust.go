@@ -34,7 +34,7 @@ type trust struct {
 func planTrust(dir string, plan *spec.Plan) trust {
 	t, n, s := trust{dir: dir}, &plan.Network, plan.Spec
 	if !n.HasTrustFile() {
-		n.Equip(s, "")
+		n.ApplyTo(s, "")
 		return t
 	}
 	// In the host's system, the usual files can be covered. That reaches the programs that heed
@@ -61,7 +61,7 @@ func planTrust(dir string, plan *spec.Plan) trust {
 		})...)
 	}
 	t.names = append(t.names, trustName)
-	n.Equip(s, filepath.Join(dir, trustName), bundles...)
+	n.ApplyTo(s, filepath.Join(dir, trustName), bundles...)
 	return t
 }
 

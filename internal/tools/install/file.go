@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
+	"github.com/google/renameio/v2"
 )
 
 // A file is a configuration file as it was read. It need not exist.
@@ -53,24 +54,26 @@ func (f file) replace(data []byte) (backup string, err error) {
 
 // write puts data at path in one step, with f's owner and mode.
 func (f file) write(path string, data []byte) error {
-	temp, err := os.CreateTemp(filepath.Dir(path), ".aisb-")
+	mode := fs.FileMode(0o644)
+	if f.info != nil {
+		mode = f.info.Mode().Perm()
+	}
+	beside := renameio.WithTempDir(filepath.Dir(path))
+	pending, err := renameio.NewPendingFile(path, beside, renameio.WithStaticPermissions(mode))
 	if err != nil {
 		return err
 	}
-	defer os.Remove(temp.Name())
-
-	mode := fs.FileMode(0o644)
+	defer pending.Cleanup() //nolint:errcheck // the first error is the one to report
 	if f.info != nil {
 		owner := f.info.Sys().(*syscall.Stat_t)
-		mode, err = f.info.Mode().Perm(), temp.Chown(int(owner.Uid), int(owner.Gid))
+		if err := pending.Chown(int(owner.Uid), int(owner.Gid)); err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		_, err = temp.Write(data)
-	}
-	if err := errors.Join(err, temp.Chmod(mode), temp.Sync(), temp.Close()); err != nil {
+	if _, err := pending.Write(data); err != nil {
 		return err
 	}
-	return os.Rename(temp.Name(), path)
+	return pending.CloseAtomicallyReplace()
 }
 
 // newline returns the line ending that text uses.
