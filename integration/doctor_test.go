@@ -29,6 +29,8 @@ func TestDoctor(t *testing.T) {
 		u.Write("~/bin/podman", "#!/bin/sh\n")
 		u = u.With("PATH=" + u.Path("~/bin") + ":" + lab.SystemPath)
 		doctor := func() lab.Result { return diagnosis(t, u.Run("doctor", "--json")) }
+		doctor().Shows("ok: project: each run takes a checkpoint")
+		u.Write("~/.config/aisb/config.toml", "no-undo = true")
 		cgroups := "ok: cgroups"
 		if u.Rootless() && !lab.HasSystemd() {
 			cgroups = "warning: cgroups"

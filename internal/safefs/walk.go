@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -168,3 +169,12 @@ func Stat(info fs.FileInfo) *syscall.Stat_t { return info.Sys().(*syscall.Stat_t
 // Changed returns when a file last changed in any way, in nanoseconds. No
 // program can set that time.
 func Changed(info fs.FileInfo) int64 { return Stat(info).Ctim.Nano() }
+
+// IsRacy reports whether a file changed so shortly before it was looked at that its next change may get the same time.
+func IsRacy(changed unix.Timespec, looked time.Time) bool {
+	tick := 20 * time.Millisecond
+	if changed.Nsec == 0 { // the file system counts seconds
+		tick = 2 * time.Second
+	}
+	return changed.Nano() > looked.UnixNano()-int64(tick)
+}

@@ -172,7 +172,7 @@ var keys = []Key{{
 	Tenant: toDecline, admit: admitTurningOn(func(p *Policy) *bool { return &p.ReadOnly }),
 }, {
 	Name: "mask", Arg: "PATH", List: true, SandboxOnly: true,
-	Help: "a path or pattern in the project to hide, such as .env or *.pem",
+	Help: "a path or pattern in the project to hide, such as .env, *.pem or **/.env",
 	set:  many(func(p *Policy) *[]string { return &p.Masks }, parseMask),
 }, {
 	Name: "record", Arg: "DIR",

@@ -31,6 +31,21 @@ func TestImageIsAPathByItsSpelling(t *testing.T) {
 	}
 }
 
+func TestMaskAtAnyDepth(t *testing.T) {
+	for mask, paths := range map[string]map[string]bool{
+		"**/.env":      {".env": true, "a/b/.env": true, "a/.env/x": true, "a/x.env": false, "a/.envrc": false},
+		"a/**/*.pem":   {"a/k.pem": true, "a/b/c/k.pem": true, "k.pem": false, "b/a/k.pem": false},
+		"**/a/**/b":    {"a/b": true, "x/a/y/z/b": true, "b/a": false},
+		"odd [/**/key": {"odd [/x/key": true, "odd/x/key": false},
+	} {
+		for path, want := range paths {
+			if spec.Masked([]string{mask}, path) != want {
+				t.Errorf("%s and %s: want %v", mask, path, want)
+			}
+		}
+	}
+}
+
 func TestMasked(t *testing.T) {
 	masks := given{flags: "mask=./.env,keys/,*.pem"}.must(t).Masks
 	for name, want := range map[string]bool{

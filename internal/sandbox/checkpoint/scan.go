@@ -33,7 +33,7 @@ type scan struct {
 	// indexes are those that were stored with the earlier tree.
 	indexes []entry
 
-	began int64
+	began time.Time
 	top   *os.File
 	spare chan struct{}
 
@@ -67,7 +67,7 @@ func (s *scan) relative(path string) string { return path[len(s.Project)+1:] }
 
 // run returns the project's tree. What differs from old has no digest yet. The caller must close s.top.
 func (s *scan) run(old *entry) (_ *entry, err error) {
-	s.began, s.missed = time.Now().UnixNano(), map[Omission][]string{}
+	s.began, s.missed = time.Now(), map[Omission][]string{}
 	s.spare = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
 	if s.top, err = os.OpenFile(s.Project, os.O_RDONLY|unix.O_DIRECTORY, 0); err != nil {
 		return nil, err
@@ -85,12 +85,8 @@ func (s *scan) stat(dir int, name string) (entry, error) {
 	if err := unix.Fstatat(dir, name, &st, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 		return entry{}, err
 	}
-	tick := 20 * time.Millisecond
-	if st.Ctim.Nsec == 0 { // the file system counts seconds
-		tick = 2 * time.Second
-	}
 	state := stateOfStat(st.Mode, st.Size, st.Ino, st.Ctim.Nano())
-	return entry{name: name, State: state, racy: state.changed > s.began-int64(tick)}, nil
+	return entry{name: name, State: state, racy: safefs.IsRacy(st.Ctim, s.began)}, nil
 }
 
 func (e *entry) isUnchangedSince(old *entry) bool { return !old.racy && e.hasStampOf(old.State) }

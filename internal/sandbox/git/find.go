@@ -54,6 +54,9 @@ type Project struct {
 	// Borrowed are the directories of objects that the repositories' alternates name.
 	Borrowed []string
 	Warnings []string
+	// Index is up to date, and Found is what it has outside the repositories.
+	Index *project.Index
+	Found project.Found
 
 	global gitconfig.Config
 	// locals are the repositories' own settings.
@@ -97,7 +100,12 @@ func (p *Project) HasTop() bool {
 func (p *Project) findRepositories() error {
 	top := p.Context.Project
 	isTracked := func(dir string) bool { return repo.Tracked(filepath.Dir(dir), top)(dir) }
-	found, err := project.Load(top, p.Context.IndexFile()).Search(func(string) bool { return true })
+	p.Index = project.Load(top, p.Context.IndexFile())
+	var skipped []string
+	found, err := p.Index.Search(func(dir string) bool {
+		skipped = append(skipped, dir)
+		return true
+	})
 	if err != nil {
 		return err
 	}
@@ -130,7 +138,16 @@ func (p *Project) findRepositories() error {
 			p.Protected = append(p.Protected, dotGit)
 		}
 	}
-	return nil
+	p.Found = found
+	if slices.ContainsFunc(skipped, func(dir string) bool { return !p.IsRepository(dir) }) {
+		p.Found, err = p.Index.Search(p.IsRepository)
+	}
+	return err
+}
+
+// IsRepository reports whether a directory is one of the repositories.
+func (p *Project) IsRepository(dir string) bool {
+	return slices.ContainsFunc(p.Repositories, func(r repo.Repository) bool { return r.Path == dir })
 }
 
 func (p *Project) findOutside() {

@@ -17,6 +17,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/audit"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/project"
 )
 
 // Job is what to guard. Its paths are the host's, absolute and without links.
@@ -24,6 +25,9 @@ type Job struct {
 	// Project is searched for Masks.
 	Project string   `json:"project"`
 	Masks   []string `json:"masks,omitempty"`
+	// Index serves the masks that match at any depth. Another process reads it from IndexFile.
+	Index     *project.Index `json:"-"`
+	IndexFile string         `json:"indexFile,omitempty"`
 	// Views are the mounts that may show any of it.
 	Views []View `json:"views"`
 	// GitDirs are the repositories, in which the sandbox has none of the host's files.
@@ -61,6 +65,8 @@ type Guard struct {
 	auditor *audit.Auditor // nil without Job.Audit
 	sandbox *sandbox       // nil once it has ended
 	watcher *watcher
+	// watchesTop says that the upper directories are watched for the masks that match at any depth.
+	watchesTop bool
 }
 
 func (g *Guard) say(format string, args ...any) { g.notify(fmt.Sprintf(format, args...)) }

@@ -24,6 +24,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/guard"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/home"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/image"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/project"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/rootfs"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/workspace"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/workspace/direct"
@@ -44,6 +45,7 @@ var Workspaces = store.Kinds{
 var Kinds = append(store.Kinds{
 	store.KindOf[rootfs.Layer](),
 	store.KindOf[rootfs.Root](),
+	store.KindOf[project.Resource](),
 	store.KindOf[checkpoint.Resource](),
 	store.KindOf[etc.Cache](),
 	store.KindOf[git.Seeder](),
@@ -187,6 +189,12 @@ func (s *Sandbox) listResources() {
 	s.Resources = []store.Resource{s.root(), s.workspace}
 	if s.etc != nil {
 		s.Resources = append(s.Resources, s.etc)
+	}
+	if s.Shape.Project {
+		s.Resources = append(s.Resources, &project.Resource{
+			Index: s.git.Index, Found: s.git.Found, IsRepository: s.git.IsRepository, IndexFile: s.git.Context.IndexFile(),
+			Hidden: s.Foreign, InPlace: s.Shape.Layer == nil,
+		})
 	}
 	if s.Shape.Project && !s.Policy.NoUndo {
 		taken := &checkpoint.Resource{Project: s.Layout.Dir, Review: s.Shape.Review, Masks: s.Policy.Masks}

@@ -69,10 +69,13 @@ func (s *Sandbox) showProject() error {
 func (s *Sandbox) guardProject() error {
 	if !s.Shape.Project {
 		s.guard = guard.Job{Project: s.Shape.From}
+		if err := s.guard.SearchFor(s.Policy.Masks); err != nil {
+			return err
+		}
 		return s.checkMasks()
 	}
 	project := s.Layout.Dir
-	s.guard = guard.Job{Project: project, Masks: s.Policy.Masks}
+	s.guard = guard.Job{Project: project, Masks: s.Policy.Masks, Index: s.git.Index, IndexFile: s.git.Context.IndexFile()}
 	job := &s.guard
 	for _, r := range s.git.Repositories {
 		job.GitDirs = append(job.GitDirs, r.Path)

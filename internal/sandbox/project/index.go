@@ -1,5 +1,5 @@
-// Package project finds what matters among a project's files: repositories, and
-// what the host may execute.
+// Package project finds what matters among a project's files: repositories, what the
+// host may execute, hard links, likely secrets, and what a mask matches at any depth.
 package project
 
 import (
@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
 )
 
 // Index remembers a project's directories between runs, so that a run reads only
@@ -29,12 +31,15 @@ type Index struct {
 type directory struct {
 	// stamp is empty if the directory must be read again.
 	stamp string
+	// files has the names of all that is no directory, between slashes. It is seldom taken apart.
+	files string
 	// names are its subdirectories, each with a slash, and its files that matter.
+	// A file with several links is there with a slash in front.
 	names []string
 }
 
 // header has the version of the format, which also changes with what matters.
-func header() string { return "aisb project index 1 " + startupDigest() + "\n" }
+func header() string { return "aisb project index 2 " + startupDigest() + secretsDigest() + "\n" }
 
 // Load reads the index of a project from a file. It is only a cache, so without one it is empty.
 func Load(root, file string) *Index {
@@ -45,25 +50,41 @@ func Load(root, file string) *Index {
 		return x
 	}
 	for record := range strings.SplitSeq(strings.TrimSuffix(body, "\x00\x00"), "\x00\x00") {
-		if fields := strings.Split(record, "\x00"); len(fields) >= 2 {
-			x.dirs[fields[0]] = directory{fields[1], fields[2:]}
+		if fields := strings.Split(record, "\x00"); len(fields) >= 3 {
+			x.dirs[fields[0]] = directory{fields[1], fields[2], fields[3:]}
 		}
 	}
 	return x
 }
 
-// Encode returns what Load reads, or nil if that is what it read.
-func (x *Index) Encode() []byte {
+// encode returns what Load reads, or nil if that is what it read.
+func (x *Index) encode() []byte {
 	if !x.stale {
 		return nil
 	}
 	data := bytes.NewBufferString(header())
 	for name, d := range x.dirs {
 		if d.stamp != "" {
-			data.WriteString(strings.Join(slices.Concat([]string{name, d.stamp}, d.names), "\x00") + "\x00\x00")
+			data.WriteString(strings.Join(slices.Concat([]string{name, d.stamp, d.files}, d.names), "\x00") + "\x00\x00")
 		}
 	}
 	return data.Bytes()
+}
+
+// Save writes the index for the next run, if it has changed. It is only a cache, so it is not synced.
+func (x *Index) Save(file string) {
+	data := x.encode()
+	if data == nil || os.MkdirAll(path.Dir(file), 0o700) != nil {
+		return
+	}
+	if dir, err := os.OpenRoot(path.Dir(file)); err == nil {
+		defer dir.Close()
+		err = safefs.Replace(dir, path.Base(file), func(f *os.File) error {
+			_, err := f.Write(data)
+			return err
+		})
+		x.stale = err != nil
+	}
 }
 
 // Found is what a project holds. The paths are absolute, outer ones first.
@@ -72,6 +93,10 @@ type Found struct {
 	DotGits, Bare []string
 	// Startup are the files that the host may execute.
 	Startup []string
+	// Linked had several links when their directories were read, and Secrets have the names of secrets.
+	Linked, Secrets []string
+	// Staged are what a killed undo or apply left.
+	Staged []string
 	// Closed are the directories that could not be read.
 	Closed []string
 }
@@ -119,12 +144,7 @@ func (s *search) visit(name string) error {
 		}
 	}
 	for _, entry := range d.names {
-		base, isDir := strings.CutSuffix(entry, "/")
-		if isDotGit(base) {
-			s.found.DotGits = append(s.found.DotGits, s.abs(name+"/"+base))
-		} else if !isDir && !slices.Contains(gitNames, base) {
-			s.found.Startup = append(s.found.Startup, s.abs(name+"/"+base))
-		}
+		s.note(name, entry)
 	}
 	for _, entry := range d.names {
 		base, isDir := strings.CutSuffix(entry, "/")
@@ -138,6 +158,32 @@ func (s *search) visit(name string) error {
 	return nil
 }
 
+// note adds one of a directory's names to what was found.
+func (s *search) note(dir, entry string) {
+	base, isDir := strings.CutSuffix(entry, "/")
+	add := func(list *[]string) { *list = append(*list, s.abs(dir+"/"+base)) }
+	switch {
+	case entry[0] == '/':
+		add(&s.found.Linked)
+	case isDotGit(base):
+		add(&s.found.DotGits)
+	case base == safefs.Staged:
+		add(&s.found.Staged)
+	case !isDir:
+		if MayExecute(dir + "/" + base) {
+			add(&s.found.Startup)
+		}
+		if hasSecretName(dir, base) {
+			add(&s.found.Secrets)
+		}
+	}
+}
+
+func matters(dir, base string) bool {
+	return isDotGit(base) || slices.Contains(gitNames, base) || base == safefs.Staged ||
+		MayExecute(dir+"/"+base) || hasSecretName(dir, base)
+}
+
 var gitNames = []string{"HEAD", "objects", "refs", "commondir"}
 
 func isDotGit(name string) bool { return strings.EqualFold(name, ".git") }
@@ -146,10 +192,6 @@ func isGitDir(names []string) bool {
 	has := func(name string) bool { return slices.Contains(names, name) || slices.Contains(names, name+"/") }
 	return slices.Contains(names, "HEAD") && (has("objects") && has("refs") || has("commondir"))
 }
-
-// settled is how long ago a directory must have changed for its time to show the
-// next change, on a file system that counts whole seconds too.
-const settled = 2 * time.Second
 
 func (s *search) read(name string) (directory, error) {
 	var st unix.Stat_t
@@ -161,7 +203,7 @@ func (s *search) read(name string) (directory, error) {
 	if old.stamp == d.stamp {
 		return old, nil
 	}
-	if time.Since(time.Unix(st.Ctim.Unix())) < settled {
+	if safefs.IsRacy(st.Ctim, time.Now()) {
 		d.stamp = ""
 	}
 	fd, err := unix.Openat2(s.top, name, &unix.OpenHow{
@@ -176,13 +218,22 @@ func (s *search) read(name string) (directory, error) {
 	if err != nil {
 		return d, fmt.Errorf("read: %w", err)
 	}
+	files := []byte{'/'}
 	for _, entry := range entries {
-		if base := entry.Name(); entry.IsDir() {
+		base := entry.Name()
+		if entry.IsDir() {
 			d.names = append(d.names, base+"/")
-		} else if isDotGit(base) || slices.Contains(gitNames, base) || MayExecute(name+"/"+base) {
+			continue
+		}
+		files = append(append(files, base...), '/')
+		if matters(name, base) {
 			d.names = append(d.names, base)
 		}
+		if entry.Type().IsRegular() && unix.Fstatat(fd, base, &st, unix.AT_SYMLINK_NOFOLLOW) == nil && st.Nlink > 1 {
+			d.names = append(d.names, "/"+base)
+		}
 	}
+	d.files = string(files)
 	slices.Sort(d.names)
 	s.stale = s.stale || d.stamp != old.stamp
 	return d, nil

@@ -13,6 +13,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/review"
 	"github.com/aisb-runtime/aisb-runtime/internal/tools/selftest"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
 func leftovers(root string) (found []Finding) {
@@ -40,8 +41,12 @@ func leftovers(root string) (found []Finding) {
 	return found
 }
 
-// project warns of work that git could not bring back after a sandbox.
+// project warns of work that neither undo nor git could bring back after a sandbox.
 func project() []Finding {
+	r := launch.Request{Door: spec.DoorSandbox}
+	if _, err := r.Resolve("", nil); err == nil && !r.Policy.NoUndo {
+		return []Finding{{"project", OK, "each run takes a checkpoint, so undo can put back what it changes", ""}}
+	}
 	const review = ", or run with --review"
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()

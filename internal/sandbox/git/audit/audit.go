@@ -144,9 +144,7 @@ func (a *Auditor) Finish() {
 	if len(listed) > 0 {
 		a.note(project.ListExecutables(listed))
 	}
-	if data := a.index.Encode(); data != nil && os.MkdirAll(a.Context.Store, 0o700) == nil {
-		_ = files.Replace(a.Context.IndexFile(), data, 0o600) // it is only a cache
-	}
+	a.index.Save(a.Context.IndexFile())
 }
 
 func (a *Auditor) search(d depth) (found project.Found, err error) {

@@ -1,0 +1,106 @@
+package integration
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/aisb-runtime/aisb-runtime/integration/lab"
+)
+
+func TestHardLinkCarriesNoWriteOut(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u.Sh(`mkdir ~/cache deps sealed in; for f in a b c late; do echo old >~/cache/$f; done; chmod 555 ~/cache/b
+			touch -d 2001-02-03 ~/cache/a; ln ~/cache/a ~/cache/b deps; ln ~/cache/c sealed; chmod 555 sealed
+			echo own | tee late >in/one; sleep 0.1`).OK()
+		const describe, write = "stat -c '%n %a %u %y' deps/* sealed/*; stat -c %a sealed", "chmod u+w $f; echo box >>$f"
+		before := u.Sh(describe).Stdout
+		u.Sandbox("f=deps/a; "+write, "--review").OK().Omits("hard link")
+		u.Run("review", "discard").OK()
+		u.Sh("ln in/one two").OK()
+		u.Sandbox("true", "--no-undo").OK().Says("3 files were hard links")
+		u.Sh(describe).Prints(before)
+		u.Sandbox("for f in deps/* sealed/c two; do " + write + "; done").OK().Omits("hard link")
+		u.Sh("cat ~/cache/[abc] deps/a in/one").Prints("old\nold\nold\nold\nbox\nown\nbox\n")
+
+		// This is the window that docs/sandbox.md states, and the control.
+		u.Sh("ln -f late ~/cache/late").OK()
+		u.Sandbox("f=late; " + write).OK()
+		u.Sh("cat ~/cache/late; touch new").Prints("own\nbox\n")
+		u.Sandbox("f=late; " + write).OK().Says("late was a hard link")
+		u.Sh("cat ~/cache/late").Prints("own\nbox\n")
+	})
+}
+
+func TestHardLinkThatIsBeingWritten(t *testing.T) {
+	u := inMemory(t)
+	u.Sh("echo one >../log; ln ../log log").OK()
+	writer, err := os.OpenFile(u.Path("log"), os.O_WRONLY|os.O_APPEND, 0)
+	lab.Check(t, err)
+	defer writer.Close()
+	u.Sandbox("echo ran").Exits(ownError).Prints("").Says("log is a hard link", "another program", "--review")
+	_, err = writer.WriteString("two\n")
+	lab.Check(t, err)
+	lab.Check(t, writer.Close())
+	atEachCall(t, u, "renameat2", func(runtime string) {
+		u.Sh("ln -f ../log log; " + runtime + "sandbox --net none true; aisb-runtime sandbox -- sh -c 'echo box >>log'; " +
+			"ls -A; cat log ../log").Prints("log\none\ntwo\nbox\none\ntwo\n")
+	})
+}
+
+func TestSecretsAreNamedOnce(t *testing.T) {
+	u := lab.AsUser(t)
+	key := "-----BEGIN " + "PRIVATE KEY-----\n"
+	for name, text := range map[string]string{
+		"api/.env": "A=1", "odd [name], this/.env.local": "A=1", "tls/server.pem": key, "masked/id_rsa": key,
+		".env.example": "A=", "tls/ca.pem": "-----BEGIN CERTIFICATE-----", "node_modules/a/test.key": key, "empty/.env": "",
+	} {
+		u.Write(name, text)
+	}
+	u.Run("inspect").OK()
+	said := u.Sandbox("true", "--mask", "masked").OK().Says("api/.env", "this/.env.local", "--mask tls/server.pem").
+		Omits("id_rsa", ".env.example", "ca.pem", "test.key", "empty").Stderr
+	u.Sandbox("true").OK().Says("masked/id_rsa").Omits("api/.env")
+	u.Sandbox("true").OK().Omits("secrets")
+	_, flags, _ := strings.Cut(said, "to hide them, add ")
+	flags, _, _ = strings.Cut(flags, "\n")
+	const read = " -- sh -c 'cat api/.env odd*/.env.local tls/server.pem | wc -c'"
+	u.Sh("aisb-runtime sandbox " + flags + read).OK().Prints("0\n")
+	u.Sh("aisb-runtime sandbox" + read).OK().Prints(fmt.Sprintln(6 + len(key)))
+}
+
+func TestMaskAtAnyDepth(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		repository(u)
+		u.Sh(`mkdir -p a/b/c keys/x/y other; for f in .env a/b/c/.env keys/k.pem keys/x/y/k.pem other/k.pem a/x.env; do
+			echo $f >$f; done`).OK()
+		const read = "cat .env a/b/c/.env keys/k.pem keys/x/y/k.pem other/k.pem a/x.env"
+		masks := []string{"--mask", "**/.env", "--mask", "keys/**/*.pem"}
+		u.Sandbox(read).Prints(".env\na/b/c/.env\nkeys/k.pem\nkeys/x/y/k.pem\nother/k.pem\na/x.env\n")
+		for _, flags := range [][]string{nil, {"--review"}} {
+			u.Sandbox(read, append(flags, masks...)...).OK().Prints("other/k.pem\na/x.env\n")
+		}
+		u.Sandbox("find . -name .env -o -name k.pem", append(masks, "--temp", "--from", ".")...).OK().Prints("./other/k.pem\n")
+		u.Sandbox("true", "--mask", "a**").Exits(ownError).Says("**/.env")
+
+		p := u.Start(lab.SandboxArgs(idle, append(masks, "--name", "box")...)...)
+		p.Await("ready")
+		u.Sh("echo new >new; mv new a/b/c/.env; mkdir -p later/on; echo new | tee other/.env later/on/.env").OK()
+		lab.Eventually(t, "the masks", func() bool {
+			return u.Run("exec", "box", "cat", "a/b/c/.env", "other/.env", "later/on/.env").OK().Stdout == ""
+		})
+		p.Signal(syscall.SIGTERM)
+		p.Wait()
+	})
+}
+
+func TestPNPMKeepsItsStore(t *testing.T) {
+	u, _ := withNPMMirror(t, "pnpm/node_modules/.bin")
+	const file = "node_modules/isarray/package.json"
+	u.Sh("pnpm add isarray >&2 && stat -c %h " + file).OK().Prints("2\n")
+	u.Sandbox("pnpm add @acme/x && echo patched >>"+file, "--allow", "@npm").
+		OK().Says("hard link")
+	u.Sh("grep -rl patched $(pnpm store path)/files; grep -c patched " + file + " && pnpm remove isarray >&2").OK().Prints("1\n")
+}

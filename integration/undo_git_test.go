@@ -1,0 +1,95 @@
+package integration
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"syscall"
+	"testing"
+
+	"github.com/aisb-runtime/aisb-runtime/integration/lab"
+)
+
+// listGit prints all of a repository that an undo must put back.
+const listGit = `git symbolic-ref -q HEAD; git rev-parse HEAD; git for-each-ref; git ls-files -s; git stash list --format='%H %gs'
+	ls -d .git/MERGE_HEAD .git/CHERRY_PICK_HEAD .git/rebase-* 2>/dev/null; git fsck --no-dangling; `
+
+// randomGitWork returns a script of commands on a few names, so that they meet.
+func randomGitWork(r *rand.Rand, n int) string {
+	commands := []string{
+		"echo %[2]d >>%[1]s", "echo %[2]d >%[1]s; git add -A", "rm -f %[1]s", "git rm -qf %[1]s",
+		"echo %[2]d >%[1]s; git add -A; git commit -qm %[2]d", "echo %[2]d >a; git commit -qam %[2]d",
+		"git commit -q --amend -m %[2]d", "git branch %[1]s", "git branch %[1]s/x", "git branch -qD %[1]s", "git branch -M %[1]s",
+		"git checkout -q %[1]s --", "git checkout -qb %[1]s", "git checkout -q --detach", "git tag -f t%[1]s", "git tag -d t%[1]s",
+		"git reset -q --hard HEAD~", "git merge -q --no-edit %[1]s", "git rebase -q %[1]s", "git cherry-pick %[1]s",
+		"echo %[2]d >s; git stash -qu", "git stash drop -q", "git stash drop -q 1", "git stash clear", "git pack-refs --all",
+		"git clean -qfd",
+	}
+	script := "{\n"
+	for range n {
+		script += fmt.Sprintf(commands[r.IntN(len(commands))]+" # %[1]s %[2]d\n", string(rune('a'+r.IntN(3))), r.IntN(1000))
+	}
+	return script + "} >/dev/null 2>&1\n"
+}
+
+func TestUndoYieldsTheRefsThatWereThere(t *testing.T) { undoYieldsRefs(t, 2) }
+
+func undoYieldsRefs(t *testing.T, seeds uint64) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		for seed := range seeds {
+			r := rand.New(rand.NewPCG(seed, uint64(u.UID)))
+			in := u.In(u.Mkdir(fmt.Sprint("~/seed", seed)))
+			repository(in)
+			before := in.Sh(randomGitWork(r, 30) + listGit + listFiles).Stdout
+			script := randomGitWork(r, 20)
+			in.Sandbox(script + "touch ran").OK()
+			after := in.Sh(listGit + listFiles).Stdout
+			for _, want := range []string{before, after, before} {
+				in.Run("undo").OK()
+				in.Sh(listGit + listFiles).Prints(want)
+			}
+			if t.Failed() {
+				t.Fatalf("seed %d ran %s", seed, script)
+			}
+		}
+	})
+}
+
+func TestUndoLeavesTheHostsRefs(t *testing.T) {
+	u := lab.AsUser(t)
+	repository(u)
+	commit := func(name string) string { return "git commit -q --allow-empty -m " + name + "; " }
+	advance := func(branch, name string) string {
+		return fmt.Sprintf("git branch -f %s $(git commit-tree -p %[1]s -m %s HEAD^{tree}); ", branch, name)
+	}
+	u.Write(".git/hooks/reference-transaction", "#!/bin/sh\ntouch ~/ran\n")
+	u.Sh("for b in gone later shared; do git branch $b; done; git config core.fsmonitor 'touch ~/ran; false'; test -e ~/ran").OK()
+	p := u.Start(lab.SandboxArgs(idle, "--name", "box")...)
+	p.Await("ready")
+	u.Sh("git branch mine; " + commit("host")).OK()
+	inside := func(script string) { u.Run("exec", "box", "sh", "-ec", script).OK() }
+	inside("git branch -qD gone; git tag new; echo x >f; git add f; " + commit("box") + advance("later", "box") + advance("shared", "box"))
+	u.Sh(advance("shared", "host")).OK()
+	inside(advance("shared", "again"))
+	p.Signal(syscall.SIGTERM)
+	p.Wait()
+	u.Sh(advance("later", "host") + "echo x >staged; git add staged; rm ~/ran").OK()
+	u.Run("undo", "--dry-run").Exits(1).Says(".git/refs/heads/gone: none to", ".git/index: f")
+	u.Run("undo").Exits(1).Says("conflict with later changes:\naisb-runtime:   .git/refs/heads/later\naisb-runtime:   .git/refs/heads/shared\n")
+	u.Sandbox("true").OK()
+	u.Sh("ls ~/ran; git for-each-ref --format='%(refname:short) %(subject)'; git status -s").
+		Prints("gone first\nlater host\nmain host\nmine first\nshared again\nA  staged\n")
+}
+
+func TestUndoInAWorktreeAndASubmodule(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		repository(u)
+		u.Sh("git worktree add -q ../side; git submodule -q add ~/project sub; git commit -qm sub").OK()
+		const work, list = "git rm -q README; git commit -qm gone", "git log --format=%s; git status -s; ls"
+		for dir, in := range map[string]*lab.User{"sub": u, ".": u.In("~/side")} {
+			before := in.Sh("cd " + dir + "; " + list).Stdout
+			in.Sandbox("cd " + dir + "; " + work).OK()
+			in.Run("undo").OK()
+			in.Sh("cd " + dir + "; " + list).Prints(before)
+		}
+	})
+}

@@ -1,0 +1,129 @@
+package project
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/progress"
+)
+
+// sharedFiles returns those of some files that a sandbox could write, and that have a link besides them.
+func sharedFiles(root string, linked []string) (shared []string) {
+	var top unix.Stat_t
+	if len(linked) == 0 || unix.Stat(root, &top) != nil {
+		return linked
+	}
+	type inode struct{ device, number uint64 }
+	stats, names := make([]unix.Stat_t, len(linked)), map[inode]uint64{}
+	for i, file := range linked {
+		if st := &stats[i]; unix.Lstat(file, st) == nil {
+			names[inode{st.Dev, st.Ino}]++
+		}
+	}
+	for i, st := range stats {
+		if st.Mode&unix.S_IFMT != unix.S_IFREG || uint64(st.Nlink) <= names[inode{st.Dev, st.Ino}] { //nolint:unconvert // arm64
+			continue
+		}
+		// An owner can change a file's mode. Root's sandbox is the project's owner, and can write no other's file.
+		access := unix.Access(linked[i], unix.W_OK)
+		mayWrite := int(st.Uid) == os.Geteuid() || access == nil
+		if host.Privileged() {
+			mayWrite = st.Uid == top.Uid
+		}
+		if mayWrite && !errors.Is(access, unix.EROFS) {
+			shared = append(shared, linked[i])
+		}
+	}
+	return shared
+}
+
+// separate gives each file a copy of its own. The project must be locked.
+func separate(ctx context.Context, project *os.Root, shared []string, meter *progress.Meter) error {
+	meter.Expect(int64(len(shared)))
+	for _, file := range shared {
+		name := strings.TrimPrefix(file, project.Name()+"/")
+		err := safefs.In(project, name, separateFile)
+		for deadline := time.Now().Add(2 * time.Second); errors.Is(err, safefs.ErrChanged) && time.Now().Before(deadline); {
+			err = safefs.In(project, name, separateFile)
+		}
+		if err != nil && !safefs.IsAbsent(err) {
+			return fmt.Errorf("%s is a hard link to a file outside the project, and could not get a copy of its own: %w", name, err)
+		}
+		if meter.Done(1); ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	top, err := project.Open(".")
+	if err != nil {
+		return err
+	}
+	defer top.Close()
+	return os.NewSyscallError("syncfs", unix.Syncfs(int(top.Fd())))
+}
+
+func separateFile(dir *os.Root, name string) (err error) {
+	held, err := safefs.Hold(dir, name)
+	if err != nil {
+		return err
+	}
+	defer held.Close()
+	if held.File() == nil {
+		return nil
+	}
+	if info, err := dir.Stat("."); err == nil && info.Mode()&0o200 == 0 && dir.Chmod(".", info.Mode()|0o200) == nil {
+		defer dir.Chmod(".", info.Mode()) //nolint:errcheck // it has just worked
+	}
+	if err := stageCopy(dir, held); err != nil {
+		_ = dir.Remove(safefs.Staged) // it may never have been made
+		return err
+	}
+	return held.Replace()
+}
+
+// stageCopy keeps the time of the last write, by which build tools and package managers know a file.
+func stageCopy(dir *os.Root, held *safefs.Held) error {
+	if err := dir.Remove(safefs.Staged); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	f, err := dir.OpenFile(safefs.Staged, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if _, err := io.Copy(f, held.File()); err != nil {
+		return err
+	}
+	st := safefs.Stat(held.Info)
+	_ = f.Chown(int(st.Uid), int(st.Gid)) // only root can give a file away
+	copyAttributes(held.File(), f)
+	if err := f.Chmod(held.Info.Mode().Perm()); err != nil {
+		return err
+	}
+	times := []unix.Timespec{unix.Timespec(st.Atim), unix.Timespec(st.Mtim)}
+	return errors.Join(os.NewSyscallError("utimensat", unix.UtimesNanoAt(int(f.Fd()), "", times, unix.AT_EMPTY_PATH)), f.Close())
+}
+
+// copyAttributes copies the user's extended attributes and the access list, as far as it may.
+func copyAttributes(from, to *os.File) {
+	list := make([]byte, 4096)
+	n, _ := unix.Flistxattr(int(from.Fd()), list)
+	for name := range strings.SplitSeq(string(list[:max(n, 0)]), "\x00") {
+		if !strings.HasPrefix(name, "user.") && name != "system.posix_acl_access" {
+			continue
+		}
+		value := make([]byte, 64<<10)
+		if n, err := unix.Fgetxattr(int(from.Fd()), name, value); err == nil {
+			_ = unix.Fsetxattr(int(to.Fd()), name, value[:n], 0)
+		}
+	}
+}
