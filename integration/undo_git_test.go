@@ -41,7 +41,12 @@ func undoYieldsRefs(t *testing.T, seeds uint64) {
 			repository(in)
 			before := in.Sh(randomGitWork(r, 30) + listGit + listFiles).Stdout
 			script := randomGitWork(r, 20)
-			in.Sandbox(script + "touch ran").OK()
+			if seed%2 == 0 {
+				in.Sandbox(script + "touch ran").OK()
+			} else {
+				in.Sandbox(script+"touch ran", "--review").OK()
+				in.Run("review", "apply").OK()
+			}
 			after := in.Sh(listGit + listFiles).Stdout
 			for _, want := range []string{before, after, before} {
 				in.Run("undo").OK()

@@ -31,3 +31,22 @@ func TestClientUVKeepsItsCache(t *testing.T) {
 	u.Sandbox("echo 'print(1)' | tee -a" + file + " && " + install).OK().Prints("print(1)\noriginal\n").Says("hard link")
 	u.Sh(install).OK().Prints("original\n")
 }
+
+// The refs and the index are written by the git that the runtime starts, for each of which it calls waitid.
+func TestSlowCommitsGoWrongAtEachStep(t *testing.T) {
+	const calls = "waitid write linkat renameat renameat2 unlinkat"
+	u := inMemory(t)
+	repository(u)
+	before := u.Sh("git branch old; " + listGit + listFiles).Stdout
+	after := u.Sandbox("git branch -qD old; echo x >f; git add f; git commit -qm box; "+listGit+listFiles, "--review").OK().Stdout
+	u.Sh("cd ~/.local; w=share/aisb/reviews/*/layers/*/work; chmod -R 700 $w; rm -r $w; cp -a share/aisb ~/fast/project .").OK()
+	const reset = "rm -rf ./* .git ~/.local/share/aisb; cp -a ~/.local/project/. .; cp -a ~/.local/aisb ~/.local/share\n"
+	const settle = "\nwhile pgrep -u $(id -u) -x git >/dev/null; do sleep 0.01; done\n"
+	atEachCall(t, u, calls, func(runtime string) {
+		u.Sh(reset + runtime + "review apply" + settle + "aisb-runtime review apply; " + listGit + listFiles).Prints(after)
+	})
+	atEachCall(t, u, calls, func(runtime string) {
+		u.Sh(reset + "id=$(aisb-runtime review apply 2>&1 | grep -o 'apply-.*'); " + runtime + "undo" + settle +
+			"aisb-runtime undo $id; " + listGit + listFiles).Prints(before)
+	})
+}

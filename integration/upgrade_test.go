@@ -97,6 +97,14 @@ func TestUpgrade(t *testing.T) {
 		u.Sandbox("stat -c %u /file", "--temp", "--image", ref).OK().Prints("77\n")
 	})
 
+	each("a review with commits", func(t *testing.T, old func(string) lab.Result, u *lab.User) {
+		repository(u)
+		old("aisb-runtime sandbox --review -- sh -c 'echo old >a; git add a; git commit -qm old'")
+		u.Sandbox("echo new >b; git add b; git commit -qm new", "--review").OK().Says("continuing")
+		u.Run("review", "apply").OK().Omits("still holds")
+		u.Sh("git fsck --strict && git log --format=%s && git status -s && cat a b").OK().Prints("new\nold\nfirst\nold\nnew\n")
+	})
+
 	// As root, version 1 finds its cgroups by its state alone, and only a real reboot removes them.
 	t.Run("a run that a reboot ended", func(t *testing.T) {
 		u := lab.AsUser(t)

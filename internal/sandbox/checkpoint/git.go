@@ -161,13 +161,18 @@ var unfinishedPrefixes = []string{
 	"MERGE_", "SQUASH_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "BISECT_", "rebase-", "sequencer",
 }
 
+// IsUnfinished reports whether a name in a git directory belongs to a merge, a rebase or a bisection.
+func IsUnfinished(name string) bool {
+	return slices.ContainsFunc(unfinishedPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}
+
 func readUnfinished(l repo.Layer, dir string) map[string]string {
 	found := map[string]string{}
 	_ = l.Walk(dir, func(file string, kind fs.FileMode) error { // git could not read it either
 		name := strings.TrimPrefix(file[len(dir):], "/")
 		class := gitdir.Classify(name)
 		switch {
-		case !slices.ContainsFunc(unfinishedPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }):
+		case !IsUnfinished(name):
 			return fs.SkipDir
 		case kind.IsRegular() && (class == gitdir.Data || class == gitdir.Checked):
 			if st, err := l.Stat(file); err == nil && st.Size <= maxIgnoredFile {
@@ -329,4 +334,19 @@ func refChanges(writes []repo.Write) (changes []GitChange) {
 		changes[i].Shared, changes[i].After = changes[i].Shared || changes[i].After != w.Before, w.After
 	}
 	return slices.DeleteFunc(changes, func(c GitChange) bool { return c.Before == c.After && !c.Shared })
+}
+
+// Expect returns the changes by which some names in a part of a git directory are about to get new values.
+func (s *Store) Expect(dir string, part GitPart, after map[string]string) ([]GitChange, error) {
+	g, err := s.openGitDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer g.Close()
+	before, err := g.read(part)
+	maps.DeleteFunc(before, func(name, _ string) bool {
+		_, changes := after[name]
+		return !changes
+	})
+	return differences(dir, part, before, after), err
 }

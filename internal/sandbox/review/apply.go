@@ -49,9 +49,9 @@ func (r *Review) Apply(chosen []Change, noUndo bool) (a Applied, err error) {
 	return a, err
 }
 
-// keep takes a checkpoint of the project's files that are about to change.
+// keep takes a checkpoint of the files and refs that are about to change.
 func (r *Review) keep(chosen []Change, a *Applied) error {
-	edits, err := edits(slices.DeleteFunc(slices.Clone(chosen), func(c Change) bool { return c.inGit }))
+	edits, err := edits(slices.DeleteFunc(slices.Clone(chosen), r.isInHostsGit))
 	if err != nil {
 		return err
 	}
@@ -61,11 +61,18 @@ func (r *Review) keep(chosen []Change, a *Applied) error {
 	}
 	defer store.Close()
 	defer store.Tidy()
+	git, err := expectGit(store, chosen)
+	if err != nil {
+		return err
+	}
 	c := checkpoint.New(checkpoint.ForApply)
 	a.Checkpoint = c.Name
-	a.Unkept, err = store.Keep(c, edits, nil)
+	a.Unkept, err = store.Keep(c, edits, git)
 	return err
 }
+
+// isInHostsGit is false in a repository that the sandbox made, whose files are like any other.
+func (r *Review) isInHostsGit(c Change) bool { return isGits(c) || c.inGit && !r.HasHeld() }
 
 func (r *Review) make(chosen []Change, a *Applied) error {
 	// A repository stays whole throughout if objects come before the refs to them.

@@ -106,3 +106,6 @@ func (r *Repository) Trust(c Change) error {
 	}
 	return nil
 }
+
+// Staged returns the entries that a change of an index gives each path, as [gitdir.ByPath] has them.
+func (c Change) Staged() map[string]string { return c.staged }
