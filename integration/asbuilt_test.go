@@ -16,6 +16,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
 )
@@ -302,4 +303,46 @@ func TestExecOutOfMemory(t *testing.T) {
 	if m.Cause != "killed" || m.Execs[0].Cause != "out-of-memory" || m.Policy.Limits.Pids != 77 {
 		t.Errorf("the manifest is %+v", m)
 	}
+}
+
+// With subordinate ids an ordinary user's runtime has capabilities, and its container more users than the rest expects.
+func TestImageWithTheOtherFeatures(t *testing.T) {
+	eachWithUsers(t, func(t *testing.T, u *lab.User) {
+		u = withStandIns(u)
+		repository(u)
+		image := taskImage(t, u, v1.Config{User: "db"})
+		u.Write(".env", "hush")
+		u.Write("~/.pi/agent/settings.json", `{"theme": "bridged"}`)
+		const work = "cat .env; grep -c ref: .git/HEAD; echo x >new; (echo >.git/hooks/pre-commit) || true"
+		u.Sandbox(work, image, "--mask", ".env", "--review").OK().Prints("1\n")
+		u.Run("review", "discard").OK()
+		u.Sandbox(work, image, "--mask", ".env").OK().Prints("1\n")
+		u.Sh("ls new .git/hooks/pre-commit").Prints("new\n")
+		u.Run("undo").OK()
+		u.Sh("ls new").Fails()
+
+		id := detach(t, u, "--temp", image, "--agent", "pi", "--allow", "a.test")
+		execIn(u, id, "grep -c bridged ~/.pi/agent/settings.json; stat -c %U ~/.pi; wget -qO- a.test").OK().
+			Prints("1\ndb\n" + lab.Hello("a.test"))
+		checkConfined(t, id)
+		execIn(u, id, "cat /proc/1/status /proc/self/status | grep ^Cap | cut -f2 | uniq").Prints("0000000000000000\n")
+	})
+}
+
+func TestFakerootInABundle(t *testing.T) {
+	u := lab.AsRoot(t)
+	bundle := func(annotations map[string]string, firstID uint32) string {
+		return u.Bundle("touch /tmp/f; chown 7 /tmp/f", func(s *specs.Spec) {
+			s.Annotations = annotations
+			s.Process.Capabilities = nil
+			s.Linux.Namespaces = append(s.Linux.Namespaces, specs.LinuxNamespace{Type: specs.UserNamespace})
+			s.Linux.UIDMappings = []specs.LinuxIDMapping{{HostID: firstID, Size: 65536}}
+			s.Linux.GIDMappings = s.Linux.UIDMappings
+		})
+	}
+	lab.Check(t, os.Chmod(u.Home, 0o755))
+	asks := map[string]string{"aisb.fakeroot": "true"}
+	u.Run("run", "--net", "none", bundle(asks, lab.Subordinates)).OK()
+	u.Run("run", "--net", "none", bundle(nil, lab.Subordinates)).Fails().Says("not permitted")
+	oneError(t, u.Run("run", "--net", "none", bundle(asks, 0)).Fails().Says("needs a user namespace"))
 }
