@@ -71,3 +71,10 @@ func TestDoctorOnRestrictedMachines(t *testing.T) {
 	restricted(ubuntu, "sandbox true").Exits(ownError).Says("/etc/apparmor.d/aisb-runtime")
 	diagnosis(t, restricted("echo 0 >unprivileged_userns_clone", "doctor --json")).Exits(1).Shows("sysctl kernel.unprivileged_userns_clone=1")
 }
+
+func TestDoctorLooksForSubordinateIDs(t *testing.T) {
+	u := lab.AsUser(t)
+	diagnosis(t, u.Run("doctor", "--json")).OK().Shows("warning: subordinate ids", "usermod")
+	lab.GrantSubordinates(t)
+	diagnosis(t, u.Run("doctor", "--json")).OK().Shows("ok: subordinate ids")
+}

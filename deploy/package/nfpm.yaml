@@ -21,6 +21,7 @@ contents:
   - {src: dist/stage/share/zsh/site-functions/*, dst: /usr/share/zsh/site-functions/, packager: rpm}
 overrides:
   deb:
+    recommends: [e2fsprogs, git, uidmap]
     scripts:
       postinstall: deploy/package/postinst
       preremove: deploy/package/prerm

@@ -29,7 +29,8 @@ type Finding struct {
 // Examine checks the machine, a state directory and the working directory.
 func Examine(root string) []Finding {
 	return slices.Concat(
-		[]Finding{kernel()}, namespaces(), []Finding{seccompFilters(), cgroups(), fuse(), configuration(), data()},
+		[]Finding{kernel()}, namespaces(),
+		[]Finding{seccompFilters(), cgroups(), subordinates(), fuse(), configuration(), data()},
 		engines(), leftovers(root), project(),
 	)
 }

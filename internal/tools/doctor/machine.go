@@ -93,6 +93,14 @@ func cgroups() Finding {
 	return Finding{"cgroups", OK, "memory, CPU and processes can be limited", ""}
 }
 
+func subordinates() Finding {
+	const name = "subordinate ids"
+	if _, err := host.Subordinates(); err != nil {
+		return fromError(name, Warning, fmt.Errorf("an image can have only one user: %w", err), "")
+	}
+	return Finding{name, OK, "an image can have its own users", ""}
+}
+
 func fuse() Finding {
 	if !view.IsAvailable() {
 		return Finding{
