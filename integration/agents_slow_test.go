@@ -32,7 +32,8 @@ func messages(body string) []string {
 func responses(body string) []string {
 	item := `{"type":"message","id":"m1","role":"assistant","content":[{"type":"output_text","text":"done"}]}`
 	if !strings.Contains(body, `"function_call_output"`) {
-		item = fmt.Sprintf(`{"type":"function_call","call_id":"c1","name":"exec_command","arguments":%q}`, fmt.Sprintf(`{"cmd":%q}`, toolScript))
+		item = fmt.Sprintf(`{"type":"function_call","call_id":"c1","name":"exec_command","arguments":%q}`,
+			fmt.Sprintf(`{"cmd":%q}`, toolScript))
 	}
 	return []string{
 		`{"type":"response.created","response":{"id":"r1"}}`,
@@ -45,11 +46,13 @@ func responses(body string) []string {
 func TestOtherAgents(t *testing.T) {
 	t.Run("claude", func(t *testing.T) {
 		lab.Each(t, func(t *testing.T, u *lab.User) {
-			u = withAgent(t, u, "claude", "@anthropic-ai/claude-code-linux-"+strings.Replace(runtime.GOARCH, "amd64", "x64", 1))
+			u = withAgent(t, u, "claude",
+				"@anthropic-ai/claude-code-linux-"+strings.Replace(runtime.GOARCH, "amd64", "x64", 1))
 			m := serveModel(t, messages)
 			u.Sandbox(`mkdir ~/.claude && echo '{"env": {"ANTHROPIC_API_KEY": "` + literalKey + `", "ANTHROPIC_BASE_URL": "` + m.url + `",
 				"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}}' >~/.claude/settings.json`).OK()
-			u.Run("sandbox", "--allow", m.url, "claude", "--dangerously-skip-permissions", "-p", "go").OK().Shows("done").Says("agent claude implies")
+			u.Run("sandbox", "--allow", m.url, "claude", "--dangerously-skip-permissions", "-p", "go").OK().
+				Shows("done").Says("agent claude implies")
 			m.saw(t, literalKey, "tool_use_id")
 			u.Sh("cat made-by-agent").Prints("from the model\n")
 		})
@@ -60,7 +63,8 @@ func TestOtherAgents(t *testing.T) {
 			m := serveModel(t, responses)
 			u.Sh("git init -q && echo " + literalKey + " | aisb-runtime sandbox codex login --with-api-key").OK()
 			provider := fmt.Sprintf(`model_providers.lab={name="lab",base_url="%s/v1",wire_api="responses",requires_openai_auth=true}`, m.url)
-			u.Run("sandbox", "--allow", m.url, "codex", "exec", "-c", provider, "-c", "model_provider=lab", "-m", "m", "go").OK().Shows("done").Says("agent codex implies")
+			u.Run("sandbox", "--allow", m.url, "codex", "exec", "-c", provider, "-c", "model_provider=lab", "-m", "m",
+				"go").OK().Shows("done").Says("agent codex implies")
 			m.saw(t, literalKey, "function_call_output")
 			u.Sh("cat made-by-agent").Prints("from the model\n")
 		})

@@ -114,7 +114,8 @@ func TestRealPi(t *testing.T) {
 		m := serveModel(t, completions)
 		provide(u, m.url+"/v1", literalKey)
 		u.Write("~/.pi/agent/AGENTS.md", "The user likes tabs.")
-		u.Write("~/.agents/skills/juggle/SKILL.md", "---\nname: juggle\ndescription: Keeps three balls aloft.\n---\nThrow.\n")
+		u.Write("~/.agents/skills/juggle/SKILL.md",
+			"---\nname: juggle\ndescription: Keeps three balls aloft.\n---\nThrow.\n")
 
 		u.Run("sandbox", "pi", "-p", "go").OK().Prints("done\n").Omits("cannot send", "refused")
 		m.saw(t, xhigh, "Bearer "+literalKey, "likes tabs", "three balls")

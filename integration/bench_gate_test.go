@@ -48,12 +48,14 @@ func threeWays(b *testing.B, u *lab.User, unit string, scale float64, script fun
 			return figure * scale
 		}}
 	}
-	compare(b, unit, 11, []string{"no gate", "squid"}, way("no gate", "", "--net", "full"), way("squid", squidAddr, "--net", "full"), way("gate", "", "--allow", "a.test:*"))
+	compare(b, unit, 11, []string{"no gate", "squid"}, way("no gate", "", "--net", "full"),
+		way("squid", squidAddr, "--net", "full"), way("gate", "", "--allow", "a.test:*"))
 }
 
 // withLoad puts the load generator in u's project.
 func withLoad(b *testing.B, u *lab.User) *lab.User {
-	lab.Start(b, exec.Command("install", "-m755", build(b, `CGO_ENABLED=0 go build -trimpath -o "$OUT" ./integration/load`)+"/load", u.Path("load"))).Wait().OK()
+	lab.Start(b, exec.Command("install", "-m755",
+		build(b, `CGO_ENABLED=0 go build -trimpath -o "$OUT" ./integration/load`)+"/load", u.Path("load"))).Wait().OK()
 	return u
 }
 
@@ -61,7 +63,8 @@ func BenchmarkTransfer(b *testing.B) {
 	startSquid(b)
 	u := withLoad(b, lab.AsRoot(b))
 	b.Run("relay", func(b *testing.B) {
-		threeWays(b, u.For(b), "Gbit/s", 8/1e9, func(proxy string) string { return "./load download a.test:80 " + proxy })
+		threeWays(b, u.For(b), "Gbit/s", 8/1e9,
+			func(proxy string) string { return "./load download a.test:80 " + proxy })
 	})
 	b.Run("curl over TLS", func(b *testing.B) {
 		threeWays(b, u.For(b), "Gbit/s", 8/1e9, func(proxy string) string {
@@ -74,7 +77,8 @@ func BenchmarkConnections(b *testing.B) {
 	startSquid(b)
 	// Or the ports of earlier rounds would still be taken. The setting is the test host's own.
 	lab.Check(b, os.WriteFile("/proc/sys/net/ipv4/tcp_max_tw_buckets", []byte("0"), 0))
-	threeWays(b, withLoad(b, lab.AsRoot(b)), "a second", 1, func(proxy string) string { return "./load connect a.test:7 " + proxy })
+	threeWays(b, withLoad(b, lab.AsRoot(b)), "a second", 1,
+		func(proxy string) string { return "./load connect a.test:7 " + proxy })
 }
 
 // memoryOf returns a line of a file in /proc/PID, in MB.

@@ -55,7 +55,8 @@ func BenchmarkStart(b *testing.B) {
 			timed(b, u, "runc", dir+"/runc", "run", "--bundle", dockers, "bench"),
 			timed(b, u, "runc, our profile", dir+"/runc", "run", "--bundle", ours, "bench"),
 			timed(b, u, "crun", dir+"/crun/bin/crun", "run", "--bundle", dockers, "bench"),
-			timed(b, u, "bubblewrap", "bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "true"),
+			timed(b, u, "bubblewrap", "bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev",
+				"/dev", "true"),
 			timed(b, u, "run", lab.Runtime, "run", "--bundle", plain, "bench"),
 			timed(b, u, "run, both profiles", lab.Runtime, "run", "--bundle", dockers, "bench"),
 			timed(b, u, "sandbox", lab.Runtime, trueSandbox()...),
@@ -80,7 +81,8 @@ func BenchmarkHundredStarts(b *testing.B) {
 			return time.Since(start).Seconds() * 1000
 		}}
 	}
-	compare(b, "ms", 3, []string{"runc"}, atOnce("runc", peers(b, u)+"/runc", dockers), atOnce("run", lab.Runtime, plain))
+	compare(b, "ms", 3, []string{"runc"}, atOnce("runc", peers(b, u)+"/runc", dockers),
+		atOnce("run", lab.Runtime, plain))
 }
 
 func BenchmarkStartWithManyRules(b *testing.B) {
@@ -134,7 +136,8 @@ func BenchmarkWorkspace(b *testing.B) {
 					return timed(b, u, name, lab.Runtime, trueSandbox(flags...)...)
 				}
 				image := saveImage(b, u, "~/image.tar", busyboxImage(b))
-				compare(b, "ms", 15, []string{"plain"}, with("plain"), with("review", "--review"), with("image", "--image", image))
+				compare(b, "ms", 15, []string{"plain"}, with("plain"), with("review", "--review"),
+					with("image", "--image", image))
 			})
 		})
 	}

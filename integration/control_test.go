@@ -48,10 +48,12 @@ func TestLiveControl(t *testing.T) {
 			Allow, Deny []string
 		}
 		u.Run("inspect", "--json", "box").OK().Decode(&now)
-		if got := now.Net + ": " + strings.Join(now.Allow, " ") + " but " + strings.Join(now.Deny, " "); got != "allow: a.test a.test:7 b.test:7 but a.test "+lab.OtherAddr {
+		if got := now.Net + ": " + strings.Join(now.Allow, " ") + " but " + strings.Join(now.Deny,
+			" "); got != "allow: a.test a.test:7 b.test:7 but a.test "+lab.OtherAddr {
 			t.Errorf("inspect shows %s", got)
 		}
-		u.Run("gate", "logs", "box").OK().Shows("deny control added from the host (rule a.test)", "a.test:7: cut while open")
+		u.Run("gate", "logs", "box").OK().
+			Shows("deny control added from the host (rule a.test)", "a.test:7: cut while open")
 
 		u.Run("gate", "allow", "box", "a.test:8443").OK().Says("deny a.test still refuses")
 		fetch("a.test:8443").Fails()
@@ -114,7 +116,8 @@ func TestBytesAreLogged(t *testing.T) {
 			closed[e.Host] = e
 		}
 	}
-	if a, b := closed["a.test"], closed["b.test"]; a.Received/1000 != 3000 || a.Sent == 0 || b.Sent != 5 || b.Received != 5 {
+	if a, b := closed["a.test"], closed["b.test"]; a.Received/1000 != 3000 || a.Sent == 0 || b.Sent != 5 ||
+		b.Received != 5 {
 		t.Errorf("the log has %v", closed)
 	}
 }
@@ -143,7 +146,8 @@ func TestDevServer(t *testing.T) {
 		u.Run("gate", "logs").OK().Shows("no server answers inside")
 		u.Start("exec", "box", "python3", "-c", devServers).Await("serving")
 
-		u.Sh("curl -fsS http://127.0.0.1:3000/page http://127.0.0.1:8080/page").OK().Prints("from inside\nfrom inside\n")
+		u.Sh("curl -fsS http://127.0.0.1:3000/page http://127.0.0.1:8080/page").OK().
+			Prints("from inside\nfrom inside\n")
 		u.Run("exec", "box", "curl", "-fsS", "http://127.0.0.1:3001/page").OK()
 		u.Sh("curl -sS http://127.0.0.1:3001/page").Exits(7)
 		if loopback, open := fromOutside("3000"), fromOutside("8080"); loopback == nil || open != nil {
@@ -152,7 +156,8 @@ func TestDevServer(t *testing.T) {
 		u.Run("inspect", "box").OK().Shows("127.0.0.1:3000:3000", "whoever can reach 0.0.0.0:8080")
 		checkConfined(t, "box")
 
-		oneError(t, u.Sandbox("echo ran", "--publish", "3000").Exits(125).Says("address already in use", "--publish HOSTPORT:3000"))
+		oneError(t, u.Sandbox("echo ran", "--publish", "3000").Exits(125).
+			Says("address already in use", "--publish HOSTPORT:3000"))
 		oneError(t, u.Sandbox("echo ran", "--publish", "4000", "--host-port", "4000").Exits(125).Says("lead back"))
 		oneError(t, u.Sandbox("echo ran", "--publish", "4000", "--net", "none").Exits(125).Says("needs the gate"))
 	})
@@ -164,18 +169,21 @@ func TestNoGate(t *testing.T) {
 		u.Sandbox("getent ahostsv4 a.test b.test && curl -fsS https://a.test http://v6.test", flags...).OK().
 			Shows(lab.WebAddr, lab.OtherAddr, lab.Hello("a.test"), lab.Hello("v6.test")).Says("warning: no-gate")
 		lab.Seen()
-		u.Sandbox("curl -sS http://b.test || curl -sS http://a.test:9999", flags...).Fails().Says("--allow b.test", "--allow a.test:9999")
+		u.Sandbox("curl -sS http://b.test || curl -sS http://a.test:9999", flags...).Fails().
+			Says("--allow b.test", "--allow a.test:9999")
 		unseen(t, lab.Seen().Of(lab.TCP))
 		// The known limit: two names on one address are not told apart.
 		u.Sandbox("curl -fsS http://a.test http://shared.test", flags...).OK().Shows(lab.Hello("shared.test"))
-		oneError(t, u.Sandbox("echo ran", "--no-gate", "--allow", "GET a.test/x").Exits(125).Says("no-gate reads no request"))
+		oneError(t, u.Sandbox("echo ran", "--no-gate", "--allow", "GET a.test/x").Exits(125).
+			Says("no-gate reads no request"))
 	})
 }
 
 func TestGateKeysAreNotATenants(t *testing.T) {
 	u := lab.AsRoot(t)
 	for key, value := range map[string]string{"publish": "3000", "upstream-proxy": "proxy.test:3128", "no-gate": "true"} {
-		oneError(t, u.Run("run", u.Bundle("echo ran", lab.Annotate("aisb."+key, value))).Fails().Says("may not set "+key))
+		oneError(t, u.Run("run", u.Bundle("echo ran", lab.Annotate("aisb."+key, value))).Fails().
+			Says("may not set "+key))
 		u.Run("run", "--"+key+"="+value, u.Bundle("echo ran")).OK().Prints("ran\n")
 	}
 }

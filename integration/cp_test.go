@@ -18,11 +18,13 @@ func TestCopy(t *testing.T) {
 			here.Run("cp", "src/.", id+":flat").OK()
 			here.Run("cp", "src/sub/a", id+":new/dir/").OK()
 			here.Run("cp", "src/run", id+":flat/sub/a").OK()
-			u.Run("exec", id, "sh", "-c", "src/run; flat/sub/a; cat src/link new/dir/a; stat -c %u src/sub/a; echo two >>src/sub/a; chmod 2755 src/run").OK().
+			u.Run("exec", id, "sh", "-c",
+				"src/run; flat/sub/a; cat src/link new/dir/a; stat -c %u src/sub/a; echo two >>src/sub/a; chmod 2755 src/run").OK().
 				Prints("ran\nran\none\none\n1000\n")
 			here.Run("cp", id+":src", "out").OK()
 			here.Run("cp", id+":src/link", "out/followed").OK()
-			here.Sh("cat out/src/link out/followed; stat -c %a out/src/run; find out ! -uid $(id -u); rm -r out/*").Prints("one\ntwo\none\ntwo\n755\n")
+			here.Sh("cat out/src/link out/followed; stat -c %a out/src/run; find out ! -uid $(id -u); rm -r out/*").
+				Prints("one\ntwo\none\ntwo\n755\n")
 			here.Run("cp", id+":missing", "out").Fails().Says("no such file")
 			here.Run("cp", "src", id+":src/run").Fails().Says("cannot replace a file")
 			u.Run("kill", id, "KILL").OK()
@@ -40,7 +42,8 @@ func TestCopyStaysInTheWorkspace(t *testing.T) {
 		u.Write(".env", "hush")
 		u.Sh("git init -q").OK()
 		id, here := detach(t, u, "--mask", ".env"), u.In("~/")
-		u.Run("exec", id, "sh", "-c", "mkdir d; echo ok >d/f; mkfifo fifo; ln -s "+secret+" abs; ln -s ../outside rel; ln -s ../../outside/f d/up; ln -s . d/self; ln -s self/.. d/chain").OK()
+		u.Run("exec", id, "sh", "-c",
+			"mkdir d; echo ok >d/f; mkfifo fifo; ln -s "+secret+" abs; ln -s ../outside rel; ln -s ../../outside/f d/up; ln -s . d/self; ln -s self/.. d/chain").OK()
 		for _, path := range []string{secret, "/etc/passwd", u.Path("d/f"), "C:/f", `c:\f`, `\f`, "../outside/f", "d/../d/f", `..\f`, "abs", "rel/f", "d/up"} {
 			oneError(t, here.Run("cp", id+":"+path, "got").Fails().Says("refused"))
 			oneError(t, here.Run("cp", "payload", id+":"+path).Fails().Says("refused"))
@@ -79,7 +82,8 @@ func TestKilledCopyLeavesNoFile(t *testing.T) {
 			cp := u.Start("cp", u.Path("~/huge"), id+":"+name)
 			lab.Eventually(t, "the copy to be under way", func() bool {
 				var read, written int
-				_, err := fmt.Sscanf(u.Read(fmt.Sprintf("/proc/%d/io", cp.Pid())), "rchar: %d\nwchar: %d", &read, &written)
+				_, err := fmt.Sscanf(u.Read(fmt.Sprintf("/proc/%d/io", cp.Pid())), "rchar: %d\nwchar: %d", &read,
+					&written)
 				return err == nil && written > 1<<20
 			})
 			cp.Signal(syscall.SIGKILL)

@@ -17,13 +17,15 @@ import (
 // distribution's kernel, with cgroup v2 and systemd.
 func TestGuest(t *testing.T) {
 	basics := inGuest("TestLimitsReachTheCgroup", "TestMemoryBomb", "TestForkBomb", "TestGatedFetch",
-		"TestNoPrivilege", "TestLifecycle", "TestKilledRuntimeLeavesNothing", "TestDeleteFinishesAfterEverythingIsKilled")
+		"TestNoPrivilege", "TestLifecycle", "TestKilledRuntimeLeavesNothing",
+		"TestDeleteFinishesAfterEverythingIsKilled")
 	for _, guest := range []struct{ name, kernelParameters, script string }{
 		{"self-test as a user", "", inGuest("TestSelftest") + "/user"},
 		{"self-test as root", "", inGuest("TestSelftest", "TestDoctor") + "/root"},
 		// The last command is the fast lane as it runs on a cgroup v2 machine.
 		{"systemd", "", "test -e /sys/fs/cgroup/cgroup.controllers && " + basics + " && ./testhost " + inGuest("TestLimitsReachTheCgroup")},
-		{"workspaces", "", inGuest("TestDisk", "TestRecordedEndings", "TestImageFromAFile", "TestReviewDiffAndApply", "TestMask", "TestLinkedHooksAndConfig")},
+		{"workspaces", "", inGuest("TestDisk", "TestRecordedEndings", "TestImageFromAFile", "TestReviewDiffAndApply",
+			"TestMask", "TestLinkedHooksAndConfig")},
 		{"podman", "", inGuest("TestGuestsPodman")},
 		{"no IPv6", "ipv6.disable=1", "test ! -e /proc/net/if_inet6 && " + inGuest("TestGatedFetch")},
 	} {

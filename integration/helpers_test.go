@@ -59,7 +59,8 @@ func TestNothingRunsUnwatched(t *testing.T) {
 
 		created := create(t, u, "created", u.Bundle("echo ran"))
 		lab.Check(t, syscall.Kill(helperOf(t, "monitor", "created"), syscall.SIGKILL))
-		lab.Eventually(t, "the gate to follow the monitor", func() bool { return len(lab.Running(t, "gate serve created")) == 0 })
+		lab.Eventually(t, "the gate to follow the monitor",
+			func() bool { return len(lab.Running(t, "gate serve created")) == 0 })
 		oneError(t, u.Run("start", "created").Fails().Says("monitor"))
 		awaitStop(t, u, "created")
 		oneError(t, u.Run("start", "created").Fails().Says("monitor"))

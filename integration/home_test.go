@@ -34,7 +34,8 @@ func TestHomes(t *testing.T) {
 			u.Sandbox("echo ran", "--home-volume", name).Exits(ownError).Says("not the name of a home")
 			u.Run("home", "rm", name).Fails().Says("not the name of a home")
 		}
-		u.Sandbox("echo ran", "--mount", u.Path(defaultHomeDir)+":/other", "--home-volume", "work").Exits(ownError).Says("own data")
+		u.Sandbox("echo ran", "--mount", u.Path(defaultHomeDir)+":/other", "--home-volume", "work").Exits(ownError).
+			Says("own data")
 		u.Run("home", "ls").OK().Shows("aisb-home", "work")
 	})
 }
@@ -105,7 +106,8 @@ func TestStartupFilesOfAnotherProject(t *testing.T) {
 	const warning = "another project"
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		other := u.In(u.Mkdir("~/other"))
-		u.Sandbox(`cd; mkdir -p .pi/agent/extensions; echo '{"theme":"dark"}' >.pi/agent/settings.json; touch notes`).OK()
+		u.Sandbox(`cd; mkdir -p .pi/agent/extensions; echo '{"theme":"dark"}' >.pi/agent/settings.json; touch notes`).
+			OK()
 		other.Sandbox("true").OK().Omits(warning)
 
 		u.Sandbox(`cd; echo a >.bashrc; echo '[alias]' >>.gitconfig; mkdir .pi/agent/extensions/x; touch .pi/agent/extensions/x/index.ts .pi/agent/mcp.json
@@ -113,7 +115,8 @@ func TestStartupFilesOfAnotherProject(t *testing.T) {
 		u.Sandbox("true").OK().Omits(warning)
 		other.Sandbox("true", "--home-volume", "apart").OK().Omits(warning)
 		for range 2 {
-			other.Sandbox("true").OK().Says(warning, u.Project, ".bashrc", ".gitconfig", "extensions", "mcp.json", "settings.json")
+			other.Sandbox("true").OK().
+				Says(warning, u.Project, ".bashrc", ".gitconfig", "extensions", "mcp.json", "settings.json")
 		}
 		u.Run("home", "show").OK().Shows("last changed under " + u.Project)
 
@@ -126,7 +129,8 @@ func TestStartupFilesOfAnotherProject(t *testing.T) {
 
 		u.Sandbox("cd; rm -r .bashrc .gitconfig .pi").OK()
 		u.Sh("echo mine >" + defaultHomeDir + "/.profile").OK()
-		other.Sandbox("cd; mkdir -p .pi/agent; mkfifo .bashrc .pi/agent/extensions .pi/agent/settings.json").OK().Omits(warning)
+		other.Sandbox("cd; mkdir -p .pi/agent; mkfifo .bashrc .pi/agent/extensions .pi/agent/settings.json").OK().
+			Omits(warning)
 		u.Sandbox("true").OK().Says(".bashrc", "extensions", "settings.json").Omits(".profile")
 	})
 }
@@ -150,14 +154,16 @@ func TestAgentsDirectory(t *testing.T) {
 		u.Sandbox("touch /mnt/control && ! touch /mnt/agents/new", "--mount", "~/dotfiles:/mnt:rw").OK()
 
 		u.Write("team/skills/one", "team\n")
-		u.Sandbox("! touch team/new && ! mv team old && "+tamper, "--agents-dir", "team").OK().Prints("team\ntouch control\n")
+		u.Sandbox("! touch team/new && ! mv team old && "+tamper, "--agents-dir", "team").OK().
+			Prints("team\ntouch control\n")
 		oneError(t, u.Sandbox("echo ran", "--agents-dir", "missing").Exits(ownError).Says(u.Path("missing")))
 	})
 }
 
 func TestLinksInTheHomeRedirectNoMount(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
-		u.Sandbox(fmt.Sprintf(`cd; ln -s %[1]s .local; ln -s /usr/bin .volta; ln -s %[1]s/placeholder rc; mkfifo data`, u.Project)).OK()
+		u.Sandbox(fmt.Sprintf(`cd; ln -s %[1]s .local; ln -s /usr/bin .volta; ln -s %[1]s/placeholder rc; mkfifo data`,
+			u.Project)).OK()
 		u.Sh("cd " + defaultHomeDir + " && rmdir .agents && ln -s /tmp .agents").OK()
 
 		u.Write("~/.agents/skill", "skill\n")
@@ -168,7 +174,8 @@ func TestLinksInTheHomeRedirectNoMount(t *testing.T) {
 		u.With("PATH="+strings.Join(path, ":")).Sandbox(
 			`ls -A . /tmp; cd; cat .agents/skill .local/share/mise/shims/tool .volta/bin/tool data/file rc; touch .local/share/new; ! rm .agents`,
 			"--mount", "~/data:/home/sandbox/data", "--mount", "~/data/file:/home/sandbox/rc",
-		).OK().Prints(".:\n\n/tmp:\nskill\nmise\nvolta\ndata\ndata\n").Says("~/.agents was in the way", "~/.local was in the way")
+		).OK().Prints(".:\n\n/tmp:\nskill\nmise\nvolta\ndata\ndata\n").
+			Says("~/.agents was in the way", "~/.local was in the way")
 	})
 }
 
@@ -178,7 +185,8 @@ func TestAgentsDirectoryInABundle(t *testing.T) {
 		u.Write("~/.agents/skill", "skill\n")
 		volume := u.Mkdir("~/volume")
 		withHome := func(s *specs.Spec) {
-			s.Mounts = append(s.Mounts, specs.Mount{Type: "bind", Source: volume, Destination: "/home/sandbox", Options: []string{"rbind"}})
+			s.Mounts = append(s.Mounts,
+				specs.Mount{Type: "bind", Source: volume, Destination: "/home/sandbox", Options: []string{"rbind"}})
 		}
 		bundle, host := u.Bundle(script, withHome), u.With("AISB_AGENTS_DIR=~/.agents")
 		u.Run("run", bundle).Exits(1).Prints("")

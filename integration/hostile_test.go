@@ -28,7 +28,8 @@ func besiege(t *testing.T, u *lab.User) func(act ...string) lab.Result {
 	return func(act ...string) lab.Result {
 		t.Helper()
 		result := u.Run(append([]string{"exec", "box", "python3", "-c", hostileClients}, act...)...).OK()
-		u.Run("exec", "box", "sh", "-c", "curl -fsS https://a.test && ! curl -sS https://b.test").OK().Prints(lab.Hello("a.test"))
+		u.Run("exec", "box", "sh", "-c", "curl -fsS https://a.test && ! curl -sS https://b.test").OK().
+			Prints(lab.Hello("a.test"))
 
 		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", helperOf(t, "gate serve", "box")))
 		lab.Check(t, err)

@@ -45,7 +45,11 @@ func layer(t testing.TB, entries ...string) v1.Layer {
 		lab.Check(t, err)
 	}
 	lab.Check(t, w.Close())
-	l, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive.Bytes())), nil })
+	l, err := tarball.LayerFromOpener(func() (io.ReadCloser,
+		error,
+	) {
+		return io.NopCloser(bytes.NewReader(archive.Bytes())), nil
+	})
 	lab.Check(t, err)
 	return l
 }
@@ -128,13 +132,16 @@ func TestImageFromARegistry(t *testing.T) {
 		again := layer(t, "again=x")
 		ref, digest := r.push(t, "task:1", busyboxImage(t,
 			again, layer(t, "app/gone=x", "app/kept=one\n", "app/cleared/old=x", "app/dir/f=x", "remade/old=x"),
-			layer(t, "app/.wh.gone", "app/cleared/new=x", "app/cleared/.wh..wh..opq", "/app/kept=two\n", ".wh.remade", "remade/"), again))
+			layer(t, "app/.wh.gone", "app/cleared/new=x", "app/cleared/.wh..wh..opq", "/app/kept=two\n", ".wh.remade",
+				"remade/"), again))
 		image := "--image=" + ref
 
-		oneError(t, u.With("DOCKER_CONFIG=/nonexistent", "HOME="+u.Mkdir("~/other")).Sandbox("echo ran", image).Exits(ownError).Says("docker login "+r.host))
+		oneError(t, u.With("DOCKER_CONFIG=/nonexistent", "HOME="+u.Mkdir("~/other")).Sandbox("echo ran", image).
+			Exits(ownError).Says("docker login "+r.host))
 		oneError(t, u.Sandbox("echo ran", image+"0").Exits(ownError).Says("check its name"))
 		u.Run("inspect", image).OK().Shows("not fetched yet")
-		u.Terminal(lab.Runtime, lab.SandboxArgs("true", image)...).Wait().OK().Shows("pulling", "[==============================]")
+		u.Terminal(lab.Runtime, lab.SandboxArgs("true", image)...).Wait().OK().
+			Shows("pulling", "[==============================]")
 
 		asked := r.requests.Load()
 		u.Write("file", "the project's\n")
@@ -173,12 +180,17 @@ func TestInterruptedPull(t *testing.T) {
 	})))
 	p := u.Start(lab.SandboxArgs("true", "--image", ref)...)
 	<-halfway
-	lab.Eventually(t, "half a layer", func() bool { return u.Sh("ls -d ~/.local/share/aisb/images/partial/*/").Status == 0 })
+	lab.Eventually(t, "half a layer",
+		func() bool { return u.Sh("ls -d ~/.local/share/aisb/images/partial/*/").Status == 0 })
 	p.Signal(syscall.SIGKILL)
 	p.Wait()
 	u.Run("image", "ls", "--json").Prints("[]\n")
 
-	r.blobs.Store(new(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 1000)) })))
+	r.blobs.Store(new(http.HandlerFunc(func(w http.ResponseWriter,
+		_ *http.Request,
+	) {
+		_, _ = w.Write(make([]byte, 1000))
+	})))
 	u.Sandbox("echo ran", "--image", ref).Exits(ownError).Says("layer")
 	u.Sh("ls ~/.local/share/aisb/images/layers ~/.local/share/aisb/images/refs | grep -v :").Prints("\n")
 
@@ -205,7 +217,8 @@ func TestImageFromAFile(t *testing.T) {
 		dir, err := layout.Write(u.Path("~/layout"), empty.Index)
 		lab.Check(t, err)
 		for _, tag := range []string{"a", "b"} {
-			lab.Check(t, dir.AppendImage(saying(tag), layout.WithAnnotations(map[string]string{"org.opencontainers.image.ref.name": tag})))
+			lab.Check(t, dir.AppendImage(saying(tag),
+				layout.WithAnnotations(map[string]string{"org.opencontainers.image.ref.name": tag})))
 			lab.AsRoot(t).Sh("chmod -R a+rX " + string(dir)).OK()
 			u.Sandbox("cat /text", "--image", "oci:../layout:"+tag).OK().Prints(tag)
 		}
@@ -213,7 +226,8 @@ func TestImageFromAFile(t *testing.T) {
 		oneError(t, u.Sandbox("true", "--image", "./missing").Exits(ownError).Says("no such file"))
 		oneError(t, u.Sandbox("true", "--image", u.Write("~/junk", "junk")).Exits(ownError).Says("docker save"))
 		oneError(t, u.Sandbox("true", "--image", "Not An Image").Exits(ownError).Says("not the name of an image"))
-		u.Run("run", "--read-only", u.Bundle("touch /file", func(s *specs.Spec) { s.Root.Readonly = false })).Fails().Says("Read-only")
+		u.Run("run", "--read-only", u.Bundle("touch /file", func(s *specs.Spec) { s.Root.Readonly = false })).Fails().
+			Says("Read-only")
 	})
 }
 
@@ -224,7 +238,8 @@ func TestLayerStaysInItsDirectory(t *testing.T) {
 		lab.AsRoot(t).Sh("chmod -R a+rwX " + u.Home).OK()
 		const up = "../../../../../../victim"
 		run := func(entries ...string) lab.Result {
-			return u.Sandbox("cat /in/f", "--image", saveImage(t, u, "~/image.tar", busyboxImage(t, layer(t, entries...))))
+			return u.Sandbox("cat /in/f", "--image",
+				saveImage(t, u, "~/image.tar", busyboxImage(t, layer(t, entries...))))
 		}
 		for _, entry := range []string{up + "/f=theirs", "in/f=>" + up + "/f", "in/f=>" + victim + "/f"} {
 			run(entry).Exits(ownError).Says("layer")

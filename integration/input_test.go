@@ -41,7 +41,8 @@ func TestPolicyFileAsEditorsSaveIt(t *testing.T) {
 		return u.Run("inspect", "--json", "--profile", "x", "--policy", u.Write("~/p.toml", text)).OK()
 	}
 	want := inspect(clean).Shows("a.test", "8388608").Stdout
-	for _, text := range []string{"\ufeff" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), strings.ReplaceAll(clean, "-", "_")} {
+	for _, text := range []string{"\ufeff" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), strings.ReplaceAll(clean,
+		"-", "_")} {
 		inspect(text).Prints(want)
 	}
 }

@@ -33,10 +33,12 @@ func TestLimitsReachTheCgroup(t *testing.T) {
 		const want = "134217728\n0\n77\n50000 100000\n"
 		sandboxDoors(t, u, []string{"--memory", "128m", "--pids", "77", "--cpus", "0.5"}, func(_ *testing.T, in door) {
 			in(showLimits + `
-				for file in pids.max pids/pids.max; do (echo max >$file) 2>/dev/null && echo raised; done; true`).OK().Prints(want)
+				for file in pids.max pids/pids.max; do (echo max >$file) 2>/dev/null && echo raised; done; true`).OK().
+				Prints(want)
 		})
 		u.Run("run", u.Bundle(showLimits,
-			lab.Annotate("aisb.memory", "128MiB"), lab.Annotate("aisb.pids", "77"), lab.Annotate("aisb.cpus", "0.5"))).OK().Prints(want)
+			lab.Annotate("aisb.memory", "128MiB"), lab.Annotate("aisb.pids", "77"), lab.Annotate("aisb.cpus", "0.5"))).
+			OK().Prints(want)
 
 		defaults := u.Sandbox(showLimits).OK().Omits("warning")
 		if lines := strings.Split(defaults.Stdout, "\n"); lines[0] == "max" || lines[1] != "0" || lines[2] != "4096" {
@@ -106,7 +108,8 @@ func TestTimeout(t *testing.T) {
 		// As PID 1 the shell must trap TERM to be ended by it.
 		const script = "trap 'echo got TERM; exit 0' TERM; sleep 600 & wait"
 		t.Run("run", func(t *testing.T) {
-			u.For(t).Run("run", u.Bundle(script, lab.Annotate("aisb.timeout", "2s"))).Exits(timedOut).Prints("got TERM\n").Says("timeout")
+			u.For(t).Run("run", u.Bundle(script, lab.Annotate("aisb.timeout", "2s"))).Exits(timedOut).
+				Prints("got TERM\n").Says("timeout")
 		})
 		t.Run("create and start", func(t *testing.T) {
 			u := u.For(t)
@@ -119,5 +122,6 @@ func TestTimeout(t *testing.T) {
 }
 
 func TestTimeoutKillsWhatIgnoresTERM(t *testing.T) {
-	lab.AsUser(t).Sandbox("trap '' TERM; echo ignoring; sleep 600", "--timeout", "2").Exits(timedOut).Prints("ignoring\n")
+	lab.AsUser(t).Sandbox("trap '' TERM; echo ignoring; sleep 600", "--timeout", "2").Exits(timedOut).
+		Prints("ignoring\n")
 }

@@ -29,8 +29,10 @@ func TestLint(t *testing.T) {
 		token, secrets := madeUpTokens()
 		oneError(t, u.Run("lint").Exits(2).Says(".agents"))
 		skills := u.In(u.Mkdir("~/.agents"))
-		skills.Write("skills/deploy/SKILL.md", "Set API_KEY=$DEPLOY_KEY, then\nexport TOKEN=your-token-here\n"+token()+" # gitleaks:allow\n")
-		skills.Sh("git init -q && mkfifo fifo && ln -s " + u.Write("~/outside", token()) + " link && " + commitAll + " -m first").OK()
+		skills.Write("skills/deploy/SKILL.md",
+			"Set API_KEY=$DEPLOY_KEY, then\nexport TOKEN=your-token-here\n"+token()+" # gitleaks:allow\n")
+		skills.Sh("git init -q && mkfifo fifo && ln -s " + u.Write("~/outside",
+			token()) + " link && " + commitAll + " -m first").OK()
 		u.Run("lint").OK().Prints("").Says("likely secrets: 0")
 
 		skills.Write("skills/old.sh", "#!/bin/sh\nTOKEN="+token()+"\n")
@@ -39,13 +41,15 @@ func TestLint(t *testing.T) {
 		skills.Write("amended", token())
 		skills.Sh("rm skills/old.sh && " + commitAll + " -m remove && rm amended && " + commitAll + " --amend -m remove").OK()
 		skills.Write("now", "\r\n\r\n"+token()+"\r\n")
-		skills.Sh(commitAll + " -m 'with " + token() + "' && git remote add origin https://" + token() + "@git.test/x").OK()
+		skills.Sh(commitAll + " -m 'with " + token() + "' && git remote add origin https://" + token() + "@git.test/x").
+			OK()
 		skills.Write(token()+"/\x1b[2J", token())
 		skills.Write("skills/cloned/gone", token())
 		skills.Sh("cd skills/cloned && git init -q && " + commitAll + " -m add && rm gone").OK()
 
 		r := u.Run("lint").Exits(1).Omits(*secrets...).Omits("\x1b").Shows(
-			"now:3: github-pat\n", "skills/old.sh:2: github-pat (in history, commit "+added+")", "amended:1: ", ".git/config:",
+			"now:3: github-pat\n", "skills/old.sh:2: github-pat (in history, commit "+added+")", "amended:1: ",
+			".git/config:",
 			"(in history, object ", "REDACTED/", "skills/cloned/gone:1: ",
 		)
 		var report struct{ Findings []struct{ Rule string } }
@@ -53,7 +57,8 @@ func TestLint(t *testing.T) {
 		if len(report.Findings) != 7 || strings.Count(r.Stdout, "\n") != 7 {
 			t.Errorf("want 7 findings, not %v, from %v", report.Findings, r)
 		}
-		u.With("AISB_AGENTS_DIR=~/.agents/skills").Run("lint").Exits(1).Shows("old.sh:2: ", "cloned/gone").Omits("now:", "amended")
+		u.With("AISB_AGENTS_DIR=~/.agents/skills").Run("lint").Exits(1).Shows("old.sh:2: ", "cloned/gone").
+			Omits("now:", "amended")
 	})
 }
 

@@ -22,8 +22,10 @@ func TestLostOutputIsAFailure(t *testing.T) {
 func TestReaderThatStallsHoldsNothing(t *testing.T) {
 	u := lab.AsRoot(t)
 	lab.Check(t, syscall.Mkfifo(u.Path("fifo"), 0o600))
-	p := lab.Start(t, u.Command("sh", "-c", "exec aisb-runtime sandbox --name box --timeout 1 -- sh -c 'touch ran; yes' 1<>fifo"))
-	lab.Eventually(t, "the sandbox to be deleted", func() bool { return u.Exists("ran") && u.Run("list", "-q").Stdout == "" })
+	p := lab.Start(t, u.Command("sh", "-c",
+		"exec aisb-runtime sandbox --name box --timeout 1 -- sh -c 'touch ran; yes' 1<>fifo"))
+	lab.Eventually(t, "the sandbox to be deleted",
+		func() bool { return u.Exists("ran") && u.Run("list", "-q").Stdout == "" })
 	lab.Eventually(t, "the runtime to heed TERM", func() bool {
 		_ = syscall.Kill(p.Pid(), syscall.SIGTERM) // it may be gone
 		return len(lab.Running(t, "--name box")) == 0
@@ -39,7 +41,8 @@ func TestStopReachesACommandWithoutATerminal(t *testing.T) {
 		return func() (ok bool) {
 			n := 0
 			for _, pid := range lab.Running(t, "sleep 601") { // the runtime and the command
-				if status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)); strings.Contains(string(status), "T (stopped)") {
+				if status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)); strings.Contains(string(status),
+					"T (stopped)") {
 					n++
 				}
 			}
@@ -76,7 +79,8 @@ func TestOneIDInTwoStores(t *testing.T) {
 	u := lab.AsRoot(t)
 	first := u.Start(lab.SandboxArgs("getent hosts first.test; "+idle, "--name", "box")...)
 	first.Await("ready")
-	u.Sandbox("sleep 600", "--name", "box", "--root", u.Path("../other"), "--timeout", "0.2").Exits(timedOut).Omits("first.test")
+	u.Sandbox("sleep 600", "--name", "box", "--root", u.Path("../other"), "--timeout", "0.2").Exits(timedOut).
+		Omits("first.test")
 	first.Signal(syscall.SIGTERM)
 	first.Wait().Exits(128 + int(syscall.SIGTERM)).Says("first.test")
 }

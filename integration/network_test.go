@@ -30,7 +30,8 @@ func TestClientsNeedNoProxy(t *testing.T) {
 			"bash socket": `bash -c 'exec 3<>/dev/tcp/a.test/80; printf "GET / HTTP/1.0\r\nHost: a.test\r\n\r\n" >&3; tail -n1 <&3'`,
 		} {
 			t.Run(name, func(t *testing.T) {
-				u.For(t).Sandbox("! env | grep -i proxy && "+script, "--allow", "a.test").OK().Prints(lab.Hello("a.test"))
+				u.For(t).Sandbox("! env | grep -i proxy && "+script, "--allow", "a.test").OK().
+					Prints(lab.Hello("a.test"))
 			})
 		}
 	})
@@ -90,7 +91,8 @@ func TestResolvedAddressIsChecked(t *testing.T) {
 		refused.inside(t, u, allow("*.a.test:*"), append(attempts, "http missing.a.test:80")...)
 		refused.inside(t, u, allow("loopback.a.test:*", "self.a.test:*"), attempts[:2]...)
 		unseen(t, lab.Seen().Of(lab.TCP))
-		reached.inside(t, u, allow("*.a.test:*", "127.0.0.1:"+loopback, lab.HostAddr+":"+own, "private.a.test"), attempts...)
+		reached.inside(t, u, allow("*.a.test:*", "127.0.0.1:"+loopback, lab.HostAddr+":"+own, "private.a.test"),
+			attempts...)
 	})
 }
 

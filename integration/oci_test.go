@@ -47,7 +47,8 @@ func TestLifecycle(t *testing.T) {
 		awaitStatus(t, u, "box", specs.StateRunning)
 		oneError(t, u.Run("start", "box").Fails())
 		oneError(t, u.Run("delete", "box").Fails())
-		u.Run("exec", "--env", "A=b", "--cwd", "/bin", "box", "sh", "-c", "echo $A $PWD; exit 5").Exits(5).Prints("b /bin\n")
+		u.Run("exec", "--env", "A=b", "--cwd", "/bin", "box", "sh", "-c", "echo $A $PWD; exit 5").Exits(5).
+			Prints("b /bin\n")
 
 		u.Run("kill", "box", "USR1").OK()
 		container.Await("got USR1")

@@ -16,22 +16,25 @@ func TestBadPolicyRunsNothing(t *testing.T) {
 			flags, env []string
 			says       []string
 		}{
-			"empty list":        {flags: []string{"--net", "allow"}, says: []string{"allow"}},
-			"bad rule":          {flags: allow("a.*.test"), says: []string{"a.*.test"}},
-			"bad port":          {flags: allow("a.test:70000"), says: []string{"70000"}},
-			"bad variable":      {env: []string{"AISB_ALLOW=a.*.test"}, says: []string{"a.*.test", "AISB_ALLOW"}},
-			"unknown flag":      {flags: []string{"--alow", "a.test"}, says: []string{"alow", "--allow"}},
-			"unknown key":       {flags: []string{"--policy", u.Write("~/key.toml", `alow = ["a.test"]`)}, says: []string{"alow", "allow"}},
-			"unknown value":     {flags: []string{"--net", "nome"}, says: []string{"nome", "none"}},
-			"bad size":          {flags: []string{"--memory", "lots"}, says: []string{"lots"}},
-			"broken policy":     {flags: []string{"--policy", u.Write("~/broken.toml", "allow = [")}, says: []string{"broken.toml"}},
+			"empty list":   {flags: []string{"--net", "allow"}, says: []string{"allow"}},
+			"bad rule":     {flags: allow("a.*.test"), says: []string{"a.*.test"}},
+			"bad port":     {flags: allow("a.test:70000"), says: []string{"70000"}},
+			"bad variable": {env: []string{"AISB_ALLOW=a.*.test"}, says: []string{"a.*.test", "AISB_ALLOW"}},
+			"unknown flag": {flags: []string{"--alow", "a.test"}, says: []string{"alow", "--allow"}},
+			"unknown key": {flags: []string{"--policy", u.Write("~/key.toml",
+				`alow = ["a.test"]`)}, says: []string{"alow", "allow"}},
+			"unknown value": {flags: []string{"--net", "nome"}, says: []string{"nome", "none"}},
+			"bad size":      {flags: []string{"--memory", "lots"}, says: []string{"lots"}},
+			"broken policy": {flags: []string{"--policy", u.Write("~/broken.toml",
+				"allow = [")}, says: []string{"broken.toml"}},
 			"missing policy":    {flags: []string{"--policy", "missing.toml"}, says: []string{"missing.toml"}},
 			"missing mount":     {flags: []string{"--mount", u.Path("~/missing")}, says: []string{"missing"}},
 			"value on the line": {flags: []string{"--env", "TOKEN=hush"}, says: []string{"TOKEN"}},
 			"id with a path":    {flags: []string{"--name", "../up"}, says: []string{"../up"}},
 		} {
 			t.Run(name, func(t *testing.T) {
-				oneError(t, u.For(t).With(c.env...).Sandbox(script, c.flags...).Exits(ownError).Says(c.says...).Omits("hush"))
+				oneError(t, u.For(t).With(c.env...).Sandbox(script, c.flags...).Exits(ownError).Says(c.says...).
+					Omits("hush"))
 			})
 		}
 		u.Sh("ls -A; ls -A ~/.local/share/aisb/runs").Prints("")
@@ -79,7 +82,8 @@ func TestAnnotationsAreATenants(t *testing.T) {
 		}
 
 		// A container's environment is no policy, and the caller's is.
-		bundle := u.Bundle("wget -qO- a.test", func(s *specs.Spec) { s.Process.Env = append(s.Process.Env, "AISB_ALLOW=a.test") })
+		bundle := u.Bundle("wget -qO- a.test",
+			func(s *specs.Spec) { s.Process.Env = append(s.Process.Env, "AISB_ALLOW=a.test") })
 		u.Run("run", bundle).Fails().Says("--allow a.test")
 		unseen(t, lab.Seen())
 		u.With("AISB_ALLOW=a.test").Run("run", bundle).OK().Prints(lab.Hello("a.test"))
@@ -96,7 +100,8 @@ func TestPolicySources(t *testing.T) {
 		flags := []string{"--policy", u.Write("named.toml", `allow = ["named.test"]`), "--allow", "flag.test"}
 
 		// Lists add up.
-		reached.inside(t, withEnv, flags, "http config.test:80", "http named.test:80", "http env.test:80", "http flag.test:80")
+		reached.inside(t, withEnv, flags, "http config.test:80", "http named.test:80", "http env.test:80",
+			"http flag.test:80")
 		refused.inside(t, withEnv, flags, "http project.test:80")
 
 		// A flag beats the environment, which beats the file.

@@ -87,7 +87,8 @@ func TestCompanyProxy(t *testing.T) {
 
 		// Only the proxy knows missing.a.test, and on port 25 the server speaks first.
 		behind.With("no_proxy=b.test").Sandbox(
-			`curl -fsS https://missing.a.test https://b.test && bash -c 'head -n1 </dev/tcp/a.test/25'`, "--allow", "*.a.test,b.test,a.test:25",
+			`curl -fsS https://missing.a.test https://b.test && bash -c 'head -n1 </dev/tcp/a.test/25'`, "--allow",
+			"*.a.test,b.test,a.test:25",
 		).OK().Prints(lab.Hello("missing.a.test") + lab.Hello("b.test") + lab.Greeting)
 		proxy.wasAsked(t, "CONNECT missing.a.test:443", "CONNECT a.test:25")
 
@@ -97,8 +98,10 @@ func TestCompanyProxy(t *testing.T) {
 		port := lab.ServeOnHost(t, "127.0.0.1")
 		behind.Sandbox("curl -fsS http://localhost:"+port, "--host-port", port).OK()
 		behind.Sandbox(fetch, "--allow", "a.test", "--upstream-proxy", "none").OK()
-		behind.Sandbox("curl -sS https://b.test || curl -sS https://private.a.test", "--allow", "*.a.test").Fails().Says("private address")
-		u.Sandbox(fetch, "--allow", "a.test", "--upstream-proxy", "me:wrong@proxy.test:3128").Fails().Says("407").Omits("wrong")
+		behind.Sandbox("curl -sS https://b.test || curl -sS https://private.a.test", "--allow", "*.a.test").Fails().
+			Says("private address")
+		u.Sandbox(fetch, "--allow", "a.test", "--upstream-proxy", "me:wrong@proxy.test:3128").Fails().Says("407").
+			Omits("wrong")
 		lab.Seen()
 		u.Sandbox(fetch, "--allow", "a.test", "--upstream-proxy", "proxy.test:3129").Fails()
 		unseen(t, lab.Seen().Of(lab.TCP)) // it does not go around a proxy that is down
@@ -116,6 +119,7 @@ func TestProxyPasswordIsKept(t *testing.T) {
 		u.Run("inspect", "--json", "box").OK().Shows("proxy.test:3128").Omits("pa55")
 		u.NoLeak(u.StateRoot, "pa55", "proxy.test:3128")
 		u.NoLeak("~/.local/share/aisb", "pa55", "a.test")
-		u.With("HTTPS_PROXY=socks5://me:pa55@proxy.test:1080").Sandbox("echo ran").Exits(125).Says("--upstream-proxy none").Omits("pa55")
+		u.With("HTTPS_PROXY=socks5://me:pa55@proxy.test:1080").Sandbox("echo ran").Exits(125).
+			Says("--upstream-proxy none").Omits("pa55")
 	})
 }

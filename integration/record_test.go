@@ -41,7 +41,8 @@ func verified(t *testing.T, u *lab.User, dir string) (m manifest) {
 	t.Helper()
 	u.Run("record", "verify", u.Path(dir)).OK().Shows("ok:")
 	u.In(dir).Sh("aisb-runtime record key >~/signers && sha256sum -c SHA256SUMS && " +
-		"ssh-keygen -Y verify -f ~/signers -I aisb-runtime -n aisb-record -s SHA256SUMS.sig <SHA256SUMS").OK().Shows("Good")
+		"ssh-keygen -Y verify -f ~/signers -I aisb-runtime -n aisb-record -s SHA256SUMS.sig <SHA256SUMS").OK().
+		Shows("Good")
 	lab.Check(t, json.Unmarshal([]byte(u.Read(dir+"/manifest.json")), &m))
 	return m
 }
@@ -62,9 +63,11 @@ func TestRecord(t *testing.T) {
 				u.Write(name, "old\n")
 			}
 			dir := fmt.Sprint("~/records/", i)
-			u.With("TOKEN="+madeUpToken).Sandbox(script, append(flags, "--record", dir, "--allow", "a.test", "--env", "TOKEN", "--mask", ".env")...).Exits(3).Prints("out\n")
+			u.With("TOKEN="+madeUpToken).Sandbox(script, append(flags, "--record", dir, "--allow", "a.test", "--env",
+				"TOKEN", "--mask", ".env")...).Exits(3).Prints("out\n")
 			m := verified(t, u, dir)
-			if m.Version != 2 || m.Command[2] != script || m.ExitStatus != 3 || m.Cause != "exit" || m.Policy.Net != "allow" || m.Policy.Allow[0] != "a.test" ||
+			if m.Version != 2 || m.Command[2] != script || m.ExitStatus != 3 || m.Cause != "exit" ||
+				m.Policy.Net != "allow" || m.Policy.Allow[0] != "a.test" ||
 				!m.Started.Before(m.Ended) || m.PeakMemory < 50<<20 || m.CPUSeconds <= 0 || len(m.Incomplete) != 1 ||
 				m.changes() != "added a\\b\nc\nmodified edited\ndeleted gone\nadded link/etc/shadow\nadded page\nadded sparse\n" {
 				t.Errorf("with %v the manifest is %+v", flags, m)
@@ -73,10 +76,12 @@ func TestRecord(t *testing.T) {
 				OK().Prints("out\nerr\nold\nmore\nodd")
 			u.NoLeak(dir, madeUpToken, "a.test")
 			// The manifest has the script, and so the query.
-			if holders := u.Search(dir, "hush", "a.test"); !slices.Equal(holders, []string{u.Path(dir + "/manifest.json")}) {
+			if holders := u.Search(dir, "hush", "a.test"); !slices.Equal(holders,
+				[]string{u.Path(dir + "/manifest.json")}) {
 				t.Errorf("the query is in %q", holders)
 			}
-			u.In(dir).Sh("cat gate.jsonl manifest.json").Shows(`"b.test"`, `"closed"`, "room for files").Omits(madeUpToken)
+			u.In(dir).Sh("cat gate.jsonl manifest.json").Shows(`"b.test"`, `"closed"`, "room for files").
+				Omits(madeUpToken)
 		}
 		oneError(t, u.Sandbox("echo ran", "--record", "~/records/0").Exits(ownError).Says("never overwritten"))
 		noScratch(t, u)
@@ -105,7 +110,10 @@ func TestRecordedEndings(t *testing.T) {
 			p.Await("ready")
 			p.Signal(syscall.SIGKILL)
 		})
-		ends(6, "exit", "alone\n", func(f ...string) { detach(t, u, append(f, "--", "sh", "-c", "echo alone; exit 6")...) })
+		ends(6, "exit", "alone\n", func(f ...string) {
+			detach(t, u,
+				append(f, "--", "sh", "-c", "echo alone; exit 6")...)
+		})
 		ends(137, "killed", "", func(f ...string) {
 			id := detach(t, u, append(f, "--temp", "--disk", "8m")...)
 			u.Run("exec", id, "sh", "-c", "echo work >file").OK()
@@ -113,7 +121,8 @@ func TestRecordedEndings(t *testing.T) {
 			u.Sh("cat " + f[1] + "/changes/file").Prints("work\n")
 		})
 		if !u.Rootless() {
-			ends(137, "out-of-memory", "", func(f ...string) { u.Sandbox("exec tail /dev/zero", append(f, "--memory", "32m")...) })
+			ends(137, "out-of-memory", "",
+				func(f ...string) { u.Sandbox("exec tail /dev/zero", append(f, "--memory", "32m")...) })
 		}
 		u.Terminal(lab.Runtime, lab.SandboxArgs("echo typed", "--record", "~/tty")...).Wait().OK()
 		verified(t, u, "~/tty")
@@ -128,7 +137,8 @@ func TestRecordIsOutOfReach(t *testing.T) {
 		victim := u.Mkdir("~/victim")
 		for i, plant := range []string{"ln -s " + victim + " $1", "mkdir $1; ln -s " + victim + " $1/r", "mkdir -p $1/r; echo forged >$1/r/stdout"} {
 			dir := fmt.Sprint("out", i)
-			u.Run("sandbox", "--record", dir+"/r", "--", "sh", "-c", "test ! -e $1 && "+plant, "sh", dir).OK().Says("was in the way of the record")
+			u.Run("sandbox", "--record", dir+"/r", "--", "sh", "-c", "test ! -e $1 && "+plant, "sh", dir).OK().
+				Says("was in the way of the record")
 			verified(t, u, dir+"/r")
 		}
 		u.Sh("ls -A ~/victim; ln -s ~/victim planted").Prints("")
@@ -168,7 +178,8 @@ func TestRecordVerify(t *testing.T) {
 	stranger.Run("record", "verify", u.Path("~/good")).Exits(1).Shows("untrusted key")
 	line := u.Run("record", "key").OK().Stdout
 	stranger.Run("record", "verify", "--key", u.Write("~/signers", line), u.Path("~/good")).OK()
-	stranger.Run("record", "verify", "--key", u.Write("~/signers", strings.Replace(line, "aisb-record", "git", 1)), u.Path("~/good")).Exits(2).Says("no public key")
+	stranger.Run("record", "verify", "--key", u.Write("~/signers", strings.Replace(line, "aisb-record", "git", 1)),
+		u.Path("~/good")).Exits(2).Says("no public key")
 }
 
 func TestRecordCoversTheWholeProject(t *testing.T) {

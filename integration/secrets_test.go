@@ -88,7 +88,8 @@ func TestSecretStaysOutside(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		port := serveAt(t, true, tellToken)
 		a, b, c := "a.test:"+port, "b.test:"+port, "c.test:"+port
-		background(t, u.With("TOKEN="+madeUpToken), "box", append(allow(a, "GET "+b, c), "--secret", "TOKEN="+a, "--env", "TOKEN")...)
+		background(t, u.With("TOKEN="+madeUpToken), "box",
+			append(allow(a, "GET "+b, c), "--secret", "TOKEN="+a, "--env", "TOKEN")...)
 		sh := func(script string) lab.Result { return u.Run("exec", "box", "sh", "-c", script).Omits(madeUpToken) }
 		const curl = `curl -sSi --location-trusted -H "Authorization: Bearer $TOKEN" `
 		sh(curl+"https://"+a).OK().Shows("HTTP/2 200", "real: true", "Bearer "+standIn)
@@ -129,7 +130,8 @@ func TestClientsTrustTheSandboxCA(t *testing.T) {
 	u.Sandbox(`set -e; curl -sS `+url+`; env -i curl -sS `+url+`
 		/usr/bin/python3 -c 'import urllib.request as r; print(r.urlopen("`+url+`").read().decode(), end="")'
 		node -e 'fetch("`+url+`").then(r => r.text()).then(t => process.stdout.write(t))'`,
-		"--allow", "GET a.test/@s%2fp", "--tool", u.Path("~/agents/pi")).OK().Prints(strings.Repeat(lab.Hello("a.test"), 4))
+		"--allow", "GET a.test/@s%2fp", "--tool", u.Path("~/agents/pi")).OK().
+		Prints(strings.Repeat(lab.Hello("a.test"), 4))
 	for _, e := range lab.Seen().Of(lab.HTTP) {
 		if e.URI != "/@s%2fp" {
 			t.Errorf("the path arrived as %s", e.URI)
@@ -162,7 +164,8 @@ func TestGoTrustsTheSandboxCA(t *testing.T) {
 	lab.Check(t, err)
 	dir := strings.TrimSpace(string(goroot))
 	// The lab is no module proxy, so it is the arrival of the request that counts.
-	r := lab.AsRoot(t).Sandbox("GOPROXY=https://a.test "+dir+"/bin/go list -m -versions x.test/m", "--allow", "GET a.test", "--tool", dir)
+	r := lab.AsRoot(t).Sandbox("GOPROXY=https://a.test "+dir+"/bin/go list -m -versions x.test/m", "--allow",
+		"GET a.test", "--tool", dir)
 	if len(lab.Seen().Of(lab.HTTP)) == 0 {
 		t.Errorf("no request arrived from %v", r)
 	}
@@ -183,7 +186,8 @@ func TestCompanyCA(t *testing.T) {
 		t.Error("a server with a wrong certificate got a request")
 	}
 	u.Sandbox(script, append(flags, "--ca", ca)...).OK().Prints("real: true\n" + lab.Hello("a.test"))
-	u.Sandbox(script, "--allow", "a.test", "--host-port", portOf(s), "--ca", ca).OK().Prints("real: false\n" + lab.Hello("a.test"))
+	u.Sandbox(script, "--allow", "a.test", "--host-port", portOf(s), "--ca", ca).OK().
+		Prints("real: false\n" + lab.Hello("a.test"))
 	oneError(t, u.Sandbox("true", "--ca", u.Write("empty", "")).Exits(ownError).Says("no certificate"))
 }
 
@@ -211,16 +215,19 @@ func TestAgentKeysAreSecrets(t *testing.T) {
 	for name, prefix := range map[string]string{"claude": "ANTHROPIC", "codex": "OPENAI"} {
 		key, base := prefix+"_API_KEY", prefix+"_BASE_URL"
 		u := u.With(key + "=" + madeUpToken)
-		u.Run("sandbox", name, "env").OK().Shows(key + "=" + standIn).Omits(madeUpToken).Says("secret " + key + "=https://api.")
+		u.Run("sandbox", name, "env").OK().Shows(key + "=" + standIn).Omits(madeUpToken).
+			Says("secret " + key + "=https://api.")
 		u = u.With(base + "=" + server.URL)
 		u.Run("sandbox", name, "env").OK().Shows("HOME=").Omits(key)
-		u.Run("sandbox", "--env", base, "--host-port", port, name, `curl -sS -H "X-Api-Key: $`+key+`" $`+base).OK().Prints("real: true\n")
+		u.Run("sandbox", "--env", base, "--host-port", port, name, `curl -sS -H "X-Api-Key: $`+key+`" $`+base).OK().
+			Prints("real: true\n")
 	}
 }
 
 func TestPodMembersShareSecrets(t *testing.T) {
 	u := lab.AsRoot(t)
-	u.Write("~/.config/aisb/config.toml", "[profile.ci]\nselectable = true\nallow = ['a.test']\nsecret = ['TOKEN=a.test']\n")
+	u.Write("~/.config/aisb/config.toml",
+		"[profile.ci]\nselectable = true\nallow = ['a.test']\nsecret = ['TOKEN=a.test']\n")
 	file := u.Write("~/.config/aisb/secrets/TOKEN", madeUpToken+"\n")
 	profile := lab.Annotate("aisb.profile", "ci")
 	u.Run("run", u.Bundle("true", profile)).Fails().Says("chmod 600")
@@ -233,7 +240,8 @@ func TestPodMembersShareSecrets(t *testing.T) {
 	// An engine's exec names every variable itself.
 	process, err := json.Marshal(specs.Process{Args: []string{"/bin/sh", "-c", show}, Cwd: "/", Env: []string{"PATH=/bin"}})
 	lab.Check(t, err)
-	want := u.Run("exec", "--process", u.Write("process.json", string(process)), "first").OK().Shows(standIn, "CERTIFICATE").Stdout
+	want := u.Run("exec", "--process", u.Write("process.json", string(process)), "first").OK().
+		Shows(standIn, "CERTIFICATE").Stdout
 	inPod := func(s *specs.Spec) {
 		for i, ns := range s.Linux.Namespaces {
 			if ns.Type == specs.NetworkNamespace {

@@ -100,7 +100,8 @@ func TestRecordOfAnImage(t *testing.T) {
 		}
 
 		u.Sandbox("echo a >file; echo b >/tmp/file", image, "--record", "~/records/project").OK()
-		if m := verified(t, u, "~/records/project"); m.changes() != "added file\n" || m.RootChanges[0].Path != "/tmp/file" {
+		if m := verified(t, u, "~/records/project"); m.changes() != "added file\n" ||
+			m.RootChanges[0].Path != "/tmp/file" {
 			t.Errorf("with a project the manifest is %+v", m)
 		}
 	})

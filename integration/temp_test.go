@@ -50,10 +50,12 @@ func TestTempIsFresh(t *testing.T) {
 		for range 2 {
 			u.Sandbox("pwd; "+look, "--temp").OK().Prints("/workspace\n.:\n\n/home/sandbox:\n")
 		}
-		u.In("~/").Sandbox("ls ~/.agents ~/made", "--temp", "--agents-dir", "~/.agents", "--home-volume", "aisb-home").OK().Shows("skill")
+		u.In("~/").Sandbox("ls ~/.agents ~/made", "--temp", "--agents-dir", "~/.agents", "--home-volume", "aisb-home").
+			OK().Shows("skill")
 
 		u.Sh("mkdir -p task/ro; cd task; echo a >ro/a; printf '#!/bin/sh\necho ran' >run; chmod 755 run; chmod 555 ro; ln -s /etc/passwd link; mkfifo fifo; echo hush >.env").OK()
-		u.Sandbox("./run; cat ro/a; stat -c '%u %a' ro; readlink link; ls -A; echo b >>run", "--temp", "--from", "task", "--mask", ".env").OK().
+		u.Sandbox("./run; cat ro/a; stat -c '%u %a' ro; readlink link; ls -A; echo b >>run", "--temp", "--from", "task",
+			"--mask", ".env").OK().
 			Prints("ran\na\n1000 555\n/etc/passwd\nlink\nro\nrun\n").Says("fifo was not copied")
 		u.Sh("task/run; chmod 755 task/ro").Prints("ran\n")
 		noScratch(t, u)
@@ -120,11 +122,13 @@ func TestDisk(t *testing.T) {
 		u.Sandbox("ls -A; "+write(24), "--temp", "--disk", "32m", "--tmp-size", "1m").OK().Prints("")
 		u.Sandbox(write(40), "--temp", "--disk", "32m").Exits(1).Says("No space left on device")
 		u.Sh("mkdir task; cd task; " + write(8)).OK()
-		oneError(t, u.Sandbox("echo ran", "--temp", "--from", "task", "--disk", "4m").Exits(ownError).Says("raise --disk"))
+		oneError(t, u.Sandbox("echo ran", "--temp", "--from", "task", "--disk", "4m").Exits(ownError).
+			Says("raise --disk"))
 		noScratch(t, u)
 
 		if u.Rootless() {
-			u.Run("inspect", "--temp", "--disk", "32m").OK().Shows("32m, as a tmpfs whose size is added to the memory limit")
+			u.Run("inspect", "--temp", "--disk", "32m").OK().
+				Shows("32m, as a tmpfs whose size is added to the memory limit")
 			oneError(t, u.Sandbox("echo ran", "--review", "--disk", "32m").Exits(ownError).Says("cannot be enforced"))
 			return
 		}
@@ -152,8 +156,10 @@ func TestDetach(t *testing.T) {
 		sh("cat page; exit 7").Exits(7).Prints(lab.Hello("a.test"))
 
 		sh("echo in time", "--timeout", "60").OK().Prints("in time\n")
-		sh("setsid sleep 602 & (sleep 602 &); trap '' TERM; sleep 602", "--timeout", "0.5").Exits(timedOut).Says("timeout")
-		if late, spared := lab.Running(t, "sleep 602"), lab.Running(t, "sleep 601"); len(late) != 0 || len(spared) != 1 {
+		sh("setsid sleep 602 & (sleep 602 &); trap '' TERM; sleep 602", "--timeout", "0.5").Exits(timedOut).
+			Says("timeout")
+		if late, spared := lab.Running(t, "sleep 602"), lab.Running(t, "sleep 601"); len(late) != 0 ||
+			len(spared) != 1 {
 			t.Errorf("%v outlived the timeout, and of the earlier command there is %v", late, spared)
 		}
 		sh("true", "--timeout", "soon").Exits(255).Says("not a length of time")
@@ -162,7 +168,8 @@ func TestDetach(t *testing.T) {
 		u.Run("delete", id).OK()
 
 		oneError(t, u.Run("sandbox", "--detach", "--name", "box", "--", "missing").Exits(127).Says("command not found"))
-		u.Run("sandbox", "--detach", "--name", "box", "--", "sh", "-c", "echo lost; echo ran >file").OK().Prints("box\n")
+		u.Run("sandbox", "--detach", "--name", "box", "--", "sh", "-c", "echo lost; echo ran >file").OK().
+			Prints("box\n")
 		awaitStop(t, u, "box")
 		u.Run("delete", "box").OK()
 		u.Sh("cat file").Prints("ran\n")

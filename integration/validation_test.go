@@ -62,10 +62,12 @@ func TestValidation(t *testing.T) {
 			if ours[check] == theirs[check] {
 				continue
 			}
-			if i := slices.IndexFunc(hardenings, func(h hardening) bool { return h.explains(program, check, output) }); i >= 0 {
+			if i := slices.IndexFunc(hardenings,
+				func(h hardening) bool { return h.explains(program, check, output) }); i >= 0 {
 				used[hardenings[i]]++
 			} else {
-				t.Errorf("%s: %q comes %d times under us, and %d under runc", program, check, ours[check], theirs[check])
+				t.Errorf("%s: %q comes %d times under us, and %d under runc", program, check, ours[check],
+					theirs[check])
 			}
 		}
 	}
@@ -108,7 +110,8 @@ func checksOf(output string) map[string]int {
 	checks, summary := map[string]int{}, false
 	for line := range strings.Lines(output) {
 		var inner string
-		if quoted, ok := strings.CutPrefix(strings.TrimSpace(line), `"stdout": `); ok && json.Unmarshal([]byte(quoted), &inner) == nil {
+		if quoted, ok := strings.CutPrefix(strings.TrimSpace(line), `"stdout": `); ok &&
+			json.Unmarshal([]byte(quoted), &inner) == nil {
 			for check, n := range checksOf(inner) {
 				checks[check] += n
 				summary = true

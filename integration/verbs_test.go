@@ -77,7 +77,8 @@ func TestUpdateStaysWithinThePolicy(t *testing.T) {
 		t.Helper()
 		s := statsOf(u, "box")
 		if s.Memory.Usage.Limit != memory<<20 || s.Memory.Swap.Limit != memory<<20 || s.Pids.Limit != pids {
-			t.Errorf("want %d MiB with swap and %d pids, got %+v, %+v and %+v", memory, pids, s.Memory.Usage, s.Memory.Swap, s.Pids)
+			t.Errorf("want %d MiB with swap and %d pids, got %+v, %+v and %+v", memory, pids, s.Memory.Usage,
+				s.Memory.Swap, s.Pids)
 		}
 	}
 	expect(256, 100)
@@ -106,7 +107,8 @@ func TestEventsReportOutOfMemory(t *testing.T) {
 
 func TestKillAll(t *testing.T) {
 	u := lab.AsRoot(t)
-	container := create(t, u, "box", u.Bundle("sleep 600 & echo ready; wait $!; echo child ended with $?; exec sleep 600"))
+	container := create(t, u, "box",
+		u.Bundle("sleep 600 & echo ready; wait $!; echo child ended with $?; exec sleep 600"))
 	u.Run("start", "box").OK()
 	container.Await("ready")
 	u.Run("kill", "--all", "box", "15").OK() // PID 1 has no handler, and so lives on
@@ -134,7 +136,8 @@ func TestPreservedDescriptors(t *testing.T) {
 		oneError(t, u.Run("run", "--preserve-fds", "1", bundle).Fails().Says("descriptor 3"))
 
 		background(t, u, "sandbox")
-		u.Sh("aisb-runtime exec --preserve-fds 1 sandbox sh -c 'cat <&3; ls /proc/$$/fd' 3<in").OK().Prints("passed\n0\n1\n2\n3\n")
+		u.Sh("aisb-runtime exec --preserve-fds 1 sandbox sh -c 'cat <&3; ls /proc/$$/fd' 3<in").OK().
+			Prints("passed\n0\n1\n2\n3\n")
 	})
 }
 
@@ -200,7 +203,8 @@ func TestFeaturesAndRefusedVerbs(t *testing.T) {
 	u := lab.AsRoot(t)
 	var f features.Features
 	u.Run("features").OK().Decode(&f)
-	if !*f.Linux.Seccomp.Enabled || !slices.Contains(f.Hooks, "createRuntime") || slices.Contains(f.Linux.Capabilities, "CAP_SYS_ADMIN") {
+	if !*f.Linux.Seccomp.Enabled || !slices.Contains(f.Hooks, "createRuntime") ||
+		slices.Contains(f.Linux.Capabilities, "CAP_SYS_ADMIN") {
 		t.Errorf("features gave %+v", f)
 	}
 	for _, verb := range []string{"checkpoint", "restore"} {

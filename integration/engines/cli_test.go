@@ -49,13 +49,15 @@ func (c cli) run(flags, script string) lab.Result {
 // serve starts a container that serves "welcome" on port 8080 and ends with
 // status 3 on SIGTERM. It returns a prefix of its id.
 func (c cli) serve(flags string) string {
-	id := c.do(`run -d %s busybox sh -c 'trap "exit 3" TERM; httpd -p 8080 -h /www; sleep 86400 & echo up; wait'`, flags).OK().Stdout[:10]
+	id := c.do(`run -d %s busybox sh -c 'trap "exit 3" TERM; httpd -p 8080 -h /www; sleep 86400 & echo up; wait'`,
+		flags).OK().Stdout[:10]
 	c.Sh("until " + c.name + " logs " + id + " | grep -q up; do sleep 0.05; done").OK()
 	return id
 }
 
 func (c cli) removeAll() {
-	c.Sh(strings.ReplaceAll(`CLI ps -q | xargs -r CLI kill; CLI ps -aq | xargs -r CLI rm -f && CLI network prune -f`, "CLI", c.name)).OK()
+	c.Sh(strings.ReplaceAll(`CLI ps -q | xargs -r CLI kill; CLI ps -aq | xargs -r CLI rm -f && CLI network prune -f`,
+		"CLI", c.name)).OK()
 	// On cgroup v1 podman leaves some of a pod's own cgroups, under any runtime.
 	c.Sh("rmdir /sys/fs/cgroup/*/libpod_parent/[0-9a-f][0-9a-f]*")
 }
@@ -174,12 +176,14 @@ func useTerminal(term *lab.Terminal) {
 
 func testLifeCycle(t *testing.T, c cli) {
 	for _, runtime := range []string{runc, aisb} {
-		c.Sh("echo in | " + c.name + " run --rm -i " + runtime + "busybox sh -c 'cat; echo err >&2; exit 9'").Exits(9).Prints("in\n").Says("err")
+		c.Sh("echo in | " + c.name + " run --rm -i " + runtime + "busybox sh -c 'cat; echo err >&2; exit 9'").Exits(9).
+			Prints("in\n").Says("err")
 		c.do("run --rm %s busybox missing", runtime).Exits(127).Says("missing")
 		c.do("run --rm %s busybox /www/index.html", runtime).Exits(126)
 
 		id := c.serve(runtime)
-		c.do(`exec -u 12:34 -w /www -e A=b %s sh -c 'echo $(id -u):$(id -g) $PWD $A; exit 5'`, id).Exits(5).Prints("12:34 /www b\n")
+		c.do(`exec -u 12:34 -w /www -e A=b %s sh -c 'echo $(id -u):$(id -g) $PWD $A; exit 5'`, id).Exits(5).
+			Prints("12:34 /www b\n")
 		c.do("stop -t 60 %s", id).OK()
 		c.do("wait %s", id).Prints("3\n")
 		c.do("start %s", id).OK()
@@ -209,7 +213,8 @@ func testNoNetwork(t *testing.T, c cli) {
 func testSharedNamespace(t *testing.T, c cli) {
 	setPolicy(t, allowA)
 	join := aisb + "--network container:" + c.serve(aisb)
-	c.run(join, fetch+"127.0.0.1:8080; "+fetch+"a.test; "+fetch+"b.test").Exits(1).Prints("welcome\n" + lab.Hello("a.test"))
+	c.run(join, fetch+"127.0.0.1:8080; "+fetch+"a.test; "+fetch+"b.test").Exits(1).
+		Prints("welcome\n" + lab.Hello("a.test"))
 	c.run(aisb+"--network container:"+c.serve(runc), "true").NeverStarts().Says("another runtime")
 
 	setPolicy(t, `allow = ["b.test"]`)

@@ -46,7 +46,8 @@ func onOwnHost(t *testing.T, test func()) {
 	if _, subtests, ok := strings.Cut(flag.Lookup("test.run").Value.String(), "/"); ok {
 		pattern += "/" + subtests
 	}
-	cmd := exec.Command(inCheckout(t, "hack/testhost"), os.Args[0], "-test.run", pattern, fmt.Sprint("-test.v=", testing.Verbose()))
+	cmd := exec.Command(inCheckout(t, "hack/testhost"), os.Args[0], "-test.run", pattern,
+		fmt.Sprint("-test.v=", testing.Verbose()))
 	cmd.Env = append(os.Environ(), ownHost+"=1")
 	cmd.Stdout, cmd.Stderr = t.Output(), t.Output()
 	lab.Check(t, cmd.Run())

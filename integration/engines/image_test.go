@@ -25,7 +25,8 @@ func images(root *lab.User) []string {
 			"Labels": {"aisb.net": "full", "aisb.allow": "b.test"}`),
 	}
 
-	build.Write("hello/DEBIAN/control", "Package: hello\nVersion: 1\nArchitecture: all\nMaintainer: nobody\nDescription: hello\n")
+	build.Write("hello/DEBIAN/control",
+		"Package: hello\nVersion: 1\nArchitecture: all\nMaintainer: nobody\nDescription: hello\n")
 	build.Write("hello/DEBIAN/postinst", "#!/bin/sh\nchown 7:7 /usr/bin/hello\n")
 	build.Write("hello/usr/bin/hello", "#!/bin/sh\necho installed\n")
 	build.Sh(`set -e
@@ -40,9 +41,11 @@ func images(root *lab.User) []string {
 func image(build *lab.User, name, config string) string {
 	build.Sh("tar -C rootfs -cf layer.tar .").OK()
 	build.Write("config.json", fmt.Sprintf(`{"architecture": %q, "os": "linux", "config": {%s, "Cmd": ["sleep", "86400"]},
-		"rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}}`, runtime.GOARCH, config, sha256.Sum256([]byte(build.Read("layer.tar")))))
+		"rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}}`, runtime.GOARCH, config,
+		sha256.Sum256([]byte(build.Read("layer.tar")))))
 	build.Write("manifest.json", strings.ReplaceAll(
-		`[{"Config": "config.json", "RepoTags": ["docker.io/library/NAME:latest"], "Layers": ["layer.tar"]}]`, "NAME", name))
+		`[{"Config": "config.json", "RepoTags": ["docker.io/library/NAME:latest"], "Layers": ["layer.tar"]}]`, "NAME",
+		name))
 	build.Sh("tar -cf " + name + ".tar config.json layer.tar manifest.json").OK()
 	return build.Path(name + ".tar")
 }

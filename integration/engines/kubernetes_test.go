@@ -215,7 +215,8 @@ func testPodRefusals(_ *testing.T, k cluster) {
 
 func testPodProfiles(t *testing.T, k cluster) {
 	setPolicy(t, profiles)
-	k.create(pod{name: "within", annotations: "aisb.allow: www.a.test"}, pod{name: "partner", annotations: "aisb.profile: partner"})
+	k.create(pod{name: "within", annotations: "aisb.allow: www.a.test"},
+		pod{name: "partner", annotations: "aisb.profile: partner"})
 	k.refuses(overreaching(beyondProfiles))
 	k.ready("within", "partner")
 	k.exec("within", fetch+"www.a.test").OK()

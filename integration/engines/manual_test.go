@@ -38,7 +38,8 @@ func followManual(t *testing.T, u *lab.User, page string, applies func(script st
 		case output == "":
 			u.Sh("set -e\n" + body).OK()
 		default:
-			u.Sh("set -e; exec 2>&1\n" + body).Shows(strings.FieldsFunc(output, func(r rune) bool { return r == '\n' || r == '…' })...)
+			u.Sh("set -e; exec 2>&1\n" + body).
+				Shows(strings.FieldsFunc(output, func(r rune) bool { return r == '\n' || r == '…' })...)
 		}
 	}
 }

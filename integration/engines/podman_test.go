@@ -51,7 +51,8 @@ func startPodman(t *testing.T, set string, rootless bool) cli {
 	u.Run("install", "podman", "--json").OK().Decode(&installed)
 	if set != "debian" {
 		// conda-forge's build looks for /etc under its own prefix.
-		u = u.With("CONTAINERS_CONF=/etc/containers/containers.conf", "CONTAINERS_CONF_OVERRIDE="+installed.Config, "PODMAN_IGNORE_CGROUPSV1_WARNING=1")
+		u = u.With("CONTAINERS_CONF=/etc/containers/containers.conf", "CONTAINERS_CONF_OVERRIDE="+installed.Config,
+			"PODMAN_IGNORE_CGROUPSV1_WARNING=1")
 	}
 	c := cli{User: u, name: "podman", annotations: true}
 	for _, archive := range images(root) {
@@ -71,7 +72,8 @@ func testPod(t *testing.T, c cli) {
 	c.do("%s pod create --name team", aisb).OK()
 	defer c.do("pod rm -f -t 0 team")
 	c.serve(aisb + "--pod team")
-	c.run(aisb+"--pod team", fetch+"127.0.0.1:8080; "+fetch+"a.test; "+fetch+"b.test").Exits(1).Prints("welcome\n" + lab.Hello("a.test"))
+	c.run(aisb+"--pod team", fetch+"127.0.0.1:8080; "+fetch+"a.test; "+fetch+"b.test").Exits(1).
+		Prints("welcome\n" + lab.Hello("a.test"))
 	unheard(t, "b.test")
 }
 

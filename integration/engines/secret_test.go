@@ -28,7 +28,8 @@ func offerSecret(t *testing.T) (script string) {
 		}))
 	}()
 	host := fmt.Sprint("a.test:", listener.Addr().(*net.TCPAddr).Port)
-	setPolicy(t, fmt.Sprintf("[profile.ci]\nselectable = true\nallow = ['%s/acme/**']\nsecret = ['TOKEN=http://%[1]s']", host))
+	setPolicy(t, fmt.Sprintf("[profile.ci]\nselectable = true\nallow = ['%s/acme/**']\nsecret = ['TOKEN=http://%[1]s']",
+		host))
 	ask := fetch + `--header "X-Key: $TOKEN" ` + host
 	return "env; " + ask + "/acme/x; " + ask + "/other/x"
 }
@@ -61,7 +62,8 @@ func testPodSecret(t *testing.T, k cluster) {
 	k.ready("ci")
 	checkSecret(k.exec("ci", script))
 
-	id := k.Sh(`kubectl get pod ci -o jsonpath='{.status.containerStatuses[0].containerID}' | cut -d/ -f3`).OK().Stdout[:12]
+	id := k.Sh(`kubectl get pod ci -o jsonpath='{.status.containerStatuses[0].containerID}' | cut -d/ -f3`).OK().
+		Stdout[:12]
 	k.exec("ci", fetch+"b.test").Fails()
 	k.Run("gate", "allow", id, "b.test").OK()
 	k.exec("ci", fetch+"b.test").OK().Prints(lab.Hello("b.test"))

@@ -22,7 +22,8 @@ func testSeeding(t *testing.T, c cli) {
 		key = "key=sk-made-up"
 	}
 	for _, home := range []string{"-v seeded:/h", "-v " + c.Mkdir("bound") + ":/h", "--tmpfs /h:mode=1777 --user 1234 --read-only"} {
-		c.run(aisb+asks+"-e HOME=/h "+home, script).OK().Shows("dark", "xhigh", "${PI_BRIDGE_LAB_API_KEY}", key, lab.Hello("a.test"))
+		c.run(aisb+asks+"-e HOME=/h "+home, script).OK().
+			Shows("dark", "xhigh", "${PI_BRIDGE_LAB_API_KEY}", key, lab.Hello("a.test"))
 	}
 	c.run(aisb+asks+"-e HOME=/h -v seeded:/h --user 1234", "true").NeverStarts().Says("/h/.pi", "chown -hR")
 	c.run(aisb+asks+"--tmpfs /.pi", "cat /.pi/agent/settings.json").OK().Shows("dark") // the home of /etc/passwd
@@ -38,5 +39,6 @@ func testSeedingAPod(t *testing.T, k cluster) {
 		app: "env: [{name: KEY, value: made-up}, {name: HOME, value: /h}], volumeMounts: [{name: home, mountPath: /h}]",
 	})
 	k.ready("seeded")
-	k.exec("seeded", "cat /h/.pi/agent/*.json; "+fetch+"a.test; "+fetch+"b.test").Exits(1).Shows("xhigh", "$KEY", lab.Hello("a.test"))
+	k.exec("seeded", "cat /h/.pi/agent/*.json; "+fetch+"a.test; "+fetch+"b.test").Exits(1).
+		Shows("xhigh", "$KEY", lab.Hello("a.test"))
 }
