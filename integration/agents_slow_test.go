@@ -54,7 +54,20 @@ func TestOtherAgents(t *testing.T) {
 			u.Run("sandbox", "--allow", m.url, "claude", "--dangerously-skip-permissions", "-p", "go").OK().
 				Shows("done").Says("agent claude implies")
 			m.saw(t, literalKey, "tool_use_id")
-			u.Sh("cat made-by-agent").Prints("from the model\n")
+			u.Sh("cat made-by-agent; rm made-by-agent").Prints("from the model\n")
+
+			// The user's instructions, deny rule and hook each work as they do outside.
+			u.Write("~/.claude/CLAUDE.md", "MY-RULE")
+			hook := u.Write("~/.claude/hooks/guard", "#!/bin/sh\necho MY-GUARD >&2; exit 2\n")
+			for says, settings := range map[string]string{
+				"denied":   `{"permissions": {"deny": ["Bash(echo *)"]}}`,
+				"MY-GUARD": `{"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": "` + hook + `"}]}]}}`,
+			} {
+				u.Write("~/.claude/settings.json", settings)
+				u.Run("sandbox", "--allow", m.url, "claude", "--dangerously-skip-permissions", "-p", "go").OK()
+				m.saw(t, "MY-RULE", "gate allow HOST", says)
+				u.Sh("test ! -e made-by-agent").OK()
+			}
 		})
 	})
 	t.Run("codex", func(t *testing.T) {
@@ -62,10 +75,12 @@ func TestOtherAgents(t *testing.T) {
 			u = withAgent(t, u, "codex", ".bin")
 			m := serveModel(t, responses)
 			u.Sh("git init -q && echo " + literalKey + " | aisb-runtime sandbox codex login --with-api-key").OK()
+			u.Write("~/.codex/AGENTS.md", "MY-RULE")
+			u.Write("~/.codex/config.toml", "model = 'my-model'\n")
 			provider := fmt.Sprintf(`model_providers.lab={name="lab",base_url="%s/v1",wire_api="responses",requires_openai_auth=true}`, m.url)
-			u.Run("sandbox", "--allow", m.url, "codex", "exec", "-c", provider, "-c", "model_provider=lab", "-m", "m",
-				"go").OK().Shows("done").Says("agent codex implies")
-			m.saw(t, literalKey, "function_call_output")
+			u.Run("sandbox", "--allow", m.url, "codex", "exec", "-c", provider, "-c", "model_provider=lab", "go").
+				OK().Shows("done").Says("agent codex implies")
+			m.saw(t, literalKey, "function_call_output", "MY-RULE", "my-model")
 			u.Sh("cat made-by-agent").Prints("from the model\n")
 		})
 	})

@@ -41,11 +41,13 @@ func TestSameAsOutsideEveryDay(t *testing.T) {
 		"make and C": `printf 'int main(){return 0;}' >a.c; printf 'a: a.o\n' >Makefile; make -j2 && ./a`,
 		"archives": `mkdir d; echo a >d/a; ln d/a d/b; ln -s a d/c; tar czf x.tgz d; rm -r d; tar xzf x.tgz
 			stat -c '%n %h %a %F' d/?`,
-		"time zone":    `TZ=Asia/Tokyo date -d @0; date -d @0; node -p 'Intl.DateTimeFormat().resolvedOptions().timeZone'`,
-		"locale":       `locale charmap; echo é | wc -m; python3 -c 'import sys; print(sys.stdout.encoding)'`,
-		"login shell":  `bash -lc 'command -v git; echo $0'`,
-		"packages":     `dpkg-query -W -f '${Status}\n' coreutils; dpkg -S /usr/bin/env`,
-		"machine":      `uname -srm; nproc; getconf PAGESIZE; grep -c ^processor /proc/cpuinfo; . /etc/os-release; echo $ID`,
+		"time zone": `TZ=Asia/Tokyo date -d @0; date -d @0
+			node -p 'Intl.DateTimeFormat().resolvedOptions().timeZone'`,
+		"locale":      `locale charmap; echo é | wc -m; python3 -c 'import sys; print(sys.stdout.encoding)'`,
+		"login shell": `bash -lc 'command -v git; echo $0'`,
+		"packages":    `dpkg-query -W -f '${Status}\n' coreutils; dpkg -S /usr/bin/env`,
+		"machine": `uname -srm; nproc; getconf PAGESIZE; grep -c ^processor /proc/cpuinfo
+			. /etc/os-release; echo $ID`,
 		"limits":       `umask; ulimit -n; ulimit -s`,
 		"names":        `getent services ssh; getent protocols tcp; getent ahostsv4 localhost | head -1`,
 		"media types":  `python3 -c 'import mimetypes; print(mimetypes.guess_type("a.epub"))'`,

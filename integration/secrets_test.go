@@ -212,11 +212,14 @@ func TestAgentKeysAreSecrets(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(tellToken))
 	defer server.Close()
 	port := portOf(server)
-	for name, prefix := range map[string]string{"claude": "ANTHROPIC", "codex": "OPENAI"} {
-		key, base := prefix+"_API_KEY", prefix+"_BASE_URL"
+	as(u.With("CODEX_API_KEY="+madeUpToken), "codex", "env").OK().Shows("CODEX_API_KEY=" + standIn).Omits(madeUpToken)
+	for name, variables := range map[string][2]string{
+		"claude": {"ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"}, "gemini": {"GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"},
+	} {
+		key, base := variables[0], variables[1]
 		u := u.With(key + "=" + madeUpToken)
 		u.Run("sandbox", name, "env").OK().Shows(key + "=" + standIn).Omits(madeUpToken).
-			Says("secret " + key + "=https://api.")
+			Says("secret " + key + "=https://" + map[string]string{"claude": "api.", "gemini": "generative"}[name])
 		u = u.With(base + "=" + server.URL)
 		u.Run("sandbox", name, "env").OK().Shows("HOME=").Omits(key)
 		u.Run("sandbox", "--env", base, "--host-port", port, name, `curl -sS -H "X-Api-Key: $`+key+`" $`+base).OK().

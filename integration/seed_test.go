@@ -26,7 +26,7 @@ const (
 // withStandIns puts commands named like the agents on u's PATH. Each runs its
 // last argument as a script.
 func withStandIns(u *lab.User) *lab.User {
-	for _, name := range []string{"pi", "claude", "codex"} {
+	for _, name := range []string{"pi", "claude", "codex", "gemini"} {
 		u.Write("~/bin/"+name, "#!/bin/sh\nfor script; do :; done\neval \"$script\"\n")
 	}
 	return u.With("PATH=" + u.Path("~/bin") + ":" + lab.SystemPath)

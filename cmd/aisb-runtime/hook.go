@@ -70,7 +70,7 @@ func (g *globals) seedForeign(flags *policyFlags, state specs.State) error {
 	if err != nil {
 		return err
 	}
-	if r.Policy.Agent != "pi" || r.Policy.NoPiConfig {
+	if r.Policy.Agent != "pi" || r.Policy.NoPiConfig || r.Policy.NoBridge {
 		logrus.Info("nothing to seed: that takes --agent pi, or the annotation aisb.agent=pi")
 		return nil
 	}

@@ -91,7 +91,8 @@ func (g *globals) resolve(r *launch.Request, flags *policyFlags) (warnings []str
 		warnings = append(warnings, spec.ExtraArgs+" adds "+describeFlags(extra))
 	}
 	asksThinking := slices.ContainsFunc(flags.given, func(f spec.Flag) bool { return f.Name == "thinking" })
-	if asksThinking && r.Door == spec.DoorSandbox && (r.Policy.Agent != "pi" || r.Policy.NoPiConfig) {
+	bridgesPi := r.Policy.Agent == "pi" && !r.Policy.NoPiConfig && !r.Policy.NoBridge
+	if asksThinking && r.Door == spec.DoorSandbox && !bridgesPi {
 		warnings = append(warnings, "--thinking does nothing here: it is pi's level, and pi is not bridged\n"+
 			"hint: run aisb-runtime sandbox pi, with no -- before pi and without --no-pi-config")
 	}

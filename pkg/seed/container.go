@@ -22,7 +22,7 @@ type Place struct {
 	Root         string `json:"root"`
 	ReadOnlyRoot bool   `json:"readOnlyRoot,omitempty"`
 	// Home is a path in the container; if empty, its /etc/passwd is asked. Dir
-	// is pi's directory, relative to it.
+	// is the agent's directory, relative to it.
 	Home string `json:"home"`
 	Dir  string `json:"dir"`
 	// The container's user, in its own user namespace.
@@ -38,6 +38,11 @@ type Place struct {
 
 // Locate returns the place in a spec where pi will look for its files.
 func Locate(s *specs.Spec, bundle string) Place {
+	return locate(s, bundle, ".pi/agent", getenv(s.Process.Env, "PI_CODING_AGENT_DIR"))
+}
+
+// locate finds a directory that is usual in the home, unless a variable has moved it.
+func locate(s *specs.Spec, bundle, usual, moved string) Place {
 	inBundle := func(name string) string {
 		if filepath.IsAbs(name) {
 			return name
@@ -47,10 +52,10 @@ func Locate(s *specs.Spec, bundle string) Place {
 	u := s.Process.User
 	p := Place{
 		Root: inBundle(s.Root.Path), ReadOnlyRoot: s.Root.Readonly,
-		Home: getenv(s.Process.Env, "HOME"), Dir: ".pi/agent",
+		Home: getenv(s.Process.Env, "HOME"), Dir: usual,
 		UID: u.UID, GID: u.GID, Groups: u.AdditionalGids,
 	}
-	switch dir := getenv(s.Process.Env, "PI_CODING_AGENT_DIR"); {
+	switch dir := moved; {
 	case dir == "":
 	case firstSegment(dir) == "~":
 		p.Dir = path.Join(".", dir[1:])

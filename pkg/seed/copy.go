@@ -17,12 +17,23 @@ import (
 // File is a file of the host that is copied whole. It follows the table of
 // [Merge], as one value.
 type File struct {
-	// Name is its place in pi's directory, and Source its path on the host.
+	// Name is its place in the agent's directory, and Source its path on the host, if any.
 	Name   string `json:"name"`
 	Source string `json:"source"`
 	// Stamp changes when the file does, so an unchanged one need not be read.
 	Stamp      string `json:"stamp"`
 	Executable bool   `json:"executable,omitempty"`
+	// Suffix follows the host's text.
+	Suffix string `json:"suffix,omitempty"`
+	// Forced says that a run's change to it does not last.
+	Forced bool `json:"forced,omitempty"`
+}
+
+func (f File) read() (data []byte, err error) {
+	if f.Source != "" {
+		data, err = readHost(f.Source)
+	}
+	return append(data, f.Suffix...), err
 }
 
 // manifestFile is the base copy of all files: by name, "DIGEST STAMP".
@@ -54,7 +65,7 @@ func readHost(name string) (data []byte, err error) {
 	return data, err
 }
 
-func (h *home) copyAll(files []File) error {
+func (h *home) copyAll(files []File, copied []string) error {
 	name := h.paths(manifestFile).base
 	old, err := h.load(name, false)
 	if err != nil {
@@ -66,7 +77,7 @@ func (h *home) copyAll(files []File) error {
 			return err
 		}
 	}
-	if err := h.removeDropped(old.Object, manifest); err != nil {
+	if err := h.removeDropped(old.Object, manifest, copied); err != nil {
 		return err
 	}
 	if old.holds(manifest) {
@@ -78,7 +89,7 @@ func (h *home) copyAll(files []File) error {
 	return h.replace(name, manifest.encode(), 0o600)
 }
 
-func isCopied(name string) bool {
+func isCopied(name string, copied []string) bool {
 	return fs.ValidPath(name) && slices.Contains(copied, firstSegment(name))
 }
 
@@ -90,10 +101,10 @@ func firstSegment(name string) string {
 // removeDropped removes the untouched copies of files that the host no longer
 // has. The old manifest is no more trusted than the rest of the home: it could
 // list terabytes of sparse files, so what exceeds the budget stays.
-func (h *home) removeDropped(old, manifest Object) error {
+func (h *home) removeDropped(old, manifest Object, copied []string) error {
 	budget := 64 * maxFile
 	for _, name := range keys(old) {
-		if manifest[name] != nil || !isCopied(name) || budget < 0 {
+		if manifest[name] != nil || !isCopied(name, copied) || budget < 0 {
 			continue
 		}
 		data, err := h.read(path.Join(h.Dir, name))
@@ -111,19 +122,19 @@ func (h *home) removeDropped(old, manifest Object) error {
 // forge the manifest, so the text is compared with the host's file too.
 func (h *home) keepsRunsCopy(f File, manifest Object) bool {
 	current, err := h.read(path.Join(h.Dir, f.Name))
-	host, _ := readHost(f.Source) // seeding reports one that cannot be read
+	host, _ := f.read() // seeding reports one that cannot be read
 	seeded, stamp := entryOf(manifest, f.Name)
-	return err == nil && !bytes.Equal(current, host) && (stamp == f.Stamp || digest(current) != seeded)
+	return err == nil && !f.Forced && !bytes.Equal(current, host) && (stamp == f.Stamp || digest(current) != seeded)
 }
 
 // copy brings one file up to date, and returns its entry in the manifest.
 func (h *home) copy(f File, manifest Object) (entry string, err error) {
 	name := path.Join(h.Dir, f.Name)
 	seeded, stamp := entryOf(manifest, f.Name)
-	if info, err := h.lstat(name); err == nil && checkFile(info) == nil && stamp == f.Stamp {
+	if info, err := h.lstat(name); err == nil && checkFile(info) == nil && stamp == f.Stamp && !f.Forced {
 		return manifest.text(f.Name), nil
 	}
-	data, err := readHost(f.Source)
+	data, err := f.read()
 	if err != nil {
 		return "", err
 	}
@@ -136,6 +147,11 @@ func (h *home) copy(f File, manifest Object) (entry string, err error) {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return "", err
+	case f.Forced:
+		if info, err := h.lstat(name); err == nil && bytes.Equal(current, data) &&
+			(info.Mode()&0o100 != 0) == f.Executable {
+			return entry, nil
+		}
 	case manifest != nil && digest(current) != seeded:
 		return entry, nil
 	}

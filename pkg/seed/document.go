@@ -7,10 +7,10 @@ import (
 	"reflect"
 )
 
-// baseDir, in pi's directory, holds what the host had at the last seeding.
+// baseDir, in the agent's directory, holds what the host had at the last seeding.
 const baseDir = ".aisb-base"
 
-// document is a JSON file of the home, merged key by key.
+// document is a JSON or TOML file of the home, merged key by key.
 type document struct {
 	name string
 	host Object
@@ -43,7 +43,7 @@ func (h *home) load(name string, relaxed bool) (stored, error) {
 	if err != nil {
 		return stored{}, ignore(err, fs.ErrNotExist)
 	}
-	o, err := parse(data, relaxed)
+	o, err := parseFile(name, data, relaxed)
 	if err != nil {
 		err = obstacle("is broken (" + err.Error() + ")")
 	}
@@ -120,12 +120,12 @@ func (h *home) commit(p paths, o outcome, host Object) error {
 		return err
 	}
 	if o.file.holds(o.merged) {
-		return h.replace(p.base, host.encode(), 0o600)
+		return h.replace(p.base, host.encodeFor(p.file), 0o600)
 	}
-	if err := h.create(p.staged, o.merged.encode(), 0o600); err != nil {
+	if err := h.create(p.staged, o.merged.encodeFor(p.file), 0o600); err != nil {
 		return err
 	}
-	if err := h.create(p.next, host.encode(), 0o600); err != nil {
+	if err := h.create(p.next, host.encodeFor(p.file), 0o600); err != nil {
 		return err
 	}
 	if err := h.rename(p.staged, p.file); err != nil {

@@ -23,7 +23,7 @@ func (h *home) explain(err error) error {
 	err = fmt.Errorf("cannot %s %s: %w", failure.Op, h.containerPath(name), failure.Err)
 	if errors.Is(err, unix.EROFS) {
 		return fmt.Errorf("%w\n"+
-			"hint: mount a volume or a tmpfs as the container's HOME, or decline seeding with no-pi-config", err)
+			"hint: mount a volume or a tmpfs as the container's HOME, or decline seeding with no-bridge", err)
 	}
 	if !errors.Is(err, fs.ErrPermission) {
 		return err

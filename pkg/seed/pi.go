@@ -64,7 +64,7 @@ func (p Pi) Load() (*Bridge, error) {
 	if p.Dir == "" {
 		return b, nil
 	}
-	return b, b.listFiles(p.Dir)
+	return b, b.listFiles(p.Dir, authFile)
 }
 
 func (p Pi) read(name string) (Object, error) {

@@ -1,7 +1,7 @@
-// Package seed carries the user's configuration of the pi agent into a
+// Package seed carries the user's configuration of an agent into a
 // container's home, again on every run.
 //
-// [Pi.Load] reads the host's files and takes the keys out of them. [Seed.Plant]
+// [Pi.Load] or [Agent.Load] reads the host's files and takes the keys out of them. [Seed.Plant]
 // merges the result into the home of a container that is being created, as an
 // OCI pre-start hook does. The home belongs to the adversary: nothing in it is
 // followed, waited for without end, or read without a bound.
@@ -32,9 +32,30 @@ type Seed struct {
 	Files       []File `json:"files,omitempty"`
 	// Thinking is the level that is forced, if any.
 	Thinking string `json:"thinking,omitempty"`
+
+	// Another agent than pi has these in place of the documents above. Copied has the names at the top of its
+	// directory that Files may have, and LeftOut is said whenever seeding changes something.
+	Documents []Document `json:"documents,omitempty"`
+	Copied    []string   `json:"copied,omitempty"`
+	LeftOut   []string   `json:"leftOut,omitempty"`
 }
 
-func (s *Seed) documents() []document {
+func (s *Seed) isPi() bool { return s.Copied == nil }
+
+func (s *Seed) copied() []string {
+	if s.isPi() {
+		return piCopied
+	}
+	return s.Copied
+}
+
+func (s *Seed) documents() (documents []document) {
+	if !s.isPi() {
+		for _, d := range s.Documents {
+			documents = append(documents, document{d.Name, d.Host, d.force})
+		}
+		return documents
+	}
 	return []document{
 		{settingsFile, s.Settings, s.forceSettings},
 		{modelsFile, s.Models, s.forceModels},
@@ -42,7 +63,7 @@ func (s *Seed) documents() []document {
 	}
 }
 
-// Names returns what the seed supplies, by its name at the top of pi's directory.
+// Names returns what the seed supplies, by its name at the top of the agent's directory.
 func (s *Seed) Names() (names []string) {
 	for _, d := range s.documents() {
 		if len(d.host) > 0 {
@@ -116,8 +137,14 @@ func (s *Seed) apply(h *home) error {
 			return err
 		}
 	}
-	if err := h.copyAll(s.Files); err != nil {
+	if err := h.copyAll(s.Files, s.copied()); err != nil {
 		return err
+	}
+	if !s.isPi() {
+		if !h.readOnly {
+			h.notes = append(h.notes, s.LeftOut...)
+		}
+		return nil
 	}
 	err = s.guardKeys(h)
 	h.notes = append(h.notes, s.checkDefaultModel(merged[settingsFile], merged[modelsFile])...)

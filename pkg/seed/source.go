@@ -12,18 +12,22 @@ import (
 	"syscall"
 )
 
-// copied is all that is bridged besides the documents. Logins, transcripts and
+// piCopied is all of pi's that is bridged besides the documents. Logins, transcripts and
 // extensions are not in it.
-var copied = []string{"AGENTS.md", "SYSTEM.md", "APPEND_SYSTEM.md", "skills", "prompts", "themes"}
+var piCopied = []string{"AGENTS.md", "SYSTEM.md", "APPEND_SYSTEM.md", "skills", "prompts", "themes"}
 
 // maxFiles keeps the manifest within maxFile.
 const maxFiles = 10_000
 
 // Links returns the links in the host's directory that the bridge follows: a
 // bridged name, or an entry of one, such as a skill. What they lead to must be
-// runAs far out of a container's reach as dir itself.
-func Links(dir string) (links []string) {
-	for _, name := range append([]string{settingsFile, modelsFile, keybindingsFile}, copied...) {
+// as far out of a container's reach as dir itself.
+func Links(dir string) []string {
+	return linksIn(dir, append([]string{settingsFile, modelsFile, keybindingsFile}, piCopied...))
+}
+
+func linksIn(dir string, names []string) (links []string) {
+	for _, name := range names {
 		name = filepath.Join(dir, name)
 		info, err := os.Lstat(name)
 		if err != nil {
@@ -42,13 +46,13 @@ func Links(dir string) (links []string) {
 	return links
 }
 
-func (b *Bridge) listFiles(dir string) error {
-	logins, _ := os.Stat(filepath.Join(dir, authFile)) // there may be none
+func (b *Bridge) listFiles(dir, loginFile string) error {
+	logins, _ := os.Stat(filepath.Join(dir, loginFile)) // there may be none
 	var visit func(name, bounds string) error
 	visit = func(name, bounds string) error {
 		source := filepath.Join(dir, name)
 		info, err := os.Stat(source)
-		if errors.Is(err, fs.ErrNotExist) || slices.Contains([]string{".git", authFile}, path.Base(name)) ||
+		if errors.Is(err, fs.ErrNotExist) || slices.Contains([]string{".git", loginFile}, path.Base(name)) ||
 			os.SameFile(info, logins) {
 			return nil
 		}
@@ -79,9 +83,9 @@ func (b *Bridge) listFiles(dir string) error {
 		}
 		return nil
 	}
-	for _, name := range copied {
+	for _, name := range b.copied() {
 		if err := visit(name, ""); err != nil {
-			return fmt.Errorf("bridge pi's %s: %w", name, err)
+			return fmt.Errorf("bridge %s: %w", filepath.Join(dir, name), err)
 		}
 	}
 	return nil

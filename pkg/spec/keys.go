@@ -208,7 +208,7 @@ var keys = []Key{{
 	Tenant: toDecline, admit: admitTurningOn(func(p *Policy) *bool { return &p.NoAgents }),
 }, {
 	Name: "agent", Arg: "NAME", Default: "the command's name under sandbox, else none",
-	Help:   "whose defaults apply: pi, claude or codex",
+	Help:   "whose defaults apply: pi, claude, codex or gemini",
 	set:    one(func(p *Policy) *string { return &p.Agent }, parseAgent),
 	Tenant: "yes", admit: admitAny(func(p *Policy) *string { return &p.Agent }),
 }, {
@@ -216,6 +216,11 @@ var keys = []Key{{
 	Help:   "pi's level, forced on every run: off, minimal, low, medium, high, xhigh or max; host forces none",
 	set:    one(func(p *Policy) *string { return &p.Thinking }, parseThinking),
 	Tenant: "yes", admit: admitAny(func(p *Policy) *string { return &p.Thinking }),
+}, {
+	Name:   "no-bridge",
+	Help:   "do not bridge the agent's configuration",
+	set:    one(func(p *Policy) *bool { return &p.NoBridge }, parseBool),
+	Tenant: toDecline, admit: admitTurningOn(func(p *Policy) *bool { return &p.NoBridge }),
 }, {
 	Name:   "no-pi-config",
 	Help:   "do not bridge pi's configuration, or force its level",
@@ -327,7 +332,7 @@ func parseNet(s string) (NetMode, error) {
 	return parseChoice(s, NetDeny, NetAllow, NetNone, NetFull)
 }
 
-func parseAgent(s string) (string, error) { return parseChoice(s, "pi", "claude", "codex") }
+func parseAgent(s string) (string, error) { return parseChoice(s, "pi", "claude", "codex", "gemini") }
 
 func parseThinking(s string) (string, error) {
 	return parseChoice(s, "off", "minimal", "low", "medium", "high", "xhigh", "max", "host")

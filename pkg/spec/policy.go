@@ -87,6 +87,7 @@ type Policy struct {
 	Agent         string `json:"agent,omitempty"`
 	Thinking      string `json:"thinking,omitempty"`
 	PiDir         string `json:"piDir,omitempty"`
+	NoBridge      bool   `json:"noBridge,omitempty"`
 	NoPiConfig    bool   `json:"noPiConfig,omitempty"`
 }
 

@@ -15,21 +15,13 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-// hosts has every agent, with the hosts of its API and its login. pi's come
-// from the user's configuration.
-var hosts = map[string][]string{
-	"pi":     nil,
-	"claude": spec.Service("anthropic"),
-	"codex":  spec.Service("openai"),
-}
-
 // Named returns the agent that a command starts, if any.
 func Named(command []string) string {
 	if len(command) == 0 {
 		return ""
 	}
 	name := path.Base(command[0])
-	if _, ok := hosts[name]; !ok {
+	if _, ok := table[name]; !ok {
 		return ""
 	}
 	return name
@@ -71,16 +63,25 @@ func Apply(r Request) (Defaults, error) {
 	if d.Agent == "" || r.Spec.Process == nil || r.Spec.Root == nil || r.Spec.Linux == nil {
 		return d, nil // hardening refuses such a spec
 	}
-	endpoints := hosts[d.Agent]
+	known := table[d.Agent]
+	endpoints := known.hosts
+	var err error
 	switch {
+	case r.Policy.NoBridge:
 	case d.Agent == "pi" && !r.Policy.NoPiConfig:
-		var err error
-		if endpoints, err = d.bridgePi(r); err != nil {
-			return d, err
-		}
-	case d.Agent == "codex" && Named(r.Spec.Process.Args) == "codex":
-		// Its own sandbox needs user namespaces, and fails every command without them.
-		d.insert(r.Spec.Process, "-c", "sandbox_mode=danger-full-access")
+		endpoints, err = d.bridgePi(r)
+	case known.config != nil:
+		err = d.bridge(r, *known.config)
+	}
+	if err != nil {
+		return d, err
+	}
+	if len(known.args) > 0 && Named(r.Spec.Process.Args) == d.Agent {
+		d.insert(r.Spec.Process, known.args...)
+	}
+	if p := r.Policy; known.synthetic.IsValid() && !p.Synthetic.IsValid() && r.Door == spec.DoorSandbox && !p.NoGate {
+		p.Synthetic = known.synthetic
+		d.imply("synthetic-range %s", p.Synthetic)
 	}
 	d.keepAPIKeys(r)
 	for _, endpoint := range endpoints {

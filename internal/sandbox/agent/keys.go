@@ -12,27 +12,17 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-// apiKeys has the variables that hold an agent's key, and the one that sends it
-// elsewhere than to the first of the agent's hosts.
-var apiKeys = map[string]struct {
-	names   []string
-	baseURL string
-}{
-	"claude": {[]string{"ANTHROPIC_API_KEY"}, "ANTHROPIC_BASE_URL"},
-	"codex":  {[]string{"OPENAI_API_KEY", "CODEX_API_KEY"}, "OPENAI_BASE_URL"},
-}
-
-// keepAPIKeys makes secrets of the caller's keys for claude or codex.
+// keepAPIKeys makes secrets of the caller's keys for the agent.
 func (d *Defaults) keepAPIKeys(r Request) {
-	keys := apiKeys[d.Agent]
-	baseURL := getenv(r.Spec.Process.Env, keys.baseURL)
+	known := table[d.Agent]
+	baseURL := getenv(r.Spec.Process.Env, known.baseURL)
 	// A key that goes with an endpoint of which the sandbox is not told is not for the default one.
-	if r.Door != spec.DoorSandbox || baseURL == "" && os.Getenv(keys.baseURL) != "" {
+	if r.Door != spec.DoorSandbox || baseURL == "" && os.Getenv(known.baseURL) != "" {
 		return
 	}
-	for _, name := range keys.names {
+	for _, name := range known.keys {
 		if value := os.Getenv(name); value != "" {
-			d.keep(r, name, value, []string{cmp.Or(baseURL, hosts[d.Agent][0])})
+			d.keep(r, name, value, []string{cmp.Or(baseURL, known.hosts[0])})
 		}
 	}
 }

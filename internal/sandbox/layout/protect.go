@@ -8,6 +8,7 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/agent"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/image"
 	"github.com/aisb-runtime/aisb-runtime/pkg/seed"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
@@ -27,6 +28,7 @@ func (s *Sandbox) trusted() []string {
 			paths = append(paths, filepath.Join(home, dir))
 		}
 	}
+	paths = append(paths, agent.Trusted(s.Host.Home)...)
 	for _, config := range host.ConfigFiles() {
 		paths = append(paths, filepath.Dir(config), config)
 	}
