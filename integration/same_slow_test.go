@@ -67,8 +67,11 @@ func TestSameAsOutsideWithGo(t *testing.T) {
 	u.Write("go.mod", "module p\n\ngo 1.21\n")
 	u.Write("p.go", "package main\n\nimport \"x.test/six\"\n\nfunc main() { println(six.Six) }\n")
 	u.Write("p_test.go", "package main\n\nimport \"testing\"\n\nfunc TestP(*testing.T) { main() }\n")
-	const script = "go version && go mod tidy && go build && ./p 2>&1 && go test -c -vet=off && ./p.test 2>&1"
-	twice(t, onPath(u, sdk+"/bin"), 0, script, "--allow", "@go").Shows("6\n6\nPASS\n")
+	u = onPath(u, sdk+"/bin")
+	// Each side compiles the standard library, in steps that a busy machine manages in time.
+	twice(t, u, 0, "go version && go mod tidy && go build && ./p 2>&1", "--allow", "@go").Shows("\n6\n")
+	twice(t, u, 0, "go build fmt && go list -m all", "--allow", "@go").Shows("x.test/six v1.0.0")
+	twice(t, u, 0, "go test -c -vet=off && ./p.test 2>&1", "--allow", "@go").Prints("6\nPASS\n")
 }
 
 func TestSameAsOutsideWithCargo(t *testing.T) {
