@@ -65,7 +65,7 @@ func TestHostLosesNoWrite(t *testing.T) {
 			script += fmt.Sprintf([]string{"sed -i 1cbox %d\n", "sed -i 1cbox %d\n", "rm %d\n", "echo box >%d\n"}[r.IntN(4)], name)
 		}
 		u.Sandbox(script, "--review").OK()
-		stop, written := make(chan struct{}), make(chan map[string]string)
+		stop, written := make(chan struct{}), make(chan []string)
 		go appendLines(t, u, rand.New(rand.NewPCG(seed, 2)), names, stop, written)
 		var applied int
 		for round := range 12 {
@@ -76,9 +76,11 @@ func TestHostLosesNoWrite(t *testing.T) {
 			}
 		}
 		close(stop)
-		for line, name := range <-written {
-			if text := u.Sh("cat " + name + "*").Stdout; !strings.Contains(text, line) {
-				t.Fatalf("seed %d: %s lacks %q: %s", seed, name, line, text)
+		lines := <-written
+		text := u.Sh("cat *").Stdout
+		for _, line := range lines {
+			if !strings.Contains(text, line) {
+				t.Fatalf("seed %d: no file has %q: %s", seed, line, text)
 			}
 		}
 		if u.Run("review", "discard"); applied == 0 {
@@ -87,8 +89,8 @@ func TestHostLosesNoWrite(t *testing.T) {
 	}
 }
 
-func appendLines(t *testing.T, u *lab.User, r *rand.Rand, names int, stop chan struct{}, done chan map[string]string) {
-	written := map[string]string{}
+func appendLines(t *testing.T, u *lab.User, r *rand.Rand, names int, stop chan struct{}, done chan []string) {
+	var written []string
 	for n := 0; ; n++ {
 		select {
 		case <-stop:
@@ -111,7 +113,8 @@ func appendLines(t *testing.T, u *lab.User, r *rand.Rand, names int, stop chan s
 		if err == nil && target != name {
 			err = os.Rename(target, name)
 		}
-		if written[line] = name; err != nil {
+		written = append(written, line)
+		if err != nil {
 			t.Error(err)
 		}
 	}

@@ -110,3 +110,12 @@ func TestKilledDuringACheckpoint(t *testing.T) {
 	u.Run("undo").OK()
 	u.Sh(listTree).Prints(before)
 }
+
+func TestLongStepsShowProgress(t *testing.T) {
+	u := inMemory(t)
+	u.Sh("echo x >../cached; ln ../cached file").OK()
+	const slowed = " -o ~/trace -e inject=renameat,renameat2:delay_enter=1200ms:when=1 aisb-runtime sandbox --net none true"
+	u.Sh("strace -P ." + slowed).OK().Says("copying hard links: 0%")
+	u.Sh("touch new; strace -P " + checkpoints + "/*/objects" + slowed).OK().
+		Says("taking a checkpoint of the project: ")
+}

@@ -50,3 +50,15 @@ func TestSlowCommitsGoWrongAtEachStep(t *testing.T) {
 			"aisb-runtime undo $id; " + listGit + listFiles).Prints(before)
 	})
 }
+
+// A run either never began, or can be undone.
+func TestSlowCheckpointGoesWrongAtEachStep(t *testing.T) {
+	u := inMemory(t)
+	before := u.Sh(everyKind + "\n" + listTree).OK().Stdout
+	const wipe = "sandbox --net none --name box -- sh -c 'rm -r *'"
+	atEachCall(t, u, "renameat linkat", func(runtime string) {
+		u.Sh("rm -rf " + checkpoints + "; " + runtime + wipe + "; aisb-runtime delete --force box; aisb-runtime undo; " +
+			listTree).Prints(before)
+		u.Sh("aisb-runtime " + wipe + " && aisb-runtime undo && " + listTree).OK().Prints(before)
+	})
+}

@@ -36,7 +36,10 @@ func TestUndoPutsFilesBack(t *testing.T) {
 		restored := u.Sh(listFiles).Stdout
 		u.Run("undo").OK().Says("undid undo-")
 		u.Sh(listFiles).Prints(after)
-		u.In("~/tmp").Run("undo", "box").Exits(1)
+		other := u.In(u.Mkdir("~/other"))
+		other.Sandbox("true").OK()
+		other.Run("undo", "box").Fails().Says("nothing to undo")
+		u.In("~/tmp").Run("undo", "box").Exits(1).Says("the run box in " + u.Project)
 		u.Sh(listFiles).Prints(restored)
 		u.Sh("echo x >build/ignored; head -c 2M /dev/zero >ignored.bin; find . ! -uid $(id -u); " + listFiles).Prints(before)
 	})

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/checkpoint"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
 )
@@ -90,6 +91,9 @@ func describeCheckpoint(c *checkpoint.Checkpoint) string {
 	name := c.Name
 	if c.For == checkpoint.ForRun {
 		name = "the run " + name
+	}
+	if here, _ := unix.Getwd(); !files.Within(here, c.Project) {
+		name += " in " + printable(c.Project)
 	}
 	return name + " of " + c.Time.Local().Format(time.DateTime)
 }

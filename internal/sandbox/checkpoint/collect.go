@@ -163,7 +163,8 @@ func unlessDamaged(err error) error {
 	return err
 }
 
-// expireStores makes room for one more project: it removes the stores that were used longest ago.
+// expireStores makes room for one more project. The stores that go first are those with
+// nothing to undo or no project any more, and then those that were used longest ago.
 func expireStores(dir string) {
 	entries, _ := os.ReadDir(dir) // there may be none yet
 	if len(entries) < maxProjects {
@@ -171,8 +172,14 @@ func expireStores(dir string) {
 	}
 	used := map[string]time.Time{}
 	for _, e := range entries {
-		if info, err := os.Stat(filepath.Join(dir, e.Name(), "records")); err == nil && !strings.HasPrefix(e.Name(), ".") {
-			used[e.Name()] = info.ModTime()
+		store := filepath.Join(dir, e.Name())
+		info, err := os.Stat(store + "/records")
+		if err != nil || strings.HasPrefix(e.Name(), ".") {
+			continue
+		}
+		used[e.Name()] = info.ModTime()
+		if last, _ := readLatest(store); len(recordIDs(store)) == 0 || !files.Exists(last.Project) {
+			used[e.Name()] = info.ModTime().AddDate(-100, 0, 0)
 		}
 	}
 	slices.SortFunc(entries, func(a, b os.DirEntry) int { return used[b.Name()].Compare(used[a.Name()]) })

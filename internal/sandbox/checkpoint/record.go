@@ -121,22 +121,28 @@ func List(dir string) (list []*Checkpoint, err error) {
 	return list, err
 }
 
-// Find returns the latest checkpoint with a name or an id, or nil. Those of the projects that hold dir come first.
+// Find returns the latest checkpoint with a name or an id, or nil. Projects may use the
+// same names, so within one that has had a run, only an id finds that of another.
 func Find(dir, name string) *Checkpoint {
-	isNamed := func(c *Checkpoint) bool { return c.Name == name || c.ID == name }
-	list, _ := List(dir) // what cannot be read is not found
-	if !slices.ContainsFunc(list, isNamed) {
-		stores, _ := os.ReadDir(storesDir(host.DataDir())) // there may be none
-		for _, e := range stores {
-			others, _ := undoable(filepath.Join(storesDir(host.DataDir()), e.Name()))
-			list = append(list, others...)
+	own, _ := List(dir) // what cannot be read is not found
+	if i := slices.IndexFunc(own, func(c *Checkpoint) bool { return c.Name == name || c.ID == name }); i >= 0 {
+		return own[i]
+	}
+	isInProject := false
+	for ; filepath.IsAbs(dir) && dir != "/"; dir = filepath.Dir(dir) {
+		isInProject = isInProject || files.Exists(storeDir(host.DataDir(), dir))
+	}
+	var found *Checkpoint
+	stores, _ := os.ReadDir(storesDir(host.DataDir())) // there may be none
+	for _, e := range stores {
+		others, _ := undoable(filepath.Join(storesDir(host.DataDir()), e.Name()))
+		for _, c := range others {
+			if (c.ID == name || c.Name == name && !isInProject) && (found == nil || c.Time.After(found.Time)) {
+				found = c
+			}
 		}
-		slices.SortFunc(list, func(a, b *Checkpoint) int { return b.Time.Compare(a.Time) })
 	}
-	if i := slices.IndexFunc(list, isNamed); i >= 0 {
-		return list[i]
-	}
-	return nil
+	return found
 }
 
 // begin takes a checkpoint of the whole project, and returns what it had to leave out.

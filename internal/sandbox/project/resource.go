@@ -81,7 +81,7 @@ func (res *Resource) separateLinks(ctx context.Context, r *store.Run) error {
 	if len(shared) > 1 {
 		what = fmt.Sprintf("%d files were hard links to files outside the project, and are now copies", len(shared))
 	}
-	r.Inform(what)
+	r.Inform(strings.ReplaceAll(what, "\n", `\n`))
 	return nil
 }
 
