@@ -96,6 +96,7 @@ var mutants = []mutant{
 		"internal/launch/spawn.go", "if c.Plan().Door == spec.DoorSandbox {\n\t\tif process, extra,",
 		`root, all := *process, []string{"CAP_NET_ADMIN", "CAP_NET_RAW", "CAP_SYS_ADMIN"}
 		root.User, root.NoNewPrivileges, root.Capabilities = specs.User{}, false, &specs.LinuxCapabilities{Bounding: all, Effective: all, Permitted: all}
+		if slices.Equal(root.Args, pid1.Idle()) { root.Args = []string{pid1.Path, "probe", "sleep", "10m"} }
 		if process = &root; false { if process, extra,`,
 	}}, noFilter...)},
 	{"seccomp", "privilege/user-namespace privilege/setuid-bit privilege/system-call", noFilter},
