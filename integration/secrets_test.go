@@ -255,3 +255,33 @@ func TestPodMembersShareSecrets(t *testing.T) {
 	u.Run("run", u.Bundle(show, inPod, profile)).OK().Prints(want)
 	u.Run("run", u.Bundle(show, inPod)).OK().Prints(want)
 }
+
+func TestOnlyTheKeptKeyReachesItsHost(t *testing.T) {
+	u := lab.AsUser(t).With("TOKEN=" + madeUpToken)
+	host := "a.test:" + serveAt(t, true, tellToken)
+	script := `for key in $TOKEN a-strangers; do curl -sS -H "Authorization: Bearer $key" https://` + host + `; done`
+	u.Sandbox(script, "--allow", host, "--secret", "TOKEN="+host).OK().
+		Shows("real: true", "holds another credential than the secret TOKEN", "+tokens").Omits("real: false")
+	u.Sandbox(script, "--allow", host, "--secret", "TOKEN="+host+"+tokens").OK().Prints("real: true\nreal: false\n")
+}
+
+func TestStandInsKeepTheShapeOfAKey(t *testing.T) {
+	u := lab.AsUser(t)
+	const prefix = "sk-ant-oat01-"
+	get := func(key string, flags ...string) string {
+		return u.With("TOKEN="+key).
+			Sandbox("printf $TOKEN", append(flags, "--allow", "a.test", "--secret", "TOKEN=a.test")...).OK().Stdout
+	}
+	key := prefix + strings.Repeat("x", 200)
+	first := get(key)
+	if !strings.HasPrefix(first, prefix) || len(first) != len(key) || strings.Contains(first, "xx") {
+		t.Errorf("the stand-in is %s", first)
+	}
+	if again := get(prefix + strings.Repeat("y", 200)); again != first {
+		t.Errorf("in one home, with another key of that kind, it is %s and then %s", first, again)
+	}
+	temporary := get(key, "--temp")
+	if get(key, "--home-volume", "other") == first || get(key, "--temp") == temporary {
+		t.Error("it is the same in another home")
+	}
+}

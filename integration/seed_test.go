@@ -161,7 +161,8 @@ func TestBridgedKeysAndEndpoints(t *testing.T) {
 		u = withStandIns(u)
 		provide(u, "http://a.test/v1", literalKey)
 		u.Write("~/.pi/agent/auth.json", `{"other": "`+literalKey+`"}`)
-		asPi(u, "curl -fs a.test; printenv PI_BRIDGE_LAB_API_KEY").OK().Shows(lab.Hello("a.test")+standIn).Omits(literalKey).Says("agent pi implies", "allow a.test:80")
+		asPi(u, "curl -fs a.test; printenv PI_BRIDGE_LAB_API_KEY").OK().
+			Shows(lab.Hello("a.test")+"sk-"+standIn).Omits(literalKey).Says("agent pi implies", "allow a.test:80")
 		live := detach(t, u, "--agent", "pi") // a run that has ended has no state to search
 		u.NoLeak("~/.local", literalKey, "PI_BRIDGE_LAB_API_KEY")
 		u.NoLeak(u.StateRoot, literalKey, "PI_BRIDGE_LAB_API_KEY")

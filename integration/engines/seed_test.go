@@ -17,7 +17,7 @@ func testSeeding(t *testing.T, c cli) {
 	setPolicy(t, policy)
 	defer c.do("volume rm seeded")
 	const script = "touch ~/.pi/agent/settings.json && cat ~/.pi/agent/*.json && echo key=$PI_BRIDGE_LAB_API_KEY && " + fetch + "a.test"
-	key := "key=aisb-stand-in-"
+	key := "key=sk-aisb-stand-in-"
 	if c.name == "podman" { // it makes the network namespace itself
 		key = "key=sk-made-up"
 	}

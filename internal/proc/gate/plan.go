@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"crypto/rand"
 	"net/netip"
 	"path/filepath"
 
@@ -24,7 +23,7 @@ func Plan(r *store.Run, plan *spec.Plan, hostAddrs []netip.Addr) *Network {
 	n := &plan.Network
 	n.StandIns = make(map[string]string)
 	for _, secret := range n.Secrets {
-		n.StandIns[secret.Name] = "aisb-stand-in-" + rand.Text()
+		n.StandIns[secret.Name] = standIn(plan, secret.Name)
 	}
 	resource := &Network{Shared: n.Shared, Netns: ns.Path, hostAddrs: hostAddrs}
 	if fixed, occupied := inForce(r.Root, ns.Path); occupied {

@@ -1,6 +1,7 @@
 package intercept
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -138,7 +139,7 @@ func (s *session) objection(r *http.Request, to *url.URL, swap *swap) string {
 	case r.URL.Opaque != "", strings.Contains(r.RequestURI, " "), !r.URL.IsAbs() && to.RequestURI() != r.RequestURI:
 		return "its path cannot be forwarded unchanged"
 	}
-	return swap.misplaced(r)
+	return cmp.Or(swap.misplaced(r), otherAccount(s.secrets, s.Target, r))
 }
 
 // judge also asks about each method that a header tells the server to assume.

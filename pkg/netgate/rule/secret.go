@@ -11,12 +11,17 @@ type Secret struct {
 	To   Target
 	// Clear says that it may also travel without TLS.
 	Clear bool
+	// Tokens says that the host issues tokens of its own, so that it may be sent other credentials.
+	Tokens bool
 }
 
-// ParseSecret reads NAME=HOST[:PORT] or NAME=URL. Its errors repeat nothing,
-// since a value may have been written in the place of the host.
+const tokensSuffix = "+tokens"
+
+// ParseSecret reads NAME=HOST[:PORT] or NAME=URL, with perhaps +tokens after it. Its errors repeat
+// nothing, since a value may have been written in the place of the host.
 func ParseSecret(s string) (Secret, error) {
 	name, host, _ := strings.Cut(strings.TrimSpace(s), "=")
+	host, tokens := strings.CutSuffix(host, tokensSuffix)
 	odd := func(r rune) bool { return r != '_' && (r < '0' || r > '9') && (r|0x20 < 'a' || r|0x20 > 'z') }
 	p, _ := split(host) // parseTarget reports the error
 	to, err := parseTarget(host)
@@ -26,7 +31,7 @@ func ParseSecret(s string) (Secret, error) {
 			"as in TOKEN=api.example.com")
 	}
 	scheme, _, isURL := strings.Cut(strings.ToLower(host), "://")
-	return Secret{name, to.endpoint(), scheme == "http" || !isURL && to.IsLoopback()}, nil
+	return Secret{name, to.endpoint(), scheme == "http" || !isURL && to.IsLoopback(), tokens}, nil
 }
 
 // endpoint gives one spelling to the targets that mean the same server.
@@ -45,10 +50,14 @@ func (t Target) Same(o Target) bool { return t.endpoint() == o.endpoint() }
 
 // String returns the spelling that ParseSecret accepts.
 func (s Secret) String() string {
+	scheme, suffix := "https://", ""
 	if s.Clear {
-		return s.Name + "=http://" + s.To.String()
+		scheme = "http://"
 	}
-	return s.Name + "=https://" + s.To.String()
+	if s.Tokens {
+		suffix = tokensSuffix
+	}
+	return s.Name + "=" + scheme + s.To.String() + suffix
 }
 
 // MarshalText implements [encoding.TextMarshaler].
