@@ -3,6 +3,7 @@ package integration
 import (
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -100,7 +101,10 @@ func TestGitHubReadFetchesLargeFiles(t *testing.T) {
 		fmt.Fprintf(w, `{"objects": [{"oid": %q, "size": %d, "actions": {"download": {"href": "https://%s/x"}}}]}`,
 			oid, len(content), downloads)
 	})
-	mux.HandleFunc(downloads+"/x", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, content) })
+	mux.HandleFunc(downloads+"/x", func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body) // an early answer would reset the stream
+		fmt.Fprint(w, content)
+	})
 	lab.ServeNames(t, mux, "github.com", downloads)
 
 	u := lab.AsUser(t)

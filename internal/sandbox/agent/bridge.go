@@ -14,9 +14,9 @@ import (
 
 const briefing = `## Sandbox
 
-You run in an aisb-runtime sandbox. You can write only the project, your home and /tmp, and reach only the hosts that the
-user has allowed. Any other host fails to resolve, refuses the connection, or answers 403 with the gate's reason. Do not
-look for a way around that. Name the host to the user, who can allow it from another terminal in this project with:
+You run in an aisb-runtime sandbox. You can write only the project, your home and /tmp, and reach only the hosts that
+the user has allowed. Any other host fails to resolve, refuses the connection, or answers 403 with the gate's reason.
+Do not look for a way around that. Name the host to the user, who can allow it from another terminal in this project:
 aisb-runtime gate allow HOST
 `
 
