@@ -187,3 +187,20 @@ func TestGateKeysAreNotATenants(t *testing.T) {
 		u.Run("run", "--"+key+"="+value, u.Bundle("echo ran")).OK().Prints("ran\n")
 	}
 }
+
+func TestRulesGoToNoSandboxByChance(t *testing.T) {
+	u := lab.AsUser(t)
+	background(t, u, "first")
+	u.Sandbox("true").OK() // the latest, but it has ended
+	u.Run("gate", "allow", "a.test").OK()
+	u.Run("inspect", "first").OK().Shows("a.test")
+
+	background(t, u, "second")
+	background(t, u.In(u.Mkdir("~/other")), "elsewhere")
+	oneError(t, u.Run("gate", "allow", "b.test").Fails().Says("second, first", "--all"))
+	u.Run("inspect", "second").OK().Shows("second").Omits("b.test")
+	u.Run("gate", "allow", "--all", "b.test").OK()
+	u.Run("inspect", "first").OK().Shows("b.test")
+	u.Run("inspect", "second").OK().Shows("b.test")
+	u.Run("inspect", "elsewhere").OK().Shows("elsewhere").Omits("b.test")
+}

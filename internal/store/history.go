@@ -77,6 +77,11 @@ func Latest(project string) (*Run, error) {
 	return nil, fmt.Errorf("no sandbox has run in %s\nhint: give the id of a container", project)
 }
 
+// From returns the runs that were started from a directory, newest first.
+func From(project string) []*Run {
+	return slices.DeleteFunc(list("", host.DataDirs()...), func(r *Run) bool { return r.Project != project })
+}
+
 // Previous returns the last run that had r's name in r's state directory, or nil.
 func (r *Run) Previous() *Run {
 	for _, other := range list(r.Name+"-", r.DataDir()) {
