@@ -52,7 +52,7 @@ test-slow: test-deps runc $(NFPM)
 	@hack/vm build
 	@hack/debian-deps
 	$(TESTHOST) $(SLOW) -timeout 60m -run '^TestGuest$$' $(TESTFLAGS) ./integration
-	$(TESTHOST) $(SLOW) -timeout 120m -run TestSlow $(TESTFLAGS) ./integration
+	$(TESTHOST) $(SLOW) -timeout 120m -run TestSlow $(TESTFLAGS) ./integration ./internal/sandbox/etc
 	@hack/deps clients
 	@hack/agent-deps slow
 	$(TESTHOST) $(SLOW) -timeout 30m -run 'TestOtherAgents|TestClient|TestSameAs' $(TESTFLAGS) ./integration
