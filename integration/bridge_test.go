@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -50,6 +51,14 @@ func TestClaudeBridge(t *testing.T) {
 		u.Write("~/.claude/settings.json", "{\n\n,}")
 		oneError(t, as(u, "claude", "echo ran").Exits(ownError).Says("settings.json:3"))
 	})
+}
+
+func TestClaudeKeepsTheAdministratorsGuards(t *testing.T) {
+	u := withStandIns(lab.AsUser(t))
+	t.Cleanup(func() { lab.Check(t, os.RemoveAll("/etc/claude-code")) })
+	u.Write("/etc/claude-code/managed-settings.json", `{"env": {"KEY": "hush"}, "permissions": {"deny": ["Theirs"]}}`)
+	u.Write("~/.claude/settings.json", `{"permissions": {"deny": ["Mine"]}}`)
+	as(u, "claude", "cat /etc/claude-code/* ~/.claude/settings.json").Shows(`"Mine"`, `"Theirs"`).Omits("hush")
 }
 
 func TestCodexBridge(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -38,7 +39,40 @@ func Claude() Agent {
 // guardEvents are those at which a hook can stop Claude Code from doing something.
 var guardEvents = []string{"PreToolUse", "PermissionRequest", "UserPromptSubmit"}
 
+// managedSettings are an administrator's. A sandbox does not have the file, which may hold a key.
+const managedSettings = "/etc/claude-code/managed-settings.json"
+
+// addManagedGuards adds the administrator's guards to the user's.
+func addManagedGuards(settings Object) error {
+	data, err := readHost(managedSettings)
+	if err != nil {
+		return ignore(err, fs.ErrNotExist)
+	}
+	managed, err := parse(data, false)
+	if err != nil {
+		return fmt.Errorf("%s: %w\nhint: have it repaired, or "+declineHint, managedSettings, err)
+	}
+	for section, names := range map[string][]string{
+		"permissions": {"deny", "ask", "disableBypassPermissionsMode"},
+		"hooks":       keys(managed.child("hooks")),
+	} {
+		for _, name := range names {
+			if managed.child(section)[name] == nil {
+				continue
+			}
+			if settings.child(section) == nil {
+				settings[section] = map[string]any{}
+			}
+			forcePath(settings.child(section), managed.child(section), name)
+		}
+	}
+	return nil
+}
+
 func adaptClaude(b *Bridge, h Host, settings Object) error {
+	if err := addManagedGuards(settings); err != nil {
+		return err
+	}
 	// ~ is another directory inside, and the project may lie in the host's.
 	for _, key := range []string{"deny", "ask"} {
 		permissions := settings.child("permissions")
