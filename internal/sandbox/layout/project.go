@@ -129,6 +129,11 @@ func (s *Sandbox) auditJob() *audit.Job {
 		Unguarded: s.private(), // the home is in there
 		Started:   s.started.UnixNano(), Boot: audit.BootID(),
 	}
+	for _, f := range s.guard.Fixed {
+		if f.Kind == guard.Frozen && filepath.Base(f.Path) != ".git" {
+			job.Context.Frozen = append(job.Context.Frozen, f.Path)
+		}
+	}
 	for _, b := range s.Layout.Binds {
 		if b.Writable && !s.overlapsProject(b) {
 			job.Unguarded = append(job.Unguarded, b.Source)

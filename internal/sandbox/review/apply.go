@@ -38,12 +38,16 @@ func (r *Review) Apply(chosen []Change, noUndo bool) (a Applied, err error) {
 		}
 	}
 	// Git comes first, since it may refuse.
-	if err := r.returnGit(chosen); err != nil {
+	if err := r.returnGit(slices.DeleteFunc(slices.Clone(chosen), isWorktreeRemoval)); err != nil {
 		return a, fmt.Errorf("%w\nhint: nothing is lost; mend that, and run review apply again", err)
 	}
 	a.Made = slices.DeleteFunc(slices.Clone(chosen), func(c Change) bool { return !isGits(c) })
 	if err := r.make(slices.DeleteFunc(slices.Clone(chosen), isGits), &a); err != nil {
 		return a, fmt.Errorf("apply %w\nhint: nothing is lost; mend that, and run review apply again", err)
+	}
+	last := slices.DeleteFunc(slices.Clone(chosen), func(c Change) bool { return !isWorktreeRemoval(c) })
+	if err := r.returnGit(last); err != nil {
+		return a, err
 	}
 	a.Remaining, err = r.prune()
 	return a, err

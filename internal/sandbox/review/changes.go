@@ -102,6 +102,7 @@ func (r *Review) compare() (changes []Change, idle []*item, err error) {
 	}
 	gained, err := r.gitChanges()
 	changes = append(changes, gained...)
+	releasePointers(changes)
 	slices.SortFunc(changes, func(a, b Change) int { return strings.Compare(a.abs, b.abs) })
 	return changes, idle, err
 }

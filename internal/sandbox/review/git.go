@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitconfig"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/held"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
@@ -35,6 +36,32 @@ type gitChange struct {
 }
 
 func isGits(c Change) bool { return c.git != nil }
+
+// isWorktreeRemoval reports whether a change must wait for the worktree's files to go.
+func isWorktreeRemoval(c Change) bool { return isGits(c) && c.git.Kind == held.GoneDir }
+
+// releasePointers lets a .git file be applied that leads to a worktree's or a submodule's
+// git directory which a held repository brings, since that is checked.
+func releasePointers(changes []Change) {
+	checked := map[string]bool{}
+	for _, c := range changes {
+		if isGits(c) && c.git.Kind == held.NewDir {
+			checked[c.abs] = true
+		} else if isGits(c) && c.git.Place.Name == gitdir.Backlink {
+			checked[filepath.Dir(c.abs)] = true
+		}
+	}
+	for i, c := range changes {
+		if len(checked) == 0 || c.heldBy != c.abs || filepath.Base(c.abs) != ".git" || c.Change != "added" || c.Type != File {
+			continue
+		}
+		text, _, _ := c.layer.side(c.Path).Text() // then it leads nowhere
+		dir, ok := strings.CutPrefix(strings.TrimSuffix(string(text), "\n"), "gitdir: ")
+		if ok && dir == filepath.Clean(dir) && checked[filepath.Clean(gitconfig.Expand(dir, "~", filepath.Dir(c.abs)))] {
+			changes[i].Held, changes[i].heldBy = false, ""
+		}
+	}
+}
 
 // heldName goes by the path, so that a review survives a copy of the project being put in its place.
 func heldName(r repo.Repository) string {
@@ -182,7 +209,7 @@ func (h *heldRepository) gained(changes []Change) (gained []held.Change) {
 func (r *Review) returnGit(chosen []Change) error {
 	return r.eachHeld(func(h *heldRepository) error {
 		gained := h.gained(chosen)
-		if len(gained) == 0 {
+		if len(chosen) == 0 || h.host.ReadOnly || !h.IsMade() {
 			return nil
 		}
 		if err := h.host.Recover(); err != nil { // after an apply that was killed

@@ -82,6 +82,9 @@ func (r *Repository) followRefs(d repo.Dir, own []Change) error {
 // it had staged at other paths. What it had staged at the same ones would revert the host's.
 func (r *Repository) followIndex(d repo.Dir, own []Change) error {
 	p := d.At(gitdir.Index)
+	if slices.ContainsFunc(own, func(c Change) bool { return c.whole }) {
+		return nil
+	}
 	ours, ourErr := headOf(r.files, d)
 	theirs, theirErr := headOf(r.host.Host, d)
 	if err := errors.Join(ourErr, theirErr); err != nil || ours != theirs || !r.host.Host.Has(p.Path, unix.S_IFREG) {

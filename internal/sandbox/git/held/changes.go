@@ -1,6 +1,7 @@
 package held
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
 )
@@ -29,6 +31,8 @@ const (
 	Stash
 	// Index is what is staged.
 	Index
+	// GoneDir is the git directory of a worktree that was removed. Its files must go first.
+	GoneDir
 	// Own is a file that only the project's sandboxes get, such as a hook.
 	Own
 )
@@ -44,6 +48,8 @@ type Change struct {
 
 	// staged has the new entries of an index.
 	staged map[string]string
+	// whole says that the host has not changed its index, and can take the sandbox's with all its flags.
+	whole bool
 	// contested are the paths of those that the host has staged too.
 	contested []string
 }
@@ -61,6 +67,9 @@ func (r *Repository) Changes() (changes []Change, err error) {
 	diverged := map[string]bool{}
 	for _, dir := range slices.Sorted(maps.Keys(r.base.Dirs)) {
 		p := r.host.Locate(dir)
+		if p.Name == "" && r.isGone(p.Dir) {
+			changes = append(changes, Change{Kind: GoneDir, Place: p, Before: dir})
+		}
 		// A sandbox that has removed its repository has not asked to delete every branch.
 		if p.Name != "" || !r.files.Has(path.Join(dir, gitdir.Head), unix.S_IFREG) || r.host.ReadOnly {
 			diverged[dir] = true
@@ -93,6 +102,11 @@ func (r *Repository) Changes() (changes []Change, err error) {
 	}
 	slices.SortStableFunc(changes, func(a, b Change) int { return int(a.Kind - b.Kind) })
 	return changes, err
+}
+
+func (r *Repository) isGone(d repo.Dir) bool {
+	return d.IsWorktree() && !r.host.IsForeign(d) && !r.host.ReadOnly && !r.files.Has(d.Path, unix.S_IFDIR) &&
+		r.files.Has(path.Join(d.Common, gitdir.Head), unix.S_IFREG)
 }
 
 func changedKeys(before, after map[string]string) []string {
@@ -154,11 +168,24 @@ func (r *Repository) describe(c *Change) (ok bool, err error) {
 			r.host.Notify(refusal.Error())
 			return false, nil
 		}
-		return len(c.staged) > 0, err
+		return len(c.staged) > 0 || c.whole && !r.sameStaged(r.files, p), err
 	}
 	host, err := digest(r.host.Host, p.Path, false)
+	c.Conflict = c.Conflict && p.Name != gitdir.Backlink // a worktree's files have moved, whatever it has checked out
 	c.Kind, c.Conflict = State, c.Conflict || host != c.Before
 	return host != c.After, err
+}
+
+// sameStaged reports whether a layer's index has the entries and flags that the host's had at the start.
+func (r *Repository) sameStaged(l repo.Layer, p repo.Place) bool {
+	base, baseErr := r.top.ReadFile(path.Join(indexes, p.Path))
+	other, otherErr := l.ReadFile(p.Path)
+	if baseErr != nil || otherErr != nil {
+		return safefs.IsAbsent(baseErr) && safefs.IsAbsent(otherErr)
+	}
+	a, ok := gitdir.Staged(base)
+	b, _ := gitdir.Staged(other) // then it differs
+	return ok && bytes.Equal(a, b)
 }
 
 // stagedChanges compares the indexes path by path, so that the host keeps what it has staged itself.
@@ -178,7 +205,7 @@ func (r *Repository) stagedChanges(c *Change) error {
 		return err
 	}
 	before, after, host := gitdir.ByPath(base), gitdir.ByPath(index.Entries), gitdir.ByPath(hosts)
-	c.staged = map[string]string{}
+	c.staged, c.whole = map[string]string{}, r.sameStaged(r.host.Host, p)
 	for _, name := range changedKeys(before, after) {
 		if host[name] != after[name] {
 			c.staged[name] = after[name]

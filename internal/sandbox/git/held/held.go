@@ -56,6 +56,8 @@ type base struct {
 type dirBase struct {
 	Refs  gitdir.Refs `json:"refs"`
 	Stash []string    `json:"stash,omitempty"`
+	// Logged is the size of HEAD's log.
+	Logged int64 `json:"logged,omitempty"`
 }
 
 // Open opens the held repository in a directory, which may not have been made yet.
@@ -75,6 +77,9 @@ func Open(host *repo.Tree, top repo.Layer) (*Repository, error) {
 	r.files, err = top.Sub(Files)
 	return r, err
 }
+
+// IsMade reports whether the repository has been made.
+func (r *Repository) IsMade() bool { return r.base.Version != 0 }
 
 // Close closes what Open opened.
 func (r *Repository) Close() { r.files.Close() }
@@ -190,7 +195,8 @@ func readDir(l repo.Layer, dir string) (*dirBase, error) {
 	if err != nil {
 		return nil, err
 	}
-	state := &dirBase{Refs: refs}
+	headLog, _ := l.Stat(path.Join(dir, "logs", gitdir.Head)) // then it is empty
+	state := &dirBase{Refs: refs, Logged: headLog.Size}
 	log, err := repo.ReadLog(l, dir, stash)
 	for _, entry := range log {
 		state.Stash = append(state.Stash, entry.ID)
@@ -237,7 +243,7 @@ func copyAny(from, to repo.Layer, name string, kind fs.FileMode) error {
 // passing are the files that say nothing of a command that is unfinished.
 var passing = []string{
 	"FETCH_HEAD", "ORIG_HEAD", "AUTO_MERGE", "COMMIT_EDITMSG", "TAG_EDITMSG", "NOTES_EDITMSG",
-	"locked", gitdir.CommonDir, gitdir.Backlink,
+	"locked", gitdir.CommonDir,
 }
 
 // isState reports whether a place has the state of a merge or the like.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -18,10 +19,10 @@ const reason = "from a sandbox"
 
 // Return gives the host some of the changes. No ref is forced. It can be run again after a kill.
 func (r *Repository) Return(changes []Change) error {
-	if slices.ContainsFunc(changes, func(c Change) bool { return c.Kind != Own }) {
-		if err := r.returnObjects(); err != nil {
-			return err
-		}
+	needsObjects := slices.ContainsFunc(changes, func(c Change) bool { return c.Kind < GoneDir })
+	// What git lfs pull fetched belongs to commits that the host has.
+	if err := r.returnObjects(func(name string) bool { return needsObjects || gitdir.IsLFSObject(name) }); err != nil {
+		return err
 	}
 	// A ref may take the name of a directory that a deleted one leaves.
 	isDeletion := func(c Change) bool { return c.Kind == Ref && c.After == "" }
@@ -52,17 +53,19 @@ func (r *Repository) noteRefusal(err error) error {
 	return err
 }
 
-// returnObjects adds to the host's objects all that pass their check.
-func (r *Repository) returnObjects() error {
+// returnObjects adds to the host's objects those that are wanted and pass their check.
+func (r *Repository) returnObjects(wanted func(name string) bool) error {
 	return r.files.Walk("", func(name string, kind fs.FileMode) error {
 		p := r.host.Locate(name)
 		isObject := p.Class == gitdir.Object && !gitdir.IsTable(p.Name) || strings.HasSuffix(name, ".promisor") && p.Class.IsShared()
-		if !kind.IsRegular() || !isObject || r.host.Host.Has(name, unix.S_IFREG) && !gitdir.IsPack(p.Name) {
+		if !kind.IsRegular() || !isObject || !wanted(p.Name) || r.host.Host.Has(name, unix.S_IFREG) && !gitdir.IsPack(p.Name) {
 			return nil
 		}
 		return r.noteRefusal(r.host.PublishFrom(r.files, name, p))
 	})
 }
+
+func all(string) bool { return true }
 
 func (r *Repository) returnOne(c Change) error {
 	switch c.Kind {
@@ -76,6 +79,8 @@ func (r *Repository) returnOne(c Change) error {
 		return r.host.Logged(c.Place.Dir.At("logs/"+stash), func() error { return r.returnStash(c) })
 	case Index:
 		return r.returnIndex(c)
+	case GoneDir:
+		return r.removeWorktree(c.Place)
 	}
 	return r.keep(c)
 }
@@ -96,6 +101,14 @@ func (r *Repository) returnDir(dir string) error {
 		}
 		return nil
 	})
+}
+
+func (r *Repository) removeWorktree(p repo.Place) error {
+	if r.host.MayRemove(p) != nil {
+		return nil //nolint:nilerr // its files are still there, and the user has been told
+	}
+	defer r.host.Forget(p.Path)
+	return r.host.Host.RemoveAll(p.Path)
 }
 
 func (r *Repository) returnState(c Change) error {
@@ -121,10 +134,11 @@ func (r *Repository) setRef(p repo.Place, before, after string) error {
 }
 
 // checkWhole refuses a commit of which the host lacks a part.
-func (r *Repository) checkWhole(p repo.Place, id string) error {
-	_, err := r.host.Git(p.Dir, "", "rev-list", "--objects", "--quiet", "--missing=allow-promisor", id, "--not", "--all")
+func (r *Repository) checkWhole(p repo.Place, ids ...string) error {
+	_, err := r.host.Git(p.Dir, strings.Join(ids, "\n")+"\n",
+		"rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--stdin", "--not", "--all")
 	if err != nil && r.host.Program != "" {
-		return &repo.Refusal{Path: r.host.Describe(p.Path), Why: fmt.Errorf("objects of %s are missing: %w", id, err)}
+		return &repo.Refusal{Path: r.host.Describe(p.Path), Why: fmt.Errorf("objects of %s are missing: %w", ids[0], err)}
 	}
 	return err
 }
@@ -134,7 +148,7 @@ func (r *Repository) Branch(d repo.Dir, ref, commit string) error {
 	if !gitdir.IsRef(ref) {
 		return fmt.Errorf("%q is not a name that git allows", strings.TrimPrefix(ref, "refs/heads/"))
 	}
-	if err := r.returnObjects(); err != nil {
+	if err := r.returnObjects(all); err != nil {
 		return err
 	}
 	if refs, err := repo.ReadRefs(r.host.Host, d.Common); err != nil || refs[ref] == commit {
@@ -180,6 +194,14 @@ func (r *Repository) returnStash(c Change) error {
 }
 
 func (r *Repository) returnIndex(c Change) error {
+	if c.whole {
+		return r.host.Locked(c.Place, func() error {
+			if r.sameStaged(r.host.Host, c.Place) {
+				return r.host.PublishFrom(r.files, c.Place.Path, c.Place)
+			}
+			return errors.New("the host has just staged something")
+		})
+	}
 	data, err := r.files.ReadFile(c.Place.Path)
 	if err != nil {
 		return err
@@ -222,6 +244,8 @@ func (r *Repository) Drop(changes []Change) error {
 		switch c.Kind {
 		case NewDir:
 			r.base.Dropped = append(r.base.Dropped, name)
+		case GoneDir:
+			delete(r.base.Dirs, name)
 		case Ref:
 			dir.Refs[c.Place.Name] = c.After
 		case Stash:
@@ -245,8 +269,14 @@ func (r *Repository) Drop(changes []Change) error {
 // sides moved a branch or a tag, the sandbox's goes to a new one.
 func (r *Repository) ReturnAll() error {
 	changes, err := r.Changes()
-	if err != nil || len(changes) == 0 {
+	if err != nil || r.base.Version == 0 || r.host.ReadOnly {
 		return err
+	}
+	if err := r.returnObjects(all); err != nil {
+		return err
+	}
+	for dir, base := range r.base.Dirs {
+		r.returnLog(r.host.Locate(dir).Dir, base.Logged)
 	}
 	for _, c := range changes {
 		if !c.Conflict {
@@ -268,4 +298,28 @@ func (r *Repository) ReturnAll() error {
 			name, ref, strings.TrimPrefix(ref, "refs/heads/")))
 	}
 	return r.Return(slices.DeleteFunc(changes, func(c Change) bool { return c.Conflict }))
+}
+
+// returnLog adds to the host's log of HEAD the lines from an offset on, by which commits that
+// no branch has can be found again. It is a courtesy, so where it cannot be done it is not.
+func (r *Repository) returnLog(d repo.Dir, offset int64) {
+	p := d.At("logs/" + gitdir.Head)
+	log, _ := r.files.ReadFile(p.Path) // see above
+	added := string(log[min(offset, int64(len(log))):])
+	var ids []string
+	for line := range strings.Lines(added) {
+		fields := strings.Fields(line)
+		if len(fields) < 2 || !gitdir.IsID(fields[0]) || !gitdir.IsID(fields[1]) || !strings.HasSuffix(line, "\n") {
+			return
+		}
+		ids = append(ids, fields[:2]...)
+	}
+	ids = slices.DeleteFunc(ids, func(id string) bool { return strings.Trim(id, "0") == "" })
+	if len(ids) == 0 || r.host.MayChange(p) != nil || r.checkWhole(p, ids...) != nil {
+		return
+	}
+	if f, err := r.host.Host.Open(p.Path, os.O_WRONLY|os.O_APPEND); err == nil {
+		_, _ = f.WriteString(added) // see above
+		f.Close()
+	}
 }

@@ -27,6 +27,8 @@ func (r *Repository) Texts(c Change) (before, after []byte) {
 		return []byte(strings.TrimSuffix(value, "\n") + "\n")
 	}
 	switch {
+	case c.Kind == GoneDir:
+		return []byte{}, nil
 	case c.Kind == Index:
 		var lines []string
 		for name := range c.staged {

@@ -166,6 +166,7 @@ func (t *Tree) CheckIndex(p Place, data []byte) (*gitdir.IndexFile, error) {
 	if err != nil {
 		return nil, err
 	}
+	t.noteStale(p.Dir, index.Entries)
 	known := t.hasEntry(p.Dir)
 	for _, e := range index.Entries {
 		if e.Mode != gitdir.ModeGitlink || known(e) {
@@ -176,6 +177,29 @@ func (t *Tree) CheckIndex(p Place, data []byte) (*gitdir.IndexFile, error) {
 		}
 	}
 	return index, nil
+}
+
+// noteStale names the read-only files for which the index has changed. Git warns that
+// it cannot replace such a file, and goes on, so the next commit of all files would revert it.
+func (t *Tree) noteStale(d Dir, entries []gitdir.Entry) {
+	workTree := t.WorkTreeOf(d)
+	readOnly := slices.DeleteFunc(slices.Clone(t.Frozen), func(file string) bool { return !strings.HasPrefix(file, workTree+"/") })
+	if workTree == "" || len(readOnly) == 0 {
+		return
+	}
+	frozenOf := func(all []gitdir.Entry) map[string]string {
+		return gitdir.ByPath(slices.DeleteFunc(slices.Clone(all), func(e gitdir.Entry) bool {
+			return !slices.ContainsFunc(readOnly, func(top string) bool { return files.Within(e.Path, top[len(workTree)+1:]) })
+		}))
+	}
+	old, _ := t.Entries(d, t.Host, d.At(gitdir.Index).Path) // then all are new
+	before, after := frozenOf(old), frozenOf(entries)
+	for name := range before {
+		if before[name] != after[name] {
+			t.Notify(name + " is read-only in a sandbox, so it did not follow when git changed it in the index\n" +
+				"hint: on the host, see git status and git log -p for it; git restore brings it up to date")
+		}
+	}
 }
 
 // Remove removes a file of the host's that is not an object.
@@ -198,9 +222,7 @@ func (t *Tree) MayRemove(p Place) error {
 		}
 	}
 	if gitdir.IsEssential(p.Name) {
-		t.Notify(t.Describe(p.Dir.Path) + " is a repository that was here at the start, which no sandbox can remove\n" +
-			"hint: remove it on the host")
-		return unix.EPERM
+		return t.RefuseRemoval(p.Dir)
 	}
 	if gitdir.IsTable(p.Name) {
 		list, err := t.Host.ReadFile(p.Dir.At(gitdir.TableList).Path)
@@ -209,4 +231,11 @@ func (t *Tree) MayRemove(p Place) error {
 		}
 	}
 	return nil
+}
+
+// RefuseRemoval says why a part of a repository stays.
+func (t *Tree) RefuseRemoval(d Dir) error {
+	t.Notify("no sandbox can remove or convert the repository " + t.Describe(d.Path) + ", so its history is still there\n" +
+		"hint: git branch -D and git tag -d work inside; do more than that on the host")
+	return unix.EPERM
 }

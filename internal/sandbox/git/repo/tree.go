@@ -47,6 +47,8 @@ type Context struct {
 	Writable []string `json:"writable"`
 	// Masks hide paths of the project.
 	Masks []string `json:"masks,omitempty"`
+	// Frozen are the files and directories of the project that are read-only.
+	Frozen []string `json:"frozen,omitempty"`
 	// Store keeps the sandbox's own files of this project.
 	Store string `json:"store"`
 	// Log, if set, is the file for each [Write].

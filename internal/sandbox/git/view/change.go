@@ -23,6 +23,19 @@ func (u *union) mkdir(p repo.Place) error {
 	return u.Host.Mkdir(p.Path)
 }
 
+// mayDelete refuses to remove a branch, a tag or the stash, or its log, without its lock.
+// Git takes that first, and rm -r, which could not remove the repository, would leave it empty.
+func (u *union) mayDelete(p repo.Place) error {
+	ref := strings.TrimPrefix(p.Name, "logs/")
+	isWork := ref == "refs/stash" || p.Name == "logs/HEAD" ||
+		strings.HasPrefix(ref, "refs/heads/") || strings.HasPrefix(ref, "refs/tags/")
+	if !isWork || p.Class == gitdir.Lock || p.Dir.IsWorktree() || !u.Host.Has(p.Path, unix.S_IFREG) ||
+		u.locks[p.Dir.At(ref+gitdir.LockSuffix).Path] {
+		return nil
+	}
+	return u.RefuseRemoval(p.Dir)
+}
+
 func (u *union) unlink(p repo.Place) error {
 	layer, st, err := u.find(p)
 	switch {

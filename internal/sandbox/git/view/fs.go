@@ -323,7 +323,12 @@ func (s *fileSystem) Readlink(_ <-chan struct{}, in *fuse.InHeader) (target []by
 }
 
 func (s *fileSystem) Unlink(_ <-chan struct{}, in *fuse.InHeader, name string) fuse.Status {
-	return s.in(in.NodeId, name, func(u *union, p repo.Place) error { return s.drop(u, p, u.unlink(p)) })
+	return s.in(in.NodeId, name, func(u *union, p repo.Place) error {
+		if err := u.mayDelete(p); err != nil {
+			return err
+		}
+		return s.drop(u, p, u.unlink(p))
+	})
 }
 
 func (s *fileSystem) Rmdir(_ <-chan struct{}, in *fuse.InHeader, name string) fuse.Status {
