@@ -209,6 +209,9 @@ func IsWorkTreePath(name string, isLink bool) bool {
 		if part == "" || part == "." || part == ".." {
 			return false
 		}
+		if !strings.ContainsAny(part, "gG") { // which all that follow have
+			continue
+		}
 		// Git refuses, on every system, what NTFS would take for these names.
 		for alias := range strings.SplitSeq(part, `\`) {
 			alias, _, _ = strings.Cut(alias, ":")

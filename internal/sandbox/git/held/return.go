@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"slices"
@@ -246,6 +247,7 @@ func (r *Repository) Drop(changes []Change) error {
 			r.base.Dropped = append(r.base.Dropped, name)
 		case GoneDir:
 			delete(r.base.Dirs, name)
+			maps.DeleteFunc(r.base.Digests, func(file, _ string) bool { return strings.HasPrefix(file, name+"/") })
 		case Ref:
 			dir.Refs[c.Place.Name] = c.After
 		case Stash:

@@ -115,10 +115,17 @@ func (l Layer) in(op, name string, f func(dir int, base string) error) error {
 
 // Stat describes a file of any type.
 func (l Layer) Stat(name string) (st unix.Stat_t, err error) {
-	err = l.in("stat", name, func(dir int, base string) error {
-		return unix.Fstatat(dir, base, &st, unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH)
-	})
-	return st, err
+	if !strings.Contains(name, "/") {
+		err = unix.Fstatat(int(l.dir.Fd()), name, &st, unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH)
+		return st, l.wrap("stat", name, err)
+	}
+	fd, err := l.open(name, unix.O_PATH, 0)
+	if err != nil {
+		return st, err
+	}
+	defer unix.Close(fd)
+	err = unix.Fstat(fd, &st)
+	return st, l.wrap("stat", name, err)
 }
 
 // Has reports whether there is a file of a type, such as S_IFDIR, at name.

@@ -127,7 +127,21 @@ func (u *union) rename(from, to repo.Place, durable bool) error {
 	if err := u.copy(layer, from, to, durable); err != nil {
 		return err
 	}
+	if to.Name == gitdir.Index && from.Path == to.Path+gitdir.LockSuffix && u.locks[from.Path] {
+		u.keepIndex(from, to)
+		return u.unlock(from)
+	}
 	return u.unlink(from)
+}
+
+// keepIndex lets the index that the sandbox wrote stand in for the host's, which saves translating that back.
+func (u *union) keepIndex(lock, index repo.Place) {
+	host, err := u.Host.Stat(index.Path)
+	if err != nil || u.staged.Rename(lock.Path, u.staged, index.Path) != nil {
+		u.unstage(lock)
+		return
+	}
+	u.standIns[index.Path] = repo.StampOf(host)
 }
 
 // renameOwn moves a directory or a link, which the host never gets. On EXDEV mv copies.

@@ -123,8 +123,10 @@ func (s *fileSystem) describe(name string, st unix.Stat_t, out *fuse.Attr) {
 
 // lifetime is how long the kernel may remember a name. The host changes the others at any time.
 func lifetime(p repo.Place, st unix.Stat_t) time.Duration {
-	isFixedDir := p.DirClass == gitdir.Data && !p.Dir.IsWorktree() && (p.Name == "refs" || strings.HasPrefix(p.Name, "objects"))
-	if isDir(st) && isFixedDir {
+	inObjects := strings.HasPrefix(p.Name, "objects")
+	isFixedDir := isDir(st) && p.DirClass == gitdir.Data && !p.Dir.IsWorktree() && (p.Name == "refs" || inObjects)
+	isStaged := inObjects && isRegular(st) && p.Class == gitdir.Private
+	if isFixedDir || isStaged {
 		return time.Minute
 	}
 	return 0

@@ -7,7 +7,9 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
+	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
@@ -15,7 +17,11 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
 )
 
-const maxTransfer = 128 << 10
+const (
+	maxTransfer = 128 << 10
+	// linger is how long we stay awake for git's next request. That comes sooner than a processor wakes up.
+	linger = 60 * time.Microsecond
+)
 
 // Serve answers for the repositories until stop is closed, and closes the device.
 // scratch is a directory of the run's on the file system of the store.
@@ -72,9 +78,12 @@ func serve(device *os.File, s *fileSystem, stop <-chan struct{}) error {
 	}
 	waits := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}, {Fd: int32(stopped.Fd()), Events: unix.POLLIN}}
 	request, reply := make([]byte, maxTransfer+4096), make([]byte, maxTransfer+4096)
+	var answered time.Time
 	for {
 		n, err := unix.Read(fd, request)
 		switch {
+		case errors.Is(err, unix.EAGAIN) && runtime.NumCPU() > 1 && time.Since(answered) < linger:
+			continue
 		case errors.Is(err, unix.EAGAIN):
 			if _, err := unix.Poll(waits, -1); err == nil && waits[1].Revents != 0 {
 				return nil
@@ -94,5 +103,6 @@ func serve(device *os.File, s *fileSystem, stop <-chan struct{}) error {
 		if n > 0 {
 			_, _ = unix.Write(fd, reply[:n]) // whoever asked may have been killed
 		}
+		answered = time.Now()
 	}
 }
