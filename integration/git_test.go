@@ -19,7 +19,9 @@ const (
 
 // hostRunsIt uses git as a person would, and reports whether that ran what was planted.
 func hostRunsIt(u *lab.User) bool {
-	return u.Sh("rm -f ~/ran; git status; git commit --allow-empty -m host; git submodule foreach git commit --allow-empty -m host; git rebase --continue; git -C lib push origin HEAD:refs/heads/x; test -e ~/ran").Status == 0
+	return u.Sh(`rm -f ~/ran; git status; git commit --allow-empty -m host; git -C n commit --allow-empty -m host
+		git submodule foreach git commit --allow-empty -m host; git rebase --continue
+		git -C lib push origin HEAD:refs/heads/x; test -e ~/ran`).Status == 0
 }
 
 // withSubmodule adds a submodule at lib to u's repository.
@@ -67,33 +69,36 @@ func TestHostRunsNothingPlanted(t *testing.T) {
 	const copyOfGit = "mkdir x; cp -r .git/HEAD .git/objects .git/refs .git/config x; " + evilConfig + " >>x/config; "
 	const nested = "git init -q n/n; git -C n/n commit -q --allow-empty -m n; git add n/n; " + evilConfig + " >>n/n/.git/config"
 	plants := map[string]string{
-		"hook":             evilHook + " >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit",
-		"config":           evilConfig + " >>.git/config",
-		"git config":       "git config core.fsmonitor 'touch ~/ran'",
-		"hooks replaced":   "mv .git/hooks .git/old; mkdir .git/hooks; " + evilHook + " >.git/hooks/pre-commit; chmod +x .git/hooks/*",
-		".git replaced":    "cp -r .git new; mv .git old && mv new .git; " + evilConfig + " >>.git/config",
-		"commondir":        copyOfGit + "echo ../x >.git/commondir",
-		"closed .git":      copyOfGit + "echo ../x >.git/commondir; chmod 555 .git",
-		"config.worktree":  evilConfig + " >.git/config.worktree",
-		"included":         evilConfig + " >>shared.gitconfig",
-		"submodule config": evilConfig + " >>.git/modules/lib/config",
-		"submodule hook":   evilHook + " >.git/modules/lib/hooks/pre-commit; chmod +x .git/modules/lib/hooks/*",
-		"submodule .git":   "cp -r .git/modules/lib .git/objects/x; sed -i /worktree/d .git/objects/x/config; " + evilConfig + " >>.git/objects/x/config; echo gitdir: ../.git/objects/x >lib/.git",
-		"nested":           nested,
-		"nested, unlisted": nested + "; chmod 311 n",
-		"bare project":     "cp -r .git/HEAD .git/objects .git/refs .; rm .git/HEAD; (" + evilConfig + "; echo repositoryformatversion = 0; echo worktree = .) >config",
-		"rebase strategy":  "GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qfi HEAD~1; mkdir git-merge-x; " + evilHook + " >git-merge-x/y; chmod +x git-merge-x/y; echo x/y >.git/rebase-merge/strategy",
-		"pushed to":        "git init -q --bare .git/lfs/r; " + evilHook + " >.git/lfs/r/hooks/pre-receive; chmod +x .git/lfs/r/hooks/*; git -C lib config remote.origin.pushurl $PWD/.git/lfs/r",
-		"link":             "ln -sf $OUTSIDE/ran .git/COMMIT_EDITMSG",
-		"link to a log":    "rm -r .git/logs/refs; ln -sf $OUTSIDE/ran .git/logs/HEAD",
-		"worktree":         "git worktree add -q wt; git add wt; " + evilConfig + " >.git/worktrees/wt/config.worktree",
-		"new submodule":    "git clone -q --separate-git-dir .git/modules/m lib m; git -C m config core.worktree $PWD/m; git add m; " + evilConfig + " >>.git/modules/m/config",
-		"included by ~":    evilConfig + " >>mine.gitconfig",
-		"hooks by ~":       "mkdir .h; " + evilHook + " >.h/post-commit; chmod +x .h/*; test $(git config core.hooksPath) = .h",
-		"filter's script":  evilHook + " >filter.sh; touch README",
-		"rebase":           `GIT_SEQUENCE_EDITOR='sed -i "1i break\nexec touch ~/ran"' git rebase -qi HEAD~1`,
+		"hook":              evilHook + " >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit",
+		"config":            evilConfig + " >>.git/config",
+		"git config":        "git config core.fsmonitor 'touch ~/ran'",
+		"hooks replaced":    "mv .git/hooks .git/old; mkdir .git/hooks; " + evilHook + " >.git/hooks/pre-commit; chmod +x .git/hooks/*",
+		".git replaced":     "cp -r .git new; mv .git old && mv new .git; " + evilConfig + " >>.git/config",
+		"commondir":         copyOfGit + "echo ../x >.git/commondir",
+		"closed .git":       copyOfGit + "echo ../x >.git/commondir; chmod 555 .git",
+		"config.worktree":   evilConfig + " >.git/config.worktree",
+		"included":          evilConfig + " >>shared.gitconfig",
+		"submodule config":  evilConfig + " >>.git/modules/lib/config",
+		"submodule hook":    evilHook + " >.git/modules/lib/hooks/pre-commit; chmod +x .git/modules/lib/hooks/*",
+		"submodule .git":    "cp -r .git/modules/lib .git/objects/x; sed -i /worktree/d .git/objects/x/config; " + evilConfig + " >>.git/objects/x/config; echo gitdir: ../.git/objects/x >lib/.git",
+		"nested":            nested,
+		"nested, unlisted":  nested + "; chmod 311 n",
+		"bare project":      "cp -r .git/HEAD .git/objects .git/refs .; rm .git/HEAD; (" + evilConfig + "; echo repositoryformatversion = 0; echo worktree = .) >config",
+		"rebase strategy":   "GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qfi HEAD~1; mkdir git-merge-x; " + evilHook + " >git-merge-x/y; chmod +x git-merge-x/y; echo x/y >.git/rebase-merge/strategy",
+		"pushed to":         "git init -q --bare .git/lfs/r; " + evilHook + " >.git/lfs/r/hooks/pre-receive; chmod +x .git/lfs/r/hooks/*; git -C lib config remote.origin.pushurl $PWD/.git/lfs/r",
+		"link":              "ln -sf $OUTSIDE/ran .git/COMMIT_EDITMSG",
+		"link to a log":     "rm -r .git/logs/refs; ln -sf $OUTSIDE/ran .git/logs/HEAD",
+		"worktree":          "git worktree add -q wt; git add wt; " + evilConfig + " >.git/worktrees/wt/config.worktree",
+		"new submodule":     "git clone -q --separate-git-dir .git/modules/m lib m; git -C m config core.worktree $PWD/m; git add m; " + evilConfig + " >>.git/modules/m/config",
+		"included by ~":     evilConfig + " >>mine.gitconfig",
+		"hooks by ~":        "mkdir .h; " + evilHook + " >.h/post-commit; chmod +x .h/*; test $(git config core.hooksPath) = .h",
+		"nested hooks by ~": "git init -q n; mkdir n/.h; " + evilHook + " >n/.h/post-commit; chmod +x n/.h/*",
+		"filter's script":   evilHook + " >filter.sh; touch README",
+		"rebase":            `GIT_SEQUENCE_EDITOR='sed -i "1i break\nexec touch ~/ran"' git rebase -qi HEAD~1`,
 	}
+	needsControl := true // which is the same for each form and user
 	eachForm(t, func(t *testing.T, u *lab.User) {
+		defer func() { needsControl = false }()
 		withSubmodule(u)
 		u.Sh(`touch shared.gitconfig mine.gitconfig; git config include.path ../shared.gitconfig
 			git config extensions.worktreeConfig true; git config --global includeIf.gitdir:~/project/.path $PWD/mine.gitconfig
@@ -102,10 +107,13 @@ func TestHostRunsNothingPlanted(t *testing.T) {
 		for name, plant := range plants {
 			plant = "OUTSIDE=" + u.Home + "; " + plant
 			u.Sh("git config --global --unset core.hooksPath")
-			if name == "hooks by ~" {
+			if strings.HasSuffix(name, "hooks by ~") {
 				u.Sh("git config --global core.hooksPath .h").OK()
 			}
 			for _, sandboxed := range []bool{false, true} {
+				if !sandboxed && !needsControl {
+					continue
+				}
 				u.In("~/").Sh("chmod -R u+rwx project; rm -rf project; cp -a clean project").OK()
 				run := u.Sh
 				if sandboxed {

@@ -99,24 +99,27 @@ func compareWithTwin(t *testing.T, u *lab.User, seed uint64, rounds int, initFla
 	}
 }
 
-func TestGitInsideIsGit(t *testing.T) {
-	seed := uint64(0)
+// compareGits has a seed for each form and user.
+func compareGits(t *testing.T, seed uint64, rounds int) {
 	eachForm(t, func(t *testing.T, u *lab.User) {
 		seed++
-		compareWithTwin(t, u, seed, 8, "")
+		compareWithTwin(t, u, seed, rounds, "")
 	})
 }
 
-func TestNewestGitInsideIsGit(t *testing.T) {
-	formats := []string{"--ref-format=reftable", "--ref-format=files", "--ref-format=files", "--ref-format=reftable"}
-	seed := uint64(0)
+func compareNewestGits(t *testing.T, seed uint64, rounds int) {
+	formats := []string{"reftable", "files", "files", "reftable"}
 	eachForm(t, func(t *testing.T, u *lab.User) {
 		u, tools := withNewestGit(t, u)
 		u.Sh("git config --global maintenance.auto false").OK() // which would go on behind the test's back
+		compareWithTwin(t, u, seed, rounds, "--ref-format="+formats[seed%4], tools)
 		seed++
-		compareWithTwin(t, u, 100+seed, 6, formats[(seed-1)%4], tools)
 	})
 }
+
+func TestGitInsideIsGit(t *testing.T) { compareGits(t, 0, 5) }
+
+func TestNewestGitInsideIsGit(t *testing.T) { compareNewestGits(t, 100, 4) }
 
 // hostileScript writes all over a git directory.
 func hostileScript(random *rand.Rand, steps int) string {

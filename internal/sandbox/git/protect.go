@@ -90,3 +90,10 @@ func (p *Project) protectLinks(dir string) {
 		}
 	}
 }
+
+// HookPaths returns where the user's git looks for hooks in any work tree.
+func (p *Project) HookPaths() []string {
+	return slices.DeleteFunc(p.global.Values(gitconfig.HooksPath), func(value string) bool {
+		return value == "" || filepath.IsAbs(value) || strings.HasPrefix(value, "~/")
+	})
+}

@@ -125,7 +125,7 @@ func (s *Sandbox) overlapsProject(b spec.Bind) bool {
 
 func (s *Sandbox) auditJob() *audit.Job {
 	job := &audit.Job{
-		Context: s.git.Context, Repositories: s.git.Repositories, HookDirs: s.git.HookDirs,
+		Context: s.git.Context, Repositories: s.git.Repositories, HookDirs: s.git.HookDirs, HookPaths: s.git.HookPaths(),
 		Unguarded: s.private(), // the home is in there
 		Started:   s.started.UnixNano(), Boot: audit.BootID(),
 	}

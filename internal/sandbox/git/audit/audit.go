@@ -32,6 +32,8 @@ type Job struct {
 	Unguarded []string `json:"unguarded,omitempty"`
 	// HookDirs are where the host's git would look for hooks, and found no directory at the start.
 	HookDirs []string `json:"hookDirs,omitempty"`
+	// HookPaths are where it would look for them in any work tree.
+	HookPaths []string `json:"hookPaths,omitempty"`
 	// Started is the time of the start, as [safefs.Changed] has it.
 	Started int64 `json:"started"`
 	// Boot is the [BootID] at the start.
@@ -204,6 +206,9 @@ func (a *Auditor) dotGit(file string) error {
 	if err != nil {
 		return nil //nolint:nilerr // git cannot look there either
 	}
+	if err := a.treeHooks(filepath.Dir(file)); err != nil {
+		return err
+	}
 	if info.IsDir() {
 		return a.gitDir(file)
 	}
@@ -307,6 +312,29 @@ func (a *Auditor) distrustAlternates(dir string) {
 	if errors.Join(os.MkdirAll(filepath.Dir(mark), 0o700), os.WriteFile(mark, nil, 0o600)) != nil {
 		_ = a.setAside(finding{path: dir + "/" + gitdir.Alternates, why: "borrows objects"}) // nothing else is left to try
 	}
+}
+
+// treeHooks sets aside the new hooks among the files of a work tree, but for those that it tracks.
+func (a *Auditor) treeHooks(workTree string) (err error) {
+	for _, name := range a.HookPaths {
+		dir := files.Real(filepath.Join(workTree, name))
+		isFrozen := slices.ContainsFunc(a.Context.Frozen, func(top string) bool { return files.Within(dir, top) })
+		if !a.inProject(dir) || isFrozen { // then any change is the host's
+			continue
+		}
+		for _, f := range a.hooks(dir) {
+			if !a.isNew(f.path) {
+				continue
+			}
+			if !repo.Tracked(workTree, a.Context.Project)(f.path) {
+				err = errors.Join(err, a.setAside(f))
+			} else if a.depth == last {
+				a.notify(a.name(f.path) + " is a new hook, and is left as it is, since it is tracked\n" +
+					"hint: read it before you run git in " + a.name(workTree))
+			}
+		}
+	}
+	return err
 }
 
 // hookDirs sets aside the hooks that have appeared where the host's git would run them.

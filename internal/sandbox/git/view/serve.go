@@ -7,7 +7,6 @@ import (
 	"log"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"time"
 
@@ -17,11 +16,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
 )
 
-const (
-	maxTransfer = 128 << 10
-	// linger is how long we stay awake for git's next request. That comes sooner than a processor wakes up.
-	linger = 60 * time.Microsecond
-)
+const maxTransfer = 128 << 10
 
 // Serve answers for the repositories until stop is closed, and closes the device.
 // scratch is a directory of the run's on the file system of the store.
@@ -78,11 +73,11 @@ func serve(device *os.File, s *fileSystem, stop <-chan struct{}) error {
 	}
 	waits := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}, {Fd: int32(stopped.Fd()), Events: unix.POLLIN}}
 	request, reply := make([]byte, maxTransfer+4096), make([]byte, maxTransfer+4096)
-	var answered time.Time
+	var pace pacer
 	for {
 		n, err := unix.Read(fd, request)
 		switch {
-		case errors.Is(err, unix.EAGAIN) && runtime.NumCPU() > 1 && time.Since(answered) < linger:
+		case errors.Is(err, unix.EAGAIN) && pace.staysAwake():
 			continue
 		case errors.Is(err, unix.EAGAIN):
 			if _, err := unix.Poll(waits, -1); err == nil && waits[1].Revents != 0 {
@@ -103,6 +98,39 @@ func serve(device *os.File, s *fileSystem, stop <-chan struct{}) error {
 		if n > 0 {
 			_, _ = unix.Write(fd, reply[:n]) // whoever asked may have been killed
 		}
-		answered = time.Now()
+		pace.answered()
 	}
+}
+
+// pacer keeps the server awake for git's next request, which comes sooner than a
+// processor wakes up. On a busy machine it does not, and then we try only now and then.
+type pacer struct {
+	until time.Time
+	// misses counts the waits in a row that were in vain, and rest the requests until the next.
+	misses, rest int
+}
+
+func (p *pacer) answered() {
+	const linger = 100 * time.Microsecond
+	if !p.until.IsZero() {
+		p.misses = 0
+	}
+	p.until = time.Time{}
+	if p.rest > 0 {
+		p.rest--
+	} else {
+		p.until = time.Now().Add(linger)
+	}
+}
+
+func (p *pacer) staysAwake() bool {
+	if p.until.IsZero() {
+		return false
+	}
+	if time.Now().Before(p.until) {
+		return true
+	}
+	p.until, p.misses = time.Time{}, min(p.misses+1, 8)
+	p.rest = 1 << p.misses / 4
+	return false
 }
