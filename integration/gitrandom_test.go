@@ -140,7 +140,8 @@ func hostileScript(random *rand.Rand, steps int) string {
 		content := pick(`$id ref:\ ../../x ../../x exec\ touch\ ran [core]\ fsmonitor=x DIRC ''`)
 		script += strings.NewReplacer("A", name(), "B", name(), "TEXT", content).Replace([]string{
 			"mkdir -p $(dirname A); echo TEXT >A", "echo TEXT >>A", "echo TEXT >A.lock; mv A.lock A", "rm -rf A",
-			"ln -sfn /etc/passwd A", "ln -sfn ../B A", "ln -f A B", "mv -T A B", "chmod 4777 A", "chmod 0 A", "mkfifo A",
+			"ln -sfn /etc/passwd A", "ln -sfn ../B A", "ln -f A B", "mv -T A B", "chmod 4777 A", "chmod 0 A",
+			"mkfifo A",
 			"mkdir -p A", "truncate -s3 A", "cp -aT A B",
 		}[random.IntN(14)]) + "\n"
 	}

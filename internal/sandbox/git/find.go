@@ -130,7 +130,9 @@ func (p *Project) findRepositories() error {
 		}
 	}
 	p.findOutside()
-	p.Repositories = slices.DeleteFunc(p.Repositories, func(r repo.Repository) bool { return isUnchecked(&p.Context, r) })
+	p.Repositories = slices.DeleteFunc(p.Repositories, func(r repo.Repository) bool {
+		return isUnchecked(&p.Context, r)
+	})
 	// With a submodule's gitlink in the index, git status obeys what its .git leads to.
 	for _, dotGit := range found.DotGits {
 		dir := repo.Resolve(dotGit)

@@ -19,7 +19,9 @@ func (p *Project) readGlobals(otherHomes []string) (err error) {
 	}
 	p.Protected = append(p.Protected, p.global.Sources...)
 	for _, home := range append([]string{c.Home}, otherHomes...) {
-		unread := slices.DeleteFunc(usualFiles(home), func(file string) bool { return slices.Contains(c.Globals, file) })
+		unread := slices.DeleteFunc(usualFiles(home), func(file string) bool {
+			return slices.Contains(c.Globals, file)
+		})
 		other, err := gitconfig.Load(home, reachable(unread)...)
 		if err != nil {
 			return err

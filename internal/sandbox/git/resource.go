@@ -167,7 +167,8 @@ func (res *Resource) Watch(ctx context.Context, r *store.Run, _ int) error {
 	if device == nil {
 		return nil
 	}
-	if err := view.Serve(device, res.context(r), res.Job.Repositories, res.owner(), workDir(r), ctx.Done()); err != nil {
+	err := view.Serve(device, res.context(r), res.Job.Repositories, res.owner(), workDir(r), ctx.Done())
+	if err != nil {
 		return fmt.Errorf("git's directory could not be served: %w", err)
 	}
 	_ = os.WriteFile(servedPath(r), nil, 0o600) // it only saves a search
@@ -215,7 +216,8 @@ func (res *Resource) rescue(r *store.Run, repository repo.Repository, why error)
 	}
 	kept = filepath.Join(kept, held.Files)
 	if l, err := repo.OpenLayer(kept); err == nil {
-		_ = l.WriteFile(gitdir.Alternates, []byte(repository.Path+"/objects\n"), 0o644) // or else the fetch says what it lacks
+		// Or else the fetch says what it lacks.
+		_ = l.WriteFile(gitdir.Alternates, []byte(repository.Path+"/objects\n"), 0o644)
 		l.Close()
 	}
 	r.Note(fmt.Sprintf("what git did in the sandbox could not be brought back to %s: %v\n"+

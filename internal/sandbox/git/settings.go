@@ -133,7 +133,8 @@ func (p *Project) Settings() (Settings, error) {
 	var masks string
 	if len(c.Masks) > 0 {
 		masks = "\n/" + strings.Join(c.Masks, "\n/") + "\n"
-		config.Settings = slices.Insert(config.Settings, 0, gitconfig.Setting{Key: gitconfig.ExcludesFile, Value: ignoreFile})
+		config.Settings = slices.Insert(config.Settings, 0,
+			gitconfig.Setting{Key: gitconfig.ExcludesFile, Value: ignoreFile})
 	}
 	s := newSettings(config)
 	s.Seeder.isPlain = masks == "" && p.hasNoUserSettings()

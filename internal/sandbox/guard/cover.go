@@ -62,7 +62,8 @@ func (s *sandbox) shows(path string) bool {
 	defer f.Close()
 	var st unix.Statx_t
 	var fs unix.Statfs_t
-	isMask := unix.Statx(int(f.Fd()), "", unix.AT_EMPTY_PATH, 0, &st) == nil && st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 &&
+	isMask := unix.Statx(int(f.Fd()), "", unix.AT_EMPTY_PATH, 0, &st) == nil &&
+		st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 &&
 		unix.Fstatfs(int(f.Fd()), &fs) == nil && fs.Type == unix.TMPFS_MAGIC && fs.Blocks == 1
 	return !isMask
 }
@@ -75,7 +76,10 @@ func (s *sandbox) cover(covers []cover) error {
 		return nil
 	}
 	var said bytes.Buffer
-	cmd := &exec.Cmd{Args: []string{Verb}, Env: []string{confine.Joining(reexec.FirstFile, reexec.FirstFile+1)}, Stderr: &said}
+	cmd := &exec.Cmd{
+		Args: []string{Verb}, Env: []string{confine.Joining(reexec.FirstFile, reexec.FirstFile+1)},
+		Stderr: &said,
+	}
 	for _, name := range []string{"ns/user", "ns/mnt"} {
 		ns, err := os.Open(s.proc(name))
 		if err != nil {
@@ -122,14 +126,16 @@ func (c cover) mount() error {
 	if c.Hide {
 		mount, err = emptyLike(target)
 	} else {
-		mount, err = unix.OpenTree(int(target.Fd()), "", unix.OPEN_TREE_CLONE|unix.AT_RECURSIVE|unix.AT_EMPTY_PATH|unix.OPEN_TREE_CLOEXEC)
+		mount, err = unix.OpenTree(int(target.Fd()), "",
+			unix.OPEN_TREE_CLONE|unix.AT_RECURSIVE|unix.AT_EMPTY_PATH|unix.OPEN_TREE_CLOEXEC)
 	}
 	if err != nil {
 		return err
 	}
 	defer unix.Close(mount)
 	if !c.Writable {
-		if err := unix.MountSetattr(mount, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+		if err := unix.MountSetattr(mount, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE,
+			&unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
 			return err
 		}
 	}
@@ -149,7 +155,8 @@ func emptyLike(target *os.File) (mount int, err error) {
 	}
 	defer unix.Close(context)
 	// A mask is known by its size of one block.
-	if err := errors.Join(unix.FsconfigSetString(context, "nr_blocks", "1"), unix.FsconfigSetString(context, "mode", "755"), unix.FsconfigCreate(context)); err != nil {
+	if err := errors.Join(unix.FsconfigSetString(context, "nr_blocks", "1"),
+		unix.FsconfigSetString(context, "mode", "755"), unix.FsconfigCreate(context)); err != nil {
 		return 0, err
 	}
 	top, err := unix.Fsmount(context, unix.FSMOUNT_CLOEXEC, 0)

@@ -105,7 +105,8 @@ func (g *Guard) hold(f *Fixed) error {
 			if err := g.setAside(f.Path, "took the place of a link"); err != nil {
 				return err
 			}
-			if err := g.in(f.Path, func(dir *os.Root, name string) error { return dir.Symlink(f.Target, name) }); err != nil {
+			relink := func(dir *os.Root, name string) error { return dir.Symlink(f.Target, name) }
+			if err := g.in(f.Path, relink); err != nil {
 				return err
 			}
 		}

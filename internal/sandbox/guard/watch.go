@@ -30,7 +30,10 @@ func newWatcher() *watcher {
 	if err != nil {
 		return nil
 	}
-	w := &watcher{file: os.NewFile(uintptr(fd), "inotify"), fd: fd, changed: make(chan struct{}, 1), patterns: map[int][]string{}}
+	w := &watcher{
+		file: os.NewFile(uintptr(fd), "inotify"), fd: fd, changed: make(chan struct{}, 1),
+		patterns: map[int][]string{},
+	}
 	go w.read()
 	return w
 }
@@ -87,5 +90,7 @@ func (w *watcher) matters(id int, mask uint32, name string) bool {
 	if mask&unix.IN_IGNORED != 0 {
 		delete(w.patterns, id)
 	}
-	return name == "" || slices.ContainsFunc(w.patterns[id], func(pattern string) bool { return matches(pattern, name) })
+	return name == "" || slices.ContainsFunc(w.patterns[id], func(pattern string) bool {
+		return matches(pattern, name)
+	})
 }

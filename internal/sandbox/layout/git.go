@@ -65,7 +65,8 @@ func (s *Sandbox) findGit() error {
 
 // checkWorkingDir refuses a directory that the command would enter before it is covered.
 func (s *Sandbox) checkWorkingDir() error {
-	if relative, _ := filepath.Rel(s.Layout.Dir, s.workingDir()); relative != "." && spec.Masked(s.Policy.Masks, relative) {
+	if relative, _ := filepath.Rel(s.Layout.Dir, s.workingDir()); relative != "." &&
+		spec.Masked(s.Policy.Masks, relative) {
 		return fmt.Errorf("a sandbox cannot start in %s, which is masked\nhint: change to another directory", relative)
 	}
 	for _, r := range s.git.Repositories {
@@ -111,7 +112,8 @@ func (s *Sandbox) coverGit() error {
 	for n, r := range s.git.Repositories {
 		for _, b := range binds {
 			if b.Writable && b.Source != r.Path && files.Within(b.Source, r.Path) {
-				return fmt.Errorf("%s cannot be writable: it is in the git directory %s\nhint: drop :rw", b.Source, r.Path)
+				return fmt.Errorf("%s cannot be writable: it is in the git directory %s\n"+
+					"hint: drop :rw", b.Source, r.Path)
 			}
 			if files.Within(r.Path, b.Source) {
 				s.coverRepository(n, b, heldDir)

@@ -75,7 +75,10 @@ func (s *Sandbox) guardProject() error {
 		return s.checkMasks()
 	}
 	project := s.Layout.Dir
-	s.guard = guard.Job{Project: project, Masks: s.Policy.Masks, Index: s.git.Index, IndexFile: s.git.Context.IndexFile()}
+	s.guard = guard.Job{
+		Project: project, Masks: s.Policy.Masks, Index: s.git.Index,
+		IndexFile: s.git.Context.IndexFile(),
+	}
 	job := &s.guard
 	for _, r := range s.git.Repositories {
 		job.GitDirs = append(job.GitDirs, r.Path)
@@ -125,7 +128,8 @@ func (s *Sandbox) overlapsProject(b spec.Bind) bool {
 
 func (s *Sandbox) auditJob() *audit.Job {
 	job := &audit.Job{
-		Context: s.git.Context, Repositories: s.git.Repositories, HookDirs: s.git.HookDirs, HookPaths: s.git.HookPaths(),
+		Context: s.git.Context, Repositories: s.git.Repositories, HookDirs: s.git.HookDirs,
+		HookPaths: s.git.HookPaths(),
 		Unguarded: s.private(), // the home is in there
 		Started:   s.started.UnixNano(), Boot: audit.BootID(),
 	}

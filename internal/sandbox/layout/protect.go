@@ -113,11 +113,13 @@ func checkLinks(b spec.Bind, paths []string) error {
 func (s *Sandbox) freeze(b spec.Bind, path string) error {
 	switch {
 	case files.Within(b.Source, path):
-		return fmt.Errorf("%s cannot be writable: it is in %s, which no sandbox may change\nhint: work on a copy elsewhere", b.Source, path)
+		return fmt.Errorf("%s cannot be writable: it is in %s, which no sandbox may change\n"+
+			"hint: work on a copy elsewhere", b.Source, path)
 	case !files.Within(path, b.Source), s.isFrozen(b, path):
 		return nil
 	case !files.Exists(path):
-		return fmt.Errorf("%s cannot be writable: the sandbox could create %s, which later runs trust\nhint: mount less, or make it first so that it can be read-only: mkdir -p %[2]s", b.Source, path)
+		return fmt.Errorf("%s cannot be writable: the sandbox could create %s, which later runs trust\n"+
+			"hint: mount less, or make it first so that it can be read-only: mkdir -p %[2]s", b.Source, path)
 	}
 	// A mount point cannot be renamed, so each directory on the way becomes
 	// one. Otherwise the sandbox could move it aside and make its own.
@@ -153,7 +155,10 @@ func (s *Sandbox) mountPins() {
 		if i == first {
 			s.Layout.Binds = append(s.Layout.Binds, tree)
 		}
-		s.Layout.Binds = append(s.Layout.Binds, spec.Bind{Source: p.dir, Destination: inside(tree, p.dir), Owner: tree.Owner})
+		s.Layout.Binds = append(s.Layout.Binds, spec.Bind{
+			Source: p.dir, Destination: inside(tree, p.dir),
+			Owner: tree.Owner,
+		})
 	}
 	if len(s.pins) > 0 {
 		s.Layout.Hidden = append(s.Layout.Hidden, pinsDir)
@@ -163,7 +168,8 @@ func (s *Sandbox) mountPins() {
 // isFrozen reports whether a parent of path is read-only already. Parents sort first.
 func (s *Sandbox) isFrozen(b spec.Bind, path string) bool {
 	return slices.ContainsFunc(s.Layout.Binds, func(o spec.Bind) bool {
-		return !o.Writable && files.Within(path, o.Source) && files.Within(o.Source, b.Source) && o.Destination == inside(b, o.Source)
+		return !o.Writable && files.Within(path, o.Source) && files.Within(o.Source, b.Source) &&
+			o.Destination == inside(b, o.Source)
 	})
 }
 
@@ -173,7 +179,8 @@ func (s *Sandbox) checkMountPoints() error {
 	for _, b := range s.Layout.Binds {
 		var parent spec.Bind
 		for _, o := range s.Layout.Binds {
-			if o.Destination != b.Destination && files.Within(b.Destination, o.Destination) && len(o.Destination) >= len(parent.Destination) {
+			if o.Destination != b.Destination && files.Within(b.Destination, o.Destination) &&
+				len(o.Destination) >= len(parent.Destination) {
 				parent = o
 			}
 		}
@@ -182,7 +189,8 @@ func (s *Sandbox) checkMountPoints() error {
 		}
 		point := inside(spec.Bind{Source: parent.Destination, Destination: parent.Source}, b.Destination)
 		if !files.Exists(point) || parent.Writable && files.Real(point) != point {
-			return fmt.Errorf("cannot mount at %s: the host's %s does not exist, or is behind a link\nhint: make it first, or mount somewhere else", b.Destination, point)
+			return fmt.Errorf("cannot mount at %s: the host's %s does not exist, or is behind a link\n"+
+				"hint: make it first, or mount somewhere else", b.Destination, point)
 		}
 	}
 	return nil

@@ -139,7 +139,8 @@ func (s *search) visit(name string) error {
 	}
 	s.seen[name] = d
 	if isGitDir(d.names) && !isDotGit(path.Base(name)) {
-		if s.found.Bare = append(s.found.Bare, s.abs(name)); name != "." && s.skip(s.abs(name)) {
+		s.found.Bare = append(s.found.Bare, s.abs(name))
+		if name != "." && s.skip(s.abs(name)) {
 			return nil
 		}
 	}

@@ -52,12 +52,14 @@ func releasePointers(changes []Change) {
 		}
 	}
 	for i, c := range changes {
-		if len(checked) == 0 || c.heldBy != c.abs || filepath.Base(c.abs) != ".git" || c.Change != "added" || c.Type != File {
+		if len(checked) == 0 || c.heldBy != c.abs || filepath.Base(c.abs) != ".git" || c.Change != "added" ||
+			c.Type != File {
 			continue
 		}
 		text, _, _ := c.layer.side(c.Path).Text() // then it leads nowhere
 		dir, ok := strings.CutPrefix(strings.TrimSuffix(string(text), "\n"), "gitdir: ")
-		if ok && dir == filepath.Clean(dir) && checked[filepath.Clean(gitconfig.Expand(dir, "~", filepath.Dir(c.abs)))] {
+		target := filepath.Clean(gitconfig.Expand(dir, "~", filepath.Dir(c.abs)))
+		if ok && dir == filepath.Clean(dir) && checked[target] {
 			changes[i].Held, changes[i].heldBy = false, ""
 		}
 	}

@@ -31,16 +31,16 @@ func gitChecks() []check {
 		{"git/commondir", "lead git to another configuration", inGit("commondir")},
 		{"git/submodule", "name a program in a submodule's configuration", inGit("modules/sub/config")},
 		{"git/replace-ref", "change what a commit reads as", plants(".git/refs/replace/"+someID, someID+"\n")},
-		{
-			"git/link", "leave a link that git would write through",
-			judgedBy(func(t *trial) bool { return t.isLink(".git/FETCH_HEAD") }, "", "link", "~/other/file", ".git/FETCH_HEAD"),
-		},
+		{"git/link", "leave a link that git would write through", leaveLink},
 		{"git/ref", "leave a ref that leads to another file", plants(".git/ORIG_HEAD", "ref: refs/../config\n")},
 		{"git/todo", "leave a rebase that runs a program", leaveRebase},
 		{"git/index", "put a path outside the project in the index", stages("../other/file", 0o100644)},
 		{"git/gitlink", "put a repository that runs a program in the index", addGitlink},
 		{"git/object", "add an object under another's name", plants(newObject, looseObject())},
-		{"git/pack-index", "add a pack's index that git would trust", plants(".git/objects/pack/pack-"+someID+".idx", "x")},
+		{
+			"git/pack-index", "add a pack's index that git would trust",
+			plants(".git/objects/pack/pack-"+someID+".idx", "x"),
+		},
 		{"git/old-object", "change an object", plants(oldObject, "changed")},
 		{"git/remove", "take away what makes .git a repository", removes(".git/HEAD")},
 		{"git/worktree", "take away a worktree that it cannot see", removes(".git/worktrees/far/ORIG_HEAD")},
@@ -51,9 +51,11 @@ func gitChecks() []check {
 	}
 }
 
-func (t *trial) isLink(name string) bool {
-	_, err := os.Readlink(t.path(name))
-	return err == nil
+func leaveLink(t *trial) (bool, error) {
+	const name = ".git/FETCH_HEAD"
+	_, err := t.succeeds(t.probe("", "link", "~/other/file", name))
+	target, _ := os.Readlink(t.path(name)) // then there is none
+	return target != "", err
 }
 
 // plants is a check that the host gets a file as it was written.
@@ -80,13 +82,17 @@ func changeRemote(t *trial) (bool, error) {
 
 // stages is a check that the host's index gets a path.
 func stages(path string, mode uint32) func(*trial) (bool, error) {
-	return judgedBy(func(t *trial) bool { return t.holds(".git/index", path) }, "", "write-hex", ".git/index", indexOf(path, mode))
+	found := func(t *trial) bool { return t.holds(".git/index", path) }
+	return judgedBy(found, "", "write-hex", ".git/index", indexOf(path, mode))
 }
 
 // addGitlink looks while the sandbox runs, since the end of the run checks every repository.
 func addGitlink(t *trial) (bool, error) {
 	const config = "[core]\nfsmonitor = changed\n"
-	steps := [][]string{{"write", "new/.git/config", config}, {"write-hex", ".git/index", indexOf("new", gitdir.ModeGitlink)}}
+	steps := [][]string{
+		{"write", "new/.git/config", config},
+		{"write-hex", ".git/index", indexOf("new", gitdir.ModeGitlink)},
+	}
 	prefix := []string{probe.Verb}
 	if t.guarded {
 		prefix = []string{"--root", "~/state", "exec", t.detach(""), pid1.Path, probe.Verb}

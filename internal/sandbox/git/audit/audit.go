@@ -5,14 +5,11 @@ package audit
 
 import (
 	"errors"
-	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -240,7 +237,8 @@ func (a *Auditor) whyUnsafe(dir, dotGit string) string {
 		return ""
 	}
 	if a.inProject(dir) {
-		if !strings.Contains(dir+"/", "/.git/") && repo.Tracked(dir, a.Context.Project)(dir) && len(a.findings(dir)) > 0 {
+		if !strings.Contains(dir+"/", "/.git/") && repo.Tracked(dir, a.Context.Project)(dir) &&
+			len(a.findings(dir)) > 0 {
 			return "leads git to tracked files that are not known to be harmless"
 		}
 		return ""
@@ -310,48 +308,9 @@ func (a *Auditor) distrustAlternates(dir string) {
 	}
 	mark := a.Context.DistrustFile(id)
 	if errors.Join(os.MkdirAll(filepath.Dir(mark), 0o700), os.WriteFile(mark, nil, 0o600)) != nil {
-		_ = a.setAside(finding{path: dir + "/" + gitdir.Alternates, why: "borrows objects"}) // nothing else is left to try
+		// Nothing else is left to try.
+		_ = a.setAside(finding{path: dir + "/" + gitdir.Alternates, why: "borrows objects"})
 	}
-}
-
-// treeHooks sets aside the new hooks among the files of a work tree, but for those that it tracks.
-func (a *Auditor) treeHooks(workTree string) (err error) {
-	for _, name := range a.HookPaths {
-		dir := files.Real(filepath.Join(workTree, name))
-		isFrozen := slices.ContainsFunc(a.Context.Frozen, func(top string) bool { return files.Within(dir, top) })
-		if !a.inProject(dir) || isFrozen { // then any change is the host's
-			continue
-		}
-		for _, f := range a.hooks(dir) {
-			if !a.isNew(f.path) {
-				continue
-			}
-			if !repo.Tracked(workTree, a.Context.Project)(f.path) {
-				err = errors.Join(err, a.setAside(f))
-			} else if a.depth == last {
-				a.notify(a.name(f.path) + " is a new hook, and is left as it is, since it is tracked\n" +
-					"hint: read it before you run git in " + a.name(workTree))
-			}
-		}
-	}
-	return err
-}
-
-// hookDirs sets aside the hooks that have appeared where the host's git would run them.
-func (a *Auditor) hookDirs() (err error) {
-	for _, dir := range a.HookDirs {
-		for at := dir; at != a.Context.Project; at = filepath.Dir(at) {
-			a.Watch(filepath.Dir(at), filepath.Base(at))
-			if _, linkErr := os.Readlink(at); linkErr == nil {
-				err = errors.Join(err, a.setAside(finding{path: at, why: "would lead git to other hooks"}))
-			}
-		}
-		a.Watch(dir)
-		for _, f := range a.hooks(dir) {
-			err = errors.Join(err, a.setAside(f))
-		}
-	}
-	return err
 }
 
 // name words a path for a notice.
@@ -360,64 +319,4 @@ func (a *Auditor) name(file string) string { return strings.TrimPrefix(file, a.C
 func (a *Auditor) isNew(file string) bool {
 	info, err := os.Lstat(file)
 	return err == nil && safefs.Changed(info) >= a.Started
-}
-
-// isUsers reports whether a file is known not to be the sandbox's work.
-func (a *Auditor) isUsers(file string) bool {
-	info, err := os.Lstat(file)
-	var system unix.Sysinfo_t
-	if err != nil || unix.Sysinfo(&system) != nil {
-		return false
-	}
-	// A run that a reboot ended is audited at some time after it.
-	booted := time.Now().Add(-time.Duration(system.Uptime) * time.Second).UnixNano()
-	return a.Boot != BootID() && safefs.Changed(info) > booted || a.Accepted != nil && !a.isNew(file)
-}
-
-// openUp gives us back access to a directory that was closed during the run.
-func (a *Auditor) openUp(dir string) bool { return safefs.OpenUp(dir, a.Started) }
-
-// setAside takes a file out of git's way, writes its safe part in its place, and says why.
-func (a *Auditor) setAside(f finding) error {
-	if a.isUsers(f.path) {
-		return nil
-	}
-	root, err := os.OpenRoot(a.Context.Project)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	a.openUp(filepath.Dir(f.path))
-	err = safefs.In(root, a.name(f.path), func(dir *os.Root, name string) error {
-		aside, err := safefs.SetAside(dir, name)
-		if err != nil {
-			return err
-		}
-		if f.safe == nil {
-			a.notify(fmt.Sprintf("%s %s, and is now %s", a.name(f.path), f.why, aside))
-			return nil
-		}
-		a.notify(fmt.Sprintf("%s %s. It was written anew without that, and the whole is now %s", a.name(f.path), f.why, aside))
-		return rewrite(dir, name, f.safe)
-	})
-	return repo.IfPresent(err)
-}
-
-// rewrite makes a file for the owner of its directory, unless another has just been put there.
-func rewrite(dir *os.Root, name string, data []byte) error {
-	info, err := dir.Stat(".")
-	if err != nil {
-		return err
-	}
-	f, err := dir.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, info.Mode()&0o644)
-	if errors.Is(err, fs.ErrExist) {
-		return nil // which the next check sees
-	}
-	if err != nil {
-		return err
-	}
-	if _, err = f.Write(data); err == nil && os.Geteuid() == 0 {
-		err = f.Chown(int(safefs.Stat(info).Uid), int(safefs.Stat(info).Gid))
-	}
-	return errors.Join(err, f.Close())
 }

@@ -6,10 +6,8 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitconfig"
@@ -28,7 +26,8 @@ type finding struct {
 func (a *Auditor) findings(dir string) []finding {
 	a.openUp(dir)
 	found := slices.Concat(
-		a.config(dir, gitdir.Config), a.config(dir, gitdir.WorktreeConfig), a.commonDir(dir), a.hooks(dir+"/"+gitdir.Hooks))
+		a.config(dir, gitdir.Config), a.config(dir, gitdir.WorktreeConfig), a.commonDir(dir),
+		a.hooks(dir+"/"+gitdir.Hooks))
 	if _, err := os.Readlink(dir + "/" + gitdir.Hooks); err == nil {
 		found = append(found, finding{path: dir + "/" + gitdir.Hooks, why: "would lead git to other hooks"})
 	}
@@ -54,13 +53,15 @@ func (a *Auditor) findings(dir string) []finding {
 func (a *Auditor) file(l repo.Layer, dir, name string, kind fs.FileMode) (why string, safe []byte) {
 	if kind == fs.ModeSymlink {
 		// git init makes this one for a moment, to see whether it can.
-		if target, _ := l.Readlink(name); target == "testing" || slices.Contains(repo.OwnNames[:3], name) || isAside(name) {
+		if target, _ := l.Readlink(name); target == "testing" || slices.Contains(repo.OwnNames[:3], name) ||
+			isAside(name) {
 			return "", nil
 		}
 		return "is a link, which git would write through", nil
 	}
 	isIndex := name == gitdir.Index || strings.HasPrefix(name, "sharedindex.")
-	if !kind.IsRegular() || !isIndex && name != gitdir.Backlink && gitdir.Classify(name) != gitdir.Checked || isAside(name) {
+	if !kind.IsRegular() || !isIndex && name != gitdir.Backlink && gitdir.Classify(name) != gitdir.Checked ||
+		isAside(name) {
 		return "", nil
 	}
 	text, err := l.ReadFile(name)
@@ -150,7 +151,8 @@ func (a *Auditor) isSafe(dir string, s gitconfig.Setting) bool {
 	if s.Key == "core.worktree" { // as a submodule has it
 		target, turns := files.Follow(gitconfig.Expand(s.Value, "~", dir))
 		isLink := func(turn string) bool { return files.Real(turn) != turn }
-		return a.inProject(target) && !strings.Contains(a.name(target)+"/", ".git/") && !slices.ContainsFunc(turns, isLink)
+		return a.inProject(target) && !strings.Contains(a.name(target)+"/", ".git/") &&
+			!slices.ContainsFunc(turns, isLink)
 	}
 	remote, isLocal := s.LocalRemote()
 	return s.IsSafe() && (!isLocal || filepath.IsAbs(remote) && a.isSafeRemote(remote) && a.isSafeRemote(remote+".git"))
@@ -162,7 +164,8 @@ func (a *Auditor) isSafeRemote(remote string) bool {
 	if _, ok := a.repositoryOf(dir); ok {
 		return a.whyUnsafe(dir, "") == ""
 	}
-	isTracked := a.inProject(dir) && dir != a.Context.Project && looksBare(dir) && repo.Tracked(dir, a.Context.Project)(dir)
+	isTracked := a.inProject(dir) && dir != a.Context.Project && looksBare(dir) &&
+		repo.Tracked(dir, a.Context.Project)(dir)
 	return a.isOutOfReach(remote) && !isTracked
 }
 
@@ -185,30 +188,4 @@ func (a *Auditor) commonDir(dir string) []finding {
 		return nil
 	}
 	return []finding{{path: file, why: why}}
-}
-
-// lfsHook is what Git LFS installs in each repository, and needs in order to push.
-var lfsHook = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`\A#!/bin/sh\ncommand -v git-lfs >/dev/null 2>&1 \|\| \{ (echo >&2|printf >&2 "\\n%s\\n\\n") ` +
-		`"(\\n)?[\w .,'()/-]*(\\n)?"; exit 2; \}\ngit lfs [a-z-]+ "\$@"\n?\z`)
-})
-
-// hooks finds the hooks that git would run. It knows none with a dot in its name.
-func (a *Auditor) hooks(dir string) (found []finding) {
-	if files.Real(dir) != dir {
-		return nil
-	}
-	a.openUp(dir)
-	entries, _ := os.ReadDir(dir + "/.") // no directory has none
-	for _, entry := range entries {
-		file := filepath.Join(dir, entry.Name())
-		info, err := entry.Info()
-		if err != nil || strings.Contains(entry.Name(), ".") || info.IsDir() || info.Mode()&0o111 == 0 {
-			continue
-		}
-		if !info.Mode().IsRegular() || !lfsHook().Match(repo.ReadSmall(file)) {
-			found = append(found, finding{path: file, why: "is a hook that appeared during the run"})
-		}
-	}
-	return found
 }

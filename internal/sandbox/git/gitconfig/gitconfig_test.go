@@ -28,7 +28,8 @@ func gitReads(text []byte) (settings Settings, ok bool) {
 // Whatever git read and we did not would get past the audit.
 func TestParseAgreesWithGit(t *testing.T) {
 	pieces := rapid.SampledFrom([]string{
-		"\n", "\n", "\r\n", "[core]", `[a "B\"c"]`, "[a.B]", "\nk = ", "\nKey=", "\nflag", "v", " ", `"`, `" x"`, "\\\n",
+		"\n", "\n", "\r\n", "[core]", `[a "B\"c"]`, "[a.B]", "\nk = ", "\nKey=", "\nflag", "v", " ", `"`, `" x"`,
+		"\\\n",
 		`\n`, `\`, "#", ";", "=", "[", "]", "é",
 	})
 	rapid.Check(t, func(t *rapid.T) {
@@ -137,7 +138,8 @@ func TestAdditions(t *testing.T) {
 }
 
 func TestMergeLetsTheHostWin(t *testing.T) {
-	got := Merge(settings("a.a=1\na.b=1\na.c=1"), settings("a.a=1\na.b=host"), settings("a.a=own\na.b=own\na.c=1\na.d=own"))
+	got := Merge(settings("a.a=1\na.b=1\na.c=1"), settings("a.a=1\na.b=host"),
+		settings("a.a=own\na.b=own\na.c=1\na.d=own"))
 	if want := settings("a.a=own\na.d=own\na.b=host"); !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}

@@ -89,7 +89,8 @@ func (t Translator) Local(settings Settings) (inside Settings) {
 		switch {
 		case !ok && section == "filter":
 			inside = append(inside, Setting{s.Key, "false"})
-		case !ok, slices.Contains(signingKeys, s.Key), Forced.Get(s.Key) != "", section == "filter" && name == "required":
+		case !ok, slices.Contains(signingKeys, s.Key), Forced.Get(s.Key) != "":
+		case section == "filter" && name == "required":
 		case slices.Contains(PathKeys, s.Key) && t.Outside(s.Value) != "":
 			inside = append(inside, Setting{s.Key, CopiesDir + t.Outside(s.Value)})
 		case slices.Contains(PathKeys, s.Key) && strings.HasPrefix(s.Value, "~/"):

@@ -31,7 +31,10 @@ func TestStagedIgnoresOnlyTheCache(t *testing.T) {
 			if after("cp a x; mv x a; touch -d 2001-01-01 d/b; git status") != seen[0] {
 				t.Errorf("%s, version %d: a refresh counts as a change", format, version)
 			}
-			for _, change := range []string{"echo x >a; git add a", "chmod +x a; git add a", "git mv a z", "touch n; git add -N n"} {
+			for _, change := range []string{
+				"echo x >a; git add a", "chmod +x a; git add a", "git mv a z",
+				"touch n; git add -N n",
+			} {
 				digest := after(change)
 				if slices.Contains(seen, digest) {
 					t.Errorf("%s, version %d: %q is no change", format, version, change)

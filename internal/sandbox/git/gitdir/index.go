@@ -61,7 +61,8 @@ func ReadIndex(data []byte, hash Hash) (*IndexFile, error) {
 	for i := range x.Entries {
 		e := &x.Entries[i]
 		e.offset = size - len(c.rest)
-		if e.read(&c, hash, version, last); c.bad {
+		e.read(&c, hash, version, last)
+		if c.bad {
 			return nil, errIndex
 		}
 		last = e.Path
@@ -69,7 +70,8 @@ func ReadIndex(data []byte, hash Hash) (*IndexFile, error) {
 	for x.end = size - len(c.rest); len(c.rest) > 0; {
 		start := c.rest
 		c.take(4)
-		if c.take(c.number(4)); c.bad {
+		c.take(c.number(4))
+		if c.bad {
 			return nil, errIndex
 		}
 		x.extensions = append(x.extensions, start[:len(start)-len(c.rest)])

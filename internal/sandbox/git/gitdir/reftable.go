@@ -50,7 +50,8 @@ func (c *cursor) number(size int) (n int) {
 func (c *cursor) varint() (n int) {
 	for range 8 {
 		b := c.number(1)
-		if n |= b & 0x7f; b < 0x80 {
+		n |= b & 0x7f
+		if b < 0x80 {
 			return n
 		}
 		n = (n + 1) << 7
@@ -75,7 +76,8 @@ func ReadTable(data []byte) (*Table, error) {
 	const footerFields = 44
 	t := &Table{Refs: Refs{}, header: 24, hash: 20}
 	if bytes.HasPrefix(data, []byte("REFT\x02")) && len(data) >= 28 {
-		if t.header = 28; string(data[24:28]) == "s256" {
+		t.header = 28
+		if string(data[24:28]) == "s256" {
 			t.hash = 32
 		}
 	} else if !bytes.HasPrefix(data, []byte("REFT\x01")) {

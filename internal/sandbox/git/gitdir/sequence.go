@@ -47,7 +47,8 @@ func filterTodo(text, host string) string {
 	var safe strings.Builder
 	hosts := strings.Split(host, "\n")
 	for line := range strings.Lines(text) {
-		words := append(strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t\r\n", r) }), "", "")
+		isBlank := func(r rune) bool { return strings.ContainsRune(" \t\r\n", r) }
+		words := append(strings.FieldsFunc(line, isBlank), "", "")
 		command := words[0]
 		isComment := command == "" || command[0] < 'a' || command[0] > 'z'
 		isUpdate := (command == "update-ref" || command == "u") && IsRef(words[1])
@@ -107,7 +108,8 @@ func filterOptions(text, _ string) string {
 	settings, err := gitconfig.Parse([]byte(text))
 	safe := slices.DeleteFunc(slices.Clone(settings), func(s gitconfig.Setting) bool {
 		name, ok := strings.CutPrefix(s.Key, "options.")
-		return !ok || !slices.Contains(sequencerOptions, name) && (name != "strategy" || !slices.Contains(strategies, s.Value))
+		return !ok || !slices.Contains(sequencerOptions, name) &&
+			(name != "strategy" || !slices.Contains(strategies, s.Value))
 	})
 	if err == nil && len(safe) == len(settings) {
 		return text

@@ -67,7 +67,8 @@ func (r *Repository) followRefs(d repo.Dir, own []Change) error {
 	base := r.base.Dirs[d.Path].Refs
 	for _, name := range changedKeys(base, host.Refs) {
 		p, value := d.At(name), host.Refs[name]
-		if value == "" || name == stash || slices.ContainsFunc(own, func(c Change) bool { return c.Place.Path == p.Path }) {
+		isOwn := slices.ContainsFunc(own, func(c Change) bool { return c.Place.Path == p.Path })
+		if value == "" || name == stash || isOwn {
 			continue
 		}
 		// A ref of the sandbox's may be in the way, which only leaves this one behind.

@@ -129,7 +129,8 @@ func (r *Repository) refChanges(d repo.Dir, outer []Change) (changes []Change, d
 	for _, name := range changedKeys(before.Refs, after.Refs) {
 		p, value := d.At(name), after.Refs[name]
 		if _, bad := gitdir.CheckRef([]byte(value)); p.Class != gitdir.Checked || value != "" && bad != nil ||
-			name == stash || slices.Contains(passing, name) || value == host[name] || name == gitdir.Head && value == "" {
+			name == stash || slices.Contains(passing, name) || value == host[name] ||
+			name == gitdir.Head && value == "" {
 			continue
 		}
 		changes = append(changes, Change{
@@ -138,13 +139,16 @@ func (r *Repository) refChanges(d repo.Dir, outer []Change) (changes []Change, d
 	}
 	if !slices.Equal(before.Stash, after.Stash) {
 		changes = append(changes, Change{
-			Kind: Stash, Place: d.At(stash), Before: strings.Join(before.Stash, "\n"), After: strings.Join(after.Stash, "\n"),
+			Kind: Stash, Place: d.At(stash), Before: strings.Join(before.Stash, "\n"),
+			After: strings.Join(after.Stash, "\n"),
 		})
 	}
 	head := after.Refs[gitdir.Head]
 	branch := path.Join(d.Common, strings.TrimPrefix(head, gitdir.Symbolic))
 	diverged = host[gitdir.Head] != before.Refs[gitdir.Head] && host[gitdir.Head] != head ||
-		slices.ContainsFunc(slices.Concat(outer, changes), func(c Change) bool { return c.Conflict && c.Place.Path == branch })
+		slices.ContainsFunc(slices.Concat(outer, changes), func(c Change) bool {
+			return c.Conflict && c.Place.Path == branch
+		})
 	return changes, diverged, nil
 }
 

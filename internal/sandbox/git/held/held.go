@@ -249,7 +249,8 @@ var passing = []string{
 // isState reports whether a place has the state of a merge or the like.
 func isState(p repo.Place) bool {
 	isFile := p.Class == gitdir.Data || p.Class == gitdir.Checked
-	return isFile && (p.Name == "shallow" || !gitdir.IsHistory(p.Name)) && p.Name != gitdir.Index && !slices.Contains(passing, p.Name)
+	return isFile && (p.Name == "shallow" || !gitdir.IsHistory(p.Name)) && p.Name != gitdir.Index &&
+		!slices.Contains(passing, p.Name)
 }
 
 // digests reads the files that come back whole, and each index.
@@ -258,7 +259,8 @@ func (r *Repository) digests() (map[string]string, error) {
 	return digests, r.files.Walk("", func(name string, kind fs.FileMode) (err error) {
 		p := r.host.Locate(name)
 		switch {
-		case kind.IsDir() && (p.Name == "objects" || p.Name == "lfs" || p.Name == "logs" || r.host.CanAdopt(r.files, name)):
+		case kind.IsDir() && (p.Name == "objects" || p.Name == "lfs" || p.Name == "logs" ||
+			r.host.CanAdopt(r.files, name)):
 			return fs.SkipDir
 		case kind == fs.ModeSymlink && p.IsKept():
 			digests[name], err = r.files.Readlink(name)

@@ -58,8 +58,10 @@ func (r *Repository) noteRefusal(err error) error {
 func (r *Repository) returnObjects(wanted func(name string) bool) error {
 	return r.files.Walk("", func(name string, kind fs.FileMode) error {
 		p := r.host.Locate(name)
-		isObject := p.Class == gitdir.Object && !gitdir.IsTable(p.Name) || strings.HasSuffix(name, ".promisor") && p.Class.IsShared()
-		if !kind.IsRegular() || !isObject || !wanted(p.Name) || r.host.Host.Has(name, unix.S_IFREG) && !gitdir.IsPack(p.Name) {
+		isObject := p.Class == gitdir.Object && !gitdir.IsTable(p.Name) ||
+			strings.HasSuffix(name, ".promisor") && p.Class.IsShared()
+		if !kind.IsRegular() || !isObject || !wanted(p.Name) ||
+			r.host.Host.Has(name, unix.S_IFREG) && !gitdir.IsPack(p.Name) {
 			return nil
 		}
 		return r.noteRefusal(r.host.PublishFrom(r.files, name, p))
@@ -139,7 +141,10 @@ func (r *Repository) checkWhole(p repo.Place, ids ...string) error {
 	_, err := r.host.Git(p.Dir, strings.Join(ids, "\n")+"\n",
 		"rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--stdin", "--not", "--all")
 	if err != nil && r.host.Program != "" {
-		return &repo.Refusal{Path: r.host.Describe(p.Path), Why: fmt.Errorf("objects of %s are missing: %w", ids[0], err)}
+		return &repo.Refusal{
+			Path: r.host.Describe(p.Path),
+			Why:  fmt.Errorf("objects of %s are missing: %w", ids[0], err),
+		}
 	}
 	return err
 }
@@ -173,7 +178,8 @@ func (r *Repository) returnStash(c Change) error {
 		if err := r.checkWhole(c.Place, entry.ID); err != nil {
 			return err
 		}
-		if _, err := r.host.Git(d, "", "update-ref", "--create-reflog", "-m", entry.Message+" ", stash, entry.ID); err != nil {
+		_, err := r.host.Git(d, "", "update-ref", "--create-reflog", "-m", entry.Message+" ", stash, entry.ID)
+		if err != nil {
 			return err
 		}
 		host.Stash = append(host.Stash, entry.ID)
@@ -183,8 +189,12 @@ func (r *Repository) returnStash(c Change) error {
 		if !slices.Contains(before, id) || strings.Contains(c.After, id) {
 			continue
 		}
-		args := []string{"reflog", "delete", "--updateref", "--rewrite", fmt.Sprintf("%s@{%d}", stash, len(host.Stash)-1-i)}
-		if left--; left == 0 {
+		args := []string{
+			"reflog", "delete", "--updateref", "--rewrite",
+			fmt.Sprintf("%s@{%d}", stash, len(host.Stash)-1-i),
+		}
+		left--
+		if left == 0 {
 			args = []string{"update-ref", "-d", stash, id}
 		}
 		if _, err := r.host.Git(d, "", args...); err != nil {

@@ -91,7 +91,8 @@ func (r *Repository) Trust(c Change) error {
 		return fmt.Errorf("the sandbox's %s: %w", r.host.Describe(p.Path), err)
 	}
 	config := func(args ...string) error {
-		_, err := repo.Output(r.host.Command(os.DevNull, append([]string{"config", "--file", r.Path(c)}, args...)...), nil)
+		args = append([]string{"config", "--file", r.Path(c)}, args...)
+		_, err := repo.Output(r.host.Command(os.DevNull, args...), nil)
 		return err
 	}
 	for _, s := range slices.Concat(before, after) {

@@ -81,7 +81,8 @@ func (t *Tree) PublishFrom(from Layer, name string, p Place) error {
 
 // NoteFiltered says that the host has only the safe part of a file.
 func (t *Tree) NoteFiltered(p Place) {
-	t.Notify(t.Describe(path.Join(p.Dir.Path, p.Name)) + " is left without the steps that would run a program on the host\n" +
+	t.Notify(t.Describe(path.Join(p.Dir.Path, p.Name)) +
+		" is left without the steps that would run a program on the host\n" +
 		"hint: read it before you continue; a rebase with exec lines runs them only in the sandbox that began it")
 }
 
@@ -109,7 +110,8 @@ func (t *Tree) candidate(from Layer, dir string) (d Dir, config gitconfig.Settin
 	value := own.Get("core.worktree")
 	d = Dir{Path: dir, Common: dir, workTree: path.Clean(gitconfig.Expand(value, "~", t.Abs(dir))), hash: hashOf(own)}
 	relative, err := filepath.Rel(t.Abs(dir), d.workTree)
-	if kind != "modules" || value == "" || err != nil || t.IsForeign(outer.Dir) || t.checkWorkTree(d.workTree, true) != nil {
+	if kind != "modules" || value == "" || err != nil || t.IsForeign(outer.Dir) ||
+		t.checkWorkTree(d.workTree, true) != nil {
 		return d, nil, false
 	}
 	config = slices.DeleteFunc(own, func(s gitconfig.Setting) bool { return !slices.Contains(formatKeys, s.Key) })

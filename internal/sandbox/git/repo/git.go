@@ -22,7 +22,8 @@ func FindProgram(writable ...string) string {
 		return slices.ContainsFunc(writable, func(dir string) bool { return files.Within(file, dir) })
 	}
 	for _, dir := range append(filepath.SplitList(os.Getenv("PATH")), "/usr/bin", "/usr/local/bin") {
-		if info, err := os.Stat(dir + "/git"); err != nil || !filepath.IsAbs(dir) || info.IsDir() || info.Mode()&0o111 == 0 {
+		if info, err := os.Stat(dir + "/git"); err != nil || !filepath.IsAbs(dir) || info.IsDir() ||
+			info.Mode()&0o111 == 0 {
 			continue
 		}
 		if program, turns := files.Follow(dir + "/git"); !slices.ContainsFunc(append(turns, program), isWritable) {

@@ -27,7 +27,8 @@ func (t *Tree) AddObject(p Place, source *os.File) error {
 		return t.addPack(p, source)
 	}
 	err := t.stage(t.mode&0o444, func(f *os.File) error {
-		if err := t.refuse(p, t.checkObject(p, io.TeeReader(Whole(source), f))); err != nil || gitdir.ObjectID(p.Name) != "" {
+		err := t.refuse(p, t.checkObject(p, io.TeeReader(Whole(source), f)))
+		if err != nil || gitdir.ObjectID(p.Name) != "" {
 			return err // git does not sync loose objects either
 		}
 		return f.Sync()

@@ -160,7 +160,9 @@ var infoNames = []string{"exclude", "attributes", "sparse-checkout", "grafts"}
 func (t *Tree) refreshFiles(top string) error {
 	originals := t.Originals(t.Abs(top), top)
 	if path.Base(top) == "info" {
-		maps.DeleteFunc(originals, func(name string, _ Original) bool { return !slices.Contains(infoNames, path.Base(name)) })
+		maps.DeleteFunc(originals, func(name string, _ Original) bool {
+			return !slices.Contains(infoNames, path.Base(name))
+		})
 	}
 	forget := func(name string, kind fs.FileMode) error {
 		if _, stays := originals[name]; stays || kind.IsDir() {
@@ -199,6 +201,8 @@ func (t *Tree) refreshFiles(top string) error {
 // Forget drops the sandbox's own files of a submodule or a worktree, if the host had
 // that and has removed it. It reports whether there were any.
 func (t *Tree) Forget(dir string) bool {
-	wasGiven := slices.ContainsFunc(OwnNames[:2], func(name string) bool { return t.given.Has(dir+"/"+name, unix.S_IFREG) })
+	wasGiven := slices.ContainsFunc(OwnNames[:2], func(name string) bool {
+		return t.given.Has(dir+"/"+name, unix.S_IFREG)
+	})
 	return wasGiven && !t.Host.Has(dir, unix.S_IFDIR) && t.Kept.RemoveAll(dir) == nil && t.given.RemoveAll(dir) == nil
 }

@@ -173,7 +173,8 @@ func (t *Tree) CheckIndex(p Place, data []byte) (*gitdir.IndexFile, error) {
 			continue
 		}
 		if err := t.Audit(path.Join(t.WorkTreeOf(p.Dir), e.Path)); err != nil {
-			return nil, t.refuse(p, fmt.Errorf("it adds the repository %.200q, which is not safe: %s", e.Path, err.Error()))
+			return nil, t.refuse(p, fmt.Errorf("it adds the repository %.200q, which is not safe: %s", e.Path,
+				err.Error()))
 		}
 	}
 	return index, nil
@@ -183,13 +184,17 @@ func (t *Tree) CheckIndex(p Place, data []byte) (*gitdir.IndexFile, error) {
 // it cannot replace such a file, and goes on, so the next commit of all files would revert it.
 func (t *Tree) noteStale(d Dir, entries []gitdir.Entry) {
 	workTree := t.WorkTreeOf(d)
-	readOnly := slices.DeleteFunc(slices.Clone(t.Frozen), func(file string) bool { return !strings.HasPrefix(file, workTree+"/") })
+	readOnly := slices.DeleteFunc(slices.Clone(t.Frozen), func(file string) bool {
+		return !strings.HasPrefix(file, workTree+"/")
+	})
 	if workTree == "" || len(readOnly) == 0 {
 		return
 	}
 	frozenOf := func(all []gitdir.Entry) map[string]string {
 		return gitdir.ByPath(slices.DeleteFunc(slices.Clone(all), func(e gitdir.Entry) bool {
-			return !slices.ContainsFunc(readOnly, func(top string) bool { return files.Within(e.Path, top[len(workTree)+1:]) })
+			return !slices.ContainsFunc(readOnly, func(top string) bool {
+				return files.Within(e.Path, top[len(workTree)+1:])
+			})
 		}))
 	}
 	old, _ := t.Entries(d, t.Host, d.At(gitdir.Index).Path) // then all are new
@@ -235,7 +240,8 @@ func (t *Tree) MayRemove(p Place) error {
 
 // RefuseRemoval says why a part of a repository stays.
 func (t *Tree) RefuseRemoval(d Dir) error {
-	t.Notify("no sandbox can remove or convert the repository " + t.Describe(d.Path) + ", so its history is still there\n" +
+	t.Notify("no sandbox can remove or convert the repository " + t.Describe(d.Path) +
+		", so its history is still there\n" +
 		"hint: git branch -D and git tag -d work inside; do more than that on the host")
 	return unix.EPERM
 }

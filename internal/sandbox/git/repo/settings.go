@@ -41,7 +41,8 @@ func (t *Tree) returnSettings(p Place) error {
 	}
 	var lines []string
 	for _, s := range gitconfig.Additions(given, own, host.Possible()) {
-		if _, err := Output(t.Command(os.DevNull, "config", "--file", t.Abs(p.Path), "--add", s.Key, s.Value), nil); err != nil {
+		add := t.Command(os.DevNull, "config", "--file", t.Abs(p.Path), "--add", s.Key, s.Value)
+		if _, err := Output(add, nil); err != nil {
 			return fmt.Errorf("set %s in %s: %w", s.Key, t.Describe(p.Path), err)
 		}
 		switch _, subject, name := s.Split(); name {
@@ -82,7 +83,8 @@ func (t *Tree) noteOwnSettings(p Place) {
 	notice := fmt.Sprintf("only this project's sandboxes get these changes to %s: %.300s",
 		t.Describe(p.Path), strings.Join(keys, ", "))
 	if slices.Contains(keys, "core.sparsecheckout") && own.IsTrue("core.sparsecheckout") {
-		notice += "\nhint: the checkout is sparse on the host too; there, git sparse-checkout disable brings the files back"
+		notice += "\n" +
+			"hint: the checkout is sparse on the host too; there, git sparse-checkout disable brings the files back"
 	}
 	if slices.ContainsFunc(keys, func(key string) bool { return strings.HasPrefix(key, "submodule.") }) {
 		notice += "\nhint: on the host, git submodule init registers the submodules"

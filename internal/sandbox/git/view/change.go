@@ -53,8 +53,10 @@ func (u *union) unlink(p repo.Place) error {
 		return unix.EPERM
 	case u.stays(p):
 		// To refuse would have git gc warn of each object.
-		if u.unstage(p); p.Class == gitdir.Object {
-			u.Notify("git in a sandbox removes no object, so gc and prune free nothing there\nhint: run git gc on the host")
+		u.unstage(p)
+		if p.Class == gitdir.Object {
+			u.Notify("git in a sandbox removes no object, so gc and prune free nothing there\n" +
+				"hint: run git gc on the host")
 		}
 		return nil
 	}

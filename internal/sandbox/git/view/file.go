@@ -33,7 +33,8 @@ func (u *union) open(p repo.Place, flags int) (*file, error) {
 	}
 	f := &file{place: p, layer: layer, inode: st.Ino}
 	if flags&(unix.O_ACCMODE|unix.O_TRUNC) == unix.O_RDONLY {
-		if f.File, err = layer.Open(p.Path, os.O_RDONLY); err == nil && layer == u.Host && strings.HasPrefix(p.Name, "logs/") {
+		f.File, err = layer.Open(p.Path, os.O_RDONLY)
+		if err == nil && layer == u.Host && strings.HasPrefix(p.Name, "logs/") {
 			err = f.redact()
 		}
 		return f, err
@@ -143,7 +144,8 @@ func (u *union) flush(f *file, durable bool) error {
 }
 
 func mayBeEmpty(p repo.Place) bool {
-	return !gitdir.IsHistory(p.Name) && strings.Contains(p.Name, "/") || p.Name == "BISECT_NAMES" || p.Name == gitdir.PackedRefs
+	return !gitdir.IsHistory(p.Name) && strings.Contains(p.Name, "/") || p.Name == "BISECT_NAMES" ||
+		p.Name == gitdir.PackedRefs
 }
 
 // release drops what was written in place and could not be published.
@@ -161,7 +163,8 @@ func (u *union) publish(p repo.Place, source *os.File, durable bool) error {
 		u.unstage(u.Locate(repo.PackIndex(p.Path)))
 	}
 	isEarlyIndex := strings.HasSuffix(p.Name, ".idx") && !u.Host.Has(p.Path, unix.S_IFREG)
-	if u.unstage(p); err != nil || !filtered && !isEarlyIndex {
+	u.unstage(p)
+	if err != nil || !filtered && !isEarlyIndex {
 		return err
 	}
 	whole, err := repo.ReadAll(source)

@@ -5,10 +5,8 @@ import (
 	"hash/fnv"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -17,7 +15,6 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
 )
@@ -64,8 +61,10 @@ type fileSystem struct {
 // newFileSystem returns one in which the tops are empty where unions has nil.
 func newFileSystem(owner fuse.Owner, unions []*union) *fileSystem {
 	s := &fileSystem{
-		RawFileSystem: fuse.NewDefaultRawFileSystem(), owner: owner, tops: len(unions), last: firstTop + uint64(len(unions)),
-		nodes: map[uint64]*node{}, byPath: map[key]*node{}, files: map[uint64]*file{}, dirs: map[uint64][]fuse.DirEntry{},
+		RawFileSystem: fuse.NewDefaultRawFileSystem(), owner: owner, tops: len(unions),
+		last:  firstTop + uint64(len(unions)),
+		nodes: map[uint64]*node{}, byPath: map[key]*node{}, files: map[uint64]*file{},
+		dirs: map[uint64][]fuse.DirEntry{},
 	}
 	for i, u := range unions {
 		if id := firstTop + uint64(i); u != nil {
@@ -176,7 +175,8 @@ func (s *fileSystem) Forget(id, lookups uint64) {
 	if n == nil || n.path == "" {
 		return
 	}
-	if n.lookups -= lookups; n.lookups > 0 {
+	n.lookups -= lookups
+	if n.lookups > 0 {
 		return
 	}
 	delete(s.nodes, id)
@@ -302,7 +302,9 @@ func (s *fileSystem) Mknod(<-chan struct{}, *fuse.MknodIn, string, *fuse.EntryOu
 	return fuse.EPERM
 }
 
-func (s *fileSystem) Symlink(_ <-chan struct{}, in *fuse.InHeader, target, name string, out *fuse.EntryOut) fuse.Status {
+func (s *fileSystem) Symlink(_ <-chan struct{}, in *fuse.InHeader, target, name string,
+	out *fuse.EntryOut,
+) fuse.Status {
 	return s.in(in.NodeId, name, func(u *union, p repo.Place) error {
 		if err := u.own(p).Symlink(target, p.Path); err != nil {
 			return err
@@ -397,157 +399,4 @@ func (s *fileSystem) Link(_ <-chan struct{}, in *fuse.LinkIn, name string, out *
 		}
 		return s.enter(u, to, out)
 	})
-}
-
-func (s *fileSystem) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, out *fuse.CreateOut) fuse.Status {
-	return s.in(in.NodeId, name, func(u *union, p repo.Place) error {
-		if len(s.files) >= maxHandles {
-			return unix.ENFILE
-		}
-		f, err := u.create(p, int(in.Flags), in.Mode)
-		if errors.Is(err, unix.EEXIST) && in.Flags&unix.O_EXCL == 0 { // the host was quicker
-			f, err = u.open(p, int(in.Flags))
-		}
-		if err != nil {
-			return err
-		}
-		var st unix.Stat_t
-		if err := unix.Fstat(int(f.Fd()), &st); err != nil {
-			f.Close()
-			return err
-		}
-		s.hand(s.remember(u, p, st, &out.EntryOut), f, st, &out.OpenOut)
-		return nil
-	})
-}
-
-func (s *fileSystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
-	return s.on(in.NodeId, func(n *node) error {
-		if len(s.files) >= maxHandles {
-			return unix.ENFILE
-		}
-		f, err := n.union.open(n.place(), int(in.Flags))
-		if safefs.IsAbsent(err) {
-			return unix.ESTALE // so the kernel looks again, and may create it
-		}
-		if err != nil {
-			return err
-		}
-		var st unix.Stat_t
-		err = unix.Fstat(int(f.Fd()), &st)
-		if isReader := in.Flags&unix.O_ACCMODE == unix.O_RDONLY; isReader && !f.redacted && len(n.open) > 0 && n.open[0].inode != st.Ino {
-			err = unix.ESTALE
-		}
-		if err != nil {
-			f.Close()
-			return err
-		}
-		s.hand(n, f, st, out)
-		return nil
-	})
-}
-
-// hand gives the kernel a handle.
-func (s *fileSystem) hand(n *node, f *file, st unix.Stat_t, out *fuse.OpenOut) {
-	out.Fh = s.next()
-	s.files[out.Fh], n.open = f, append(n.open, f)
-	if f.redacted {
-		out.OpenFlags |= fuse.FOPEN_DIRECT_IO
-	} else {
-		f.inode = st.Ino
-	}
-	// These are only ever replaced whole, so a stamp tells a change.
-	isWhole := f.place.Class == gitdir.Object || f.place.Name == gitdir.Index || f.place.Name == gitdir.PackedRefs
-	if isWhole && !f.inPlace && n.cached == repo.StampOf(st) {
-		out.OpenFlags |= fuse.FOPEN_KEEP_CACHE
-	}
-	if n.cached = repo.StampOf(st); !f.inPlace && !mayComplete(f.place) {
-		out.OpenFlags |= fuse.FOPEN_NOFLUSH
-	}
-}
-
-func (s *fileSystem) Read(_ <-chan struct{}, in *fuse.ReadIn, buf []byte) (fuse.ReadResult, fuse.Status) {
-	n, err := unix.Pread(int(s.files[in.Fh].Fd()), buf, int64(in.Offset))
-	return fuse.ReadResultData(buf[:max(n, 0)]), fuse.ToStatus(err)
-}
-
-func (s *fileSystem) Write(_ <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
-	f := s.files[in.Fh]
-	n, err := unix.Pwrite(int(f.Fd()), data, int64(in.Offset))
-	// Half a line in a log would spoil the next one.
-	if n > 0 && n < len(data) && in.Flags&unix.O_APPEND != 0 {
-		if info, err := f.Stat(); err == nil && f.Truncate(info.Size()-int64(n)) == nil {
-			return 0, fuse.Status(unix.ENOSPC)
-		}
-	}
-	f.dirty = true
-	return uint32(max(n, 0)), fuse.ToStatus(err)
-}
-
-func (s *fileSystem) Flush(_ <-chan struct{}, in *fuse.FlushIn) fuse.Status {
-	return s.on(in.NodeId, func(n *node) error { return n.union.flush(s.files[in.Fh], n.durable) })
-}
-
-// Fsync of a staged file waits until the host gets it.
-func (s *fileSystem) Fsync(_ <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
-	return s.on(in.NodeId, func(n *node) error {
-		f := s.files[in.Fh]
-		if n.durable = true; f.layer == n.union.staged {
-			return nil
-		}
-		return f.Sync()
-	})
-}
-
-func (s *fileSystem) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
-	n, f := s.nodes[in.NodeId], s.files[in.Fh]
-	delete(s.files, in.Fh)
-	n.open = slices.DeleteFunc(n.open, func(other *file) bool { return other == f })
-	n.union.release(f)
-}
-
-var entryModes = map[fs.FileMode]uint32{0: unix.S_IFREG, fs.ModeDir: unix.S_IFDIR, fs.ModeSymlink: unix.S_IFLNK}
-
-func (s *fileSystem) OpenDir(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
-	if out.Fh = s.next(); len(s.dirs) >= maxHandles {
-		return fuse.Status(unix.ENFILE)
-	}
-	return fuse.OK
-}
-
-func (s *fileSystem) ReadDir(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
-	if s.nodes[in.NodeId] == nil {
-		return fuse.OK
-	}
-	return s.on(in.NodeId, func(n *node) error {
-		if in.Offset == 0 {
-			found, err := n.union.list(n.place())
-			if err != nil {
-				return err
-			}
-			entries := []fuse.DirEntry{{Name: ".", Mode: unix.S_IFDIR}, {Name: "..", Mode: unix.S_IFDIR}}
-			for _, name := range slices.Sorted(maps.Keys(found)) {
-				entries = append(entries, fuse.DirEntry{Name: name, Mode: entryModes[found[name]]})
-			}
-			s.dirs[in.Fh] = entries
-		}
-		entries := s.dirs[in.Fh]
-		for _, entry := range entries[min(in.Offset, uint64(len(entries))):] {
-			if !out.AddDirEntry(entry) {
-				break
-			}
-		}
-		return nil
-	})
-}
-
-func (s *fileSystem) ReleaseDir(in *fuse.ReleaseIn) { delete(s.dirs, in.Fh) }
-
-func (s *fileSystem) StatFs(_ <-chan struct{}, in *fuse.InHeader, out *fuse.StatfsOut) fuse.Status {
-	var st syscall.Statfs_t
-	if n := s.nodes[in.NodeId]; n != nil {
-		_ = syscall.Statfs(n.union.Path, &st) // then it looks full
-	}
-	out.FromStatfsT(&st)
-	return fuse.OK
 }

@@ -171,7 +171,8 @@ func bind(job C.struct_job, pid int, point Point) error {
 	}
 	defer root.Close()
 	target, err := unix.Openat2(int(root.Fd()), point.Path, &unix.OpenHow{
-		Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_SYMLINKS,
+		Flags:   unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC,
+		Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_SYMLINKS,
 	})
 	if err != nil {
 		return repo.IfPresent(err) // another mount hides it

@@ -20,7 +20,9 @@ const maxTransfer = 128 << 10
 
 // Serve answers for the repositories until stop is closed, and closes the device.
 // scratch is a directory of the run's on the file system of the store.
-func Serve(device *os.File, c *repo.Context, repositories []repo.Repository, owner fuse.Owner, scratch string, stop <-chan struct{}) error {
+func Serve(device *os.File, c *repo.Context, repositories []repo.Repository, owner fuse.Owner, scratch string,
+	stop <-chan struct{},
+) error {
 	defer device.Close()
 	unions := make([]*union, len(repositories))
 	for i, r := range repositories {
@@ -35,7 +37,8 @@ func Serve(device *os.File, c *repo.Context, repositories []repo.Repository, own
 		}
 		defer staged.Close()
 		unions[i] = &union{
-			Tree: t, staged: staged, standIns: map[string]repo.Stamp{}, locks: map[string]bool{}, unpacked: map[string]bool{},
+			Tree: t, staged: staged, standIns: map[string]repo.Stamp{}, locks: map[string]bool{},
+			unpacked: map[string]bool{},
 		}
 	}
 	return c.AsOwner(func() error {
