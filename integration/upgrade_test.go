@@ -57,6 +57,18 @@ func TestUpgrade(t *testing.T) {
 		u.Sh("ls ~/record/changes").Prints("file\n")
 	})
 
+	each("a project whose monitor died", func(t *testing.T, old func(string) lab.Result, u *lab.User) {
+		repository(u)
+		withSubmodule(u)
+		u.Write(".git/hooks/pre-push", "#!/bin/sh\n")
+		old("git -C lib config core.editor mine; aisb-runtime sandbox --detach --name box")
+		killAtOnce(helperOf(t, "monitor", "box"))
+		u.Run("exec", "box", "sh", "-c", evilConfig+" >>.git/modules/lib/config").OK()
+		u.Run("delete", "--force", "box").OK().Says("core.fsmonitor")
+		u.Sh("git -C lib config --get-regexp 'editor|fsmonitor'; ls .git/hooks/pre-push").
+			Prints("core.editor mine\n.git/hooks/pre-push\n")
+	})
+
 	each("an engine's container", func(t *testing.T, old func(string) lab.Result, u *lab.User) {
 		old("aisb-runtime create --bundle " + u.Bundle("exec sleep 600") + " box >/dev/null 2>&1")
 		u.Run("start", "box").OK()
