@@ -118,5 +118,8 @@ func TestNoGitCredentialIsShown(t *testing.T) {
 			cp .git/config .git/config.bak`).OK()
 		u.Sandbox("git config -l; git -C lib config -l; grep -ra '' .git /etc/git* ~/.gitconfig /run/aisb/git").
 			Shows("https://a.test/shown.git", "Fast-forward").Omits("hunter2")
+		u.Sh("rm .git/config.bak").OK()
+		u.Sandbox("grep -ra '' .git; git -C lib log", "--temp", "--from", ".").
+			OK().Shows("https://a.test/shown.git", "Fast-forward").Omits("hunter2")
 	})
 }

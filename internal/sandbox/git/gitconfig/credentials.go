@@ -30,6 +30,16 @@ var secretTexts = []string{
 	"ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "glpat-",
 }
 
+// WithoutCredentials returns the settings as a sandbox may see them.
+func (c Settings) WithoutCredentials() (clean Settings) {
+	for _, s := range c {
+		if s, ok := withoutCredentials(s); ok {
+			clean = append(clean, s)
+		}
+	}
+	return clean
+}
+
 // withoutCredentials returns a setting as a sandbox may see it, if it may.
 func withoutCredentials(s Setting) (_ Setting, ok bool) {
 	section, subsection, name := s.Split()

@@ -15,6 +15,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/disk"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/workspace"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
@@ -114,7 +115,14 @@ func (w *Workspace) Attach(_ context.Context, r *store.Run, pid int) error {
 		return err
 	}
 	defer to.Close()
-	source := safefs.Source{Root: from, Path: ".", Skip: func(path string) bool { return spec.Masked(w.skip, path) }}
+	var ofGit []string
+	source := safefs.Source{Root: from, Path: ".", Skip: func(path string) bool {
+		isMasked := spec.Masked(w.skip, path)
+		if !isMasked && git.MayHoldCredentials(path) {
+			ofGit = append(ofGit, path)
+		}
+		return isMasked
+	}}
 	omitted, err := safefs.Copy(source, to, ".", w.user)
 	for _, o := range omitted {
 		r.Warn("from: " + o.Path + " was not copied: it is a FIFO, a socket or a device")
@@ -124,7 +132,7 @@ func (w *Workspace) Attach(_ context.Context, r *store.Run, pid int) error {
 	} else if err != nil {
 		return fmt.Errorf("copy %s: %w", w.shape.From, err)
 	}
-	return nil
+	return safefs.As(w.user, func() error { return git.RemoveCredentials(to, ofGit) })
 }
 
 // Release implements [store.Resource].
