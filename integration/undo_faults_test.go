@@ -63,6 +63,7 @@ func TestCheckpointOnAFullDisk(t *testing.T) {
 	leave := smallDisk(t, u, "~/.local")
 	const project = "for i in $(seq 12); do echo $i >$i; done; " + listTree
 	before, refused := u.Sh(project).Stdout, 0
+	u.Sandbox("true", "--no-undo").OK() // what a first run stores would leave room enough for the checkpoint
 	for pages := int64(0); ; pages++ {
 		leave(pages)
 		r := u.Sandbox("rm *", "--net", "none", "--name", "box")
