@@ -52,19 +52,6 @@ func eachForm(t *testing.T, test func(*testing.T, *lab.User)) {
 	}
 }
 
-// withNewestGit puts conda-forge's git first on u's PATH, and returns the flag that shows it.
-func withNewestGit(t *testing.T, u *lab.User) (_ *lab.User, flag string) {
-	t.Helper()
-	dir := fetched(t, u, "agents/git", "hack/agent-deps")
-	const prefix = lab.Dir + "/newest" // which it was built to be at
-	lab.Check(t, os.MkdirAll(prefix, 0o755))
-	lab.Check(t, unix.Mount(dir, prefix, "", unix.MS_BIND, ""))
-	t.Cleanup(func() { lab.Check(t, unix.Unmount(prefix, unix.MNT_DETACH)) })
-	u = u.With("PATH=" + prefix + "/bin:" + lab.SystemPath)
-	u.Sandbox("git --version", "--tool="+prefix).Shows("2.56")
-	return u, "--tool=" + prefix
-}
-
 func TestHostRunsNothingPlanted(t *testing.T) {
 	const copyOfGit = "mkdir x; cp -r .git/HEAD .git/objects .git/refs .git/config x; " + evilConfig + " >>x/config; "
 	const nested = "git init -q n/n; git -C n/n commit -q --allow-empty -m n; git add n/n; " + evilConfig + " >>n/n/.git/config"

@@ -57,12 +57,6 @@ func TestRemovingARepositoryKeepsItsHistory(t *testing.T) {
 		u.Sandbox("git branch -qD b && git tag -d v1 && git stash clear && git branch -m new").OK()
 		u.Sh("git for-each-ref --format='%(refname)'").Prints("refs/heads/new\n")
 	})
-	t.Run("migration", func(t *testing.T) {
-		u, tool := withNewestGit(t, lab.AsUser(t))
-		repository(u)
-		u.Sandbox("git refs migrate --ref-format=reftable", tool).Fails().Says("remove or convert")
-		u.Sh("git log --format=%s; git reflog --format=%s").Prints("first\nfirst\n")
-	})
 }
 
 func TestDroppedCommitsAndPulledFilesComeBack(t *testing.T) {

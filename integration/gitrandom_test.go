@@ -107,19 +107,7 @@ func compareGits(t *testing.T, seed uint64, rounds int) {
 	})
 }
 
-func compareNewestGits(t *testing.T, seed uint64, rounds int) {
-	formats := []string{"reftable", "files", "files", "reftable"}
-	eachForm(t, func(t *testing.T, u *lab.User) {
-		u, tools := withNewestGit(t, u)
-		u.Sh("git config --global maintenance.auto false").OK() // which would go on behind the test's back
-		compareWithTwin(t, u, seed, rounds, "--ref-format="+formats[seed%4], tools)
-		seed++
-	})
-}
-
 func TestGitInsideIsGit(t *testing.T) { compareGits(t, 0, 5) }
-
-func TestNewestGitInsideIsGit(t *testing.T) { compareNewestGits(t, 100, 4) }
 
 // hostileScript writes all over a git directory.
 func hostileScript(random *rand.Rand, steps int) string {

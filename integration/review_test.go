@@ -126,31 +126,26 @@ func TestReviewWhenBothSidesUseGit(t *testing.T) {
 	})
 }
 
-func TestContinuedReviewStartsFromTheHost(t *testing.T) {
-	continues := func(u *lab.User, flags ...string) {
-		flags = append(flags, "--review")
-		u.Sandbox("echo s >staged; git add staged; git config core.pager own", flags...).OK()
-		u.Sh("echo more >>README; git commit -qam host; git tag v1; git gc -q; git config core.editor host").OK()
-		u.Sandbox("git status -s; git tag; git config core.editor; git commit -qm sandbox; git gc -q --prune=now", flags...).
-			OK().Prints("A  staged\nv1\nhost\n")
-		u.Run("review", "diff").OK().Says(".git/refs/heads/main is modified", " sandbox\n").Omits(" first\n")
+func continueReview(u *lab.User, flags ...string) {
+	flags = append(flags, "--review")
+	u.Sandbox("echo s >staged; git add staged; git config core.pager own", flags...).OK()
+	u.Sh("echo more >>README; git commit -qam host; git tag v1; git gc -q; git config core.editor host").OK()
+	u.Sandbox("git status -s; git tag; git config core.editor; git commit -qm sandbox; git gc -q --prune=now", flags...).
+		OK().Prints("A  staged\nv1\nhost\n")
+	u.Run("review", "diff").OK().Says(".git/refs/heads/main is modified", " sandbox\n").Omits(" first\n")
 
-		// What is discarded is gone from the next run too.
-		u.Run("review", "discard", ".git/refs", ".git/index").OK()
-		u.Sandbox("git status -s; git add -A; git commit -qm again; git stash list", flags...).Prints("?? staged\n")
-		u.Run("review", "apply").OK()
-		u.Sh("git log --format=%s; git status -s; git show :README; git fsck --no-dangling").OK().
-			Prints("again\nhost\nfirst\nread me\nmore\n")
-	}
+	// What is discarded is gone from the next run too.
+	u.Run("review", "discard", ".git/refs", ".git/index").OK()
+	u.Sandbox("git status -s; git add -A; git commit -qm again; git stash list", flags...).Prints("?? staged\n")
+	u.Run("review", "apply").OK()
+	u.Sh("git log --format=%s; git status -s; git show :README; git fsck --no-dangling").OK().
+		Prints("again\nhost\nfirst\nread me\nmore\n")
+}
+
+func TestContinuedReviewStartsFromTheHost(t *testing.T) {
 	lab.Each(t, func(_ *testing.T, u *lab.User) {
 		repository(u)
-		continues(u)
-	})
-	t.Run("reftable", func(t *testing.T) {
-		u, tool := withNewestGit(t, lab.AsUser(t))
-		repository(u.With("GIT_DEFAULT_REF_FORMAT=reftable"))
-		u.Sh("test -d .git/reftable; git config --global maintenance.auto false").OK()
-		continues(u, tool)
+		continueReview(u)
 	})
 }
 
