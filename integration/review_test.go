@@ -26,7 +26,7 @@ func TestReviewHoldsEverything(t *testing.T) {
 		repository(u)
 		stamps := "find . -printf '%p %C@\n'; " + listTree
 		before := u.Sh(stamps).Stdout
-		const wipe = "rm -rf -- * .[!.]*; find . /run/aisb/layers -mindepth 1 ! -name .git"
+		const wipe = "rm -rf -- * .[!.]*; find . /run/aisb -path './*' ! -name .git -o -path '*/layers/*'"
 		u.Sandbox(wipe, "--review").OK().Prints("").Says("review diff")
 		u.Run("review", "diff").OK().Shows("deleted file mode 100644", "-read me").Omits(".git")
 		u.Run("review", "discard").OK()

@@ -179,7 +179,7 @@ func newReport(plan *spec.Plan, b agent.Defaults) report {
 	}
 	for _, m := range s.Mounts {
 		shown := mountReport{Destination: m.Destination, Type: m.Type, Writable: spec.IsWritable(m)}
-		if spec.IsBind(m) {
+		if spec.IsBind(m) && m.Type != "overlay" {
 			shown.Type, shown.Source = "bind", m.Source
 		}
 		r.Mounts = append(r.Mounts, shown)

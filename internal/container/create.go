@@ -74,8 +74,7 @@ func explain(err error) error {
 	case err == nil:
 		return nil
 	case strings.Contains(err.Error(), "MOUNT_ATTR_IDMAP"):
-		hint = "root needs a file system with idmapped mounts here, such as ext4, xfs or btrfs; " +
-			"elsewhere, run as an ordinary user"
+		hint = IDMapHint
 	case strings.Contains(err.Error(), `mounting "overlay"`):
 		hint = "an overlay needs XDG_DATA_HOME on a local file system such as ext4, xfs or btrfs, " +
 			"and as root Linux 5.19"

@@ -6,7 +6,13 @@ import (
 	"syscall"
 
 	"github.com/opencontainers/runc/libcontainer/configs"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
+
+// IDMapHint is for when the kernel refuses an idmapped mount.
+const IDMapHint = "root needs a file system with idmapped mounts here, such as ext4, xfs or btrfs; " +
+	"elsewhere, run as an ordinary user"
 
 // idmaps holds a user namespace for each distinct mapping of an idmapped mount.
 //
@@ -44,6 +50,14 @@ func (m *idmaps) close() {
 	for _, ns := range m.byMapping {
 		ns.Close()
 	}
+}
+
+// MapOwner returns a user namespace for an idmapped mount, in which one owner's files are a user's.
+func MapOwner(uid, gid uint32, to spec.User) (*os.File, error) {
+	return newUserNamespace(&configs.MountIDMapping{
+		UIDMappings: []configs.IDMap{{ContainerID: int64(uid), HostID: int64(to.UID), Size: 1}},
+		GIDMappings: []configs.IDMap{{ContainerID: int64(gid), HostID: int64(to.GID), Size: 1}},
+	})
 }
 
 func newUserNamespace(mapping *configs.MountIDMapping) (*os.File, error) {

@@ -62,6 +62,8 @@ type Bind struct {
 	// Layer, if set, is a directory that takes every write in place of Source.
 	// It holds the upper and work directories of an overlay.
 	Layer string
+	// Merged, if set, is where the host has mounted that overlay already.
+	Merged string
 }
 
 // layersDir is where the parts of overlays are mounted. It is hidden.
@@ -100,6 +102,12 @@ func Sandbox(l Layout, p Policy) *specs.Spec {
 	}
 	var parts []specs.Mount
 	for _, b := range l.Binds {
+		if b.Merged != "" {
+			merged := Bind{Source: b.Merged, Destination: b.Destination, Writable: true}.mountFor(l.User)
+			merged.Type = "overlay" // its options make it a bind
+			s.Mounts = append(s.Mounts, merged)
+			continue
+		}
 		if b.Layer == "" {
 			s.Mounts = append(s.Mounts, b.mountFor(l.HostUser()))
 			continue

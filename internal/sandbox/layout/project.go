@@ -59,7 +59,8 @@ func (s *Sandbox) showProject() error {
 			return err
 		}
 		if s.Shape.Layer != nil {
-			s.Layout.Binds[len(s.Layout.Binds)-1].Layer = s.Shape.Layer(n)
+			b := &s.Layout.Binds[len(s.Layout.Binds)-1]
+			b.Layer, b.Merged = s.Shape.Layer(n), s.Shape.Merged
 		}
 	}
 	return nil

@@ -82,20 +82,20 @@ func (it *item) exposeHost() error {
 	dir := "."
 	for name := range strings.SplitSeq(path.Dir(it.layer.path), "/") {
 		dir = path.Join(dir, name)
-		if err := hideByName(it.host.root, it.layer.root, dir); err != nil {
+		if err := it.marks.hideByName(it.host.root, it.layer.root, dir); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func hideByName(host, upper *os.Root, dir string) error {
+func (m marks) hideByName(host, upper *os.Root, dir string) error {
 	theirs, err := safefs.Sub(host, dir)
 	if err != nil {
 		return err
 	}
 	defer theirs.Close()
-	if err := undelete(theirs, upper, dir); err != nil {
+	if err := m.undelete(theirs, upper, dir); err != nil {
 		return err
 	}
 	ours, err := upper.Open(dir + "/.")
@@ -103,14 +103,14 @@ func hideByName(host, upper *os.Root, dir string) error {
 		return err
 	}
 	defer ours.Close()
-	if !isOpaque(ours) {
+	if !m.isOpaque(ours) {
 		return nil
 	}
 	entries, err := safefs.List(theirs)
 	for _, entry := range entries {
 		made := unix.Mknodat(int(ours.Fd()), entry.Name(), unix.S_IFCHR, 0)
 		if info, _ := upper.Lstat(dir + "/" + entry.Name()); info != nil && info.IsDir() {
-			made = safefs.MakeOpaque(upper, dir+"/"+entry.Name())
+			made = m.makeOpaque(upper, dir+"/"+entry.Name())
 		}
 		if !errors.Is(made, unix.EEXIST) {
 			err = cmp.Or(err, made)
@@ -119,11 +119,11 @@ func hideByName(host, upper *os.Root, dir string) error {
 	if err != nil {
 		return err
 	}
-	return unix.Fremovexattr(int(ours.Fd()), safefs.OpaqueAttribute)
+	return m.remove(ours, "opaque")
 }
 
 // undelete turns the mark of a deleted directory into an empty directory.
-func undelete(theirs, upper *os.Root, dir string) error {
+func (m marks) undelete(theirs, upper *os.Root, dir string) error {
 	info, err := upper.Lstat(dir)
 	if err != nil || info.IsDir() {
 		return err
@@ -142,17 +142,11 @@ func undelete(theirs, upper *os.Root, dir string) error {
 	if err := upper.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
-	if err := safefs.MakeOpaque(upper, dir); err != nil {
+	if err := m.makeOpaque(upper, dir); err != nil {
 		return err
 	}
 	if err := upper.Lchown(dir, int(safefs.Stat(top).Uid), int(safefs.Stat(top).Gid)); err != nil {
 		return err
 	}
 	return upper.Chmod(dir, original.Mode().Perm())
-}
-
-func isOpaque(dir *os.File) bool {
-	var mark [1]byte
-	_, _ = unix.Fgetxattr(int(dir.Fd()), safefs.OpaqueAttribute, mark[:]) // most have none
-	return mark[0] == 'y'
 }

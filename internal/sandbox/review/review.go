@@ -7,6 +7,7 @@
 //	reviews/ID-HASH/reserve           room for when the disk is full
 //	reviews/ID-HASH/layers/N/upper/   the changes to the Nth tree
 //	reviews/ID-HASH/layers/git-HASH/  a held repository
+//	reviews/ID-HASH/merged/           root's overlay, while a run starts
 //	reviews/ID-HASH/disk.img          in place of layers/, under a quota
 //
 // A run, apply and discard each lock the directory.
@@ -45,6 +46,8 @@ type Review struct {
 	// Trees are the project, then in version 1 its git directory if that lies outside.
 	Trees []string  `json:"trees"`
 	Disk  spec.Size `json:"disk,omitempty"`
+	// OnHost says that the host's root mounts the overlay, which then has other [marks].
+	OnHost bool `json:"onHost,omitempty"`
 	// Protected are further paths that apply holds back, as are Masks.
 	Protected []string `json:"protected,omitempty"`
 	Masks     []string `json:"masks,omitempty"`

@@ -29,6 +29,8 @@ type Run struct {
 	Git *Git
 	// User is whom the sandbox runs as on the host.
 	User spec.User
+	// OnHost says that it binds [Review.Merged], and Renames that it may then rename the project's directories.
+	OnHost, Renames bool
 }
 
 // Layer returns the directory that a sandbox mounts over the review's nth tree.
@@ -70,6 +72,8 @@ func (r *Review) Enter(run Run) (earlier int, err error) {
 		err = fmt.Errorf("the pending review %s was begun with another limit on disk (%s)\n"+
 			"hint: give the same, or finish it first with review apply or review discard",
 			r.ID(), cmp.Or(nonZero(r.Disk), "none"))
+	case r.OnHost != run.OnHost:
+		err = fmt.Errorf("another run has begun the review %s meanwhile\nhint: start again", r.ID())
 	case !slices.Equal(r.Trees, run.Trees):
 		err = fmt.Errorf("the project's git directory has moved since the review %s began\n"+
 			"hint: finish it first with review apply or review discard", r.ID())
@@ -102,7 +106,10 @@ func (r *Review) Enter(run Run) (earlier int, err error) {
 	if !r.HasHeld() {
 		r.staged = r.readIndex()
 	}
-	return earlier, r.prepareHeld()
+	if err := r.prepareHeld(); err != nil || !run.OnHost {
+		return earlier, err
+	}
+	return earlier, r.mount(run)
 }
 
 // resume returns the changes, and lets the next run see all of the host's work that it can.
@@ -141,7 +148,7 @@ func union(a, b []string) []string {
 }
 
 func (r *Review) renew(run Run) error {
-	*r = Review{Version: version, Trees: run.Trees, Disk: run.Disk, dir: r.dir, lock: r.lock}
+	*r = Review{Version: version, Trees: run.Trees, Disk: run.Disk, OnHost: run.OnHost, dir: r.dir, lock: r.lock}
 	if run.Git == nil {
 		r.Version = 1
 	}
@@ -206,6 +213,3 @@ func (r *Review) Recover() {
 		_, _ = r.Leave() // or else the next command does it
 	}
 }
-
-// Unmount takes the file system of a quota off the host. A sandbox keeps its own copy of the mount.
-func (r *Review) Unmount() { files.Unmount(r.path("layers")) }

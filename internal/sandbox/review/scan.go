@@ -18,6 +18,7 @@ type item struct {
 	abs         string
 	host, layer *file
 	inGit       bool
+	marks       marks
 	// opaque says that the layer's directory hides the host's, and belowOpaque that one above does.
 	opaque, belowOpaque bool
 	// moved says that the host renamed a directory above since the run began.
@@ -33,6 +34,10 @@ type scanner struct {
 	items       []*item
 	// opaque and moved have the directories that their items are under.
 	opaque, moved map[string]bool
+	marks         marks
+	// sources has the host's directory for each that the sandbox renamed, and borrowed what shows from there.
+	sources  map[string]string
+	borrowed []*item
 }
 
 // scan returns the items of all trees, parents first. It reads the project only
@@ -40,7 +45,7 @@ type scanner struct {
 func (r *Review) scan() (items []*item, err error) {
 	r.paths = map[string][]string{}
 	for n, top := range r.Trees {
-		s := scanner{top: top, isGitDir: n > 0, since: r.Since, opaque: map[string]bool{}, moved: map[string]bool{}}
+		s := scanner{top: top, isGitDir: n > 0, since: r.Since, marks: r.marks()}
 		if s.host, err = os.OpenRoot(top); err != nil {
 			return nil, fmt.Errorf("%w\nhint: put the project back, or run aisb-runtime review discard %s", err, r.ID())
 		}
@@ -48,7 +53,7 @@ func (r *Review) scan() (items []*item, err error) {
 			return nil, err
 		}
 		r.roots = append(r.roots, s.host, s.upper)
-		if err := safefs.Walk(s.upper, s.visit); err != nil {
+		if err := s.walk(r.lock != nil); err != nil {
 			return nil, err
 		}
 		for _, it := range s.items {
@@ -59,6 +64,19 @@ func (r *Review) scan() (items []*item, err error) {
 		}
 	}
 	return items, nil
+}
+
+// walk lists the items. For one who may change the layer, none of them is borrowed.
+func (s *scanner) walk(mayChange bool) error {
+	s.items, s.borrowed = nil, nil
+	s.opaque, s.moved, s.sources = map[string]bool{}, map[string]bool{}, map[string]string{}
+	if err := safefs.Walk(s.upper, s.visit); err != nil || !mayChange || len(s.sources) == 0 {
+		return err
+	}
+	if err := s.completeRenames(); err != nil {
+		return err
+	}
+	return s.walk(false)
 }
 
 func (s *scanner) visit(e safefs.Entry) error {
@@ -78,9 +96,10 @@ func (s *scanner) visit(e safefs.Entry) error {
 		return err
 	}
 	defer dir.Close()
-	it.opaque = it.belowOpaque || isOpaque(dir)
+	source := s.sourceOf(e.Path, dir)
+	it.opaque = it.belowOpaque || source != "" || s.marks.isOpaque(dir)
 	s.opaque[e.Path] = it.opaque
-	if !it.opaque || it.host.Kind != Directory {
+	if source == "" && (!it.opaque || it.host.Kind != Directory) {
 		return nil
 	}
 	own, err := dir.Readdirnames(-1)
@@ -88,6 +107,12 @@ func (s *scanner) visit(e safefs.Entry) error {
 		return err
 	}
 	slices.Sort(own)
+	if source != "" {
+		s.sources[e.Path] = source
+		if own, err = s.borrow(e.Path, source, own); err != nil || it.host.Kind != Directory {
+			return err
+		}
+	}
 	return s.bury(e.Path, own)
 }
 
@@ -102,7 +127,7 @@ func (s *scanner) add(name string, info fs.FileInfo) (*item, error) {
 		return nil, err
 	}
 	parent := path.Dir(name)
-	it := &item{abs: path.Join(s.top, name), belowOpaque: s.opaque[parent], moved: s.moved[parent]}
+	it := &item{abs: path.Join(s.top, name), marks: s.marks, belowOpaque: s.opaque[parent], moved: s.moved[parent]}
 	it.inGit = s.isGitDir || strings.Contains("/"+strings.ToLower(name)+"/", "/.git/")
 	it.host, it.layer = newFile(s.host, name, theirs, it.inGit), newFile(s.upper, name, info, it.inGit)
 	// A change to its entries sets both times of a directory, and a rename only one.

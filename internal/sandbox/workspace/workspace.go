@@ -52,6 +52,8 @@ type Shape struct {
 	Project bool
 	// Layer, if set, returns the directory that takes the writes to the project's nth tree.
 	Layer func(n int) string
+	// Merged, if set, is where the host mounts the project under that layer.
+	Merged string
 	// Held, if set, returns the directory that takes the place of one of its repositories.
 	Held func(repo.Repository) string
 	// Review is the directory of the review that those belong to.

@@ -4,11 +4,13 @@ package overlay
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/moby/sys/mountinfo"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/review"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/workspace"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
@@ -49,7 +51,8 @@ func (w *Workspace) Shape(r workspace.Request) (workspace.Shape, error) {
 	if !r.Policy.NoUndo {
 		w.run.Checkpoint = r.Run.ID()
 	}
-	shape.Layer, shape.Review = chosen.Layer, w.Dir
+	shape.Layer, shape.Merged, shape.Review = chosen.Layer, chosen.Merged(), w.Dir
+	w.run.OnHost = shape.Merged != ""
 	if chosen.HasHeld() {
 		shape.Held = chosen.HeldDir
 	}
@@ -59,6 +62,11 @@ func (w *Workspace) Shape(r workspace.Request) (workspace.Shape, error) {
 // Complete refuses a tree with a mount in it, which an overlay would not show.
 func (w *Workspace) Complete(l workspace.Layout) error {
 	w.run.Trees, w.run.Protected = l.Trees, l.Protected
+	// Renaming a directory would take a masked file or a host's git directory out from under its cover.
+	isNested := func(r repo.Repository) bool {
+		return files.Within(r.Path, l.Trees[0]) && filepath.Dir(r.Path) != l.Trees[0]
+	}
+	w.run.Renames = len(l.Foreign) == 0 && !slices.ContainsFunc(l.Git.Repositories, isNested)
 	if w.chosen.HasHeld() {
 		w.run.Git = &review.Git{Context: l.Git.Context, Repositories: l.Git.Repositories}
 	}
