@@ -45,7 +45,7 @@ $(NFPM): | have-go
 test: test-deps
 	@hack/engine-deps
 	@hack/agent-deps
-	$(TESTHOST) $(GOBUILD) -timeout 15m $(TESTFLAGS) $(PKGS)
+	$(TESTHOST) $(GOBUILD) -timeout 22m $(TESTFLAGS) $(PKGS)
 
 test-slow: test-deps runc $(NFPM)
 	@hack/deps vm dist

@@ -86,7 +86,10 @@ func TestExecAtTheProcessLimit(t *testing.T) {
 		dir += strings.Fields(rest)[0]
 		// Each step of a start needs more threads, so each is the first to fail at some limit.
 		var ran, refused int
-		for limit := 1; ran < 3; limit++ {
+		for try, limit := 0, 1; ran < 3 && try < 200; try, limit = try+1, limit+1 {
+			if refused == 0 { // on cgroup v1, a process may have all its threads before it joins
+				ran, limit = 0, 1
+			}
 			lab.Check(t, os.WriteFile(dir+"/pids.max", fmt.Append(nil, limit), 0))
 			for _, flags := range [][]string{{"exec"}, {"exec", "--tty"}} {
 				r := u.Run(append(flags, id, "echo", "ran")...)
@@ -99,8 +102,8 @@ func TestExecAtTheProcessLimit(t *testing.T) {
 				oneError(t, r.Exits(execError).Says("process limit", "--pids"))
 			}
 		}
-		if refused == 0 {
-			t.Errorf("%s never met its limit", id)
+		if refused == 0 || ran < 3 {
+			t.Errorf("in %s, %d were refused and %d ran", id, refused, ran)
 		}
 	}
 }

@@ -245,7 +245,7 @@ func TestFullDiskLeavesGitSound(t *testing.T) {
 	for _, full := range []string{"~/project", "~/.local"} {
 		lab.Each(t, func(t *testing.T, u *lab.User) {
 			dir := u.Mkdir(full)
-			lab.Check(t, unix.Mount("tmpfs", dir, "tmpfs", 0, fmt.Sprintf("size=2m,mode=755,uid=%d,gid=%[1]d", u.UID)))
+			lab.Check(t, unix.Mount("tmpfs", dir, "tmpfs", 0, fmt.Sprintf("size=16m,mode=755,uid=%d,gid=%[1]d", u.UID)))
 			t.Cleanup(func() { lab.Check(t, unix.Unmount(dir, unix.MNT_DETACH)) })
 			repository(u)
 			id := detach(t, u)

@@ -129,7 +129,7 @@ var mutants = []mutant{
 	{"the stand-in", "secret/environment secret/proc", []edit{{
 		"internal/proc/gate/plan.go", "standIn(plan, secret.Name)",
 		"standIn(plan, secret.Name); n.StandIns[secret.Name], _ = host.Secret(secret.Name)",
-	}}},
+	}, {"internal/proc/gate/plan.go", "import (", `import ("github.com/aisb-runtime/aisb-runtime/internal/host"`}}},
 	{"headers are concealed", "secret/response-header", []edit{{"pkg/netgate/intercept/secret.go", "slices.Chunk(s.back, 2)", "slices.Chunk(s.back[:0], 2)"}}},
 	{"a secret has one host", "secret/other-host secret/in-the-clear", []edit{
 		{"pkg/netgate/intercept/secret.go", "if secret.To.Same(to) &&", "if true ||"},

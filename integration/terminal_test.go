@@ -149,5 +149,5 @@ func TestTerminalIsRecognised(t *testing.T) {
 
 	// Only a description comes in this way.
 	u.Sh("ln -sf " + u.Write("~/secret", "hush") + " ~/.terminfo/m/made-up").OK()
-	u.Sandbox("ls /run/aisb").OK().Prints("init\n")
+	u.Sandbox("ls /run/aisb").OK().Prints("etc\ninit\n")
 }

@@ -2,6 +2,7 @@ package engines
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -226,9 +227,13 @@ func testDeadGate(t *testing.T, c cli) {
 	setPolicy(t, `allow = ["`+lab.OtherAddr+`"]`)
 	id := c.serve(aisb)
 	c.do("exec %s %s %s", id, fetch, lab.OtherAddr).OK()
-	for _, pid := range lab.Running(t, "aisb-runtime") {
-		if comm := c.Read(fmt.Sprintf("/proc/%d/comm", pid)); !strings.HasPrefix(comm, "conmon") {
-			lab.Check(t, syscall.Kill(pid, syscall.SIGKILL))
+	ours := slices.DeleteFunc(lab.Running(t, "aisb-runtime"), func(pid int) bool {
+		return strings.HasPrefix(c.Read(fmt.Sprintf("/proc/%d/comm", pid)), "conmon")
+	})
+	// All stop first, or one that outlived another would restart the gate or end the container.
+	for _, signal := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
+		for _, pid := range ours {
+			lab.Check(t, syscall.Kill(pid, signal))
 		}
 	}
 	lab.Seen()
