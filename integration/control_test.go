@@ -65,8 +65,8 @@ func TestLiveControl(t *testing.T) {
 
 func TestLivePathRules(t *testing.T) {
 	u := lab.AsUser(t)
-	background(t, u, "plain", "--allow", "a.test")
-	oneError(t, u.Run("gate", "deny", "plain", "POST a.test/**").Fails().Says("needs the sandbox's CA"))
+	background(t, u, "plain", "--allow", "a.test", "--no-gate")
+	oneError(t, u.Run("gate", "deny", "plain", "POST a.test/**").Fails().Says("needs a CA"))
 
 	background(t, u, "box", "--allow", "GET a.test/one,b.test:*")
 	fetch := func(url string) lab.Result { return u.Run("exec", "box", "curl", "-fsS", url) }
@@ -80,6 +80,31 @@ func TestLivePathRules(t *testing.T) {
 	held.Wait().Shows("reset")
 	fetch("https://b.test/one").OK()
 	fetch("https://b.test/two").Fails()
+}
+
+// lateClients are run by a shell, and by a node, that started before there was a path rule.
+const lateClients = `node -e 'console.log("ready"); require("fs").readFileSync("go");
+	fetch("https://a.test/one").then(r => r.text()).then(console.log)'
+curl -fsS https://a.test/one; env -i curl -fsS https://a.test/one; curl -sS https://a.test/two
+python3 -c 'import urllib.request as u; print(u.urlopen("https://a.test/one").read().decode())'
+curl -fsS https://b.test; curl -sS -d x https://b.test`
+
+func TestPathRulesForASandboxThatHadNone(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u.Sh("mkfifo go").OK()
+		u.Write("~/.config/aisb/config.toml", "preset.docs = ['GET a.test/one']")
+		box := u.Start(lab.SandboxArgs(lateClients, "--name", "box", "--allow", "b.test")...)
+		box.Await("ready")
+		u.Run("exec", "box", "env").OK().Shows("SSL_CERT_FILE").Omits("REQUESTS_CA_BUNDLE")
+		u.Run("gate", "allow", "box", "@docs").OK().Says("its own roots")
+		u.Run("gate", "deny", "box", "POST b.test/**").OK()
+		u.Run("exec", "box", "env").OK().Shows("REQUESTS_CA_BUNDLE")
+		u.Sh(": >go").OK()
+		r := box.Wait().OK().Shows("allow only GET a.test/one", lab.Hello("b.test"), "denied by a rule")
+		if strings.Count(r.Stdout, lab.Hello("a.test")) != 4 {
+			t.Error(r)
+		}
+	})
 }
 
 func TestLiveControlNeedsAGate(t *testing.T) {

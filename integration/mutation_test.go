@@ -114,7 +114,7 @@ var mutants = []mutant{
 	}},
 	{"the workspace is removed", "left/workspace", []edit{{"internal/store/resource.go", "safefs.RemoveAll(r.Scratch())", `safefs.RemoveAll("")`}}},
 	{"the rules", "net/name net/address net/ipv6 net/port remote-git/https remote-git/ssh remote-git/daemon dns/tcp", []edit{
-		{"pkg/netgate/decide.go", "func (g *Gate) judge(t rule.Target) rule.Decision {", "func (g *Gate) judge(t rule.Target) rule.Decision { if true { return rule.Decision{Allowed: true} }"},
+		{"pkg/netgate/decide.go", "\tpolicy := g.policyWith(once)", "\tif true { return rule.Decision{Allowed: true} }\n\tpolicy := g.policyWith(once)"},
 		{"pkg/netgate/decide.go", "if !d.Allowed {\n\t\treturn netip.Addr{}, false", "if false {\n\t\treturn netip.Addr{}, false"},
 	}},
 	{"the fence", "net/udp net/loopback net/abstract-socket net/icmp dns/server closed/gate-dies", []edit{

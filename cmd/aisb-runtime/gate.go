@@ -22,12 +22,13 @@ import (
 func gateCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "gate",
-		Short:   "Read the gate's log, ask what it would decide, or change its rules",
+		Short:   "Watch the gate, read its log, ask what it would decide, or change its rules",
 		Example: "  aisb-runtime gate logs",
 		Args:    arguments(0, 0),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(gateLogsCommand(), gateCheckCommand(g), gateAllowCommand(), gateDenyCommand(), gateRevokeCommand())
+	cmd.AddCommand(gateWatchCommand(), gateLogsCommand(), gateCheckCommand(g),
+		gateAllowCommand(), gateDenyCommand(), gateRevokeCommand())
 	return cmd
 }
 

@@ -3,91 +3,149 @@ package main
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/launch"
-	"github.com/aisb-runtime/aisb-runtime/internal/proc/gate"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
+func allowing(rules ...rule.Rule) netgate.Change {
+	return netgate.Change{Rules: netgate.Rules{Allow: rules}}
+}
+
+func denying(rules ...rule.Rule) netgate.Change {
+	return netgate.Change{Rules: netgate.Rules{Deny: rules}}
+}
+
+func revoking(rules ...rule.Rule) netgate.Change { return netgate.Change{Revoke: rules} }
+
+// ruleChange is gate allow, deny or revoke.
+type ruleChange struct {
+	change            func(...rule.Rule) netgate.Change
+	asJSON, all, save bool
+}
+
 func gateAllowCommand() *cobra.Command {
-	return gateChangeCommand("allow", "Allow a host in a running container, or in this directory's sandbox",
-		func(rules []rule.Rule) netgate.Change { return netgate.Change{Rules: netgate.Rules{Allow: rules}} })
+	c := &ruleChange{change: allowing}
+	cmd := c.command("allow", "Allow a host in a running container, or in this project's sandbox")
+	cmd.Flags().BoolVar(&c.save, "save", false, "also keep the rule for the project's later runs, in your configuration")
+	return cmd
 }
 
 func gateDenyCommand() *cobra.Command {
-	return gateChangeCommand("deny", "Deny a host in a running container, and cut its open connections",
-		func(rules []rule.Rule) netgate.Change { return netgate.Change{Rules: netgate.Rules{Deny: rules}} })
+	c := &ruleChange{change: denying}
+	return c.command("deny", "Deny a host in a running container, and cut its open connections")
 }
 
 func gateRevokeCommand() *cobra.Command {
-	return gateChangeCommand("revoke", "Take an allow rule away, and cut the open connections that needed it",
-		func(rules []rule.Rule) netgate.Change { return netgate.Change{Revoke: rules} })
+	c := &ruleChange{change: revoking}
+	return c.command("revoke", "Take an allow rule away, and cut the open connections that needed it")
 }
 
-func gateChangeCommand(verb, short string, change func([]rule.Rule) netgate.Change) *cobra.Command {
+func (c *ruleChange) command(verb, short string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   verb + " [flags] [ID] RULE",
 		Short: short,
 		Example: fmt.Sprintf("  aisb-runtime gate %s example.com\n  aisb-runtime gate %[1]s 4f1c git.example.com:22",
 			verb),
 		Args: arguments(1, 2),
+		RunE: func(_ *cobra.Command, args []string) error { return c.run(args[:len(args)-1], args[len(args)-1]) },
 	}
-	asJSON := cmd.Flags().Bool("json", false, "print the rules now in force as JSON")
-	all := cmd.Flags().Bool("all", false, "change every sandbox that runs in this directory")
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		last := len(args) - 1
-		runs, err := runsToChange(args[:last], *all)
-		if err != nil {
-			return err
-		}
-		rules, err := launch.ParseRules(args[last], runs[0].Project)
-		if err != nil {
-			return err
-		}
-		if len(runs) == 1 {
-			return applyChange(runs[0], change(rules), *asJSON)
-		}
-		var failed []error
-		for _, run := range runs {
-			if err := applyChange(run, change(rules), *asJSON); err != nil {
-				failed = append(failed, fmt.Errorf("%s: %w", run.Name, err))
-			}
-		}
-		return errors.Join(failed...)
-	}
+	cmd.Flags().BoolVar(&c.asJSON, "json", false, "print the rules now in force as JSON")
+	cmd.Flags().BoolVar(&c.all, "all", false, "change every sandbox that runs in this project")
 	return cmd
 }
 
-// runsToChange returns the named run, or those that are running here. It does not guess among several.
-func runsToChange(args []string, all bool) ([]*store.Run, error) {
-	if len(args) > 0 && all {
-		return nil, errors.New("--all contradicts an id\nhint: give one or the other")
+func (c *ruleChange) run(id []string, text string) error {
+	runs, project, err := c.runsToChange(id)
+	if err != nil {
+		return err
 	}
-	latest, err := findRun(args)
-	if err != nil || len(args) > 0 {
-		return []*store.Run{latest}, err
+	rules, err := launch.ParseRules(text, project)
+	if err != nil {
+		return err
 	}
-	running := slices.DeleteFunc(store.From(latest.Project), func(run *store.Run) bool { return !isRunning(run) })
-	if len(running) == 0 {
-		return []*store.Run{latest}, nil // which is then reported as ended
-	}
-	if len(running) > 1 && !all {
-		var names []string
-		for _, run := range running {
-			names = append(names, run.Name)
+	if c.save {
+		path, err := launch.SaveRules(project, rules)
+		if err != nil {
+			return err
 		}
-		return nil, fmt.Errorf("several sandboxes are running here: %s\nhint: give the id of one, or --all",
+		logrus.Infof("saved for %s in %s", project, path)
+	}
+	if len(runs) == 1 {
+		return c.apply(runs[0], rules)
+	}
+	var failed []error
+	for _, run := range runs {
+		if err := c.apply(run, rules); err != nil {
+			failed = append(failed, fmt.Errorf("%s: %w", run.Name, err))
+		}
+	}
+	return errors.Join(failed...)
+}
+
+// runsToChange returns the named run, or those that are running here. It does not guess among
+// several. A rule can be saved with none running.
+func (c *ruleChange) runsToChange(id []string) (runs []*store.Run, project string, err error) {
+	if len(id) > 0 && c.all {
+		return nil, "", errors.New("--all contradicts an id\nhint: give one or the other")
+	}
+	if len(id) == 0 {
+		if project, err = unix.Getwd(); err != nil {
+			return nil, "", err
+		}
+		runs = runningAround(project)
+	}
+	if len(runs) == 0 && (len(id) > 0 || !c.save) {
+		run, err := findRun(id) // one that has ended is then reported as such
+		if err != nil {
+			return nil, "", err
+		}
+		runs = []*store.Run{run}
+	}
+	var names []string
+	for _, run := range runs {
+		if c.save && !run.HasProject {
+			return nil, "", errNoProject(run)
+		}
+		names, project = append(names, run.Name), run.Project
+	}
+	if len(runs) > 1 && !c.all {
+		return nil, "", fmt.Errorf("several sandboxes are running here: %s\nhint: give the id of one, or --all",
 			strings.Join(names, ", "))
 	}
-	return running, nil
+	if c.save {
+		runs = slices.DeleteFunc(runs, func(run *store.Run) bool { return !isRunning(run) })
+	}
+	return runs, project, nil
+}
+
+func errNoProject(run *store.Run) error {
+	return fmt.Errorf("container %s has no project to save a rule for\n"+
+		"hint: allow it for this run, or put it in a profile", run.Name)
+}
+
+// runningAround returns the runs that are running here, or else in the nearest project that holds it.
+func runningAround(here string) []*store.Run {
+	all := store.Existing()
+	for dir := here; ; dir = filepath.Dir(dir) {
+		runs := slices.DeleteFunc(slices.Clone(all), func(run *store.Run) bool {
+			return run.Project != dir || dir != here && !run.HasProject || !isRunning(run)
+		})
+		if len(runs) > 0 || dir == filepath.Dir(dir) {
+			return runs
+		}
+	}
 }
 
 func isRunning(run *store.Run) bool {
@@ -103,8 +161,22 @@ func isRunning(run *store.Run) bool {
 	return err == nil && status.String() != string(specs.StateStopped)
 }
 
-func applyChange(run *store.Run, asked netgate.Change, asJSON bool) error {
-	now, err := changeRules(run, asked)
+func loadRunning(run *store.Run) (*launch.Container, error) {
+	if !run.Exists() {
+		return nil, fmt.Errorf("container %s has ended\n"+
+			"hint: give the rule to the next run with --allow or --deny, or to all with gate allow --save", run.Name)
+	}
+	return launch.Load(run.Root, run.Name)
+}
+
+func (c *ruleChange) apply(run *store.Run, rules spec.RuleList) error {
+	container, err := loadRunning(run)
+	if err != nil {
+		return err
+	}
+	defer container.Close()
+	asked := c.change(rules.Allow...)
+	now, err := container.ChangeRules(asked)
 	if err != nil {
 		return err
 	}
@@ -113,7 +185,15 @@ func applyChange(run *store.Run, asked netgate.Change, asJSON bool) error {
 			logrus.Warnf("the rule deny %s still refuses %s\nhint: lift it by allowing that very rule", now.Deny[i], r)
 		}
 	}
-	if asJSON {
+	if len(asked.Allow) == 0 {
+		rules.Presets = nil // a tool is led only to what is allowed
+	}
+	added := slices.Concat(asked.Allow, asked.Deny)
+	if err := container.AddVariables(added, rules.Env()); err != nil {
+		return err
+	}
+	explainLateRules(container.Plan(), added, rules.Presets)
+	if c.asJSON {
 		return printJSON(now)
 	}
 	if now.Cut > 0 {
@@ -122,15 +202,21 @@ func applyChange(run *store.Run, asked netgate.Change, asJSON bool) error {
 	return nil
 }
 
-func changeRules(run *store.Run, change netgate.Change) (gate.Outcome, error) {
-	if !run.Exists() {
-		return gate.Outcome{}, fmt.Errorf("container %s has ended\n"+
-			"hint: give the rule to the next run, with --allow or --deny", run.Name)
+// explainLateRules names what the processes in a sandbox lack, since they started without these rules.
+func explainLateRules(plan *spec.Plan, added []rule.Rule, presets []spec.Preset) {
+	if n := plan.Network; slices.ContainsFunc(added, rule.Rule.Narrow) && !n.HasTrustFile() {
+		who := "a program in it that brings its own roots"
+		if n.ForeignRoot {
+			who = "a program of the image that is not node, and not started by a new exec,"
+		}
+		logrus.Infof("the sandbox started without a method or path rule, so %s will not trust the gate\n"+
+			"hint: lead it to %s, as with SSL_CERT_FILE or REQUESTS_CA_BUNDLE", who, spec.TrustFile)
 	}
-	c, err := launch.Load(run.Root, run.Name)
-	if err != nil {
-		return gate.Outcome{}, err
+	for _, p := range presets {
+		isNew := !slices.ContainsFunc(plan.Policy.AllowedPresets(), func(o spec.Preset) bool { return o.Name == p.Name })
+		if isNew && len(p.Env)+len(p.Files) > 0 {
+			logrus.Infof("@%s is allowed, but programs that already run lack the settings that lead to a mirror\n"+
+				"hint: if the host uses one, start the sandbox again with --allow @%[1]s, or after gate allow --save", p.Name)
+		}
 	}
-	defer c.Close()
-	return c.ChangeRules(change)
 }

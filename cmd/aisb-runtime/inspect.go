@@ -25,6 +25,7 @@ type report struct {
 	Status    string           `json:"status,omitempty"`
 	Door      spec.Door        `json:"door"`
 	Profile   string           `json:"profile,omitempty"`
+	Projects  []string         `json:"projectTables,omitempty"`
 	UID       uint32           `json:"uid"`
 	Net       spec.NetMode     `json:"net"`
 	Allow     []rule.Rule      `json:"allow"`
@@ -166,7 +167,8 @@ func newReport(plan *spec.Plan, b agent.Defaults) report {
 	s, n := plan.Spec, plan.Network
 	r := report{
 		Door: plan.Door, Profile: plan.Policy.Profile, UID: s.Process.User.UID, Net: n.Mode, Limits: plan.Limits,
-		Allow: list(n.Allow), Deny: list(n.Deny), HostPorts: list(n.HostPorts),
+		Projects: plan.Policy.ProjectTables,
+		Allow:    list(n.Allow), Deny: list(n.Deny), HostPorts: list(n.HostPorts),
 		Publish: list(n.Publish), Proxy: n.Proxy,
 		Presets: list(plan.Policy.Presets), Secrets: list(n.Secrets), CA: list(n.CA),
 		Masks: list(plan.Policy.Masks), Record: plan.Policy.Record,
@@ -223,6 +225,7 @@ func (r report) print() error {
 	if r.Profile != "" {
 		row("profile", r.Profile)
 	}
+	rows(row, "project table", r.Projects)
 	row("uid", r.UID)
 	row("net", r.Net)
 	rows(row, "allow", r.Allow)

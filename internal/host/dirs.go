@@ -68,9 +68,11 @@ func DataDirs() []string {
 func dataDirOf(home string) string { return filepath.Join(home, ".local/share/aisb") }
 
 // ConfigFiles returns the paths of the host's configuration, weakest first.
-func ConfigFiles() []string {
-	own := cmp.Or(xdg("XDG_CONFIG_HOME"), filepath.Join(Home(), ".config/aisb"))
-	return []string{"/etc/aisb/config.toml", filepath.Join(own, "config.toml")}
+func ConfigFiles() []string { return []string{"/etc/aisb/config.toml", UserConfigFile()} }
+
+// UserConfigFile returns the path of the caller's own configuration.
+func UserConfigFile() string {
+	return filepath.Join(cmp.Or(xdg("XDG_CONFIG_HOME"), filepath.Join(Home(), ".config/aisb")), "config.toml")
 }
 
 // PolicyFile is a policy file as it was read. A pipe cannot be read again.

@@ -124,6 +124,8 @@ func (c *Container) harden(e Exec) (*specs.Process, error) {
 		return nil, errors.New("an argument or a variable is not UTF-8, and this sandbox's release would change it\n" +
 			"hint: start a new sandbox")
 	}
-	hardened.Env = plan.Network.Environ(hardened.Env) // an engine sends the variables that it knows
+	if hardened.Env, err = c.environ(hardened.Env); err != nil { // an engine sends the variables that it knows
+		return nil, err
+	}
 	return hardened, e.IO.check(hardened)
 }

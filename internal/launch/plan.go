@@ -112,7 +112,7 @@ func NewPlan(r Request) (*Plan, error) {
 		p.Run.Project, _ = unix.Getwd() // without one, the run is found by its name alone
 	}
 	if sandbox.Shape.Project {
-		p.Run.Project = sandbox.Shape.Dir
+		p.Run.Project, p.Run.HasProject = sandbox.Shape.Dir, true
 	}
 	if p.Policy.Record != "" && r.Detach && r.Door != spec.DoorSandbox {
 		return nil, errors.New("record needs a caller that sees the bundle's run end\nhint: drop --detach")

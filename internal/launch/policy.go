@@ -8,7 +8,6 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
-	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -48,7 +47,7 @@ func (r *Request) Resolve(policyPath string, flags []spec.Flag) (warnings []stri
 	if r.sources, err = readSources(policyPath); err != nil {
 		return nil, err
 	}
-	all := spec.Sources{Environ: os.Environ(), Flags: flags}
+	all := spec.Sources{Environ: os.Environ(), Flags: flags, Real: files.Real}
 	all.Dir, _ = os.Getwd() // an engine may call us from a directory that is gone
 	all.Registries = mirrors.Finders(all.Dir, r.Host.Home)
 	if r.Spec != nil {
@@ -73,10 +72,10 @@ func (r *Request) Resolve(policyPath string, flags []spec.Flag) (warnings []stri
 }
 
 // ParseRules reads rules and presets for a sandbox of a project.
-func ParseRules(text, project string) ([]rule.Rule, error) {
+func ParseRules(text, project string) (spec.RuleList, error) {
 	config, err := host.ReadConfig()
 	if err != nil {
-		return nil, err
+		return spec.RuleList{}, err
 	}
 	return spec.Sources{Config: config, Registries: mirrors.Finders(project, host.Home())}.Rules(text)
 }

@@ -77,9 +77,9 @@ func Latest(project string) (*Run, error) {
 	return nil, fmt.Errorf("no sandbox has run in %s\nhint: give the id of a container", project)
 }
 
-// From returns the runs that were started from a directory, newest first.
-func From(project string) []*Run {
-	return slices.DeleteFunc(list("", host.DataDirs()...), func(r *Run) bool { return r.Project != project })
+// Existing returns the runs that still have their containers, newest first.
+func Existing() []*Run {
+	return slices.DeleteFunc(list("", host.DataDirs()...), func(r *Run) bool { return !r.Exists() })
 }
 
 // Previous returns the last run that had r's name in r's state directory, or nil.

@@ -44,6 +44,8 @@ type Run struct {
 	Root string `json:"root"`
 	// Project is the directory that it was started from.
 	Project string `json:"project,omitempty"`
+	// HasProject says that Project is a sandbox's project, and so can have settings.
+	HasProject bool `json:"hasProject,omitempty"`
 	// Image is the digest of its image, if it has one of ours.
 	Image string `json:"image,omitempty"`
 

@@ -26,7 +26,7 @@ type Change struct {
 // IsEmpty reports whether c changes nothing.
 func (c Change) IsEmpty() bool { return len(c.Allow)+len(c.Deny)+len(c.Revoke) == 0 }
 
-// Change changes the rules, and cuts the open connections that they then refuse.
+// Change changes the rules, cuts the open connections that they then refuse, and ends the questions they decide.
 // It returns the rules now in force and the number of connections cut.
 func (g *Gate) Change(c Change) (now Rules, cut int, err error) {
 	g.changing.Lock()
@@ -42,6 +42,7 @@ func (g *Gate) Change(c Change) (now Rules, cut int, err error) {
 	g.recordChange(c.Revoke, gatelog.Deny, "revoked from the host")
 	g.rules = g.rules.With(c)
 	g.policy.Store(rule.NewPolicy(g.rules.Allow, g.rules.Deny))
+	g.reviewQuestions()
 	for _, f := range g.flows.all() {
 		if f.review() {
 			cut++

@@ -55,9 +55,9 @@ func (g *Gate) handle(conn *net.TCPConn, dst netip.AddrPort) {
 	opened := make(chan func())
 	go func() {
 		if r == nil {
-			r = g.admit(g.target(dst))
+			r = g.admitOrAsk(g.target(dst))
 		}
-		r.flow = g.newFlow(client, r.policy)
+		r.flow = g.newFlow(client, r)
 		opened <- g.open(r, conn, dst.Addr())
 	}()
 	carry := <-opened
@@ -74,6 +74,10 @@ func (g *Gate) handle(conn *net.TCPConn, dst netip.AddrPort) {
 // open acts on a route's decision. It returns what carries the connection on, or nil if it is over.
 func (g *Gate) open(r *route, conn *net.TCPConn, addr netip.Addr) (carry func()) {
 	client := r.flow.client
+	if r.waited && r.dialled == nil && r.entry.Allowed() && client.HasHungUp() {
+		// Its request would be carried out with nobody to hear of it, and once more for each retry.
+		r.entry = newEntry(gatelog.Connect, r.target, rule.Decision{Reason: "its client hung up before the answer"})
+	}
 	if r.entry.Allowed() && r.entry.Kind == gatelog.Connect {
 		r.flow.claim(r.target)
 	}

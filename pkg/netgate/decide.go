@@ -22,6 +22,10 @@ type route struct {
 	addrs  []netip.Addr // the checked addresses; none until a name is resolved
 	flow   *flow        // the connection that it is for; nil until that is accepted
 	policy *rule.Policy // in force before the decision
+	// undecided says that the user may be asked, and waited that the user was.
+	undecided, waited bool
+	// once is the rule that the user granted to this connection alone, or zero.
+	once rule.Rule
 	// dialled is set if the server was dialled during the handshake, and holds that connection until it is used.
 	dialled chan *net.TCPConn
 }
@@ -36,6 +40,9 @@ func (g *Gate) admitLookup(query string) (netip.Addr, bool) {
 		return netip.Addr{}, false
 	}
 	d := g.policy.Load().Lookup(name)
+	if d.Undecided() && g.questions.isWatched() && !gatelog.New(gatelog.DNS, name, 0).IsIdleLookup() {
+		d = rule.Decision{Allowed: true, Reason: "the user will be asked about a connection"}
+	}
 	g.record(newEntry(gatelog.DNS, rule.Target{Name: name}, d))
 	if !d.Allowed {
 		return netip.Addr{}, false
@@ -60,7 +67,7 @@ func (g *Gate) newRoute(t rule.Target) *route {
 	}
 	d := g.judge(t)
 	if t.Name != "" {
-		return &route{target: t, entry: newEntry(gatelog.Connect, t, d), exact: d.Exact}
+		return &route{target: t, entry: newEntry(gatelog.Connect, t, d), exact: d.Exact, undecided: d.Undecided()}
 	}
 	if !d.Allowed && g.shared {
 		t, d = g.byHostsFile(t, d)
@@ -68,7 +75,7 @@ func (g *Gate) newRoute(t rule.Target) *route {
 	if !d.Allowed && t.Name == "" {
 		t, d = g.byAnswers(t, d)
 	}
-	r := &route{target: t, entry: newEntry(gatelog.Connect, t, d), addrs: []netip.Addr{t.Addr}}
+	r := &route{target: t, entry: newEntry(gatelog.Connect, t, d), addrs: []netip.Addr{t.Addr}, undecided: d.Undecided()}
 	r.entry.Address = t.Addr
 	return r
 }
@@ -119,7 +126,7 @@ func (g *Gate) resolve(ctx context.Context, r *route) {
 	var refusals []gatelog.Entry
 	for _, addr := range addrs {
 		t := rule.Target{Name: r.target.Name, Addr: addr, Port: r.target.Port}
-		if d := g.judge(t); d.Allowed {
+		if d := g.judgeWith(r.once, t); d.Allowed {
 			r.addrs = append(r.addrs, addr)
 		} else {
 			e := newEntry(gatelog.Connect, t, d)
@@ -135,18 +142,29 @@ func (g *Gate) resolve(ctx context.Context, r *route) {
 }
 
 // judge applies the policy to a name, an address, or a name at an address.
-func (g *Gate) judge(t rule.Target) rule.Decision {
+func (g *Gate) judge(t rule.Target) rule.Decision { return g.judgeWith(rule.Rule{}, t) }
+
+// policyWith returns the policy in force for a connection that may have been granted a rule of its own.
+func (g *Gate) policyWith(once rule.Rule) *rule.Policy {
+	if once == (rule.Rule{}) {
+		return g.policy.Load()
+	}
+	return g.policy.Load().With(once)
+}
+
+func (g *Gate) judgeWith(once rule.Rule, t rule.Target) rule.Decision {
+	policy := g.policyWith(once)
 	if !t.Addr.IsValid() {
-		return g.policy.Load().Connect(t, nil)
+		return policy.Connect(t, nil)
 	}
 	host, err := g.uplink.addrs()
 	switch {
 	case err != nil:
 		return rule.Decision{Reason: err.Error()}
 	case t.Name != "":
-		return g.policy.Load().Resolved(t, host)
+		return policy.Resolved(t, host)
 	}
-	d := g.policy.Load().Connect(t, host)
+	d := policy.Connect(t, host)
 	if g.synthetic.Pool().Contains(t.Addr) {
 		if d.Rule == rule.Internet() {
 			d = rule.Decision{Reason: "it stands for no name"}

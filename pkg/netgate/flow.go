@@ -20,6 +20,7 @@ type flow struct {
 	gate   *Gate
 	client *relay.Conn
 	policy *rule.Policy // in force when the client connected
+	once   rule.Rule    // granted to it alone, or zero
 	watch  *watch       // nil unless its bytes are judged
 
 	mu       sync.Mutex
@@ -42,10 +43,10 @@ func (fs *flows) all() []*flow {
 	return slices.Collect(maps.Keys(fs.open))
 }
 
-// newFlow takes the policy that was in force before the first decision on client,
+// newFlow keeps the policy that was in force before the first decision on client,
 // so that a claim notices any change since.
-func (g *Gate) newFlow(client *relay.Conn, policy *rule.Policy) *flow {
-	f := &flow{gate: g, client: client, policy: policy}
+func (g *Gate) newFlow(client *relay.Conn, r *route) *flow {
+	f := &flow{gate: g, client: client, policy: r.policy, once: r.once}
 	g.flows.mu.Lock()
 	defer g.flows.mu.Unlock()
 	g.flows.open[f] = true
@@ -105,7 +106,7 @@ func (f *flow) review() bool {
 }
 
 func (f *flow) rejudge(t rule.Target) rule.Decision {
-	d := f.gate.judge(t)
+	d := f.gate.judgeWith(f.once, t)
 	host, _ := f.gate.uplink.addrs() // without them, judge has refused any address
 	switch {
 	case !d.Allowed:

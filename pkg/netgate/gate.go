@@ -77,6 +77,10 @@ type Gate struct {
 	policy   atomic.Pointer[rule.Policy]
 	flows    flows
 
+	questions questions
+	tallying  sync.Mutex // guards tally
+	tally     gatelog.Tally
+
 	handshakes handshakes
 	// finishTaps, which Serve sets, returns once all that the taps hold has been read.
 	finishTaps atomic.Pointer[func()]
@@ -107,6 +111,7 @@ func New(c Config) *Gate {
 		rules:      Rules{c.Allow, c.Deny},
 		flows:      flows{open: make(map[*flow]bool)},
 		handshakes: handshakes{routes: make(map[ends]*route)},
+		questions:  questions{wait: askWait},
 		byAddress:  c.ByAddress,
 		upstream:   c.Upstream,
 		proxied:    c.Upstream.selector(),
@@ -203,4 +208,7 @@ func (g *Gate) Check(ctx context.Context, t rule.Target) gatelog.Entry {
 func (g *Gate) record(e gatelog.Entry) {
 	e.Time = time.Now().UTC()
 	_ = g.log.Write(e)
+	g.tallying.Lock()
+	defer g.tallying.Unlock()
+	g.tally.Add(e)
 }

@@ -125,7 +125,7 @@ func (g *Gate) dialFirst(t rule.Target) (_ *route, accept bool) {
 	if !g.count(t) {
 		return nil, false
 	}
-	r := g.admit(t)
+	r := g.admitOrAsk(t)
 	if g.isLookup(r) {
 		return nil, true
 	}

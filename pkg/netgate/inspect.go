@@ -13,7 +13,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 )
 
-var errNoInspector = errors.New("a method or path rule needs the sandbox's CA, and this sandbox started without one\n" +
+var errNoInspector = errors.New("a method or path rule needs a CA that the container trusts, and it has none\n" +
 	"hint: start it with a secret, or with a method or path rule")
 
 // hasRequestRules reports whether the policy judges each request to t.
@@ -31,7 +31,7 @@ func (g *Gate) hostAddrsFor(t rule.Target) ([]netip.Addr, error) {
 	return g.uplink.addrs()
 }
 
-func (g *Gate) judgeRequest(t rule.Target, method, path string) rule.Decision {
+func (g *Gate) judgeRequest(once rule.Rule, t rule.Target, method, path string) rule.Decision {
 	if t.IsLoopback() {
 		return rule.Decision{Allowed: true} // a host port has no rules
 	}
@@ -39,13 +39,17 @@ func (g *Gate) judgeRequest(t rule.Target, method, path string) rule.Decision {
 	if err != nil {
 		return rule.Decision{Reason: err.Error()}
 	}
-	return g.policy.Load().Request(t, host, method, path)
+	return g.policyWith(once).Request(t, host, method, path)
 }
 
 // CheckRequest returns the decision that a request would meet, on a connection
 // that [Gate.Check] allows.
 func (g *Gate) CheckRequest(t rule.Target, method, path string) gatelog.Entry {
-	e := newEntry(gatelog.Request, t, g.judgeRequest(t, method, path))
+	return g.checkRequest(rule.Rule{}, t, method, path)
+}
+
+func (g *Gate) checkRequest(once rule.Rule, t rule.Target, method, path string) gatelog.Entry {
+	e := newEntry(gatelog.Request, t, g.judgeRequest(once, t, method, path))
 	e.Method, e.Path = method, path
 	return e
 }
@@ -60,7 +64,7 @@ func (g *Gate) inspect(client *relay.Conn, r *route) {
 	r.flow.carry(r.entry, nil)
 	g.inspector.Serve(client.Stream(), intercept.Route{
 		Target: r.target, Record: g.record,
-		Judge: func(method, path string) gatelog.Entry { return g.CheckRequest(r.target, method, path) },
+		Judge: func(method, path string) gatelog.Entry { return g.checkRequest(r.once, r.target, method, path) },
 		Dial: func(ctx context.Context) (net.Conn, error) {
 			attempt := *r // requests dial side by side
 			conn := g.server(ctx, &attempt)

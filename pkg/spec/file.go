@@ -32,6 +32,7 @@ type File struct {
 	settings []setting
 	profiles map[string]profile
 	presets  map[string][]rule.Rule
+	projects []project
 }
 
 type profile struct {
@@ -67,6 +68,12 @@ func ParseFile(path string, data []byte) (*File, error) {
 	if node, ok := top[presetKey]; ok {
 		delete(top, presetKey)
 		if err := f.parsePresets(node); err != nil {
+			return nil, err
+		}
+	}
+	if projects, ok := top[ProjectKey].(table); ok {
+		delete(top, ProjectKey)
+		if err := f.parseProjects(projects); err != nil {
 			return nil, err
 		}
 	}

@@ -30,6 +30,9 @@ type Network struct {
 	SecretValues map[string]string `json:"-"`
 	// CA lists the files of extra roots.
 	CA []string `json:"ca,omitempty"`
+	// SpareCA says that the gate has a CA though it inspects nothing yet, so that a
+	// method or path rule can be added. Programs read their roots as they start.
+	SpareCA bool `json:"spareCA,omitempty"`
 	// ForeignRoot says that the root file system is not the host's, and that the container
 	// has [JavaTrustFile] and [AptTrustFile].
 	ForeignRoot bool `json:"foreignRoot,omitempty"`

@@ -49,6 +49,8 @@ type Policy struct {
 	// one admits no rule.
 	Ceiling []rule.Rule `json:"ceiling,omitzero"`
 	Profile string      `json:"profile,omitempty"`
+	// ProjectTables has the PATH of each [project."PATH"] table that holds.
+	ProjectTables []string `json:"projectTables,omitempty"`
 	// Presets says which of the rules above came from a preset.
 	Presets []Preset `json:"presets,omitempty"`
 

@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 )
 
 // Sources holds everything that can say something about policy, weakest
@@ -22,6 +20,8 @@ type Sources struct {
 	Flags   []Flag
 	// Dir is what relative paths in Environ and Flags are relative to.
 	Dir string
+	// Real, if set, resolves the links in a path.
+	Real func(path string) string
 	// Annotations are a tenant's: they can only ask for what the rest permits.
 	Annotations map[string]string
 	// Registries has the presets that depend on the host's tools.
@@ -32,7 +32,13 @@ type Sources struct {
 }
 
 // Resolve merges the sources into one policy, and returns warnings to print.
-func Resolve(door Door, src Sources, h Host) (Policy, []string, error) {
+func Resolve(door Door, src Sources, h Host) (_ Policy, warnings []string, err error) {
+	var projects []string
+	if door == DoorSandbox {
+		if src, projects, err = src.withProjects(h); err != nil {
+			return Policy{}, nil, err
+		}
+	}
 	layers, warnings, err := src.trusted(door)
 	if err != nil {
 		return Policy{}, nil, err
@@ -53,7 +59,7 @@ func Resolve(door Door, src Sources, h Host) (Policy, []string, error) {
 			return Policy{}, nil, err
 		}
 	}
-	p.Profile = name
+	p.Profile, p.ProjectTables = name, projects
 	if len(tenant) == 0 {
 		p.dropPresets("ceiling") // only annotations are held to it
 	}
@@ -84,21 +90,6 @@ func Resolve(door Door, src Sources, h Host) (Policy, []string, error) {
 	return p, warnings, p.checkNet()
 }
 
-// Rules reads a value of the allow key by itself, and expands its presets.
-func (src Sources) Rules(text string) ([]rule.Rule, error) {
-	var p Policy
-	for _, item := range (Key{List: true}).split(text) {
-		if err := ruleOrPreset("allow")(&p, value{text: item}); err != nil {
-			return nil, err
-		}
-	}
-	err := (&expander{Sources: src, found: map[string]Expansion{}}).expand(&p, &p)
-	if err == nil && len(p.Allow) == 0 {
-		err = errors.New("the rule is empty\nhint: name a host, such as example.com")
-	}
-	return p.Allow, err
-}
-
 // trusted returns the settings of each trusted source, weakest first.
 func (src Sources) trusted(door Door) (layers [][]setting, warnings []string, err error) {
 	environ, warnings, err := fromEnviron(src.Environ, src.Dir)
@@ -115,6 +106,10 @@ func (src Sources) trusted(door Door) (layers [][]setting, warnings []string, er
 		if src.Policy.presets != nil { // that file may lie in the workspace
 			return nil, nil, fmt.Errorf("%s: a policy file may not define a preset\n"+
 				"hint: move [preset] to the host's configuration", src.Policy.Path)
+		}
+		if src.Policy.projects != nil {
+			return nil, nil, fmt.Errorf("%s: a policy file may not have settings for a project\n"+
+				"hint: move the [project] tables to ~/.config/aisb/config.toml", src.Policy.Path)
 		}
 	}
 	// The configuration and the environment serve every door, but what was

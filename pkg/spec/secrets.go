@@ -14,6 +14,9 @@ import (
 // tmpfs, so that it leaves no mount point in a root that is not ours.
 const TrustFile = "/dev/aisb-ca.pem"
 
+// GateCAFile has a spare CA alone.
+const GateCAFile = "/dev/aisb-gate-ca.pem"
+
 // JavaTrustFile has the same roots for Java, and AptTrustFile leads apt to them.
 const (
 	JavaTrustFile = "/dev/aisb-ca.jks"
@@ -39,7 +42,10 @@ func (n Network) Inspects() bool {
 		slices.ContainsFunc(n.Deny, rule.Rule.Narrow))
 }
 
-// HasTrustFile reports whether a container in this network gets [TrustFile].
+// HasCA reports whether the gate can open TLS.
+func (n Network) HasCA() bool { return n.Inspects() || n.SpareCA }
+
+// HasTrustFile reports whether a container in this network must be led to [TrustFile] by every means.
 func (n Network) HasTrustFile() bool { return n.Inspects() || len(n.CA) > 0 }
 
 // Environ returns env with the stand-ins, and the variables that name [TrustFile].
@@ -51,6 +57,8 @@ func (n Network) Environ(env []string) []string {
 		for _, name := range trustVariables {
 			env = SetEnv(env, name+"="+TrustFile)
 		}
+	} else if n.SpareCA {
+		env = n.spareEnviron(env)
 	}
 	if !n.HasTrustFile() || !n.ForeignRoot {
 		return env
@@ -62,6 +70,17 @@ func (n Network) Environ(env []string) []string {
 	const store = "-Djavax.net.ssl.trustStore="
 	if options := getenv(env, "JAVA_TOOL_OPTIONS"); !strings.Contains(options, store) {
 		env = SetEnv(env, "JAVA_TOOL_OPTIONS="+strings.TrimSpace(options+" "+store+JavaTrustFile))
+	}
+	return env
+}
+
+// spareEnviron takes no root away from a program, and overrides no choice of its own.
+func (n Network) spareEnviron(env []string) []string {
+	if getenv(env, "NODE_EXTRA_CA_CERTS") == "" {
+		env = SetEnv(env, "NODE_EXTRA_CA_CERTS="+GateCAFile)
+	}
+	if getenv(env, "SSL_CERT_FILE") == "" && !n.ForeignRoot {
+		env = SetEnv(env, "SSL_CERT_FILE="+TrustFile)
 	}
 	return env
 }
@@ -79,7 +98,7 @@ func getenv(env []string, name string) string {
 // source as [TrustFile] and over each of the bundles.
 func (n Network) ApplyTo(s *specs.Spec, source string, bundles ...string) {
 	s.Process.Env = n.Environ(s.Process.Env)
-	if n.HasTrustFile() {
+	if n.HasTrustFile() || n.SpareCA {
 		for _, destination := range append(bundles, TrustFile) {
 			BindFile(s, source, destination)
 		}

@@ -19,6 +19,13 @@ const (
 	maxChange   = 1 << 20
 )
 
+// request is what is written to the control socket. Only one of its parts is set.
+type request struct {
+	netgate.Change
+	Once  *netgate.Question `json:"once,omitempty"`
+	Watch bool              `json:"watch,omitempty"`
+}
+
 // Outcome is a gate's answer to a change of its rules.
 type Outcome struct {
 	// Rules are those now in force.
@@ -54,55 +61,90 @@ func listenControl(lease string) (*net.UnixListener, error) {
 	return l, os.Chmod(controlPath(lease), 0o600)
 }
 
-// serveControl answers one change a connection, for the life of the process.
-func serveControl(l *net.UnixListener, gate *netgate.Gate, m memory) {
-	var changing sync.Mutex // so that changes are remembered in their order
-	change := func(c netgate.Change) (now netgate.Rules, cut int, err error) {
-		changing.Lock()
-		defer changing.Unlock()
-		if now, cut, err = gate.Change(c); err != nil || c.IsEmpty() {
-			return now, cut, err
-		}
-		return now, cut, m.add(event{Change: c})
-	}
+// control is the gate's side of the socket.
+type control struct {
+	gate   *netgate.Gate
+	memory memory
+	// arrived is set if a watcher is expected.
+	arrived  func()
+	changing sync.Mutex // so that changes are remembered in their order
+}
+
+// serve answers one request a connection, for the life of the process.
+func (c *control) serve(l *net.UnixListener) {
 	for {
 		conn, err := l.Accept()
 		if err != nil {
 			time.Sleep(100 * time.Millisecond) // out of descriptors; the caller waits in the backlog
 			continue
 		}
-		go func() {
-			defer conn.Close()
-			_ = conn.SetDeadline(time.Now().Add(controlWait))
-			var c netgate.Change
-			var o Outcome
-			err := json.NewDecoder(io.LimitReader(conn, maxChange)).Decode(&c)
-			if err == nil {
-				o.Rules, o.Cut, err = change(c)
-			}
-			if err != nil {
-				o.Error = err.Error()
-			}
-			_ = json.NewEncoder(conn).Encode(o) // the caller reports a missing answer
-		}()
+		go c.handle(conn)
 	}
 }
 
+func (c *control) handle(conn net.Conn) {
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(controlWait))
+	var r request
+	var o Outcome
+	err := json.NewDecoder(io.LimitReader(conn, maxChange)).Decode(&r)
+	switch {
+	case err != nil:
+	case r.Watch:
+		c.serveWatcher(conn)
+		return
+	case r.Once == nil:
+		o.Rules, o.Cut, err = c.change(r.Change)
+	case !c.gate.AllowOnce(*r.Once):
+		err = errors.New("that connection no longer waits")
+	}
+	if err != nil {
+		o.Error = err.Error()
+	}
+	_ = json.NewEncoder(conn).Encode(o) // the caller reports a missing answer
+}
+
+func (c *control) change(change netgate.Change) (now netgate.Rules, cut int, err error) {
+	c.changing.Lock()
+	defer c.changing.Unlock()
+	if now, cut, err = c.gate.Change(change); err != nil || change.IsEmpty() {
+		return now, cut, err
+	}
+	return now, cut, c.memory.add(event{Change: change})
+}
+
 // Change changes the rules of the gate that holds a lease. With an empty change, it only asks.
-func Change(lease string, c netgate.Change) (o Outcome, err error) {
+func Change(lease string, c netgate.Change) (Outcome, error) { return call(lease, request{Change: c}) }
+
+// AllowOnce admits the connections that wait on a question of the gate that holds a lease.
+func AllowOnce(lease string, q netgate.Question) error {
+	_, err := call(lease, request{Once: &q})
+	return err
+}
+
+func send(lease string, r request) (*net.UnixConn, error) {
 	conn, err := atControl(lease, func(network string, addr *net.UnixAddr) (*net.UnixConn, error) {
 		return net.DialUnix(network, nil, addr)
 	})
 	if err != nil {
-		return o, fmt.Errorf("the gate is not running: %w\n"+
+		return nil, fmt.Errorf("the gate is not running: %w\n"+
 			"hint: rules can be changed only while the container runs", errors.Unwrap(err))
 	}
-	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(controlWait))
-	if err = json.NewEncoder(conn).Encode(c); err == nil {
-		err = json.NewDecoder(conn).Decode(&o)
+	if err := json.NewEncoder(conn).Encode(r); err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("the gate did not answer: %w", err)
 	}
+	return conn, nil
+}
+
+func call(lease string, r request) (o Outcome, err error) {
+	conn, err := send(lease, r)
 	if err != nil {
+		return o, err
+	}
+	defer conn.Close()
+	if err := json.NewDecoder(conn).Decode(&o); err != nil {
 		return o, fmt.Errorf("the gate did not answer: %w", err)
 	}
 	if o.Error != "" {

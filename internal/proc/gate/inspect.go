@@ -2,6 +2,7 @@ package gate
 
 import (
 	"os"
+	"path/filepath"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/intercept"
@@ -12,14 +13,16 @@ import (
 type inspection struct {
 	// Authority is the sandbox's CA, with its key.
 	Authority []byte
+	// Roots verify servers. A gate that may never need them reads them late, from RootsFile.
 	Roots     []byte
+	RootsFile string
 	// Values holds each secret by its name.
 	Values map[string]string
 }
 
 // prepareInspection makes the CA if the network needs one, and leaves its certificate beside the lease.
 func prepareInspection(n spec.Network, lease string) (in inspection, err error) {
-	if !n.Inspects() {
+	if !n.HasCA() {
 		return in, nil
 	}
 	in.Values = make(map[string]string)
@@ -32,7 +35,9 @@ func prepareInspection(n spec.Network, lease string) (in inspection, err error) 
 		}
 		in.Values[s.Name] = value
 	}
-	if in.Roots, err = host.Roots(n.CA); err != nil {
+	if n.SpareCA { // only a sandbox has one, whose lease lies in its own directory
+		in.RootsFile = filepath.Join(filepath.Dir(lease), trustName)
+	} else if in.Roots, err = host.Roots(n.CA); err != nil {
 		return in, err
 	}
 	authority, err := intercept.NewAuthority()
@@ -46,7 +51,7 @@ func prepareInspection(n spec.Network, lease string) (in inspection, err error) 
 }
 
 func (in inspection) inspector(n spec.Network) (*intercept.Inspector, error) {
-	if !n.Inspects() {
+	if !n.HasCA() {
 		return nil, nil
 	}
 	authority, err := intercept.ImportAuthority(in.Authority)
@@ -57,7 +62,15 @@ func (in inspection) inspector(n spec.Network) (*intercept.Inspector, error) {
 	for i, s := range n.Secrets {
 		secrets[i] = intercept.Secret{Secret: s, StandIn: n.StandIns[s.Name], Value: in.Values[s.Name]}
 	}
-	return intercept.New(authority, in.Roots, secrets), nil
+	inspector := intercept.New(authority, in.Roots, secrets)
+	if in.RootsFile != "" {
+		roots, err := os.Open(in.RootsFile)
+		if err != nil {
+			return nil, err
+		}
+		inspector.ReadRootsFrom(roots)
+	}
+	return inspector, nil
 }
 
 func certificatePath(lease string) string { return lease + ".pem" }

@@ -149,6 +149,7 @@ func (n *Network) startGate(r *store.Run, pid int, lease string) (err error) {
 	c := config{
 		Name: r.Name, Network: n.planned, HostAddrs: n.hostAddrs, Log: r.GateLog(),
 		ProxyCredentials: n.planned.Proxy.Credentials, Lease: lease, Privileged: host.Privileged(),
+		ExpectsWatcher: expectsWatcher(r),
 	}
 	if c.Inspection, err = prepareInspection(n.planned, lease); err != nil {
 		return err

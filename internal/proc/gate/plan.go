@@ -6,6 +6,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -32,6 +33,7 @@ func Plan(r *store.Run, plan *spec.Plan, hostAddrs []netip.Addr) *Network {
 			*n = fixed
 		}
 	}
+	n.SpareCA = plan.Door == spec.DoorSandbox && n.Mode.Gated() && !n.NoGate && !n.Inspects() && host.RootsFile() != ""
 	resource.trust = planTrust(r.StateDir(), plan)
 	resource.planned, resource.Gated = *n, n.Mode.Gated()
 	resource.continuesLog = plan.Door == spec.DoorEngine

@@ -69,6 +69,7 @@ func (n *Network) keepRunning(ctx context.Context, r *store.Run, packed *os.File
 				"hint: look for what kills it, as in dmesg", maxRestarts)
 		}
 		c.Restarts++
+		c.ExpectsWatcher = expectsWatcher(r)
 		p, socket, err := c.start(netns, n.memory, nil)
 		if err != nil {
 			return fmt.Errorf("its gate died and could not be replaced: %w", err)

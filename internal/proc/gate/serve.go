@@ -57,7 +57,7 @@ func Serve() error {
 	if err := reportReady(); err != nil {
 		return err
 	}
-	return s.serve(files[fileLease])
+	return s.serve(files[fileLease], c.ExpectsWatcher)
 }
 
 // server is all that a gate must open before it is confined.
@@ -102,10 +102,14 @@ func (s *server) followHost(monitor *os.File) error {
 	return err
 }
 
-func (s *server) serve(lease *os.File) error {
+func (s *server) serve(lease *os.File, expectsWatcher bool) error {
 	done := make(chan error, 2)
 	g := netgate.New(s.config)
-	go serveControl(s.control, g, s.memory)
+	c := &control{gate: g, memory: s.memory}
+	if expectsWatcher {
+		c.arrived = expectWatcher(g)
+	}
+	go c.serve(s.control)
 	s.published.serve(g, done)
 	go func() { done <- g.Serve(s.sockets) }()
 	go func() { done <- lockByte(lease, byteMembers, unix.F_WRLCK) }()

@@ -34,6 +34,8 @@ type config struct {
 	// Privileged says that the gate starts as the machine's root.
 	Privileged bool
 	Inspection inspection
+	// ExpectsWatcher says that one has been announced.
+	ExpectsWatcher bool
 	// Restarts counts the gates before this one.
 	Restarts int
 }

@@ -22,6 +22,9 @@ import (
 // These hold the roots in a container's directory, in the form that each reader takes.
 const trustName, javaName, aptName, chromiumName = "ca.pem", "ca.jks", "apt.conf", "chromium.json"
 
+// gateCAName holds the gate's CA alone.
+const gateCAName = "gate-ca.pem"
+
 // trust is the files of roots that a container mounts.
 type trust struct {
 	dir   string
@@ -33,7 +36,7 @@ type trust struct {
 // planTrust gives the container its stand-ins, and the roots if its network has any of its own.
 func planTrust(dir string, plan *spec.Plan) trust {
 	t, n, s := trust{dir: dir}, &plan.Network, plan.Spec
-	if !n.HasTrustFile() {
+	if !n.HasTrustFile() && !n.SpareCA {
 		n.ApplyTo(s, "")
 		return t
 	}
@@ -53,7 +56,9 @@ func planTrust(dir string, plan *spec.Plan) trust {
 		})
 		t.mount(s, javaName, t.javaStores...)
 	}
-	if plan.Door == spec.DoorSandbox { // a bundle's root is not ours to make mount points in
+	if !n.HasTrustFile() {
+		t.mount(s, gateCAName, spec.GateCAFile)
+	} else if plan.Door == spec.DoorSandbox { // a bundle's root is not ours to make mount points in
 		t.mount(s, chromiumName, slices.DeleteFunc(spec.ChromiumPolicies(), func(path string) bool {
 			return slices.ContainsFunc(s.Mounts, func(m specs.Mount) bool {
 				return spec.IsBind(m) && files.Within(path, m.Destination)
@@ -113,7 +118,7 @@ func (t trust) fill(n spec.Network, lease string) error {
 		return err
 	}
 	var own []byte
-	if n.Inspects() {
+	if n.HasCA() {
 		if own, err = os.ReadFile(certificatePath(lease)); err != nil {
 			return err
 		}
@@ -122,6 +127,8 @@ func (t trust) fill(n spec.Network, lease string) error {
 	for _, name := range t.names {
 		content := roots
 		switch name {
+		case gateCAName:
+			content = own
 		case aptName:
 			content = []byte(`Acquire::https::CAInfo "` + spec.TrustFile + `";` + "\n")
 		case chromiumName:

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/host/tomledit"
 )
 
 // shim is containerd's adapter for runtimes with runc's command line.
@@ -18,19 +20,19 @@ var criPlugins = map[int64]string{
 }
 
 func editContainerd(text string, o Options) (string, error) {
-	d, err := parseTOML(text)
+	d, err := tomledit.Parse(text)
 	if err != nil {
 		return "", err
 	}
-	if len(d.tree) == 0 && !o.Uninstall {
-		d.set(key{"version"}, "2") // which every containerd reads
+	if top, _ := tomledit.Get[map[string]any](d, nil); len(top) == 0 && !o.Uninstall {
+		d.Set(tomledit.Key{"version"}, "2") // which every containerd reads
 	}
-	version, _ := get[int64](d, key{"version"})
+	version, _ := tomledit.Get[int64](d, tomledit.Key{"version"})
 	plugin, known := criPlugins[version]
-	section := key{"plugins", plugin, "containerd"}
-	runtimes := section.and("runtimes")
-	defaultRuntime, _ := get[string](d, section.and("default_runtime_name"))
-	disabled, _ := d.list(key{"disabled_plugins"})
+	section := tomledit.Key{"plugins", plugin, "containerd"}
+	runtimes := section.And("runtimes")
+	defaultRuntime, _ := tomledit.Get[string](d, section.And("default_runtime_name"))
+	disabled, _ := d.List(tomledit.Key{"disabled_plugins"})
 
 	switch {
 	case o.Uninstall && defaultRuntime == name:
@@ -46,33 +48,33 @@ func editContainerd(text string, o Options) (string, error) {
 	default:
 		addToContainerd(d, runtimes, cmp.Or(defaultRuntime, "runc"), o.Binary)
 	}
-	return d.text, d.err
+	return d.Text()
 }
 
-func addToContainerd(d *document, runtimes key, defaultRuntime, binary string) {
+func addToContainerd(d *tomledit.Document, runtimes tomledit.Key, defaultRuntime, binary string) {
 	// In containerd 1, naming any runtime drops the built-in one.
-	if table, _ := get[map[string]any](d, runtimes); len(table) == 0 && runtimes[1] == criPlugins[2] {
-		d.set(runtimes.and("runc", "runtime_type"), strconv.Quote(shim))
+	if table, _ := tomledit.Get[map[string]any](d, runtimes); len(table) == 0 && runtimes[1] == criPlugins[2] {
+		d.Set(runtimes.And("runc", "runtime_type"), strconv.Quote(shim))
 	}
-	entry := runtimes.and(name)
-	d.set(entry.and("runtime_type"), strconv.Quote(shim))
-	d.addItem(entry.and("pod_annotations"), "aisb.*", nil)
-	d.set(entry.and("options", "BinaryName"), strconv.Quote(binary))
+	entry := runtimes.And(name)
+	d.Set(entry.And("runtime_type"), strconv.Quote(shim))
+	d.AddItem(entry.And("pod_annotations"), "aisb.*", nil)
+	d.Set(entry.And("options", "BinaryName"), strconv.Quote(binary))
 	// Every runtime of a node must use the kubelet's cgroup driver.
-	if systemd, ok := get[bool](d, runtimes.and(defaultRuntime, "options", "SystemdCgroup")); ok {
-		d.set(entry.and("options", "SystemdCgroup"), strconv.FormatBool(systemd))
+	if systemd, ok := tomledit.Get[bool](d, runtimes.And(defaultRuntime, "options", "SystemdCgroup")); ok {
+		d.Set(entry.And("options", "SystemdCgroup"), strconv.FormatBool(systemd))
 	}
 }
 
-func removeFromContainerd(d *document, runtimes key) {
-	if _, ok := get[any](d, runtimes.and(name)); !ok {
+func removeFromContainerd(d *tomledit.Document, runtimes tomledit.Key) {
+	if _, ok := tomledit.Get[any](d, runtimes.And(name)); !ok {
 		return
 	}
-	d.remove(runtimes.and(name))
+	d.Remove(runtimes.And(name))
 	// Alone, the entry that stood in for the built-in runtime says nothing.
-	table, _ := get[map[string]any](d, runtimes)
+	table, _ := tomledit.Get[map[string]any](d, runtimes)
 	if runc, _ := table["runc"].(map[string]any); len(table) == 1 && len(runc) == 1 && runc["runtime_type"] == shim {
-		d.remove(runtimes.and("runc"))
+		d.Remove(runtimes.And("runc"))
 	}
 }
 

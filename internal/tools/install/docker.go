@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/tailscale/hujson"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/host/tomledit"
 )
 
 func editDocker(text string, o Options) (string, error) {
@@ -18,7 +20,7 @@ func editDocker(text string, o Options) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	top, err := asObject(&root, "its top level", newline(text), "  ")
+	top, err := asObject(&root, "its top level", tomledit.Newline(text), "  ")
 	if err != nil {
 		return "", err
 	}

@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
@@ -74,12 +73,4 @@ func (f file) write(path string, data []byte) error {
 		return err
 	}
 	return pending.CloseAtomicallyReplace()
-}
-
-// newline returns the line ending that text uses.
-func newline(text string) string {
-	if strings.Contains(text, "\r\n") {
-		return "\r\n"
-	}
-	return "\n"
 }

@@ -128,6 +128,6 @@ func errIsDefault(key string) error {
 	return fmt.Errorf("%s is the default runtime\nhint: change %s first", name, key)
 }
 
-func errSyntax(format string, line int, err error) error {
-	return fmt.Errorf("line %d is not valid %s: %w\nhint: repair the file, then run this again", line, format, err)
+func errSyntax(line int, err error) error {
+	return fmt.Errorf("line %d is not valid JSON: %w\nhint: repair the file, then run this again", line, err)
 }

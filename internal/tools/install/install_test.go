@@ -3,6 +3,7 @@ package install
 import (
 	"encoding/json"
 	"flag"
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/txtar"
 	"pgregory.net/rapid"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/host/tomledit"
 )
 
 const binary = "/usr/local/bin/aisb-runtime"
@@ -251,35 +254,40 @@ func TestPodmanKeepsAnySetting(t *testing.T) {
 		"runtime_supports_json = []", "runtime_supports_json = [ # some\n'crun', {append = true}]",
 	})
 	rapid.Check(t, func(t *rapid.T) {
-		before, err := parseTOML(strings.Join(rapid.SliceOfNDistinct(lines, 0, 8, rapid.ID).Draw(t, "lines"), "\n"))
+		original := strings.Join(rapid.SliceOfNDistinct(lines, 0, 8, rapid.ID).Draw(t, "lines"), "\n")
+		before, err := tomledit.Parse(original)
 		if err != nil {
 			return // the generator does not know TOML's rules
 		}
-		text, err := editPodman(before.text, Options{Binary: binary})
+		text, err := editPodman(original, Options{Binary: binary})
 		if err != nil {
 			t.Fatal(err)
 		}
-		after, _ := parseTOML(text)
-		if paths, _ := after.list(key{"engine", "runtimes", name}); !slices.Equal(paths, []string{binary}) {
+		after, _ := tomledit.Parse(text)
+		if paths, _ := after.List(tomledit.Key{"engine", "runtimes", name}); !slices.Equal(paths, []string{binary}) {
 			t.Fatalf("installed:\n%s", text)
 		}
 		text, err = editPodman(text, Options{Uninstall: true})
 		if err != nil {
 			t.Fatal(err)
 		}
-		removed, _ := parseTOML(text)
-		if !reflect.DeepEqual(leaves(removed), leaves(before)) ||
-			strings.Count(text, "# ") != strings.Count(before.text, "# ") {
+		removed, _ := tomledit.Parse(text)
+		if !reflect.DeepEqual(leaves(removed, nil), leaves(before, nil)) ||
+			strings.Count(text, "# ") != strings.Count(original, "# ") {
 			t.Fatalf("removed:\n%s", text)
 		}
 	})
 }
 
-// leaves returns each key of d with its value as written.
-func leaves(d *document) (all []string) {
-	for _, s := range d.statements {
-		if !s.isHeader() {
-			all = append(all, s.key.String(), d.text[s.value.start:s.value.end])
+// leaves returns each value in a table by its key. A table that holds none counts for nothing.
+func leaves(d *tomledit.Document, table tomledit.Key) map[string]any {
+	all := map[string]any{}
+	values, _ := tomledit.Get[map[string]any](d, table)
+	for name, value := range values {
+		if _, isTable := value.(map[string]any); isTable {
+			maps.Copy(all, leaves(d, table.And(name)))
+		} else {
+			all[table.And(name).String()] = value
 		}
 	}
 	return all

@@ -4,6 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/host/tomledit"
 )
 
 const (
@@ -12,7 +14,7 @@ const (
 )
 
 // podman shows a runtime's own error only if the runtime is in this list.
-var supportsJSON = key{"engine", "runtime_supports_json"}
+var supportsJSON = tomledit.Key{"engine", "runtime_supports_json"}
 
 func podmanConfig() (string, error) {
 	if os.Geteuid() == 0 {
@@ -23,26 +25,26 @@ func podmanConfig() (string, error) {
 }
 
 func editPodman(text string, o Options) (string, error) {
-	d, err := parseTOML(text)
+	d, err := tomledit.Parse(text)
 	if err != nil {
 		return "", err
 	}
-	entry, inherited := key{"engine", "runtimes", name}, inheritedList(podmanLayers(), o.Config)
+	entry, inherited := tomledit.Key{"engine", "runtimes", name}, inheritedList(podmanLayers(), o.Config)
 	if !o.Uninstall {
-		d.addItem(supportsJSON, name, inherited)
-		d.set(entry, array(o.Binary))
-		return d.text, d.err
+		d.AddItem(supportsJSON, name, inherited)
+		d.Set(entry, tomledit.Array(o.Binary))
+		return d.Text()
 	}
 
-	if runtime, _ := get[string](d, key{"engine", "runtime"}); runtime == name {
+	if runtime, _ := tomledit.Get[string](d, tomledit.Key{"engine", "runtime"}); runtime == name {
 		return "", errIsDefault("engine.runtime")
 	}
-	d.remove(entry)
-	if items, _ := d.list(supportsJSON); slices.Equal(items, append([]string{name}, inherited...)) {
-		d.remove(supportsJSON)
+	d.Remove(entry)
+	if items, _ := d.List(supportsJSON); slices.Equal(items, append([]string{name}, inherited...)) {
+		d.Remove(supportsJSON)
 	}
-	d.removeItem(supportsJSON, name)
-	return d.text, d.err
+	d.RemoveItem(supportsJSON, name)
+	return d.Text()
 }
 
 // podmanLayers lists the host's files in the order in which podman reads them.
@@ -61,8 +63,8 @@ func inheritedList(layers []string, config string) []string {
 		}
 		// Most layers do not exist, and podman itself reports a broken one.
 		text, _ := os.ReadFile(layer)
-		if d, err := parseTOML(string(text)); err == nil {
-			if items, ok := d.list(supportsJSON); ok {
+		if d, err := tomledit.Parse(string(text)); err == nil {
+			if items, ok := d.List(supportsJSON); ok {
 				list = items
 			}
 		}

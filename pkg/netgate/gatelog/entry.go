@@ -58,7 +58,7 @@ type Entry struct {
 	Address netip.Addr `json:"address,omitzero"`
 	// Rule is the rule that decided, if one did.
 	Rule string `json:"rule,omitempty"`
-	// Reason explains a refusal.
+	// Reason explains a refusal, or what no rule allowed.
 	Reason string `json:"reason,omitempty"`
 	// Error says why an allowed connection failed.
 	Error string `json:"error,omitempty"`
@@ -82,8 +82,8 @@ func (e Entry) String() string {
 	return escape(e.Time.Format(time.RFC3339) + " " + string(e.Verdict) + " " + string(e.Kind) + " " + e.describe())
 }
 
-// describe returns the subject, the grounds and the fix, unescaped.
-func (e Entry) describe() string {
+// target returns what was asked for, unescaped.
+func (e Entry) target() string {
 	s := e.Host
 	if e.Port != 0 {
 		s = net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port)))
@@ -91,6 +91,12 @@ func (e Entry) describe() string {
 	if e.Kind == Request {
 		s = e.Method + " " + s + e.Path
 	}
+	return s
+}
+
+// describe returns the target, the grounds and the fix, unescaped.
+func (e Entry) describe() string {
+	s := e.target()
 	if e.Allowed() && e.Address.IsValid() && e.Address.String() != e.Host {
 		s += " at " + e.Address.String()
 	}

@@ -60,7 +60,7 @@ func Refusals(r io.Reader) (lines []string, err error) {
 	seen := make(map[string]bool)
 	for e, readErr := range Read(r) {
 		err = readErr
-		if err != nil || e.Allowed() || e.Kind == Control || e.isIdleLookup() {
+		if err != nil || e.Allowed() || e.Kind == Control || e.IsIdleLookup() {
 			continue
 		}
 		if e.Kind == DNS && e.Fix != "" {
@@ -88,9 +88,9 @@ func Refusals(r io.Reader) (lines []string, err error) {
 	return lines, err
 }
 
-// isIdleLookup picks out lookups that many programs make and none needs: reverse
+// IsIdleLookup picks out lookups that many programs make and none needs: reverse
 // ones, and apt's for SRV records.
-func (e Entry) isIdleLookup() bool {
+func (e Entry) IsIdleLookup() bool {
 	reverse := strings.HasSuffix(e.Host, ".in-addr.arpa") || strings.HasSuffix(e.Host, ".ip6.arpa")
 	service := strings.HasPrefix(e.Host, "_http._tcp.") || strings.HasPrefix(e.Host, "_https._tcp.")
 	return e.Kind == DNS && (reverse || service)

@@ -55,7 +55,7 @@ func Summarize(r io.Reader) (Summary, error) {
 			return Summary{}, err
 		case e.Kind == Full:
 			s.Full = true
-		case e.Kind != Control && e.Kind != Restart && !e.isIdleLookup():
+		case e.Kind != Control && e.Kind != Restart && !e.IsIdleLookup():
 			hosts[e.party()] = hosts[e.party()].plus(e)
 			e.noteNeeds(rules, ports)
 		}

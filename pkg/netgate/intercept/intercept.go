@@ -45,11 +45,20 @@ type Inspector struct {
 
 // New returns an Inspector that verifies servers against roots, which is PEM.
 func New(authority *Authority, roots []byte, secrets []Secret) *Inspector {
-	return &Inspector{authority: authority, secrets: secrets, roots: sync.OnceValue(func() *x509.CertPool {
-		pool := x509.NewCertPool() // parsed late, to keep it out of the sandbox's start
+	in := &Inspector{authority: authority, secrets: secrets}
+	in.ReadRootsFrom(bytes.NewReader(roots))
+	return in
+}
+
+// ReadRootsFrom replaces the roots of an Inspector that is not yet in use. They
+// are read at its first request, to keep that out of the sandbox's start.
+func (in *Inspector) ReadRootsFrom(r io.Reader) {
+	in.roots = sync.OnceValue(func() *x509.CertPool {
+		roots, _ := io.ReadAll(r) // a root that is missing verifies no server
+		pool := x509.NewCertPool()
 		pool.AppendCertsFromPEM(roots)
 		return pool
-	})}
+	})
 }
 
 // HasSecret reports whether some secret is for t. A nil Inspector has none.

@@ -75,6 +75,15 @@ func (c *Conn) Abort() {
 // Bytes returns how many bytes have come from the peer, and gone to it.
 func (c *Conn) Bytes() (read, written int64) { return c.bytesRead.Load(), c.bytesWritten.Load() }
 
+// HasHungUp reports whether the peer has finished sending, though its bytes may be unread.
+func (c *Conn) HasHungUp() (hungUp bool) {
+	_ = c.raw.Control(func(fd uintptr) { // if this fails, so does the next read
+		n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, 0)
+		hungUp = n > 0
+	})
+	return hungUp
+}
+
 func (c *Conn) hasUnsent() (unsent bool) {
 	_ = c.raw.Control(func(fd uintptr) {
 		if n, err := unix.IoctlGetUint32(int(fd), unix.SIOCOUTQNSD); err == nil && n > 0 {

@@ -32,6 +32,8 @@ type Decision struct {
 	Reason string
 	// Missing is the allow rule that would lift a refusal, or zero.
 	Missing Rule
+	// guarded says that Missing would open an address that leads to the host or its surroundings.
+	guarded bool
 }
 
 // NewPolicy indexes the rules.
@@ -116,6 +118,7 @@ func (p *Policy) Connect(t Target, host []netip.Addr) Decision {
 		return Decision{Allowed: true, Rule: Internet()}
 	}
 	d := unlisted(t)
+	d.guarded = c.guarded()
 	if c.guarded() || p.internet {
 		d.Reason = t.Addr.String() + " is " + string(c)
 	}

@@ -1,0 +1,115 @@
+package spec
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// ProjectKey is a key that names a directory, or else the table of [project."PATH"] tables.
+const ProjectKey = "project"
+
+// project is one [project."PATH"] table.
+type project struct {
+	// path is as it was written.
+	path     string
+	settings []setting
+}
+
+// dir returns the directory that the table is for.
+func (p project) dir(home string) string { return value{home: home}.abs(p.path) }
+
+func (f *File) parseProjects(tables table) error {
+	for _, path := range slices.Sorted(maps.Keys(tables)) {
+		name := fmt.Sprintf("%s.%q", ProjectKey, path)
+		t, ok := tables[path].(table)
+		if !ok || !filepath.IsAbs(project{path: path}.dir("/")) {
+			return fmt.Errorf("%s: %s is not a table for a directory\n"+
+				`hint: put a project's keys under its whole path, as in [project."~/src/app"]`, f.Path, name)
+		}
+		settings, err := f.parseTable(t, name+".")
+		if err != nil {
+			return err
+		}
+		f.projects = append(f.projects, project{path, settings})
+	}
+	return nil
+}
+
+// ProjectName returns the PATH of the file's table for exactly dir, or else dir.
+func (f *File) ProjectName(dir, home string) string {
+	for _, p := range f.projects {
+		if p.dir(home) == dir {
+			return p.path
+		}
+	}
+	return dir
+}
+
+// withProjects adds the tables that hold for a sandbox to the configuration, each as if
+// it were one more file, and returns their names. That of a directory is stronger than those above it.
+func (src Sources) withProjects(h Host) (_ Sources, names []string, err error) {
+	if !slices.ContainsFunc(src.Config, func(f *File) bool { return len(f.projects) > 0 }) {
+		return src, nil, nil
+	}
+	dir, err := src.projectDir(h)
+	if dir == "" {
+		return src, nil, err
+	}
+	home := src.real(h.Home)
+	var found []project
+	for _, f := range src.Config {
+		for _, p := range f.projects {
+			// Links are not followed: a sandbox could redirect one, and so hand a table to any project.
+			if written := p.dir(home); isWithin(dir, written) {
+				found = append(found, p)
+			} else if target := src.real(written); isWithin(dir, target) {
+				return src, nil, fmt.Errorf("%s: project.%q leads to this project by a link, which a sandbox could have made\n"+
+					"hint: if you mean %[3]s, write [project.%[3]q]", f.Path, p.path, target)
+			}
+		}
+	}
+	slices.SortStableFunc(found, func(a, b project) int { return len(a.dir(home)) - len(b.dir(home)) })
+	src.Config = slices.Clip(src.Config)
+	for _, p := range found {
+		src.Config, names = append(src.Config, &File{settings: p.settings}), append(names, p.path)
+	}
+	return src, names, nil
+}
+
+// projectDir returns the project that the other sources name, or "" if they ask for none.
+func (src Sources) projectDir(h Host) (string, error) {
+	layers, _, err := src.trusted(DoorSandbox)
+	if err != nil {
+		return "", err
+	}
+	// Resolve reports a bad choice of profile, unless a project's table makes another.
+	_, profile, _ := src.chooseProfile(layers, nil)
+	var p Policy
+	for _, s := range slices.Concat(slices.Insert(layers, len(src.Config), profile)...) {
+		if s.key.Name != ProjectKey && s.key.Name != "temp" {
+			continue
+		}
+		if err := s.apply(&p, h); err != nil {
+			return "", err
+		}
+	}
+	if dir := cmp.Or(p.Project, src.Dir); dir != "" && !p.Temp {
+		return src.real(dir), nil
+	}
+	return "", nil
+}
+
+func (src Sources) real(path string) string {
+	if src.Real == nil {
+		return path
+	}
+	return src.Real(path)
+}
+
+func isWithin(path, dir string) bool {
+	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
+}
