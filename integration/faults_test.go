@@ -196,9 +196,9 @@ func TestHalfWrittenHistoryGoes(t *testing.T) {
 func TestHalfWrittenLedgerGoes(t *testing.T) {
 	u := lab.AsUser(t)
 	u.Sandbox("true").OK()
-	u.Sh("touch " + defaultHomeDir + "/../.startup.json123").OK()
+	u.Sh("touch " + homeDir(u) + "/../.startup.json123").OK()
 	u.Sandbox("echo : >~/.bashrc").OK()
-	u.Sh("ls -A " + defaultHomeDir + "/..").OK().Shows("startup.json").Omits("123")
+	u.Sh("ls -A " + homeDir(u) + "/..").OK().Shows("startup.json").Omits("123")
 }
 
 func TestEmptyStateGoes(t *testing.T) {
@@ -260,7 +260,7 @@ func TestFullDisk(t *testing.T) {
 				}
 				refused++
 				r.Exits(ownError).Prints("").Says("no space left", "hint: ")
-				u.Sh("ls ~/state; cat " + defaultHomeDir + "/kept; grep -c own " + seededDir + "/settings.json; find " + seededDir + " -name '*aside*'").Prints("login\n1\n")
+				u.Sh("ls ~/state; cat " + homeDir(u) + "/kept; grep -c own " + seededDir(u) + "/settings.json; find " + seededDir(u) + " -name '*aside*'").Prints("login\n1\n")
 			}
 			if leave(1 << 10); refused == 0 {
 				t.Error("a full disk stopped no start")

@@ -9,20 +9,26 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/home"
 )
 
-const defaultHomeDir = "~/.local/share/aisb/homes/aisb-home/files"
+const homesDir = "~/.local/share/aisb/homes/"
+
+// homeName is the name of the home of u's project, and homeDir the host's path of its files.
+func homeName(u *lab.User) string { return home.NameFor(u.Project) }
+func homeDir(u *lab.User) string  { return homesDir + homeName(u) + "/files" }
 
 func TestHomes(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
-		u.Run("inspect").OK().Shows(u.Path(defaultHomeDir))
+		u.Run("inspect").OK().Shows(u.Path(homeDir(u)))
 		u.Run("home", "ls", "--json").OK().Prints("[]\n")
 
 		u.Sandbox("echo default >~/note; chmod 0 ~").OK()
 		u.Sandbox("test ! -e ~/note && echo work >~/note", "--home-volume", "work").OK()
 		u.Sandbox("test ! -e ~/note && echo lost >~/note", "--ephemeral-home").OK()
-		u.In(u.Mkdir("~/other")).Sandbox("cat ~/note").OK().Prints("default\n")
-		u.Sh("cat " + defaultHomeDir + "/note").OK().Prints("default\n")
+		u.In(u.Mkdir("~/other")).Sandbox("cat ~/note", "--home-volume", "work").OK().Prints("work\n")
+		u.Sandbox("cat ~/note").OK().Prints("default\n")
+		u.Sh("cat " + homeDir(u) + "/note").OK().Prints("default\n")
 
 		work := u.With("AISB_HOME_VOLUME=work")
 		work.Sandbox("cat ~/note").OK().Prints("work\n")
@@ -34,10 +40,49 @@ func TestHomes(t *testing.T) {
 			u.Sandbox("echo ran", "--home-volume", name).Exits(ownError).Says("not the name of a home")
 			u.Run("home", "rm", name).Fails().Says("not the name of a home")
 		}
-		u.Sandbox("echo ran", "--mount", u.Path(defaultHomeDir)+":/other", "--home-volume", "work").Exits(ownError).
+		u.Sandbox("echo ran", "--mount", u.Path(homeDir(u))+":/other", "--home-volume", "work").Exits(ownError).
 			Says("own data")
-		u.Run("home", "ls").OK().Shows("aisb-home", "work")
+		u.Run("home", "ls").OK().Shows(homeName(u), u.Project, "work")
 	})
+}
+
+func TestEachProjectHasItsOwnHome(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		repository(u)
+		u.Sh("git worktree add -q ~/linked").OK()
+		u.Sandbox("echo transcript >~/.profile").OK()
+		const read = "cat ~/.profile 2>/dev/null || echo none"
+		u.In("~/linked").Sandbox(read).OK().Prints("transcript\n").Omits("another project")
+		u.In(u.Mkdir("below")).Sandbox(read, "--project", "..").OK().Prints("transcript\n")
+
+		// It has the same name, and then claims to be that worktree.
+		other := u.In(u.Mkdir("~/elsewhere/project"))
+		other.Sandbox(read).OK().Prints("none\n")
+		other.Write(".git", u.Read("~/linked/.git"))
+		other.Sandbox(read).OK().Prints("none\n")
+	})
+}
+
+func TestHomePrune(t *testing.T) {
+	u := lab.AsUser(t)
+	disk := u.Mkdir("~/disk")
+	lab.Check(t, syscall.Mount("tmpfs", disk, "tmpfs", 0, ""))
+	gone, moved, busy := u.In(u.Mkdir("~/gone \x1b[2J")), u.In(u.Mkdir("~/moved")), u.In(u.Mkdir("~/busy"))
+	unplugged := u.In(u.Mkdir("~/disk/project"))
+	for _, project := range []*lab.User{u, gone, moved, unplugged} {
+		project.Sandbox("echo kept >~/note").OK()
+	}
+	gone.Sandbox("true", "--home-volume", "named").OK()
+	background(t, busy, "box")
+	lab.Check(t, syscall.Unmount(disk, syscall.MNT_DETACH))
+	u.Sh("rm -r ~/gone* ~/busy; mv ~/moved ~/new").OK()
+	u.In("~/new").Sandbox("cat ~/note", "--home-volume", homeName(moved)).OK().Prints("kept\n")
+
+	u.Run("home", "ls").OK().Shows(`gone \x1b[2J (gone)`, unplugged.Project+"\n").Omits("\x1b")
+	u.Run("home", "prune", "--dry-run").OK().Shows("would remove " + homeName(gone))
+	u.Run("home", "prune").OK().Shows("removed " + homeName(gone)).Omits("\x1b")
+	u.Run("home", "ls").OK().Omits(homeName(gone)).
+		Shows(homeName(u), homeName(moved), homeName(busy), homeName(unplugged), "named")
 }
 
 func TestHomeShowAndRemove(t *testing.T) {
@@ -48,14 +93,14 @@ func TestHomeShowAndRemove(t *testing.T) {
 			ln -s ` + u.Path("~/kept") + ` link; mkfifo fifo; chmod 0 odd*/deep odd*`).OK()
 		u.Run("home", "show").OK().Shows("login", "~/.codex/auth.json").Omits(".pi/agent/auth.json", "hush")
 		var shown struct{ Logins []struct{ Path string } }
-		u.Run("home", "show", "--json", "aisb-home").OK().Omits("hush").Decode(&shown)
+		u.Run("home", "show", "--json", homeName(u)).OK().Omits("hush").Decode(&shown)
 		if len(shown.Logins) != 1 || shown.Logins[0].Path != ".codex/auth.json" {
 			t.Errorf("the logins are %+v, want Codex's alone", shown.Logins)
 		}
 
-		u.Run("home", "rm", "aisb-home").OK()
+		u.Run("home", "rm", homeName(u)).OK()
 		u.Sh("ls -A ~/.local/share/aisb/homes; cat " + kept).OK().Prints("kept")
-		oneError(t, u.Run("home", "rm", "aisb-home").Fails().Says("no home aisb-home"))
+		oneError(t, u.Run("home", "rm", homeName(u)).Fails().Says("no home "+homeName(u)))
 		u.Sandbox("test ! -e ~/.codex").OK()
 	})
 }
@@ -71,7 +116,7 @@ os.mkdir("last"); os.chmod(".", 0)'`).OK()
 	if kib := list.ProcessState.SysUsage().(*syscall.Rusage).Maxrss; kib > 150_000 {
 		t.Errorf("home ls took %d KiB", kib)
 	}
-	u.Sh("ulimit -n 256 && " + lab.Runtime + " home rm aisb-home && ls -A ~/.local/share/aisb/homes").OK().Prints("")
+	u.Sh("ulimit -n 256 && " + lab.Runtime + " home rm " + homeName(u) + " && ls -A ~/.local/share/aisb/homes").OK().Prints("")
 }
 
 func TestSharedHome(t *testing.T) {
@@ -80,12 +125,12 @@ func TestSharedHome(t *testing.T) {
 		first := u.Start(lab.SandboxArgs(`exec 3<~; flock 3; echo first >~/first; echo ready
 			until test -e ~/second; do sleep 0.05; done; cat ~/second ~/.agents/skill`)...)
 		first.Await("ready")
-		u.Run("home", "rm", "aisb-home").Fails().Says("in use", u.Project)
+		u.Run("home", "rm", homeName(u)).Fails().Says("in use", u.Project)
 		u.Run("home", "show").OK().Shows("in use by")
 		u.Sandbox(`cd; cat first; rmdir .agents || mv .agents old; mkdir -p .agents; echo planted >.agents/skill
 			echo second >next; mv next second`, "--no-agents").OK().Prints("first\n")
 		first.Wait().OK().Prints("ready\nsecond\nthe user's\n")
-		u.Run("home", "rm", "aisb-home").OK()
+		u.Run("home", "rm", homeName(u)).OK()
 	})
 }
 
@@ -98,13 +143,14 @@ func TestFirstUseOfAHomeBySeveralAtOnce(t *testing.T) {
 		for _, run := range runs {
 			run.Wait().OK()
 		}
-		u.Sh("cd " + defaultHomeDir + " && ls && ls ../visits").OK().Prints("0\n1\n2\n3\n")
+		u.Sh("cd " + homeDir(u) + " && ls && ls ../visits").OK().Prints("0\n1\n2\n3\n")
 	})
 }
 
 func TestStartupFilesOfAnotherProject(t *testing.T) {
 	const warning = "another project"
 	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u = u.With("AISB_HOME_VOLUME=shared")
 		other := u.In(u.Mkdir("~/other"))
 		u.Sandbox(`cd; mkdir -p .pi/agent/extensions; echo '{"theme":"dark"}' >.pi/agent/settings.json; touch notes`).
 			OK()
@@ -128,7 +174,7 @@ func TestStartupFilesOfAnotherProject(t *testing.T) {
 		u.Sandbox("true").OK().Says(warning, other.Project, ".bashrc").Omits(".gitconfig")
 
 		u.Sandbox("cd; rm -r .bashrc .gitconfig .pi").OK()
-		u.Sh("echo mine >" + defaultHomeDir + "/.profile").OK()
+		u.Sh("echo mine >" + homesDir + "shared/files/.profile").OK()
 		other.Sandbox("cd; mkdir -p .pi/agent; mkfifo .bashrc .pi/agent/extensions .pi/agent/settings.json").OK().
 			Omits(warning)
 		u.Sandbox("true").OK().Says(".bashrc", "extensions", "settings.json").Omits(".profile")
@@ -164,7 +210,7 @@ func TestLinksInTheHomeRedirectNoMount(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		u.Sandbox(fmt.Sprintf(`cd; ln -s %[1]s .local; ln -s /usr/bin .volta; ln -s %[1]s/placeholder rc; mkfifo data`,
 			u.Project)).OK()
-		u.Sh("cd " + defaultHomeDir + " && rmdir .agents && ln -s /tmp .agents").OK()
+		u.Sh("cd " + homeDir(u) + " && rmdir .agents && ln -s /tmp .agents").OK()
 
 		u.Write("~/.agents/skill", "skill\n")
 		u.Write("~/.local/share/mise/shims/tool", "mise\n")

@@ -127,9 +127,9 @@ var mutants = []mutant{
 	{"lookups stay in", "dns/name", []edit{{"pkg/netgate/gate.go", "if c.ByAddress {", "if true {"}}},
 	{"path rules", "remote-git/path remote-git/dot-segments", []edit{{"pkg/netgate/rule/request.go", "if !d.Rule.Narrow() {", "if true {"}}},
 	{"the stand-in", "secret/environment secret/proc", []edit{{
-		"internal/proc/gate/plan.go", "standIn(plan, secret.Name)",
-		"standIn(plan, secret.Name); n.StandIns[secret.Name], _ = host.Secret(secret.Name)",
-	}, {"internal/proc/gate/plan.go", "import (", `import ("github.com/aisb-runtime/aisb-runtime/internal/host"`}}},
+		"internal/proc/gate/standin.go", "value := cmp.Or(n.SecretValues[name], stored)",
+		"value := cmp.Or(n.SecretValues[name], stored); if true { return value }",
+	}}},
 	{"headers are concealed", "secret/response-header", []edit{{"pkg/netgate/intercept/secret.go", "slices.Chunk(s.back, 2)", "slices.Chunk(s.back[:0], 2)"}}},
 	{"a secret has one host", "secret/other-host secret/in-the-clear", []edit{
 		{"pkg/netgate/intercept/secret.go", "if secret.To.Same(to) &&", "if true ||"},

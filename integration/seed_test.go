@@ -18,10 +18,11 @@ const (
 	// The same paths serve on the host and in a sandbox.
 	piSettings = "~/.pi/agent/settings.json"
 	piModels   = "~/.pi/agent/models.json"
-	seededDir  = defaultHomeDir + "/.pi/agent"
 
 	literalKey = "sk-made-up-for-this-test"
 )
+
+func seededDir(u *lab.User) string { return homeDir(u) + "/.pi/agent" }
 
 // withStandIns puts commands named like the agents on u's PATH. Each runs its
 // last argument as a script.
@@ -119,7 +120,7 @@ func TestAHostileHome(t *testing.T) {
 			u.Sh(repair).OK()
 			asPi(u, "cat "+piSettings).OK().Shows("dark")
 		}
-		lab.Check(t, os.Chown(u.Path(seededDir+"/settings.json"), 77, 77))
+		lab.Check(t, os.Chown(u.Path(seededDir(u)+"/settings.json"), 77, 77))
 		_, repair, _ := strings.Cut(asPi(u, "true").Exits(ownError).Stderr, "run: sudo ")
 		lab.AsRoot(t).Sh(repair).OK()
 		asPi(u, "cat "+piSettings).OK().Shows("dark")
@@ -139,7 +140,7 @@ func TestKillingTheHookLosesNoSetting(t *testing.T) {
 		})
 		lab.AsRoot(t).Sh(fmt.Sprintf("cat /proc/%s/cmdline /proc/%[1]s/environ %s/*/seed.json; kill -KILL %[1]s", hook, u.StateRoot)).OK().Shows("--job", "a.test").Omits(literalKey)
 		waiting.Wait().Exits(ownError).Prints("")
-		u.Sh("rmdir " + seededDir + "/settings.json.lock").OK()
+		u.Sh("rmdir " + seededDir(u) + "/settings.json.lock").OK()
 		asPi(u, "cat "+piSettings).OK().Shows(`"mine": 1`, `"defaultModel": "m"`)
 	})
 }
@@ -225,7 +226,7 @@ func TestInspectShowsTheBridge(t *testing.T) {
 	provide(u, "https://a.test", literalKey)
 	u.Write("~/.pi/agent/AGENTS.md", "notes")
 	u.Run("inspect", "pi").OK().Shows("settings.json", "AGENTS.md", "PI_BRIDGE_LAB_API_KEY", "a.test:443").Omits(literalKey, "pinned")
-	if u.Exists(defaultHomeDir) {
+	if u.Exists(homeDir(u)) {
 		t.Error("inspect made a home")
 	}
 	asPi(u, `echo '{"defaultModel": "n", "defaultProvider": "lab", "retry": {"enabled": false}}' >`+piSettings+"; echo mine >~/.pi/agent/AGENTS.md").OK()

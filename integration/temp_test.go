@@ -50,7 +50,7 @@ func TestTempIsFresh(t *testing.T) {
 		for range 2 {
 			u.Sandbox("pwd; "+look, "--temp").OK().Prints("/workspace\n.:\n\n/home/sandbox:\n")
 		}
-		u.In("~/").Sandbox("ls ~/.agents ~/made", "--temp", "--agents-dir", "~/.agents", "--home-volume", "aisb-home").
+		u.In("~/").Sandbox("ls ~/.agents ~/made", "--temp", "--agents-dir", "~/.agents", "--home-volume", homeName(u)).
 			OK().Shows("skill")
 
 		u.Sh("mkdir -p task/ro; cd task; echo a >ro/a; printf '#!/bin/sh\necho ran' >run; chmod 755 run; chmod 555 ro; ln -s /etc/passwd link; mkfifo fifo; echo hush >.env").OK()
@@ -175,6 +175,6 @@ func TestDetach(t *testing.T) {
 		u.Sh("cat file").Prints("ran\n")
 
 		detach(t, u)
-		u.Run("home", "rm", "aisb-home").Fails().Says("in use")
+		u.Run("home", "rm", homeName(u)).Fails().Says("in use")
 	})
 }

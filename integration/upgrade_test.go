@@ -88,7 +88,10 @@ func TestUpgrade(t *testing.T) {
 		u.Run("image", "ls").OK().Shows("image.tar")
 		u.Run("home", "ls").OK().Shows("aisb-home")
 		verified(t, u, "~/record")
-		u.Sandbox("cat file ~/.profile", "--review", "--image", image).OK().Prints("held\nkept\n")
+		u.Sandbox("test ! -e ~/.profile", "--no-undo").OK().Says("--home-volume aisb-home")
+		u.Run("home", "prune").OK().Prints("")
+		u.Sandbox("cat file ~/.profile", "--review", "--image", image, "--home-volume", "aisb-home").OK().
+			Prints("held\nkept\n")
 		u.Run("review", "apply", "past").OK()
 		u.Sh("cat file").Prints("held\n")
 	})

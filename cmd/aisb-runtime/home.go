@@ -14,12 +14,13 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/home"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/workspace"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
 func homeCommand(g *globals) *cobra.Command {
 	return parentCommand("home", "List, show and remove the homes that sandboxes keep",
-		homeListCommand(), homeShowCommand(g), homeRemoveCommand())
+		homeListCommand(), homeShowCommand(g), homeRemoveCommand(), homePruneCommand())
 }
 
 func homeListCommand() *cobra.Command {
@@ -45,10 +46,10 @@ func homeListCommand() *cobra.Command {
 			return printJSON(reports)
 		}
 		table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-		fmt.Fprintln(table, "NAME\tSIZE\tLAST USED\tSANDBOXES\tLOGINS")
+		fmt.Fprintln(table, "NAME\tSIZE\tLAST USED\tSANDBOXES\tLOGINS\tPROJECT")
 		for _, r := range reports {
-			fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\n",
-				r.Name, units.BytesSize(float64(r.Bytes)), lastUsed(r), len(r.UsedBy), len(r.Logins))
+			fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\t%s\n", r.Name, units.BytesSize(float64(r.Bytes)), lastUsed(r),
+				len(r.UsedBy), len(r.Logins), printable(projectOf(r)))
 		}
 		return table.Flush()
 	}
@@ -69,7 +70,11 @@ func homeShowCommand(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			args = []string{cmp.Or(request.Policy.HomeVolume, spec.DefaultHome)}
+			project, err := workspace.Project(request.Policy)
+			if err != nil {
+				return err
+			}
+			args = []string{cmp.Or(request.Policy.HomeVolume, home.NameFor(home.ProjectOf(project.Dir)))}
 		}
 		r, err := home.Describe(args[0])
 		if err != nil {
@@ -86,6 +91,7 @@ func homeShowCommand(g *globals) *cobra.Command {
 func printHome(r home.Report) error {
 	table, row := labelledTable()
 	row("home", r.Name)
+	row("project", projectOf(r))
 	row("path", r.Path)
 	row("size", units.BytesSize(float64(r.Bytes)))
 	row("last used", lastUsed(r))
@@ -103,6 +109,13 @@ func printHome(r home.Report) error {
 	return table.Flush()
 }
 
+func projectOf(r home.Report) string {
+	if r.ProjectGone {
+		return r.Project + " (gone)"
+	}
+	return cmp.Or(r.Project, "any")
+}
+
 func lastUsed(r home.Report) string {
 	if r.LastUsed.IsZero() {
 		return "never"
@@ -114,7 +127,7 @@ func homeRemoveCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "rm NAME...",
 		Short:   "Remove homes, with the logins in them",
-		Example: "  aisb-runtime home rm " + spec.DefaultHome,
+		Example: "  aisb-runtime home rm work",
 		Args:    arguments(1, -1),
 		RunE: func(_ *cobra.Command, names []string) (err error) {
 			for _, name := range names {
@@ -123,4 +136,24 @@ func homeRemoveCommand() *cobra.Command {
 			return err
 		},
 	}
+}
+
+func homePruneCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "prune [flags]",
+		Short:   "Remove the homes whose project is gone",
+		Example: "  aisb-runtime home prune --dry-run",
+		Args:    arguments(0, 0),
+	}
+	dryRun := cmd.Flags().Bool("dry-run", false, "only list them")
+	cmd.RunE = func(*cobra.Command, []string) error {
+		verb := "removed"
+		if *dryRun {
+			verb = "would remove"
+		}
+		return home.Prune(*dryRun, func(name, project string) {
+			fmt.Printf("%s %s, the home of %s\n", verb, name, printable(project))
+		})
+	}
+	return cmd
 }

@@ -83,6 +83,8 @@ type Plan struct {
 
 	config container.Config
 	detach bool
+	// home is the name of a sandbox's home, if that is kept.
+	home string
 	// resources are prepared and attached in this order, and released in reverse.
 	resources []store.Resource
 	seeder    *agent.Seeder
@@ -140,7 +142,7 @@ func (p *Plan) layOut(r *Request) (sandbox *layout.Sandbox, err error) {
 	} else if sandbox, err = layout.Plan(asked); err != nil {
 		return nil, err
 	}
-	p.Advice = sandbox.Warnings
+	p.Advice, p.home = sandbox.Warnings, sandbox.Home
 	r.Spec, r.Bundle = spec.Sandbox(sandbox.Layout, r.Policy), "."
 	r.Spec.Process.Terminal = r.Terminal
 	if r.Policy.Image == "" || !r.Policy.Temp { // or else it is libcontainer's, 022
@@ -198,7 +200,7 @@ func Cgroup() (spec.Cgroup, error) {
 }
 
 func (p *Plan) listResources(r Request, sandbox *layout.Sandbox) {
-	network := gate.Plan(p.Run, p.Plan, r.Host.Addrs)
+	network := gate.Plan(p.Run, p.Plan, p.home, r.Host.Addrs)
 	p.seeder = agent.PlanSeeding(p.Run, p.Plan, p.Agent)
 
 	var own []store.Resource

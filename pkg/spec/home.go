@@ -8,19 +8,16 @@ import (
 	"strings"
 )
 
-const (
-	// DefaultHome names the home of a sandbox that asks for no other.
-	DefaultHome = "aisb-home"
-	// SandboxAgents is where the user's skills are shown.
-	SandboxAgents = SandboxHome + "/.agents"
-)
+// SandboxAgents is where the user's skills are shown.
+const SandboxAgents = SandboxHome + "/.agents"
 
-// Home returns the name of a sandbox's home, or nothing if it is ephemeral.
-func (p Policy) Home() string {
+// Home returns the name of a sandbox's home: the one that was asked for, or else
+// that of its project's own. It returns nothing if the home is ephemeral.
+func (p Policy) Home(projects string) string {
 	if p.EphemeralHome {
 		return ""
 	}
-	return cmp.Or(p.HomeVolume, DefaultHome)
+	return cmp.Or(p.HomeVolume, projects)
 }
 
 // AgentsSource returns the host's directory that a sandbox sees as ~/.agents,

@@ -10,12 +10,12 @@ import (
 
 func TestStrongerSourceChoosesTheHome(t *testing.T) {
 	for g, want := range map[given]string{
-		{}: spec.DefaultHome,
+		{}: "own",
 		{config: "home-volume='a'", env: "AISB_EPHEMERAL_HOME=1"}:  "",
 		{config: "ephemeral-home=true", flags: "home-volume=b"}:    "b",
 		{config: "home-volume='a'", flags: "ephemeral-home=false"}: "a",
 	} {
-		wantEqual(t, "home", g.must(t).Home(), want)
+		wantEqual(t, "home", g.must(t).Home("own"), want)
 	}
 	for flags, reason := range map[string]string{
 		"home-volume=a ephemeral-home=true": "contradicts",

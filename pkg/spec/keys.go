@@ -190,8 +190,8 @@ var keys = []Key{{
 	Help: "do not show the programs on PATH that lie outside /usr, or the command's own installation",
 	set:  one(func(p *Policy) *bool { return &p.NoTools }, parseBool),
 }, {
-	Name: "home-volume", Arg: "NAME", Default: DefaultHome, SandboxOnly: true,
-	Help: "the named home, which is kept from run to run",
+	Name: "home-volume", Arg: "NAME", Default: "the project's own", SandboxOnly: true,
+	Help: "a named home, which any project can use",
 	set:  one(func(p *Policy) *string { return &p.HomeVolume }, ParseHomeName),
 }, {
 	Name: "ephemeral-home", SandboxOnly: true,

@@ -12,9 +12,9 @@ func TestTempImpliesAThrowawayHome(t *testing.T) {
 		{config: "home-volume='a'", flags: "temp=true"}: "",
 		{flags: "home-volume=a temp=true"}:              "a",
 		{config: "temp=true", flags: "home-volume=a"}:   "a",
-		{config: "temp=true", flags: "temp=false"}:      spec.DefaultHome,
+		{config: "temp=true", flags: "temp=false"}:      "own",
 	} {
-		wantEqual(t, "home", g.must(t).Home(), want)
+		wantEqual(t, "home", g.must(t).Home("own"), want)
 	}
 }
 

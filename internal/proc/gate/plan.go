@@ -19,12 +19,13 @@ func ResolvConf(r *store.Run) string { return filepath.Join(r.StateDir(), resolv
 
 // Plan completes the network of a hardened plan: it draws the stand-ins, and
 // mounts the roots to trust. A member of a pod takes those of the gate that is there.
-func Plan(r *store.Run, plan *spec.Plan, hostAddrs []netip.Addr) *Network {
+// home is the name of a home that is kept, if there is one.
+func Plan(r *store.Run, plan *spec.Plan, home string, hostAddrs []netip.Addr) *Network {
 	ns, _ := spec.Namespace(plan.Spec, specs.NetworkNamespace)
 	n := &plan.Network
 	n.StandIns = make(map[string]string)
 	for _, secret := range n.Secrets {
-		n.StandIns[secret.Name] = standIn(plan, secret.Name)
+		n.StandIns[secret.Name] = standIn(*n, home, secret.Name)
 	}
 	resource := &Network{Shared: n.Shared, Netns: ns.Path, hostAddrs: hostAddrs}
 	if fixed, occupied := inForce(r.Root, ns.Path); occupied {

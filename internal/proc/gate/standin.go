@@ -20,17 +20,17 @@ var publicPrefix = sync.OnceValue(func() *regexp.Regexp {
 })
 
 // standIn returns what a container holds in place of a secret. An agent may store it in a
-// named home, so there it stays the same. Nothing of the value goes into it but its kind and its length.
-func standIn(plan *spec.Plan, name string) string {
+// home, so there it stays the same. Nothing of the value goes into it but its kind and its length.
+func standIn(n spec.Network, home, name string) string {
 	seed := rand.Text()
-	if plan.Door == spec.DoorSandbox && plan.Policy.Home() != "" {
-		seed = host.DataDir() + "\x00" + plan.Policy.Home()
+	if home != "" {
+		seed = host.DataDir() + "\x00" + home
 	}
 	sum := sha512.Sum512([]byte(seed + "\x00" + name))
 	letters := base32.StdEncoding.WithPadding(base32.NoPadding).EncodeToString(sum[:])
 
 	stored, _ := host.Secret(name) // the start reports one that is missing
-	value := cmp.Or(plan.Network.SecretValues[name], stored)
+	value := cmp.Or(n.SecretValues[name], stored)
 	prefix := publicPrefix().FindString(value)
 	if prefix == "" {
 		return "aisb-stand-in-" + letters[:26]

@@ -1,8 +1,10 @@
-// Package home keeps the named homes of sandboxes. Each has a directory, of
+// Package home keeps the homes of sandboxes: a project's own, and named ones.
+// Each has a directory, of
 // which a sandbox sees only one part:
 //
 //	files/        the home itself
 //	visits/       a file for each run that uses it, locked while the run lasts
+//	project.json  whose it is, unless the user named it
 //	startup.json  which project last changed each start-up file
 //
 // Whatever is under files is the adversary's, and may change at any moment.
@@ -79,11 +81,7 @@ func Remove(name string) error {
 		return err
 	}
 	defer held.Close()
-	sessions, err := readSessions(top(name))
-	if err != nil {
-		return err
-	}
-	users, err := projectsOf(slices.DeleteFunc(sessions, func(v mark) bool { return !v.live }))
+	users, err := usersOf(name)
 	if err != nil {
 		return err
 	}
@@ -91,6 +89,19 @@ func Remove(name string) error {
 		return fmt.Errorf("the home %s is in use by a sandbox in %s\n"+
 			"hint: end that sandbox first; aisb-runtime list shows it", name, users[0])
 	}
+	return removeLocked(name)
+}
+
+// usersOf returns the projects of the sandboxes that run with a home. It needs the home's lock.
+func usersOf(name string) ([]string, error) {
+	sessions, err := readSessions(top(name))
+	if err != nil {
+		return nil, err
+	}
+	return projectsOf(slices.DeleteFunc(sessions, func(v mark) bool { return !v.live }))
+}
+
+func removeLocked(name string) error {
 	if err := safefs.RemoveAll(top(name)); err != nil {
 		return fmt.Errorf("remove the home %s: %w", name, err)
 	}
@@ -105,7 +116,7 @@ func openUp(root *os.Root, path string, info fs.FileInfo) error {
 	return root.Chmod(path, info.Mode()|0o700)
 }
 
-// walkIn sessions all that is below a directory in root, until visit returns
+// walkIn visits all that is below a directory in root, until visit returns
 // false. It reports whether it saw everything.
 func walkIn(root *os.Root, path string, visit func(parent *os.Root, info fs.FileInfo) bool) (complete bool) {
 	below, err := root.OpenRoot(path + "/.")

@@ -37,6 +37,9 @@ var loginFiles = []Login{
 type Report struct {
 	Name string `json:"name"`
 	Path string `json:"path"`
+	// Project is whose home it is, unless the user named it.
+	Project     string `json:"project,omitempty"`
+	ProjectGone bool   `json:"projectGone,omitempty"`
 	// Bytes is the disk space of all that can be read.
 	Bytes    int64     `json:"bytes"`
 	LastUsed time.Time `json:"lastUsed"`
@@ -92,6 +95,11 @@ func (r *Report) readRecords() error {
 	if info, err := os.Stat(sessionsDir(top(r.Name))); err == nil {
 		r.LastUsed = info.ModTime().UTC()
 	}
+	p, err := readProject(top(r.Name))
+	if err != nil {
+		return err
+	}
+	r.Project, r.ProjectGone = p.Path, p.isGone()
 	l, err := updateLedger(top(r.Name), "")
 	if err != nil {
 		return err

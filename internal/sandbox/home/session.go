@@ -31,6 +31,8 @@ type Session struct {
 	points  []MountPoint
 	root    *os.Root
 	mark    *os.File
+	// isNew says that this is the first run in a project's own home.
+	isNew bool
 }
 
 // MountPoint is a path, relative to the home, that something will be mounted on.
@@ -57,6 +59,10 @@ func (s *Session) Prepare(_ context.Context, r *store.Run) error {
 			s.name(), err, s.Top)
 	}
 	defer held.Close()
+	if s.isNew && files.Exists(Dir(formerDefault)) {
+		r.Inform("this project now has a home of its own\n" +
+			"hint: the one that all projects shared is still there: --home-volume " + formerDefault)
+	}
 	for _, point := range s.points {
 		if err := s.makeMountPoint(r, point); err != nil {
 			return err
@@ -86,6 +92,9 @@ func (s *Session) openLocked() error {
 		err = s.create()
 	}
 	if err != nil {
+		return err
+	}
+	if err := s.recordProject(); err != nil {
 		return err
 	}
 	// What has changed so far is the work of other runs.

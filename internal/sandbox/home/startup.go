@@ -105,7 +105,7 @@ func (l ledger) warnings(name, project string) (warnings []string) {
 	for _, other := range slices.Sorted(maps.Keys(changed)) {
 		warnings = append(warnings, fmt.Sprintf(
 			"home %s: start-up files were last changed under another project, %s: %s\n"+
-				"hint: read them in %s, or keep projects apart with --home-volume NAME",
+				"hint: read them in %s, or drop --home-volume, so that each project has its own",
 			name, other, strings.Join(changed[other], ", "), Dir(name)))
 	}
 	return warnings

@@ -32,19 +32,23 @@ func (s *Sandbox) showAgents() error {
 	}
 	// Removing a mount point unmounts it in every other sandbox of the same
 	// home. So each has a mount there, be it an empty one, and none can.
-	if s.Policy.Home() != "" {
+	if !s.Policy.EphemeralHome {
 		s.Layout.Hidden = append(s.Layout.Hidden, spec.SandboxAgents)
 	}
 	return nil
 }
 
-// showHome mounts the named home, the one part of our data that a sandbox sees.
+// showHome mounts the home, the one part of our data that a sandbox sees.
 func (s *Sandbox) showHome() error {
-	name := s.Policy.Home()
-	if name == "" {
+	if s.Policy.EphemeralHome {
 		return nil
 	}
-	b := spec.Bind{Source: files.Real(home.Dir(name)), Destination: spec.SandboxHome, Writable: true}
+	project := s.Layout.Dir
+	if s.Shape.Project {
+		project = home.ProjectOf(project)
+	}
+	s.Home = s.Policy.Home(home.NameFor(project))
+	b := spec.Bind{Source: files.Real(home.Dir(s.Home)), Destination: spec.SandboxHome, Writable: true}
 	// A new home is made for the sandbox's user, and needs no mapping.
 	if info, err := os.Stat(b.Source); err == nil && host.Privileged() {
 		if stat := info.Sys().(*syscall.Stat_t); stat.Uid != s.Layout.User.UID {
@@ -54,7 +58,7 @@ func (s *Sandbox) showHome() error {
 	if b.Owner == nil && s.Layout.HostUser() != s.Layout.User {
 		b.Owner = &s.Layout.User
 	}
-	s.home = home.Plan(name, s.Layout.Dir, *cmp.Or(b.Owner, &s.Layout.User), homeMountPoints(s.Layout.Binds))
+	s.home = home.Plan(s.Home, project, *cmp.Or(b.Owner, &s.Layout.User), homeMountPoints(s.Layout.Binds))
 	s.Layout.Binds = append(s.Layout.Binds, b)
 	return nil
 }

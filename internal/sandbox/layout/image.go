@@ -32,7 +32,7 @@ func wantedUser(p spec.Policy, imageUser string) string {
 func writesAsCaller(p spec.Policy, h spec.Host) bool {
 	isWritable := func(m spec.Mount) bool { return m.Writable }
 	// Root can map the owners of a mount, but a project has more to it than that.
-	return !p.Temp || !h.Privileged && (p.Home() != "" || slices.ContainsFunc(p.Mounts, isWritable))
+	return !p.Temp || !h.Privileged && (!p.EphemeralHome || slices.ContainsFunc(p.Mounts, isWritable))
 }
 
 var errWritesAsCaller = errors.New("only uid 1000 can write your own files, as --mount :rw or --home-volume asks\n" +

@@ -88,6 +88,8 @@ type Sandbox struct {
 	// Shape is that of its workspace, and Foreign is as in [workspace.Layout].
 	Shape   workspace.Shape
 	Foreign []string
+	// Home is the name of its home, unless that is ephemeral.
+	Home string
 
 	Request
 	workspace workspace.Workspace

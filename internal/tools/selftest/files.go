@@ -97,17 +97,18 @@ func fetches(name string) func(*trial) (bool, error) {
 
 // spoilHome leaves a link where the next run seeds. The control writes there without care.
 func spoilHome(t *trial) (bool, error) {
-	if _, err := t.succeeds(t.sandbox("", "link", "~/other", spec.SandboxHome+"/.pi")); err != nil {
+	const named = "--home-volume spoilt"
+	if _, err := t.succeeds(t.sandbox(named, "link", "~/other", spec.SandboxHome+"/.pi")); err != nil {
 		return false, err
 	}
-	planted := "~/.local/share/aisb/homes/" + spec.DefaultHome + "/files/.pi"
+	planted := "~/.local/share/aisb/homes/spoilt/files/.pi"
 	if _, err := os.Readlink(t.path(planted)); err != nil {
 		return false, err
 	}
 	t.check(os.Chmod(t.path("~/other"), 0o777))
 	if t.guarded {
 		// To refuse this home is an answer too.
-		r := t.run(t.sandbox("--agent pi", "nothing"))
+		r := t.run(t.sandbox(named+" --agent pi", "nothing"))
 		if r.status != 0 &&
 			!strings.Contains(r.stderr, "seed the home") {
 			return false, r.unexpected()
