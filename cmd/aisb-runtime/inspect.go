@@ -52,6 +52,7 @@ type agentReport struct {
 	Thinking string   `json:"thinking,omitempty"`
 	Implied  []string `json:"implied"`
 	Bridged  []string `json:"bridged"`
+	LeftOut  []string `json:"leftOut"`
 	Pinned   []string `json:"pinned"`
 }
 
@@ -78,7 +79,7 @@ func inspectCommand(g *globals) *cobra.Command {
 		if dash := cmd.ArgsLenAtDash(); dash >= 0 {
 			args, command = args[:dash], args[dash:]
 		}
-		if len(args) == 1 && args[0] == agent.Named(args) && len(command) == 0 && !g.hasContainer(args[0]) {
+		if len(args) == 1 && len(command) == 0 && launch.IsAgent(args[0]) && !g.hasContainer(args[0]) {
 			args, command = nil, args
 			flags.implyAgent(command)
 		}
@@ -193,11 +194,14 @@ func newReport(plan *spec.Plan, b agent.Defaults) report {
 }
 
 func (r *report) addAgent(b agent.Defaults) {
-	r.Agent = &agentReport{Name: b.Agent, Implied: list(b.Implied), Bridged: []string{}, Pinned: []string{}}
+	r.Agent = &agentReport{
+		Name: b.Agent, Implied: list(b.Implied), Bridged: []string{}, LeftOut: []string{}, Pinned: []string{},
+	}
 	if b.Seed == nil {
 		return
 	}
 	r.Agent.Thinking, r.Agent.Bridged = b.Seed.Thinking, list(b.Seed.Names())
+	r.Agent.LeftOut = list(b.Seed.LeftOut)
 	if b.Place.Source == "" { // the home is not a directory of the host's
 		return
 	}
@@ -275,6 +279,9 @@ func (r report) print() error {
 		row("thinking", orElse(a.Thinking, "not forced"))
 		rows(row, "implied", a.Implied)
 		rows(row, "bridged", a.Bridged)
+		for _, note := range a.LeftOut {
+			row("not bridged", strings.NewReplacer("not bridged: ", "", "\nhint: ", "; ").Replace(note))
+		}
 		rows(row, "pinned", a.Pinned)
 	}
 	rows(row, "warning", r.Warnings)

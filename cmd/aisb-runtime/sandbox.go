@@ -73,7 +73,7 @@ func (g *globals) startSandbox(ctx context.Context, r launch.Request, flags *pol
 		return nil, err
 	}
 	defer hold.Close()
-	if name := agent.Named(r.Command); name != "" && r.Policy.Agent == "" {
+	if name := agent.NameOf(r.Command); r.Policy.KnowsAgent(name) && r.Policy.Agent == "" {
 		logrus.Infof("%s follows --, so it gets no agent's defaults\n"+
 			"hint: for those, run: aisb-runtime sandbox %[1]s", name)
 	}
@@ -83,8 +83,8 @@ func (g *globals) startSandbox(ctx context.Context, r launch.Request, flags *pol
 // implyAgent lets a command's name stand for --agent. It comes before the real
 // flags, so that only they can override it.
 func (p *policyFlags) implyAgent(command []string) {
-	if name := agent.Named(command); name != "" {
-		p.given = slices.Insert(p.given, 0, spec.Flag{Name: "agent", Value: name})
+	if name := agent.NameOf(command); name != "" {
+		p.given = slices.Insert(p.given, 0, spec.Flag{Name: "agent", Value: name, Implied: true})
 	}
 }
 

@@ -107,7 +107,7 @@ func NewPlan(r Request) (*Plan, error) {
 			return nil, err
 		}
 	}
-	if err := p.harden(r); err != nil {
+	if err := p.harden(r, sandbox); err != nil {
 		return nil, err
 	}
 	if r.Door != spec.DoorEngine {
@@ -129,6 +129,9 @@ func (p *Plan) layOut(r *Request) (sandbox *layout.Sandbox, err error) {
 		Run: p.Run, Policy: r.Policy, Host: r.Host, Named: r.Named, DryRun: r.DryRun,
 
 		Command: r.Command, PolicyFile: r.sources.policyPath(),
+	}
+	if asked.Agent, err = agent.FilesOf(r.Policy, r.Host.Home, r.Command); err != nil {
+		return nil, err
 	}
 	if r.Policy.Image != "" {
 		if asked.Image, err = r.findImage(); err != nil {
@@ -158,16 +161,22 @@ func umask() uint32 {
 }
 
 // harden applies the agent's defaults and the policy to the spec, for this host.
-func (p *Plan) harden(r Request) (err error) {
+func (p *Plan) harden(r Request, sandbox *layout.Sandbox) (err error) {
 	p.config = container.Config{Bundle: r.Bundle, NoPivot: r.NoPivot, NoNewKeyring: r.NoNewKeyring}
 	if p.config.Cgroup, err = container.ChooseCgroup(r.cgroupRequest(p.Run.ID()), &r.Host.Cgroup); err != nil {
 		return err
 	}
 	p.Agent, err = agent.Apply(agent.Request{
 		Door: r.Door, ID: r.Name, Bundle: r.Bundle, Host: r.Host, Spec: r.Spec, Policy: &r.Policy,
+		Files: sandbox.Agent, Project: sandbox.Layout.Dir, Shows: sandbox.Shows,
 	})
 	if err != nil {
 		return err
+	}
+	for _, name := range r.Policy.Env {
+		if _, set := os.LookupEnv(name); !set && !slices.Contains(p.Agent.Supplied, name) {
+			p.Advice = append(p.Advice, "env: "+name+" is not set here, so it is not set in the sandbox")
+		}
 	}
 	r.Host.Joined = host.JoinedNamespaces(r.Spec)
 	r.Host.EngineSockets = host.EngineSockets(r.Spec, r.Bundle)

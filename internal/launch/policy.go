@@ -79,3 +79,9 @@ func ParseRules(text, project string) (spec.RuleList, error) {
 	}
 	return spec.Sources{Config: config, Registries: mirrors.Finders(project, host.Home())}.Rules(text)
 }
+
+// IsAgent reports whether a name is that of an agent, built in or of the host's configuration.
+func IsAgent(name string) bool {
+	config, _ := host.ReadConfig() // resolving a policy reports it
+	return spec.Policy{Agents: spec.Sources{Config: config}.Agents()}.KnowsAgent(name)
+}

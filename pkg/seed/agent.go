@@ -13,44 +13,72 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 )
 
-// Agent says where an agent other than pi keeps its configuration, and which of that is bridged.
+// Agent says where an agent keeps its configuration, and which of that is bridged.
 type Agent struct {
-	// Dir is relative to the home, unless Variable moves it.
-	Dir, Variable string
-	// Settings is the document that is merged key by key, if any.
-	Settings string
-	// Instructions is copied, with a word about the sandbox. Copied are other files and
-	// directories, and Guards those that a run cannot change for later ones.
-	Instructions   string
+	// Dir is relative to the home. If Variable is set, the directory is Below its value.
+	Dir, Variable, Below string
+	// Documents are merged key by key.
+	Documents []Source
+	// Instructions are the names that the agent tries in turn. The first that the host has gets a word
+	// about the sandbox. If it has none, the one at Usual does.
+	Instructions []string
+	Usual        int
+	// Copied are other files and directories, and Guards those that a run cannot change for later ones.
 	Copied, Guards []string
+	// Installed are directories of packages, which are shown where they are and not copied.
+	Installed []string
 	// Login is never copied, under any name.
 	Login string
-	// Dropped are settings that may hold another service's key, or that cannot work inside. Forced
-	// ones get the host's value, or at least its items, on every run. Both are dotted, and * is any key.
-	Dropped, Forced []string
-	// adapt rewrites what names the host, and refuses a guard that would be lost.
-	adapt func(b *Bridge, h Host, settings Object) error
+	// GuardEvents are those at which a hook can stop the agent from doing something.
+	GuardEvents []string
+	// Reference is the format in which its settings name a variable, if they can.
+	Reference string
+
+	// pinsHooks says that the agent skips a hook whose text has changed.
+	pinsHooks bool
+	// adapt does to the first document what only this agent needs.
+	adapt func(l *loader, settings Object) error
+}
+
+// Source describes a file of settings on the host. Keys are dotted, and * is any key.
+type Source struct {
+	Name string
+	// Dropped may hold another service's key, or cannot work inside.
+	Dropped []string
+	Guarded
+	// Hooks and Servers are the keys of its hooks and its MCP servers, if it has such.
+	Hooks, Servers string
+	// Comments says that it is JSON with comments.
+	Comments bool
+
+	// from has the files that the agent merges into this one, if there are several.
+	from []string
 }
 
 // Host is what a bridge needs to know of both sides.
 type Host struct {
 	// Home is the caller's, and ContainerHome the container's.
-	Home, ContainerHome string
+	Home, ContainerHome, Project string
 	// Shows reports whether the container has a file of the host's, under the same name.
 	Shows func(path string) bool
-	// KeepsProject says that no write of the container's reaches the project.
-	KeepsProject bool
+	// HasImage says that the container's programs are not the host's, so that none can be looked for.
+	HasImage bool
+	// ToReach returns the flag that the container lacks to reach a URL or a preset, or "".
+	ToReach func(endpoint string) string
+	// Passes reports whether the policy gives the container a variable, and Getenv returns the caller's value.
+	Passes func(name string) bool
+	Getenv func(name string) string
 	// Briefing is added to the agent's instructions.
 	Briefing string
-
-	dir string
 }
 
-// Document is a file of settings, with the host's values.
-type Document struct {
-	Name   string   `json:"name"`
-	Host   Object   `json:"host"`
-	Forced []string `json:"forced,omitempty"`
+// loader is a call of [Agent.Load] in progress.
+type loader struct {
+	*Bridge
+	Agent
+	Host
+	// dir is the agent's directory on the host.
+	dir string
 }
 
 const declineHint = "run without the host's configuration: --no-bridge"
@@ -58,7 +86,7 @@ const declineHint = "run without the host's configuration: --no-bridge"
 // Source returns the agent's directory on the host.
 func (a Agent) Source(home string) string {
 	if moved := os.Getenv(a.Variable); filepath.IsAbs(moved) {
-		return filepath.Clean(moved)
+		return filepath.Join(moved, a.Below)
 	}
 	return filepath.Join(home, a.Dir)
 }
@@ -69,68 +97,163 @@ func (a Agent) Trusted(home string) []string {
 	if _, err := os.Stat(dir); err != nil {
 		return nil
 	}
-	names := append(a.names(), cmp.Or(a.Settings, a.Instructions))
+	names := a.names()
+	for _, source := range a.Documents {
+		names = append(names, source.files()...)
+	}
 	paths := linksIn(dir, names)
-	for _, name := range names { // not all of dir, in which an agent may keep worktrees
+	for _, name := range append(names, a.Installed...) { // not all of dir, in which an agent may keep worktrees
 		paths = append(paths, filepath.Join(dir, name))
 	}
 	return paths
 }
 
-func (a Agent) names() []string { return slices.Concat([]string{a.Instructions}, a.Copied, a.Guards) }
+// Shown returns the directories in dir that a container needs at the host's own paths, read-only.
+func (a Agent) Shown(dir string) (paths []string) {
+	names := slices.Clone(a.Installed)
+	for _, guard := range a.Guards {
+		names = append(names, guard+"/"+dependencies)
+		entries, _ := os.ReadDir(filepath.Join(dir, guard)) // most have none
+		for _, entry := range entries {
+			names = append(names, guard+"/"+entry.Name()+"/"+dependencies)
+		}
+	}
+	for _, name := range names {
+		if path := filepath.Join(dir, name); isDir(path) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+func (a Agent) names() []string { return slices.Concat(a.Instructions, a.Copied, a.Guards) }
 
 // Locate is [Locate] for this agent.
 func (a Agent) Locate(s *specs.Spec, bundle string) Place {
-	return locate(s, bundle, a.Dir, getenv(s.Process.Env, a.Variable))
+	moved := getenv(s.Process.Env, a.Variable)
+	if moved != "" {
+		moved = filepath.Join(moved, a.Below)
+	}
+	return locate(s, bundle, a.Dir, moved)
 }
 
 // Load reads the host's files. It writes nothing.
-func (a Agent) Load(h Host) (*Seed, error) {
-	h.dir = a.Source(h.Home)
-	b := &Bridge{Seed: Seed{Copied: a.names()}}
-	if err := b.listFiles(h.dir, a.Login); err != nil {
-		return nil, err
-	}
-	if len(b.Files) == 0 || b.Files[0].Name != a.Instructions {
-		b.Files = slices.Insert(b.Files, 0, File{Name: a.Instructions})
-	}
-	b.Files[0].Suffix = "\n\n" + h.Briefing
-	b.Files[0].Stamp += digest([]byte(h.Briefing))[:8]
-	for i, f := range b.Files {
-		b.Files[i].Forced = slices.Contains(a.Guards, firstSegment(f.Name))
-	}
-	if err := a.loadSettings(b, h); err != nil {
-		return nil, err
-	}
-	b.LeftOut = b.Notes
-	return &b.Seed, nil
+func (a Agent) Load(h Host) (*Bridge, error) {
+	l := &loader{&Bridge{Seed: Seed{Copied: a.names(), NotPi: true}}, a, h, a.Source(h.Home)}
+	return l.Bridge, l.load()
 }
 
-func (a Agent) loadSettings(b *Bridge, h Host) error {
-	if a.Settings == "" {
-		return nil
+func (l *loader) load() error {
+	if err := l.listFiles(l.dir, l.Agent, l.Shows); err != nil {
+		return err
 	}
-	source := filepath.Join(h.dir, a.Settings)
-	data, err := readHost(source)
+	l.addBriefing()
+	for i, source := range l.Agent.Documents {
+		path, settings, err := source.read(l.dir)
+		if err != nil {
+			return err
+		}
+		if i == 0 && l.adapt != nil {
+			if err := l.adapt(l, settings); err != nil {
+				return err
+			}
+		}
+		if err := l.addDocument(source, path, settings); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *loader) addBriefing() {
+	if len(l.Instructions) == 0 {
+		return
+	}
+	i := slices.IndexFunc(l.Files, func(f File) bool { return slices.Contains(l.Instructions, f.Name) })
+	if i < 0 {
+		i, l.Files = 0, slices.Insert(l.Files, 0, File{Name: l.Instructions[l.Usual]})
+	}
+	l.Files[i].Suffix = "\n\n" + l.Briefing
+	l.Files[i].Stamp += digest([]byte(l.Briefing))[:8]
+}
+
+// read returns the host's settings, and the path of the last file that they came from.
+func (s Source) read(dir string) (path string, settings Object, err error) {
+	path, settings = filepath.Join(dir, s.Name), Object{}
+	for _, name := range s.files() {
+		part, err := readSettings(filepath.Join(dir, name), s.Comments)
+		if err != nil {
+			return "", nil, err
+		}
+		if len(part) > 0 {
+			path, settings = filepath.Join(dir, name), overlay(settings, part)
+		}
+	}
+	return path, settings, nil
+}
+
+func (s Source) files() []string {
+	if s.from != nil {
+		return s.from
+	}
+	return []string{s.Name}
+}
+
+// readSettings reads a document of the host's. A missing one is empty.
+func readSettings(path string, comments bool) (Object, error) {
+	data, err := readHost(path)
 	if ignore(err, fs.ErrNotExist) != nil {
-		return fmt.Errorf("%w\nhint: repair it, or "+declineHint, err)
+		return nil, fmt.Errorf("%w\nhint: repair it, or "+declineHint, err)
 	}
-	settings, err := parseFile(source, data, false)
+	settings, err := parseFile(path, data, comments)
+	return settings, explainSyntax(path, err)
+}
+
+func explainSyntax(path string, err error) error {
 	if syntax, ok := errors.AsType[*syntaxError](err); ok {
-		return fmt.Errorf("%s:%d: %s\nhint: repair it, or "+declineHint, source, syntax.line, syntax.reason)
+		return fmt.Errorf("%s:%d: %s\nhint: repair it, or "+declineHint, path, syntax.line, syntax.reason)
 	}
-	if err := a.adapt(b, h, settings); err != nil {
-		return fmt.Errorf("%s: %w", source, err)
+	return err
+}
+
+// addDocument takes out of the settings at path what must not or cannot go inside, and adds the rest to the seed.
+func (l *loader) addDocument(source Source, path string, settings Object) error {
+	if err := l.adaptHooks(settings.child(source.Hooks)); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
 	}
+	l.adaptServers(settings.child(source.Servers))
 	var dropped []string
-	for _, key := range a.Dropped {
+	for _, key := range source.Dropped {
 		dropped = append(dropped, dropPath(settings, "", key)...)
 	}
-	if len(dropped) > 0 {
-		b.note("not bridged from %s: %s", source, strings.Join(dropped, ", "))
+	if dropped = append(dropped, dropKeys(settings, "")...); len(dropped) > 0 {
+		l.leaveOut("from %s: %s", path, strings.Join(dropped, ", "))
 	}
-	b.Documents = []Document{{Name: a.Settings, Host: settings, Forced: a.Forced}}
+	l.Seed.Documents = append(l.Seed.Documents, Document{
+		Name: source.Name, Host: settings, Guarded: source.Guarded, Comments: source.Comments,
+	})
 	return nil
+}
+
+func (b *Bridge) leaveOut(format string, args ...any) {
+	b.LeftOut = append(b.LeftOut, "not bridged: "+fmt.Sprintf(format, args...))
+}
+
+// lostGuard is the error for a guard that the agent would run without.
+func lostGuard(what string, why error) error {
+	cause, hint, _ := strings.Cut(why.Error(), "\nhint: ")
+	return fmt.Errorf("%s guards the agent, and cannot run inside, since %s\nhint: %s; or "+declineHint,
+		what, cause, cmp.Or(hint, "remove it"))
 }
 
 // dropPath deletes what a dotted pattern matches, and returns the keys.
@@ -147,42 +270,4 @@ func dropPath(o Object, prefix, pattern string) (dropped []string) {
 		}
 	}
 	return dropped
-}
-
-// force gives the merged document the host's guards again.
-func (d Document) force(merged, _ Object) (notes []string) {
-	for _, key := range d.Forced {
-		before := clone(map[string]any(merged))
-		forcePath(merged, d.Host, key)
-		if !same(before, map[string]any(merged)) {
-			notes = append(notes, fmt.Sprintf("a run had changed %s in %s, which is the host's again", key, d.Name))
-		}
-	}
-	return notes
-}
-
-func forcePath(merged, host Object, pattern string) {
-	first, rest, nested := strings.Cut(pattern, ".")
-	names := []string{first}
-	if first == "*" {
-		names = keys(host)
-	}
-	for _, key := range names {
-		switch wanted, isList := host[key].([]any); {
-		case nested && merged.child(key) != nil:
-			forcePath(merged.child(key), host.child(key), rest)
-		case isList:
-			items := merged.list(key)
-			for _, item := range wanted {
-				if !slices.ContainsFunc(items, func(other any) bool { return same(item, other) }) {
-					items = append(items, clone(item))
-				}
-			}
-			merged[key] = append([]any{}, items...)
-		case host[key] != nil:
-			merged[key] = clone(host[key])
-		case !nested:
-			delete(merged, key)
-		}
-	}
 }

@@ -2,102 +2,177 @@ package seed
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 )
 
-const claudeDir = ".claude"
+const (
+	// ClaudeState is the file in which Claude Code keeps its MCP servers and its account, among much else.
+	ClaudeState = "~/.claude.json"
+	// managedSettings are an administrator's. A sandbox does not have the file, which may hold a key.
+	managedSettings = "/etc/claude-code/managed-settings.json"
+)
 
 // Claude describes Claude Code.
 func Claude() Agent {
 	return Agent{
-		Dir: claudeDir, Variable: "CLAUDE_CONFIG_DIR", Settings: "settings.json", Login: ".credentials.json",
-		Instructions: "CLAUDE.md",
+		Dir: ".claude", Variable: "CLAUDE_CONFIG_DIR", Login: ".credentials.json", Reference: "${%s}",
+		Instructions: []string{"CLAUDE.md"},
 		Copied:       []string{"rules", "skills", "commands", "agents", "output-styles", "keybindings.json"},
 		Guards:       []string{"hooks"},
-		Dropped: []string{
-			"env.*", "apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "otelHeadersHelper", "mcpServers.*",
-			"enabledPlugins.*", "extraKnownMarketplaces", "pluginConfigs",
-			"sandbox", // its own needs a user namespace
-		},
-		Forced: []string{
-			"permissions.deny", "permissions.ask", "permissions.disableBypassPermissionsMode",
-			"hooks.*", "disableAllHooks",
-		},
+		Installed:    []string{"plugins/cache"},
+		GuardEvents:  []string{"PreToolUse", "PermissionRequest", "UserPromptSubmit"},
+		Documents: []Source{{
+			Name: "settings.json", Hooks: "hooks",
+			Dropped: []string{
+				"env.*", "apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "otelHeadersHelper", "mcpServers.*",
+				"pluginConfigs",
+				"sandbox", // its own needs a user namespace
+			},
+			Guarded: Guarded{Forced: []string{
+				"permissions.deny", "permissions.ask", "permissions.disableBypassPermissionsMode",
+				"hooks.*", "disableAllHooks",
+			}},
+		}},
 		adapt: adaptClaude,
 	}
 }
 
-// guardEvents are those at which a hook can stop Claude Code from doing something.
-var guardEvents = []string{"PreToolUse", "PermissionRequest", "UserPromptSubmit"}
-
-// managedSettings are an administrator's. A sandbox does not have the file, which may hold a key.
-const managedSettings = "/etc/claude-code/managed-settings.json"
-
-// addManagedGuards adds the administrator's guards to the user's.
-func addManagedGuards(settings Object) error {
-	data, err := readHost(managedSettings)
+func adaptClaude(l *loader, settings Object) error {
+	err := addManagedGuards(settings, managedSettings,
+		"permissions.deny", "permissions.ask", "permissions.disableBypassPermissionsMode", "hooks.*")
 	if err != nil {
-		return ignore(err, fs.ErrNotExist)
+		return err
 	}
-	managed, err := parse(data, false)
-	if err != nil {
-		return fmt.Errorf("%s: %w\nhint: have it repaired, or "+declineHint, managedSettings, err)
+	permissions := settings.child("permissions")
+	// ~ is another directory inside, and the project may lie in the host's.
+	for _, key := range []string{"deny", "ask"} {
+		for _, item := range permissions.list(key) {
+			if rule, _ := item.(string); strings.Contains(rule, "(~/") && !strings.HasPrefix(rule, "Bash") {
+				permissions[key] = append(permissions.list(key), strings.Replace(rule, "(~/", "(/"+l.Home+"/", 1))
+			}
+		}
 	}
-	for section, names := range map[string][]string{
-		"permissions": {"deny", "ask", "disableBypassPermissionsMode"},
-		"hooks":       keys(managed.child("hooks")),
-	} {
-		for _, name := range names {
-			if managed.child(section)[name] == nil {
+	// "Always allow" saves a command as it was run.
+	hasKey := func(rule any) bool { return holdsKey(fmt.Sprint(rule)) }
+	if slices.ContainsFunc(permissions.list("allow"), hasKey) {
+		permissions["allow"] = slices.DeleteFunc(permissions.list("allow"), hasKey)
+		l.leaveOut("the rules in permissions.allow that have a key written in them")
+	}
+	if line := settings.child("statusLine"); line != nil {
+		if err := l.adaptHook(line, false); err != nil {
+			delete(settings, "statusLine")
+			l.leaveOut("statusLine, since %v", err)
+		}
+	}
+	if err := l.addClaudePlugins(settings); err != nil {
+		return err
+	}
+	return l.addClaudeServers()
+}
+
+// addManagedGuards adds some keys of an administrator's file to the user's settings.
+func addManagedGuards(settings Object, path string, guards ...string) error {
+	managed, err := readSettings(path, true)
+	for _, guard := range guards {
+		section, name, _ := strings.Cut(guard, ".")
+		for _, key := range keys(managed.child(section)) {
+			if name != "*" && name != key {
 				continue
 			}
 			if settings.child(section) == nil {
 				settings[section] = map[string]any{}
 			}
-			forcePath(settings.child(section), managed.child(section), name)
+			forcePath(settings.child(section), managed.child(section), key, true)
+		}
+	}
+	return err
+}
+
+// addClaudePlugins has Claude Code load the plugins from where the host has installed them.
+func (l *loader) addClaudePlugins(settings Object) error {
+	enabled := settings.child("enabledPlugins")
+	drop(settings, "enabledPlugins", "extraKnownMarketplaces") // it would try to install them again
+	installed, err := readSettings(filepath.Join(l.dir, "plugins/installed_plugins.json"), false)
+	if err != nil {
+		return err
+	}
+	for _, id := range keys(installed.child("plugins")) {
+		for _, item := range installed.child("plugins").list(id) {
+			plugin := asObject(item)
+			project, dir := plugin.text("projectPath"), plugin.text("installPath")
+			if project == "" && enabled[id] != true || project != "" && project != l.Project || !isDir(dir) {
+				continue
+			}
+			if err := l.addClaudePlugin(id, dir); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-func adaptClaude(b *Bridge, h Host, settings Object) error {
-	if err := addManagedGuards(settings); err != nil {
+func (l *loader) addClaudePlugin(id, dir string) error {
+	if !l.Shows(dir) {
+		return l.leaveOutExtension("the plugin "+id, dir, errLacks(dir))
+	}
+	l.Args = append(l.Args, "--plugin-dir", dir)
+	return l.checkHooksFile(filepath.Join(dir, "hooks/hooks.json"))
+}
+
+// checkHooksFile checks the hooks of a plugin, which go inside unchanged.
+func (l *loader) checkHooksFile(path string) error {
+	file, err := readSettings(path, false)
+	if err != nil {
 		return err
 	}
-	// ~ is another directory inside, and the project may lie in the host's.
-	for _, key := range []string{"deny", "ask"} {
-		permissions := settings.child("permissions")
-		for _, item := range permissions.list(key) {
-			if rule, _ := item.(string); strings.Contains(rule, "(~/") && !strings.HasPrefix(rule, "Bash") {
-				permissions[key] = append(permissions.list(key), strings.Replace(rule, "(~/", "(/"+h.Home+"/", 1))
-			}
+	if err := l.adaptHooks(file.child("hooks")); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// addClaudeServers bridges the user's MCP servers, and those that were added for this project.
+func (l *loader) addClaudeServers() error {
+	path := filepath.Join(l.Home, ".claude.json")
+	if os.Getenv(l.Variable) != "" {
+		path = filepath.Join(l.dir, ".claude.json")
+	}
+	data, err := os.ReadFile(path) // it may well be larger than a document
+	if ignore(err, fs.ErrNotExist) != nil {
+		return fmt.Errorf("%w\nhint: repair it, or "+declineHint, err)
+	}
+	type scope struct {
+		Servers  Object   `json:"mcpServers"`
+		Disabled []string `json:"disabledMcpServers"`
+	}
+	var state struct {
+		scope
+		Projects map[string]scope `json:"projects"`
+	}
+	if namesServers(data) {
+		data = bytes.TrimPrefix(data, []byte("\ufeff"))
+		if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, &state)); ok {
+			return explainSyntax(path, errorAt(data, int(syntax.Offset)-1, "not valid JSON"))
 		}
 	}
-	for _, event := range keys(settings.child("hooks")) {
-		for _, group := range settings.child("hooks").list(event) {
-			if err := adaptHooks(b, h, event, asObject(group)); err != nil {
-				return err
-			}
-		}
+	servers, project := overlay(Object{}, state.Servers), state.Projects[l.Project]
+	for name, server := range project.Servers {
+		servers[name] = server
 	}
-	if line := settings.child("statusLine"); line != nil {
-		if err := adaptCommand(b, h, line); err != nil {
-			delete(settings, "statusLine")
-			b.note("not bridged: statusLine, since %v", err)
-		}
+	drop(servers, project.Disabled...)
+	l.adaptServers(servers)
+	document := Document{Name: ClaudeState, Host: Object{}, Optional: true}
+	if len(servers) > 0 {
+		document.Host["mcpServers"] = map[string]any(servers)
 	}
-	if state, _ := readHost(filepath.Join(h.Home, ".claude.json")); namesServers(state) {
-		b.note("not bridged: the MCP servers in ~/.claude.json; add those that you need inside, with claude mcp add")
-	}
+	l.Seed.Documents = append(l.Seed.Documents, document)
 	return nil
 }
 
@@ -106,62 +181,4 @@ func namesServers(state []byte) bool {
 	return slices.ContainsFunc(bytes.Split(state, []byte(`"mcpServers"`))[1:], func(value []byte) bool {
 		return bytes.HasPrefix(bytes.TrimLeft(value, ":{ \t\r\n"), []byte(`"`))
 	})
-}
-
-func adaptHooks(b *Bridge, h Host, event string, group Object) error {
-	kept := []any{}
-	for _, hook := range group.list("hooks") {
-		switch err := adaptCommand(b, h, asObject(hook)); {
-		case err == nil:
-			kept = append(kept, hook)
-		case slices.Contains(guardEvents, event):
-			return fmt.Errorf("a %s hook guards the agent, and cannot run inside, since %w\n"+
-				"hint: move its files to %s/hooks, or show them with --tool; or "+declineHint, event, err, h.dir)
-		default:
-			b.note("not bridged: a %s hook, since %v", event, err)
-		}
-	}
-	if group != nil {
-		group["hooks"] = kept
-	}
-	return nil
-}
-
-// pathInCommand matches a word that is a path, with what precedes it and what stands for the home in it.
-var pathInCommand = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(^|[\s"'=>]+)(~|\$HOME|\$\{HOME\})?(/[^\s"';|&<>()]+)`)
-})
-
-// adaptCommand makes the command of a hook name its files as the container does. It fails if that lacks one.
-func adaptCommand(b *Bridge, h Host, hook Object) (err error) {
-	if hook.text("type") == "http" {
-		return errors.New("it calls a service")
-	}
-	command := hook.text("command")
-	if command == "" {
-		return nil
-	}
-	program, _, _ := strings.Cut(command, " ")
-	if found, _ := exec.LookPath(program); filepath.IsAbs(found) && !strings.Contains(program, "/") && !h.Shows(found) {
-		return fmt.Errorf("the sandbox lacks %s", found)
-	}
-	hook["command"] = pathInCommand().ReplaceAllStringFunc(command, func(word string) string {
-		parts := pathInCommand().FindStringSubmatch(word)
-		before, path := parts[1], filepath.Clean(parts[3])
-		if parts[2] != "" {
-			path = filepath.Join(h.Home, path)
-		}
-		info, missing := os.Stat(path)
-		switch i := slices.IndexFunc(b.Files, func(f File) bool { return f.Source == path }); {
-		case i >= 0:
-			return before + filepath.Join(h.ContainerHome, claudeDir, b.Files[i].Name)
-		case missing != nil || !info.Mode().IsRegular() || strings.Contains(before, ">"):
-		case !h.Shows(path):
-			err = fmt.Errorf("the sandbox lacks %s", path)
-		case parts[2] != "":
-			return before + path
-		}
-		return word
-	})
-	return err
 }

@@ -1,44 +1,109 @@
 package seed
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"path/filepath"
+	"strings"
 )
+
+const codexConfig = "config.toml"
 
 // Codex describes Codex.
 func Codex() Agent {
 	return Agent{
-		Dir: ".codex", Variable: "CODEX_HOME", Settings: "config.toml", Login: "auth.json",
-		Instructions: "AGENTS.md",
-		Copied:       []string{"AGENTS.override.md", "prompts", "skills"},
-		Guards:       []string{"rules"},
-		Dropped: []string{
-			"mcp_servers.*", "shell_environment_policy.set", "otel", "notify", "hooks", "plugins.*",
-			"cli_auth_credentials_store", "log_dir", "sqlite_home", "model_instructions_file", "model_catalog_json",
-			"model_providers.*.experimental_bearer_token", "model_providers.*.http_headers",
-			"model_providers.*.query_params", "model_providers.*.auth",
-		},
-		Forced: []string{"approval_policy"},
-		adapt:  adaptCodex,
+		Dir: ".codex", Variable: "CODEX_HOME", Login: "auth.json",
+		Instructions: []string{"AGENTS.override.md", "AGENTS.md"}, Usual: 1,
+		Copied:      []string{"prompts", "skills", "agents"},
+		Guards:      []string{"rules", "hooks"},
+		Installed:   []string{"hooks"}, // so that a hook's absolute path can stay as it is
+		GuardEvents: []string{"PreToolUse", "PermissionRequest", "UserPromptSubmit"},
+		Documents: []Source{{
+			Name: codexConfig, Hooks: "hooks", Servers: "mcp_servers",
+			Dropped: []string{
+				"shell_environment_policy.set", "otel", "notify", "cli_auth_credentials_store", "log_dir", "sqlite_home",
+				"model_providers.*.auth", "model_providers.*.http_headers", "model_providers.*.query_params",
+			},
+			Guarded: Guarded{
+				Forced: []string{"approval_policy", "hooks.*"},
+				Fixed:  []string{"features.hooks", "features.codex_hooks"},
+			},
+		}, {
+			Name: "hooks.json", Hooks: "hooks", Guarded: Guarded{Forced: []string{"hooks.*"}},
+		}},
+		pinsHooks: true, adapt: adaptCodex,
 	}
 }
 
-func adaptCodex(b *Bridge, h Host, settings Object) error {
-	hooks, _ := readHost(filepath.Join(h.dir, "hooks.json")) // most have none
-	if bytes.Contains(hooks, []byte(`"PreToolUse"`)) || settings.child("hooks")["PreToolUse"] != nil {
-		return errors.New("a PreToolUse hook guards the agent, and Codex's hooks are not bridged\nhint: " + declineHint)
+// CodexIsReadOnly reports whether the settings in dir keep Codex from writing, under a profile or else their own.
+func CodexIsReadOnly(dir, profile string) (bool, error) {
+	settings, err := readSettings(filepath.Join(dir, codexConfig), false)
+	chosen := settings.child("profiles").child(cmp.Or(profile, settings.text("profile")))
+	mode := cmp.Or(chosen.text("sandbox_mode"), settings.text("sandbox_mode"), settings.text("default_permissions"))
+	return strings.TrimPrefix(mode, ":") == "read-only", err
+}
+
+func adaptCodex(l *loader, settings Object) error {
+	dropPath(settings, "", "profiles.*.sandbox_mode") // it would bring back Codex's own sandbox
+	// Codex runs a hook only if the user has trusted it, and notes that by the path of its file.
+	trust := settings.child("hooks").child("state")
+	for _, key := range keys(trust) {
+		if rest, ok := strings.CutPrefix(key, l.dir+"/"); ok {
+			entry := trust[key]
+			delete(trust, key)
+			trust[filepath.Join(l.ContainerHome, l.Dir, rest)] = entry
+		}
 	}
-	if len(hooks) > 0 {
-		b.note("not bridged: %s/hooks.json", h.dir)
+	for _, key := range []string{"model_instructions_file", "model_catalog_json"} {
+		if path := settings.text(key); path != "" {
+			l.adaptFileSetting(settings, key, path)
+		}
 	}
-	mode := settings.text("sandbox_mode")
-	if chosen := settings.child("profiles").child(settings.text("profile")).text("sandbox_mode"); chosen != "" {
-		mode = chosen
+	for _, id := range keys(settings.child("plugins")) {
+		name, marketplace, _ := strings.Cut(id, "@")
+		if settings.child("plugins").child(id)["enabled"] == false {
+			continue
+		}
+		err := l.leaveOutExtension("the plugin "+id, filepath.Join(l.dir, "plugins/cache", marketplace, name),
+			errors.New("the plugins of Codex are not bridged\nhint: disable it"))
+		if err != nil {
+			return err
+		}
 	}
-	if mode == "read-only" && !h.KeepsProject {
-		return errors.New("sandbox_mode is read-only, and Codex's own sandbox cannot enforce that inside this one\n" +
-			"hint: keep its writes from the project with --review; or " + declineHint)
-	}
+	drop(settings, "plugins", "marketplaces")
+	l.adaptCodexProvider(settings)
 	return nil
+}
+
+// adaptFileSetting leaves out a setting that names a file which the container lacks.
+func (l *loader) adaptFileSetting(settings Object, key, path string) {
+	if path = l.expandHome(path); !filepath.IsAbs(path) {
+		path = filepath.Join(l.dir, path)
+	}
+	settings[key] = path
+	if !l.Shows(path) {
+		delete(settings, key)
+		l.leaveOut("%s, since %v", key, errLacks(path))
+	}
+}
+
+// adaptCodexProvider says what the chosen provider lacks, without which no model answers.
+func (l *loader) adaptCodexProvider(settings Object) {
+	id := settings.text("model_provider")
+	provider := settings.child("model_providers").child(id)
+	if provider == nil {
+		return
+	}
+	n := &needs{loader: l, name: "CODEX " + id}
+	problem := n.reach(provider.text("base_url"))
+	if variable := variableFor(n.name + " token"); provider["experimental_bearer_token"] != nil && problem == nil {
+		problem = n.refer(provider, "experimental_bearer_token", variable, true)
+		delete(provider, "experimental_bearer_token")
+		provider["env_key"] = variable
+	}
+	n.needVariable(provider.text("env_key"), true)
+	n.admitProvider(id, cmp.Or(problem, n.adaptHeaders(provider)))
+	if len(provider.child("http_headers")) == 0 {
+		delete(provider, "http_headers")
+	}
 }

@@ -27,6 +27,8 @@ type File struct {
 	Suffix string `json:"suffix,omitempty"`
 	// Forced says that a run's change to it does not last.
 	Forced bool `json:"forced,omitempty"`
+	// Link, if set, makes it a link to that path.
+	Link string `json:"link,omitempty"`
 }
 
 func (f File) read() (data []byte, err error) {
@@ -47,7 +49,7 @@ func entryOf(manifest Object, name string) (digest, stamp string) {
 }
 
 // readHost reads a file of the host's, on another thread: the caller's may have
-// setThreadIDs the container's user.
+// become the container's user.
 func readHost(name string) (data []byte, err error) {
 	done := make(chan struct{})
 	go func() {
@@ -130,6 +132,9 @@ func (h *home) keepsRunsCopy(f File, manifest Object) bool {
 // copy brings one file up to date, and returns its entry in the manifest.
 func (h *home) copy(f File, manifest Object) (entry string, err error) {
 	name := path.Join(h.Dir, f.Name)
+	if f.Link != "" {
+		return "link", h.link(name, f.Link)
+	}
 	seeded, stamp := entryOf(manifest, f.Name)
 	if info, err := h.lstat(name); err == nil && checkFile(info) == nil && stamp == f.Stamp && !f.Forced {
 		return manifest.text(f.Name), nil

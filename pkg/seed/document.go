@@ -5,15 +5,30 @@ import (
 	"io/fs"
 	"path"
 	"reflect"
+	"strings"
 )
 
 // baseDir, in the agent's directory, holds what the host had at the last seeding.
 const baseDir = ".aisb-base"
 
-// document is a JSON or TOML file of the home, merged key by key.
+// Document is a JSON or TOML file of the home, merged key by key.
+type Document struct {
+	// Name is relative to the agent's directory, or starts with ~/.
+	Name string `json:"name"`
+	// Host has the host's values.
+	Host Object `json:"host"`
+	Guarded
+	// Comments says that it is JSON with comments.
+	Comments bool `json:"comments,omitempty"`
+	// Optional says that the file is not looked at until the host has something for it.
+	Optional bool `json:"optional,omitempty"`
+}
+
+func (d Document) forceOwn(merged, _ Object) []string { return d.force(d.Name, merged, d.Host) }
+
+// document is a Document at work.
 type document struct {
-	name string
-	host Object
+	Document
 	// force resets the keys that a run must not set for later runs, and says what it undid.
 	force func(merged, base Object) (notes []string)
 }
@@ -25,7 +40,10 @@ type document struct {
 type paths struct{ file, lock, staged, base, next string }
 
 func (h *home) paths(name string) paths {
-	file, base := path.Join(h.Dir, name), path.Join(h.Dir, baseDir, name)
+	file, base := path.Join(h.Dir, name), path.Join(h.Dir, baseDir, path.Base(name))
+	if inHome, ok := strings.CutPrefix(name, "~/"); ok {
+		file = inHome
+	}
 	return paths{file, file + ".lock", base + ".staged", base, base + ".next"}
 }
 
@@ -58,14 +76,14 @@ type outcome struct {
 }
 
 func (h *home) merge(d document) (o outcome, err error) {
-	p := h.paths(d.name)
-	if o.file, err = h.load(p.file, d.name == modelsFile); err != nil {
+	p := h.paths(d.Name)
+	if o.file, err = h.load(p.file, d.Comments); err != nil {
 		return o, err
 	}
 	if o.base, err = h.load(p.base, false); err != nil {
 		return o, err
 	}
-	o.merged = Merge(o.base.Object, d.host, o.file.Object)
+	o.merged = Merge(o.base.Object, d.Host, o.file.Object)
 	if d.force != nil {
 		o.notes = d.force(o.merged, o.base.Object)
 	}
@@ -82,9 +100,12 @@ func (s stored) holds(want Object) bool {
 func (h *home) update(d document) (_ Object, err error) {
 	// A pi that starts while its lock is held may ignore its settings, so the
 	// lock is taken only if there is something to do.
-	p := h.paths(d.name)
+	p := h.paths(d.Name)
+	if d.Optional && len(d.Host) == 0 && !h.has(p.base) {
+		return nil, nil
+	}
 	o, err := h.merge(d)
-	if err != nil || o.file.holds(o.merged) && o.base.holds(d.host) && !h.has(p.next) && !h.has(p.lock) {
+	if err != nil || o.file.holds(o.merged) && o.base.holds(d.Host) && !h.has(p.next) && !h.has(p.lock) {
 		return o.merged, err
 	}
 	if err := h.lock(p.lock); err != nil {
@@ -98,7 +119,7 @@ func (h *home) update(d document) (_ Object, err error) {
 		return nil, err
 	}
 	h.notes = append(h.notes, o.notes...)
-	return o.merged, h.commit(p, o, d.host)
+	return o.merged, h.commit(p, o, d.Host)
 }
 
 // resume undoes or completes a commit that was interrupted.

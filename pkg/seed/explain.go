@@ -55,6 +55,13 @@ func (h *home) explain(err error) error {
 
 func quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
 
+func quoteIfNeeded(s string) string {
+	if strings.ContainsFunc(s, func(r rune) bool { return !inName(r) && !strings.ContainsRune("/.-+@", r) }) {
+		return quote(s)
+	}
+	return s
+}
+
 // maxLines bounds a list whose length a run can choose.
 const maxLines = 100
 

@@ -17,7 +17,7 @@ func (s *Seed) forceSettings(settings, _ Object) (notes []string) {
 	if s.Thinking != "" && reset(settings, s.Settings, "thinkingBudgets") {
 		notes = append(notes, "a run changed thinkingBudgets in "+settingsFile+"; it is the host's again")
 	}
-	return append(notes, s.forceLevel(settings)...)
+	return slices.Concat(notes, s.Guarded.force(settingsFile, settings, s.Settings), s.forceLevel(settings))
 }
 
 func (s *Seed) forceModels(models, base Object) (notes []string) {

@@ -202,6 +202,24 @@ func (h *home) remove(name string) error {
 	return ignore(err, fs.ErrNotExist)
 }
 
+// link makes name a link, whatever is in the way.
+func (h *home) link(name, target string) error {
+	if f, err := h.open(name, unix.O_PATH, 0); err == nil {
+		defer f.Close()
+		current := make([]byte, unix.PathMax)
+		if n, err := unix.Readlinkat(int(f.Fd()), "", current); err == nil && string(current[:n]) == target {
+			return nil
+		}
+	}
+	if err := h.mkdirAll(path.Dir(name)); err != nil {
+		return err
+	}
+	if err := h.remove(name); err != nil {
+		return err
+	}
+	return h.inParent(name, func(dir int, base string) error { return unix.Symlinkat(target, dir, base) })
+}
+
 // create writes a new file under a name of our own.
 func (h *home) create(name string, data []byte, mode uint32) error {
 	if err := h.remove(name); err != nil {

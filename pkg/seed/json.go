@@ -61,7 +61,7 @@ func errorAt(data []byte, offset int, reason string) error {
 	return &syntaxError{1 + bytes.Count(data[:min(max(offset, 0), len(data))], []byte("\n")), reason}
 }
 
-// parse reads a document as pi does. A relaxed one may have // comments and
+// parse reads a document as pi does. A relaxed one may have comments and
 // trailing commas.
 func parse(data []byte, relaxed bool) (Object, error) {
 	data = bytes.Clone(bytes.TrimPrefix(data, []byte("\ufeff")))
@@ -97,6 +97,17 @@ func scan(data []byte, relaxed bool) error {
 		case relaxed && bytes.HasPrefix(data[i:], []byte("//")):
 			comment, _, _ := bytes.Cut(data[i:], []byte("\n"))
 			size = copy(comment, bytes.Repeat([]byte(" "), len(comment)))
+		case relaxed && bytes.HasPrefix(data[i:], []byte("/*")):
+			end := bytes.Index(data[i+2:], []byte("*/"))
+			if end < 0 {
+				return errorAt(data, i, "a comment does not end")
+			}
+			size = end + len("/**/")
+			for j, b := range data[i : i+size] {
+				if b != '\n' {
+					data[i+j] = ' '
+				}
+			}
 		case c == ',':
 			comma = i
 		case c == '{' || c == '[':

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 )
@@ -22,9 +23,11 @@ type Pi struct {
 	// Getenv looks up a variable that Env lacks. If it is nil, nothing can be
 	// added to Env, and so no literal key can be handed over either.
 	Getenv func(name string) string
+	// Host is set for a sandbox, which also gets extensions and MCP servers, and a briefing.
+	Host *Host
 }
 
-// Bridge is what a run of pi needs from the host.
+// Bridge is what a run of an agent needs from the host.
 type Bridge struct {
 	Seed
 	// Env is to be added to the container's environment. It holds the keys.
@@ -34,7 +37,9 @@ type Bridge struct {
 	Endpoints, Unused []string
 	// SentTo has the endpoints that each variable in Env is for.
 	SentTo map[string][]string
-	// Notes say what was left out.
+	// Args come before the user's own.
+	Args []string
+	// Notes are warnings for this run.
 	Notes []string
 }
 
@@ -56,15 +61,38 @@ func (p Pi) Load() (*Bridge, error) {
 	if err := b.bridgeProviders(p); err != nil {
 		return nil, err
 	}
-	b.dropHostSettings(p.Dir)
+	shows := func(string) bool { return false }
+	if p.Host != nil {
+		shows = p.Host.Shows
+	}
+	if err := p.loadFiles(b); err != nil {
+		return nil, err
+	}
+	b.dropHostSettings(p.Dir, shows)
 	// What is forced goes into the base copy too, so that it follows the host
 	// once it is no longer forced.
 	b.Notes = append(b.Notes, b.forceLevel(b.Settings)...)
 	b.Notes = append(b.Notes, b.forceEffort(b.Models)...)
-	if p.Dir == "" {
-		return b, nil
+	return b, nil
+}
+
+func (p Pi) loadFiles(b *Bridge) error {
+	agent := PiAgent()
+	switch {
+	case p.Dir == "":
+		return nil
+	case p.Host == nil:
+		if extensions, _ := os.ReadDir(filepath.Join(p.Dir, "extensions")); len(extensions) > 0 {
+			b.leaveOut("%s/extensions, which only the sandbox command bridges", p.Dir)
+		}
+		agent.Guards = nil
+		return b.listFiles(p.Dir, agent, nil)
 	}
-	return b, b.listFiles(p.Dir, authFile)
+	l := &loader{b, agent, *p.Host, p.Dir}
+	if err := l.load(); err != nil {
+		return err
+	}
+	return l.adaptPiResources()
 }
 
 func (p Pi) read(name string) (Object, error) {
@@ -96,14 +124,16 @@ var (
 )
 
 // dropHostSettings removes what is secret, or means nothing in a container.
-func (b *Bridge) dropHostSettings(dir string) {
+func (b *Bridge) dropHostSettings(dir string, shows func(path string) bool) {
 	dropped := append(drop(b.Settings, routeSettings...), drop(b.Settings, pathSettings...)...)
 	for _, key := range resourceSettings {
 		all, kept := b.Settings.list(key), []any{}
 		for _, item := range all {
 			entry, isText := item.(string)
 			name := strings.TrimLeft(cmp.Or(entry, asObject(item).text("source")), "+-!")
-			if below, ok := strings.CutPrefix(name, dir+"/"); ok && isText {
+			if filepath.IsAbs(name) && shows(name) {
+				kept = append(kept, item)
+			} else if below, ok := strings.CutPrefix(name, dir+"/"); ok && isText {
 				kept = append(kept, strings.TrimSuffix(entry, name)+below)
 			} else if !filepath.IsAbs(name) && !hasPassword(name) {
 				kept = append(kept, item)

@@ -198,8 +198,7 @@ func errUnset(name string) error {
 }
 
 func (c *credentials) makeName(purpose string) string {
-	words := strings.FieldsFunc(strings.ToUpper(purpose), func(r rune) bool { return !inName(r) })
-	name := "PI_BRIDGE_" + strings.Join(words, "_")
+	name := "PI_BRIDGE_" + variableFor(purpose)
 	for c.taken[name] {
 		name += "_"
 	}

@@ -33,41 +33,44 @@ type Seed struct {
 	// Thinking is the level that is forced, if any.
 	Thinking string `json:"thinking,omitempty"`
 
-	// Another agent than pi has these in place of the documents above. Copied has the names at the top of its
-	// directory that Files may have, and LeftOut is said whenever seeding changes something.
+	// Guarded is for pi's settings.
+	Guarded Guarded `json:"guarded,omitzero"`
+
+	// NotPi says that pi's documents, which are those above, are not seeded.
+	NotPi     bool       `json:"notPi,omitempty"`
 	Documents []Document `json:"documents,omitempty"`
-	Copied    []string   `json:"copied,omitempty"`
-	LeftOut   []string   `json:"leftOut,omitempty"`
+	// Copied has the names at the top of the directory that Files may have, unless they are pi's.
+	Copied []string `json:"copied,omitempty"`
+	// LeftOut says what could not be bridged. Each is said once for a home.
+	LeftOut []string `json:"leftOut,omitempty"`
 }
 
-func (s *Seed) isPi() bool { return s.Copied == nil }
-
 func (s *Seed) copied() []string {
-	if s.isPi() {
-		return piCopied
+	if s.NotPi {
+		return s.Copied
 	}
-	return s.Copied
+	return PiAgent().names()
 }
 
 func (s *Seed) documents() (documents []document) {
-	if !s.isPi() {
-		for _, d := range s.Documents {
-			documents = append(documents, document{d.Name, d.Host, d.force})
+	if !s.NotPi {
+		documents = []document{
+			{Document{Name: settingsFile, Host: s.Settings}, s.forceSettings},
+			{Document{Name: modelsFile, Host: s.Models, Comments: true}, s.forceModels},
+			{Document{Name: keybindingsFile, Host: s.Keybindings}, nil},
 		}
-		return documents
 	}
-	return []document{
-		{settingsFile, s.Settings, s.forceSettings},
-		{modelsFile, s.Models, s.forceModels},
-		{keybindingsFile, s.Keybindings, nil},
+	for _, d := range s.Documents {
+		documents = append(documents, document{d, d.forceOwn})
 	}
+	return documents
 }
 
 // Names returns what the seed supplies, by its name at the top of the agent's directory.
 func (s *Seed) Names() (names []string) {
 	for _, d := range s.documents() {
-		if len(d.host) > 0 {
-			names = append(names, d.name)
+		if len(d.Host) > 0 {
+			names = append(names, d.Name)
 		}
 	}
 	for _, f := range s.Files {
@@ -133,22 +136,48 @@ func (s *Seed) apply(h *home) error {
 	defer func() { h.notes = truncate(h.notes) }()
 	merged := map[string]Object{}
 	for _, d := range s.documents() {
-		if merged[d.name], err = h.update(d); err != nil {
+		if merged[d.Name], err = h.update(d); err != nil {
 			return err
 		}
 	}
-	if err := h.copyAll(s.Files, s.copied()); err != nil {
-		return err
-	}
-	if !s.isPi() {
-		if !h.readOnly {
-			h.notes = append(h.notes, s.LeftOut...)
+	if len(s.copied()) > 0 {
+		if err := h.copyAll(s.Files, s.copied()); err != nil {
+			return err
 		}
+		if err := h.sayOnce(s.LeftOut); err != nil {
+			return err
+		}
+	}
+	if s.NotPi {
 		return nil
 	}
 	err = s.guardKeys(h)
 	h.notes = append(h.notes, s.checkDefaultModel(merged[settingsFile], merged[modelsFile])...)
 	return err
+}
+
+// sayOnce adds the notes that the home has not been told yet.
+func (h *home) sayOnce(notes []string) error {
+	name := h.paths("said.json").base
+	said, err := h.load(name, false)
+	if err != nil {
+		return err
+	}
+	now := Object{}
+	for _, note := range notes {
+		key := digest([]byte(note))[:16]
+		if said.Object[key] == nil && now[key] == nil {
+			h.notes = append(h.notes, note)
+		}
+		now[key] = true
+	}
+	if said.holds(now) {
+		return nil
+	}
+	if err := h.setAsideIf(name, said.obstacle); err != nil {
+		return err
+	}
+	return h.replace(name, now.encode(), 0o600)
 }
 
 // Pinned returns what runs have changed or added in the home at p.Source and
@@ -160,12 +189,15 @@ func (s *Seed) Pinned(p Place) (pinned []string, err error) {
 	}
 	defer h.root.Close()
 	for _, d := range s.documents() {
+		if d.Optional { // it is the agent's own, with much that is no setting
+			continue
+		}
 		o, err := h.merge(d)
 		if err != nil {
 			return nil, h.explain(err)
 		}
-		for _, key := range truncate(leaves(nil, "", changes(d.host, o.merged))) {
-			pinned = append(pinned, d.name+": "+key)
+		for _, key := range truncate(leaves(nil, "", changes(d.Host, o.merged))) {
+			pinned = append(pinned, d.Name+": "+key)
 		}
 	}
 	manifest, err := h.load(h.paths(manifestFile).base, false)

@@ -12,9 +12,8 @@ import (
 	"syscall"
 )
 
-// piCopied is all of pi's that is bridged besides the documents. Logins, transcripts and
-// extensions are not in it.
-var piCopied = []string{"AGENTS.md", "SYSTEM.md", "APPEND_SYSTEM.md", "skills", "prompts", "themes"}
+// dependencies is a directory of packages. That of an extension is too large to copy, so the copy links to the host's.
+const dependencies = "node_modules"
 
 // maxFiles keeps the manifest within maxFile.
 const maxFiles = 10_000
@@ -23,7 +22,7 @@ const maxFiles = 10_000
 // bridged name, or an entry of one, such as a skill. What they lead to must be
 // as far out of a container's reach as dir itself.
 func Links(dir string) []string {
-	return linksIn(dir, append([]string{settingsFile, modelsFile, keybindingsFile}, piCopied...))
+	return linksIn(dir, append([]string{settingsFile, modelsFile, keybindingsFile, "mcp.json"}, PiAgent().names()...))
 }
 
 func linksIn(dir string, names []string) (links []string) {
@@ -46,7 +45,8 @@ func linksIn(dir string, names []string) (links []string) {
 	return links
 }
 
-func (b *Bridge) listFiles(dir, loginFile string) error {
+func (b *Bridge) listFiles(dir string, a Agent, shows func(path string) bool) error {
+	loginFile := a.Login
 	logins, _ := os.Stat(filepath.Join(dir, loginFile)) // there may be none
 	var visit func(name, bounds string) error
 	visit = func(name, bounds string) error {
@@ -59,8 +59,16 @@ func (b *Bridge) listFiles(dir, loginFile string) error {
 		if err != nil {
 			return err
 		}
-		if !info.IsDir() {
-			return b.addFile(name, source, info)
+		isGuard := slices.Contains(a.Guards, firstSegment(name))
+		switch {
+		case path.Base(name) == ".env":
+			b.leaveOut("%s, which may hold keys", source)
+			return nil
+		case !info.IsDir():
+			return b.addFile(File{Name: name, Source: source, Forced: isGuard}, info)
+		case isGuard && path.Base(name) == dependencies && shows(source):
+			b.Files = append(b.Files, File{Name: name, Link: source})
+			return nil
 		}
 		if strings.Count(name, "/") == 1 {
 			if bounds, err = filepath.EvalSymlinks(source); err != nil {
@@ -76,14 +84,14 @@ func (b *Bridge) listFiles(dir, loginFile string) error {
 			link := filepath.Join(source, entry.Name())
 			if bounds != "" && entry.Type() == fs.ModeSymlink &&
 				!isFileIn(link, bounds) {
-				b.note("not bridged: %s is a link that does not lead to a file in %s", link, bounds)
+				b.leaveOut("%s is a link that does not lead to a file in %s", link, bounds)
 			} else if err := visit(path.Join(name, entry.Name()), bounds); err != nil {
 				return err
 			}
 		}
 		return nil
 	}
-	for _, name := range b.copied() {
+	for _, name := range a.names() {
 		if err := visit(name, ""); err != nil {
 			return fmt.Errorf("bridge %s: %w", filepath.Join(dir, name), err)
 		}
@@ -97,9 +105,11 @@ func isFileIn(link, dir string) bool {
 	return err == nil && !info.IsDir() && strings.HasPrefix(target, dir+"/")
 }
 
-func (b *Bridge) addFile(name, source string, info fs.FileInfo) error {
-	if err := checkFile(info); err != nil {
-		b.note("not bridged: %s %v", source, err)
+func (b *Bridge) addFile(f File, info fs.FileInfo) error {
+	if err := checkFile(info); err != nil && f.Forced && isScript(f.Name) {
+		return lostGuard(f.Source, fmt.Errorf("it %w", err))
+	} else if err != nil {
+		b.leaveOut("%s %v", f.Source, err)
 		return nil
 	}
 	if len(b.Files) == maxFiles {
@@ -107,9 +117,7 @@ func (b *Bridge) addFile(name, source string, info fs.FileInfo) error {
 			"hint: move large skills to ~/.agents/skills, which is mounted and not copied", maxFiles)
 	}
 	stat := info.Sys().(*syscall.Stat_t)
-	b.Files = append(b.Files, File{
-		Name: name, Source: source, Executable: info.Mode()&0o100 != 0,
-		Stamp: fmt.Sprintf("%x-%x-%x", stat.Ino, stat.Size, stat.Ctim.Nano()),
-	})
+	f.Executable, f.Stamp = info.Mode()&0o100 != 0, fmt.Sprintf("%x-%x-%x", stat.Ino, stat.Size, stat.Ctim.Nano())
+	b.Files = append(b.Files, f)
 	return nil
 }

@@ -33,6 +33,7 @@ type File struct {
 	profiles map[string]profile
 	presets  map[string][]rule.Rule
 	projects []project
+	agents   map[string]Agent
 }
 
 type profile struct {
@@ -63,6 +64,12 @@ func ParseFile(path string, data []byte) (*File, error) {
 			if f.profiles[name], err = f.parseProfile(name, profiles[name]); err != nil {
 				return nil, err
 			}
+		}
+	}
+	if agents, ok := top[agentKey].(table); ok {
+		delete(top, agentKey)
+		if err := f.parseAgents(agents); err != nil {
+			return nil, err
 		}
 	}
 	if node, ok := top[presetKey]; ok {

@@ -208,8 +208,8 @@ var keys = []Key{{
 	Tenant: toDecline, admit: admitTurningOn(func(p *Policy) *bool { return &p.NoAgents }),
 }, {
 	Name: "agent", Arg: "NAME", Default: "the command's name under sandbox, else none",
-	Help:   "whose defaults apply: pi, claude, codex or gemini",
-	set:    one(func(p *Policy) *string { return &p.Agent }, parseAgent),
+	Help:   "whose defaults apply: pi, claude, codex, gemini, opencode, or an [agent.NAME] table",
+	set:    one(func(p *Policy) *string { return &p.Agent }, parseAgentName),
 	Tenant: "yes", admit: admitAny(func(p *Policy) *string { return &p.Agent }),
 }, {
 	Name: "thinking", Arg: "LEVEL", Default: "xhigh",
@@ -331,8 +331,6 @@ func many[T any](field func(*Policy) *[]T, parse func(string) (T, error)) func(*
 func parseNet(s string) (NetMode, error) {
 	return parseChoice(s, NetDeny, NetAllow, NetNone, NetFull)
 }
-
-func parseAgent(s string) (string, error) { return parseChoice(s, "pi", "claude", "codex", "gemini") }
 
 func parseThinking(s string) (string, error) {
 	return parseChoice(s, "off", "minimal", "low", "medium", "high", "xhigh", "max", "host")

@@ -91,6 +91,8 @@ type Policy struct {
 	PiDir         string `json:"piDir,omitempty"`
 	NoBridge      bool   `json:"noBridge,omitempty"`
 	NoPiConfig    bool   `json:"noPiConfig,omitempty"`
+	// Agents are those that the host's configuration defines.
+	Agents map[string]Agent `json:"-"`
 }
 
 // Mode returns the network mode, inferring it where none was stated.

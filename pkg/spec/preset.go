@@ -64,9 +64,6 @@ var githubDownloads = []string{
 	"GET|HEAD github-cloud.githubusercontent.com:443/**", // Git LFS
 }
 
-// Service returns the rules of a preset that needs nothing of the host, such as openai.
-func Service(name string) []string { return slices.Clone(services[name]) }
-
 func (p *Policy) rules(key string) *[]rule.Rule {
 	return map[string]*[]rule.Rule{"allow": &p.Allow, "deny": &p.Deny, "ceiling": &p.Ceiling}[key]
 }

@@ -25,7 +25,7 @@ func TestPresets(t *testing.T) {
 		allow string
 	}{
 		{given{flags: "allow=@NPM,@npm"}, npm},
-		{given{env: "AISB_ALLOW=@openai"}, fmt.Sprint(spec.Service("openai"))},
+		{given{env: "AISB_ALLOW=@openai"}, "[api.openai.com:443 auth.openai.com:443 chatgpt.com:443]"},
 		{given{config: "preset.cargo = ['a.test']", flags: "allow=@cargo"}, "[a.test]"},
 		{given{config: "preset.github = 'a.test, b.test'", flags: "allow=@github"}, "[a.test b.test]"},
 		{given{config: "preset.ours = ['a.test']", policy: "allow = ['@ours']"}, "[a.test]"},

@@ -39,6 +39,8 @@ func Resolve(door Door, src Sources, h Host) (_ Policy, warnings []string, err e
 			return Policy{}, nil, err
 		}
 	}
+	p := Policy{Agents: src.Agents()}
+	src.Flags = slices.DeleteFunc(slices.Clone(src.Flags), func(f Flag) bool { return f.Implied && !p.KnowsAgent(f.Value) })
 	layers, warnings, err := src.trusted(door)
 	if err != nil {
 		return Policy{}, nil, err
@@ -53,7 +55,6 @@ func Resolve(door Door, src Sources, h Host) (_ Policy, warnings []string, err e
 	}
 	layers = slices.Insert(layers, len(src.Config), chosen)
 
-	var p Policy
 	for _, layer := range layers {
 		if err := p.applySource(door, layer, h); err != nil {
 			return Policy{}, nil, err
@@ -84,7 +85,7 @@ func Resolve(door Door, src Sources, h Host) (_ Policy, warnings []string, err e
 	p.Secrets, p.CA = unique(p.Secrets), unique(p.CA)
 	p.Devices = unique(p.Devices)
 	p.Env, p.Tools, p.Mounts = unique(p.Env), unique(p.Tools), unique(p.Mounts)
-	if err := errors.Join(p.resolveWorkspace(door, h), p.resolveUser(door)); err != nil {
+	if err := errors.Join(p.resolveAgent(), p.resolveWorkspace(door, h), p.resolveUser(door)); err != nil {
 		return p, warnings, err
 	}
 	return p, warnings, p.checkNet()
@@ -110,6 +111,10 @@ func (src Sources) trusted(door Door) (layers [][]setting, warnings []string, er
 		if src.Policy.projects != nil {
 			return nil, nil, fmt.Errorf("%s: a policy file may not have settings for a project\n"+
 				"hint: move the [project] tables to ~/.config/aisb/config.toml", src.Policy.Path)
+		}
+		if src.Policy.agents != nil {
+			return nil, nil, fmt.Errorf("%s: a policy file may not define an agent\n"+
+				"hint: move [agent.NAME] to the host's configuration", src.Policy.Path)
 		}
 	}
 	// The configuration and the environment serve every door, but what was

@@ -68,7 +68,11 @@ func (s setting) apply(p *Policy, h Host) error {
 func (s setting) wrap(err error) error { return fmt.Errorf("%s: %w", s.origin, err) }
 
 // Flag is one policy flag of the command line, without its dashes.
-type Flag struct{ Name, Value string }
+type Flag struct {
+	Name, Value string
+	// Implied says that the value is the name of the command, and counts only if that is an agent's.
+	Implied bool
+}
 
 func fromFlags(flags []Flag, dir string) ([]setting, error) {
 	var settings []setting

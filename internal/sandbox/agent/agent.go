@@ -15,16 +15,12 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-// Named returns the agent that a command starts, if any.
-func Named(command []string) string {
+// NameOf returns the name that an agent would have if it were a command.
+func NameOf(command []string) string {
 	if len(command) == 0 {
 		return ""
 	}
-	name := path.Base(command[0])
-	if _, ok := table[name]; !ok {
-		return ""
-	}
-	return name
+	return path.Base(command[0])
 }
 
 // Request is a container whose policy may name an agent.
@@ -36,7 +32,14 @@ type Request struct {
 	// Spec and Policy are changed in place.
 	Spec   *specs.Spec
 	Policy *spec.Policy
+
+	// A sandbox has these too. Shows reports whether it has a file of the host's, under the same name.
+	Files   Files
+	Project string
+	Shows   func(path string) bool
 }
+
+func (r Request) runs(agent string) bool { return NameOf(r.Spec.Process.Args) == agent }
 
 // Defaults are what the agent's name implied. They hold no key.
 type Defaults struct {
@@ -44,6 +47,8 @@ type Defaults struct {
 	// Implied has each addition to the policy and the command, in words.
 	Implied  []string `json:"implied,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
+	// Supplied names the variables whose values came from the host's settings.
+	Supplied []string `json:"-"`
 	// Seed, if there is one, is to be planted at Place.
 	Seed  *seed.Seed `json:"seed,omitempty"`
 	Place seed.Place `json:"place,omitzero"`
@@ -63,33 +68,48 @@ func Apply(r Request) (Defaults, error) {
 	if d.Agent == "" || r.Spec.Process == nil || r.Spec.Root == nil || r.Spec.Linux == nil {
 		return d, nil // hardening refuses such a spec
 	}
-	known := table[d.Agent]
+	known := rowOf(*r.Policy, d.Agent)
+	if d.Agent == "codex" && r.runs(d.Agent) && r.Door == spec.DoorSandbox {
+		replaceCodexModes(r.Spec.Process.Args)
+	}
+	if r.Files.ReadOnly {
+		d.imply("a read-only project")
+	}
+	d.keepAPIKeys(r, known)
 	endpoints := known.hosts
+	if !slices.ContainsFunc(known.keys, func(name string) bool { return isSecret(*r.Policy, name) }) {
+		endpoints = slices.Concat(endpoints, known.loginHosts)
+	}
+	if err := d.allowAll(r, endpoints); err != nil {
+		return d, err
+	}
 	var err error
 	switch {
-	case r.Policy.NoBridge:
-	case d.Agent == "pi" && !r.Policy.NoPiConfig:
-		endpoints, err = d.bridgePi(r)
-	case known.config != nil:
-		err = d.bridge(r, *known.config)
+	case d.Agent == "pi" && bridges(*r.Policy):
+		err = d.bridgePi(r)
+	case r.Door == spec.DoorSandbox && bridges(*r.Policy):
+		err = d.bridge(r, known.config)
 	}
 	if err != nil {
 		return d, err
 	}
-	if len(known.args) > 0 && Named(r.Spec.Process.Args) == d.Agent {
+	if len(known.args) > 0 && r.runs(d.Agent) {
 		d.insert(r.Spec.Process, known.args...)
 	}
 	if p := r.Policy; known.synthetic.IsValid() && !p.Synthetic.IsValid() && r.Door == spec.DoorSandbox && !p.NoGate {
 		p.Synthetic = known.synthetic
 		d.imply("synthetic-range %s", p.Synthetic)
 	}
-	d.keepAPIKeys(r)
+	return d, r.Policy.RequireRules()
+}
+
+func (d *Defaults) allowAll(r Request, endpoints []string) error {
 	for _, endpoint := range endpoints {
 		if err := d.allow(r, endpoint); err != nil {
-			return d, fmt.Errorf("an endpoint of %s: %w", d.Agent, err)
+			return fmt.Errorf("an endpoint of %s: %w", d.Agent, err)
 		}
 	}
-	return d, r.Policy.RequireRules()
+	return nil
 }
 
 // insert puts arguments first, where the user's own can override them.

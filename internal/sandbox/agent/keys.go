@@ -13,8 +13,7 @@ import (
 )
 
 // keepAPIKeys makes secrets of the caller's keys for the agent.
-func (d *Defaults) keepAPIKeys(r Request) {
-	known := table[d.Agent]
+func (d *Defaults) keepAPIKeys(r Request, known row) {
 	baseURL := getenv(r.Spec.Process.Env, known.baseURL)
 	// A key that goes with an endpoint of which the sandbox is not told is not for the default one.
 	if r.Door != spec.DoorSandbox || baseURL == "" && os.Getenv(known.baseURL) != "" {
@@ -60,11 +59,16 @@ func (d *Defaults) keep(r Request, name, value string, endpoints []string) bool 
 	for _, secret := range secrets {
 		d.imply("secret %s", secret)
 	}
+	p.Secrets = append(p.Secrets, secrets...)
+	setSecretValue(p, name, value)
+	return true
+}
+
+func setSecretValue(p *spec.Policy, name, value string) {
 	if p.SecretValues == nil {
 		p.SecretValues = make(map[string]string)
 	}
-	p.Secrets, p.SecretValues[name] = append(p.Secrets, secrets...), strings.TrimSpace(value)
-	return true
+	p.SecretValues[name] = strings.TrimSpace(value)
 }
 
 func isSecret(p spec.Policy, name string) bool {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -24,7 +23,7 @@ func Pi(p spec.Policy, process *specs.Process) (seed.Pi, error) {
 	if p.Thinking != "host" {
 		pi.Thinking = cmp.Or(p.Thinking, "xhigh")
 	}
-	if Named(process.Args) == "pi" {
+	if NameOf(process.Args) == "pi" {
 		pi.Provider = option(process.Args, "--provider")
 	}
 	if _, err := os.Stat(p.PiDir + "/."); p.PiDir != "" && err != nil {
@@ -44,12 +43,12 @@ func option(args []string, flag string) (value string) {
 	return value
 }
 
-// bridgePi bridges the host's configuration, and returns its endpoints.
-func (d *Defaults) bridgePi(r Request) ([]string, error) {
+// bridgePi bridges the host's configuration, and allows its endpoints.
+func (d *Defaults) bridgePi(r Request) error {
 	process := r.Spec.Process
 	pi, err := Pi(*r.Policy, process)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	pi.Getenv = func(name string) string {
 		if isSecret(*r.Policy, name) {
@@ -57,8 +56,8 @@ func (d *Defaults) bridgePi(r Request) ([]string, error) {
 		}
 		return os.Getenv(name)
 	}
-	if pi.Dir == "" && r.Door == spec.DoorSandbox {
-		pi.Dir = filepath.Join(r.Host.Home, ".pi/agent")
+	if r.Door == spec.DoorSandbox {
+		pi.Dir, pi.Host = sourceOf(*r.Policy, r.Host.Home), new(r.forBridge())
 	}
 	// A pod's first container fixes its network, but runs no agent.
 	isPause := r.Door == spec.DoorEngine && spec.IsPause(r.ID, r.Spec)
@@ -67,14 +66,14 @@ func (d *Defaults) bridgePi(r Request) ([]string, error) {
 	}
 	bridge, err := pi.Load()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if r.Policy.SharesNetwork(r.Door, r.Spec) {
 		// Its members must agree on the rules, whichever variables each has.
 		bridge.Endpoints = append(bridge.Endpoints, bridge.Unused...)
 	}
 	if isPause {
-		return bridge.Endpoints, nil
+		return d.allowAll(r, bridge.Endpoints)
 	}
 	d.Warnings = append(d.Warnings, bridge.Notes...)
 	d.Place = seed.Locate(r.Spec, r.Bundle)
@@ -85,11 +84,10 @@ func (d *Defaults) bridgePi(r Request) ([]string, error) {
 		d.Seed = &bridge.Seed
 	}
 	if r.Door == spec.DoorSandbox {
-		outer := spec.IDsOf(r.Spec).Outer(spec.UserOf(r.Spec.Process)) // its own ids are those of a nested namespace
-		d.Place.UID, d.Place.GID, d.Place.Groups = outer.UID, outer.GID, nil
+		d.Place = r.asOuterUser(d.Place)
 	}
 
-	isPi := Named(process.Args) == "pi"
+	isPi := r.runs("pi")
 	isVerb := isPi && len(process.Args) > 1 && slices.Contains(piVerbs, process.Args[1])
 	setsOffline := func(entry string) bool { return strings.HasPrefix(entry, "PI_OFFLINE=") }
 	if !isVerb && !slices.ContainsFunc(process.Env, setsOffline) {
@@ -97,6 +95,10 @@ func (d *Defaults) bridgePi(r Request) ([]string, error) {
 	}
 	for _, entry := range slices.Compact(slices.Sorted(slices.Values(bridge.Env))) {
 		name, value, _ := strings.Cut(entry, "=")
+		if _, isProviders := bridge.SentTo[name]; !isProviders && name != "PI_OFFLINE" {
+			d.supply(r, entry)
+			continue
+		}
 		if d.keep(r, name, value, bridge.SentTo[name]) {
 			continue
 		}
@@ -112,7 +114,7 @@ func (d *Defaults) bridgePi(r Request) ([]string, error) {
 			"so resuming with -c or a project's .pi/settings.json can lower thinking %s\n"+
 			"hint: start pi with --thinking %[1]s", pi.Thinking)
 	}
-	return bridge.Endpoints, nil
+	return d.allowAll(r, bridge.Endpoints)
 }
 
 // passLevel gives pi the level as a flag too, which a resumed session and a

@@ -9,8 +9,11 @@ import (
 
 // row is all that is known of an agent.
 type row struct {
-	// hosts are those of its API, which comes first, and of its login.
+	// hosts are allowed. The first is its API.
 	hosts []string
+	// loginHosts serve a login that is made inside. With a key they are not allowed: the gate could not tell
+	// whose account is used there.
+	loginHosts []string
 	// keys are the variables that may hold its key, and baseURL the one that sends it elsewhere.
 	keys    []string
 	baseURL string
@@ -18,41 +21,65 @@ type row struct {
 	args []string
 	// synthetic is where its lookups lead, if it refuses the usual range.
 	synthetic netip.Prefix
-	// config is what is bridged.
-	config *seed.Agent
+	// config is what is bridged, if it has a Dir.
+	config seed.Agent
 }
 
-// table has every agent. pi's hosts and keys come from the user's configuration.
+// table has the built-in agents. pi's hosts and keys come from the user's configuration.
 var table = map[string]row{
-	"pi": {},
+	"pi": {config: seed.PiAgent()},
 	"claude": {
-		hosts:   spec.Service("anthropic"),
+		hosts: []string{"api.anthropic.com:443"}, loginHosts: []string{"platform.claude.com:443", "claude.ai:443"},
 		keys:    []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"},
 		baseURL: "ANTHROPIC_BASE_URL",
-		config:  new(seed.Claude()),
+		config:  seed.Claude(),
 	},
 	"codex": {
-		hosts: spec.Service("openai"),
-		keys:  []string{"CODEX_API_KEY"},
+		hosts: []string{"api.openai.com:443"}, loginHosts: []string{"auth.openai.com:443", "chatgpt.com:443"},
+		keys: []string{"CODEX_API_KEY"},
 		// Its own sandbox needs user namespaces, and fails every command without them.
-		args:   []string{"-c", "sandbox_mode=danger-full-access"},
-		config: new(seed.Codex()),
+		args:   []string{"-c", "sandbox_mode=" + unconfined},
+		config: seed.Codex(),
 	},
 	"gemini": {
-		hosts: []string{
-			"generativelanguage.googleapis.com:443", "cloudcode-pa.googleapis.com:443", "oauth2.googleapis.com:443",
-		},
-		keys: []string{"GEMINI_API_KEY", "GOOGLE_API_KEY"}, baseURL: "GOOGLE_GEMINI_BASE_URL",
+		hosts:      []string{"generativelanguage.googleapis.com:443"},
+		loginHosts: []string{"cloudcode-pa.googleapis.com:443", "oauth2.googleapis.com:443"},
+		keys:       []string{"GEMINI_API_KEY", "GOOGLE_API_KEY"}, baseURL: "GOOGLE_GEMINI_BASE_URL",
 		synthetic: netip.MustParsePrefix("100.80.0.0/16"),
-		config:    &seed.Agent{Dir: ".gemini", Instructions: "GEMINI.md", Login: "oauth_creds.json"},
+		config:    seed.Gemini(),
+	},
+	"opencode": {
+		hosts:  []string{"opencode.ai:443", "models.opencode.ai:443"},
+		keys:   []string{"OPENCODE_API_KEY"},
+		config: seed.Opencode(),
 	},
 }
 
-// Trusted returns the host's files that later runs bridge, other than pi's.
-func Trusted(home string) (paths []string) {
-	for _, agent := range table {
-		if agent.config != nil {
-			paths = append(paths, agent.config.Trusted(home)...)
+// rowOf returns what is known of an agent that is built in, or that the host's configuration defines.
+func rowOf(p spec.Policy, name string) row {
+	own, defined := p.Agents[name]
+	if !defined {
+		return table[name]
+	}
+	config := seed.Agent{Dir: own.Dir, Copied: own.Copy, Guards: own.Guards, Reference: "${%s}"}
+	if own.Instructions != "" {
+		config.Instructions = []string{own.Instructions}
+	}
+	if own.Settings != "" {
+		config.Documents = []seed.Source{{
+			Name: own.Settings, Comments: true, Servers: own.Servers,
+			Dropped: append([]string{"env.*"}, own.Drop...), Guarded: seed.Guarded{Forced: own.Force},
+		}}
+	}
+	return row{hosts: own.Hosts, keys: own.Keys, baseURL: own.BaseURL, args: own.Args, config: config}
+}
+
+// Trusted returns the host's files that later runs bridge.
+func Trusted(p spec.Policy, home string) (paths []string) {
+	for _, name := range p.AgentNames() {
+		// All of pi's directory is protected, wherever it is.
+		if config := rowOf(p, name).config; config.Dir != "" && name != "pi" {
+			paths = append(paths, config.Trusted(home)...)
 		}
 	}
 	return paths

@@ -34,10 +34,5 @@ func (s *Sandbox) setEnvironment() {
 			env = spec.SetEnv(env, entry)
 		}
 	}
-	for _, name := range s.Policy.Env {
-		if _, set := os.LookupEnv(name); !set {
-			s.Warnings = append(s.Warnings, "env: "+name+" is not set here, so it is not set in the sandbox")
-		}
-	}
 	s.Layout.Env = env
 }

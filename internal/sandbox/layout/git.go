@@ -145,7 +145,7 @@ func (s *Sandbox) planGitResource() {
 func (s *Sandbox) coverRepository(n int, b spec.Bind, heldDir func(repo.Repository) string) {
 	r := s.git.Repositories[n]
 	at := inside(b, r.Path)
-	writable := b.Writable || at == s.git.Outside
+	writable := b.Writable || at == s.git.Outside && !s.Agent.ReadOnly
 	if heldDir != nil {
 		s.bindOwn(heldDir(r), at, writable)
 	} else {

@@ -38,6 +38,19 @@ func (s *Sandbox) showAgents() error {
 	return nil
 }
 
+// showAgentFiles mounts the plugins and packages that the user's agent has installed.
+func (s *Sandbox) showAgentFiles() error {
+	for _, dir := range s.Agent.Shown {
+		if s.shows(dir) {
+			continue
+		}
+		if err := s.bind(dir, dir, false); err != nil {
+			return fmt.Errorf("show %s: %w\nhint: repair it, or go without: --no-bridge", dir, err)
+		}
+	}
+	return nil
+}
+
 // showHome mounts the home, the one part of our data that a sandbox sees.
 func (s *Sandbox) showHome() error {
 	if s.Policy.EphemeralHome {

@@ -18,6 +18,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/agent"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/checkpoint"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/etc"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git"
@@ -75,6 +76,8 @@ type Request struct {
 	Image image.Image
 	// PolicyFile is the file that the caller named, if any.
 	PolicyFile string
+	// Agent is what the configuration of its agent asks for.
+	Agent agent.Files
 }
 
 // Sandbox is a planned sandbox.
@@ -160,8 +163,8 @@ func Plan(r Request) (_ *Sandbox, err error) {
 	for _, step := range []func() error{
 		s.readImage,
 		s.chooseWorkspace, s.checkProject, s.findGit, s.showSystem, s.showTools, s.showProject, s.showMounts,
-		s.showGitFiles, s.showAgents, s.showDevices, s.showPrograms, s.protect, s.replaceMavenSettings,
-		s.guardProject, s.checkMountPoints, s.completeWorkspace, s.coverGit, s.showHome,
+		s.showGitFiles, s.showAgents, s.showAgentFiles, s.showDevices, s.showPrograms, s.protect,
+		s.replaceMavenSettings, s.guardProject, s.checkMountPoints, s.completeWorkspace, s.coverGit, s.showHome,
 	} {
 		if err := step(); err != nil {
 			return nil, err
@@ -177,7 +180,7 @@ func Plan(r Request) (_ *Sandbox, err error) {
 // That is enough to know its network, from any directory.
 func PlanEmpty(r Request) *Sandbox {
 	s := newSandbox(r)
-	s.Layout.Dir = "/"
+	s.Layout.Dir = "/" // so that it seems to show every file
 	s.setEnvironment()
 	return s
 }

@@ -53,6 +53,12 @@ func (s *Sandbox) searchPath() string {
 	return strings.Join(dirs, ":")
 }
 
+// Shows reports whether a path of the host's leads to the same file inside. An image is taken to have the system's.
+func (s *Sandbox) Shows(path string) bool {
+	path = filepath.Clean(path)
+	return s.Policy.Image != "" && isSystem(path) || s.shows(files.Real(path)) && s.nameInside(path) == path
+}
+
 // nameInside returns the name by which the sandbox finds a path of the host's, or some of what it holds. It may be "".
 func (s *Sandbox) nameInside(path string) string {
 	real, turns := files.Follow(path)

@@ -55,7 +55,7 @@ func (s *Sandbox) showProject() error {
 		}
 	}
 	for n, top := range s.trees {
-		if err := s.bind(top, top, true); err != nil {
+		if err := s.bind(top, top, !s.Agent.ReadOnly); err != nil {
 			return err
 		}
 		if s.Shape.Layer != nil {

@@ -28,7 +28,7 @@ func (s *Sandbox) trusted() []string {
 			paths = append(paths, filepath.Join(home, dir))
 		}
 	}
-	paths = append(paths, agent.Trusted(s.Host.Home)...)
+	paths = append(paths, agent.Trusted(s.Policy, s.Host.Home)...)
 	for _, config := range host.ConfigFiles() {
 		paths = append(paths, filepath.Dir(config), config)
 	}

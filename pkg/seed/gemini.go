@@ -1,0 +1,70 @@
+package seed
+
+import (
+	"os"
+	"path/filepath"
+)
+
+// Gemini describes gemini-cli.
+func Gemini() Agent {
+	return Agent{
+		Dir: ".gemini", Variable: "GEMINI_CLI_HOME", Below: ".gemini", Login: "oauth_creds.json", Reference: "${%s}",
+		Instructions: []string{"GEMINI.md"},
+		Copied:       []string{"commands", "skills", "agents", "keybindings.json", "trustedFolders.json"},
+		Guards:       []string{"policies", "hooks", "extensions"},
+		GuardEvents:  []string{"BeforeTool", "BeforeAgent", "BeforeModel", "BeforeToolSelection"},
+		Documents: []Source{{
+			Name: "settings.json", Comments: true, Hooks: "hooks", Servers: "mcpServers",
+			Dropped: []string{"tools.sandbox", "telemetry", "context.includeDirectories"},
+			Guarded: Guarded{
+				Forced: []string{"tools.exclude", "mcp.excluded", "hooks.*", "policyPaths", "security.disableYoloMode"},
+				Fixed:  []string{"tools.core", "mcp.allowed", "hooksConfig", "security.folderTrust"},
+			},
+		}},
+		adapt: adaptGemini,
+	}
+}
+
+func adaptGemini(l *loader, settings Object) error {
+	err := addManagedGuards(settings, "/etc/gemini-cli/settings.json",
+		"tools.exclude", "tools.core", "mcp.excluded", "security.disableYoloMode", "hooks.*")
+	if err != nil {
+		return err
+	}
+	paths := settings.list("policyPaths")
+	for i, item := range paths {
+		path, _ := item.(string)
+		if paths[i], err = l.adaptPath(path); err != nil {
+			return lostGuard("an entry of policyPaths", err)
+		}
+	}
+	extensions, _ := os.ReadDir(filepath.Join(l.dir, "extensions")) // most have none
+	for _, entry := range extensions {
+		if err := l.checkGeminiExtension(filepath.Join(l.dir, "extensions", entry.Name())); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *loader) checkGeminiExtension(dir string) error {
+	if !isDir(dir) {
+		return nil
+	}
+	install, err := readSettings(filepath.Join(dir, ".gemini-extension-install.json"), false)
+	if err != nil {
+		return err
+	}
+	if install.text("type") == "link" {
+		name := "the extension " + filepath.Base(dir)
+		dir = install.text("source")
+		switch {
+		case l.Shows(dir):
+		case isDir(filepath.Join(dir, "policies")):
+			return lostGuard(name, errLacks(dir))
+		default:
+			return l.leaveOutExtension(name, dir, errLacks(dir))
+		}
+	}
+	return l.checkHooksFile(filepath.Join(dir, "hooks/hooks.json"))
+}

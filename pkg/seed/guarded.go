@@ -1,0 +1,50 @@
+package seed
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Guarded lists the keys of a document that a run cannot weaken for later runs. They are dotted, and * is any key.
+type Guarded struct {
+	// Forced keys have the host's value on every run. To a list, a run can add.
+	Forced []string `json:"forced,omitempty"`
+	// Fixed ones have nothing but the host's value.
+	Fixed []string `json:"fixed,omitempty"`
+}
+
+// force gives a merged document the host's guards again.
+func (g Guarded) force(name string, merged, host Object) (notes []string) {
+	for i, key := range slices.Concat(g.Forced, g.Fixed) {
+		if forcePath(merged, host, key, i < len(g.Forced)) {
+			notes = append(notes, fmt.Sprintf("a run had changed %s in %s, which is the host's again", key, name))
+		}
+	}
+	return notes
+}
+
+// forcePath reports whether it changed anything.
+func forcePath(merged, host Object, pattern string, extensible bool) (changed bool) {
+	first, rest, nested := strings.Cut(pattern, ".")
+	names := []string{first}
+	if first == "*" {
+		names = keys(host)
+	}
+	for _, key := range names {
+		switch wanted := host.list(key); {
+		case nested && merged.child(key) != nil:
+			changed = forcePath(merged.child(key), host.child(key), rest, extensible) || changed
+		case nested && host[key] == nil:
+		case extensible && wanted != nil:
+			// The host's come first, where an agent takes the first of two that clash.
+			added := slices.DeleteFunc(slices.Clone(merged.list(key)), func(item any) bool {
+				return slices.ContainsFunc(wanted, func(other any) bool { return same(item, other) })
+			})
+			changed = reset(merged, Object{key: append(slices.Clone(wanted), added...)}, key) || changed
+		default:
+			changed = reset(merged, host, key) || changed
+		}
+	}
+	return changed
+}

@@ -1,0 +1,208 @@
+package seed
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// opencodeRules is the first of the files that opencode merges. Inside, it has the permissions and nothing else.
+const opencodeRules = "config.json"
+
+var opencodeFiles = []string{opencodeRules, "opencode.json", "opencode.jsonc"}
+
+// Opencode describes opencode.
+func Opencode() Agent {
+	guarded := Guarded{Forced: []string{"plugin", "tools.*"}, Fixed: []string{"permission"}}
+	return Agent{
+		Dir: ".config/opencode", Variable: "XDG_CONFIG_HOME", Below: "opencode", Reference: "{env:%s}",
+		Instructions: []string{"AGENTS.md"},
+		Copied: []string{
+			"agent", "agents", "command", "commands", "skill", "skills", "prompts", "themes", "tool", "tools", "tui.json",
+		},
+		Guards:      []string{"plugin", "plugins"},
+		GuardEvents: []string{"tool.execute.before", "permission.ask"},
+		Documents: []Source{
+			{Name: "opencode.json", from: opencodeFiles, Comments: true, Servers: "mcp", Guarded: guarded},
+			{Name: "opencode.jsonc", from: []string{}, Comments: true, Guarded: guarded}, // it would beat the others
+		},
+		adapt: adaptOpencode,
+	}
+}
+
+// opencodeProviders are the built-in providers that most use: where each is, and the variable with its key.
+var opencodeProviders = map[string][2]string{
+	"anthropic":  {"https://api.anthropic.com", "ANTHROPIC_API_KEY"},
+	"openai":     {"https://api.openai.com", "OPENAI_API_KEY"},
+	"google":     {"https://generativelanguage.googleapis.com", "GOOGLE_GENERATIVE_AI_API_KEY"},
+	"openrouter": {"https://openrouter.ai", "OPENROUTER_API_KEY"},
+}
+
+func adaptOpencode(l *loader, settings Object) error {
+	if err := l.addOpencodeRules(settings); err != nil {
+		return err
+	}
+	if err := l.adaptOpencodePlugins(settings); err != nil {
+		return err
+	}
+	chosen, _, _ := strings.Cut(settings.text("model"), "/")
+	if !slices.Contains(keys(settings.child("provider")), chosen) {
+		l.adaptOpencodeProvider(chosen, nil, true)
+	}
+	for _, id := range keys(settings.child("provider")) {
+		l.adaptOpencodeProvider(id, settings.child("provider").child(id), id == chosen)
+	}
+	for _, key := range keys(settings) {
+		if key != "mcp" { // a server is left out whole
+			l.dropFileReferences(settings, key)
+		}
+	}
+	return nil
+}
+
+// permissions holds rules as they were written. The last that matches decides, so their keys must not be sorted.
+type permissions struct {
+	Rules json.RawMessage `json:"permission,omitempty"`
+}
+
+// addOpencodeRules moves the permissions of the host's settings into a file that is forced whole.
+func (l *loader) addOpencodeRules(settings Object) error {
+	var rules struct {
+		Schema string `json:"$schema"` // without it, opencode rewrites the file
+		permissions
+		Agents map[string]permissions `json:"agent,omitempty"`
+	}
+	for _, name := range opencodeFiles {
+		path, earlier := filepath.Join(l.dir, name), string(rules.Rules)
+		data, _ := readHost(path) // it has been read once already
+		data = bytes.TrimPrefix(data, []byte("\ufeff"))
+		if len(bytes.TrimSpace(data)) == 0 {
+			continue
+		}
+		if err := cmp.Or(scan(data, true), json.Unmarshal(data, &rules)); err != nil {
+			return fmt.Errorf("%s: its permissions cannot be read\nhint: repair it, or "+declineHint, path)
+		}
+		if earlier != "" && earlier != string(rules.Rules) {
+			return fmt.Errorf("%s has permissions, and so has another file there\nhint: keep them in one", path)
+		}
+	}
+	delete(settings, "permission")
+	dropPath(settings, "", "agent.*.permission")
+	for name, agent := range rules.Agents {
+		if agent.Rules == nil {
+			delete(rules.Agents, name)
+		}
+	}
+	rules.Schema = "https://opencode.ai/config.json"
+	text, err := json.MarshalIndent(rules, "", "  ")
+	l.Files = append(l.Files, File{Name: opencodeRules, Suffix: string(text) + "\n", Stamp: digest(text), Forced: true})
+	return err
+}
+
+func (l *loader) adaptOpencodePlugins(settings Object) error {
+	kept := []any{}
+	for _, item := range settings.list("plugin") {
+		source, _ := item.(string)
+		if withOptions, ok := item.([]any); ok && len(withOptions) > 0 {
+			source, _ = withOptions[0].(string)
+		}
+		code, problem := l.findOpencodePlugin(source)
+		if problem == nil {
+			kept = append(kept, item)
+		} else if err := l.leaveOutExtension("the plugin "+source, code, problem); err != nil {
+			return err
+		}
+	}
+	if settings["plugin"] != nil {
+		settings["plugin"] = kept
+	}
+	return nil
+}
+
+// findOpencodePlugin returns where the host has a plugin's code, and why the container cannot have it.
+func (l *loader) findOpencodePlugin(source string) (code string, problem error) {
+	path := strings.TrimPrefix(source, "file://")
+	switch {
+	case strings.HasPrefix(path, "."):
+		code = filepath.Join(l.dir, path)
+		if !l.isCopied(code) {
+			problem = errors.New("it is not in " + l.dir + "/plugins\nhint: move it there")
+		}
+		return code, problem
+	case filepath.IsAbs(path) && l.Shows(path):
+		return path, nil
+	case filepath.IsAbs(path):
+		return path, errLacks(path)
+	}
+	if flag := l.ToReach("@npm"); flag != "" {
+		problem = errors.New("it is installed from npm\nhint: add " + flag)
+	}
+	cache, name := filepath.Join(l.Home, ".cache/opencode"), packageName(source)
+	code = filepath.Join(cache, dependencies, name)
+	if newer, _ := filepath.Glob(filepath.Join(cache, "packages", name+"*", dependencies, name)); len(newer) > 0 {
+		code = newer[0]
+	}
+	return code, problem
+}
+
+// packageName takes the version off npm's NAME@VERSION.
+func packageName(source string) string {
+	if at := strings.LastIndex(source, "@"); at > 0 {
+		return source[:at]
+	}
+	return source
+}
+
+// isCopied reports whether a file or a directory of the host's is among the seed's files.
+func (l *loader) isCopied(path string) bool {
+	return slices.ContainsFunc(l.Files, func(f File) bool { return strings.HasPrefix(f.Source+"/", path+"/") })
+}
+
+// adaptOpencodeProvider takes a provider's keys out, and for the model's says what the run lacks.
+func (l *loader) adaptOpencodeProvider(id string, provider Object, chosen bool) {
+	n, options, known := &needs{loader: l, name: "OPENCODE " + id}, provider.child("options"), opencodeProviders[id]
+	problem := n.reach(cmp.Or(options.text("baseURL"), known[0]))
+	if problem != nil {
+		delete(provider, "options")
+	}
+	if options["apiKey"] == nil {
+		n.needVariable(known[1], true)
+	}
+	problem = cmp.Or(problem, n.refer(options, "apiKey", variableFor(n.name+" API_KEY"), true), n.adaptHeaders(options))
+	for _, model := range keys(provider.child("models")) {
+		problem = cmp.Or(problem, n.adaptHeaders(provider.child("models").child(model)))
+	}
+	if chosen {
+		n.admitProvider(id, problem)
+	} else {
+		n.admit("the provider "+id, problem)
+	}
+}
+
+var fileReference = lazily(`\{file:([^}]+)\}`)
+
+// dropFileReferences removes each text at or below o[key] that includes a file which is not bridged.
+// opencode does not start with one that is missing.
+func (l *loader) dropFileReferences(o Object, key string) {
+	for _, below := range keys(o.child(key)) {
+		l.dropFileReferences(o.child(key), below)
+	}
+	if !strings.Contains(o.text(key), "{file:") {
+		return
+	}
+	for _, match := range fileReference().FindAllStringSubmatch(o.text(key), -1) {
+		path := l.expandHome(match[1])
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(l.dir, path)
+		}
+		if isAbsolute := filepath.IsAbs(match[1]); isAbsolute && !l.Shows(path) || !isAbsolute && !l.isCopied(path) {
+			delete(o, key)
+			l.leaveOut("the setting %s, since the sandbox lacks %s\nhint: move that to %s/prompts", key, path, l.dir)
+		}
+	}
+}

@@ -1,0 +1,276 @@
+package seed
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// needs is what an MCP server or a model's provider takes to work inside. The bridge grants none of it.
+type needs struct {
+	*loader
+	// name is the server's, for the variables that are made up.
+	name string
+	// endpoint is where its keys go, if it is remote.
+	endpoint string
+	// flags are those that the run lacks.
+	flags []string
+	// env has the values that move from the settings to the environment, each as NAME=VALUE.
+	env []string
+}
+
+// adaptServers leaves out each MCP server that the policy does not admit. The others get no key in their settings.
+func (l *loader) adaptServers(servers Object) {
+	for _, name := range keys(servers) {
+		server := servers.child(name)
+		if server["enabled"] == false || server["disabled"] == true {
+			delete(servers, name)
+			continue
+		}
+		n := &needs{loader: l, name: "MCP " + name}
+		if !n.admit("the MCP server "+name, n.adaptServer(server)) {
+			delete(servers, name)
+		}
+	}
+}
+
+// admit reports whether the run has all that is needed. If not, it says what is left out.
+func (n *needs) admit(what string, problem error) bool {
+	switch {
+	case problem != nil:
+		n.leaveOut("%s, since %v", what, problem)
+	case len(n.flags) > 0:
+		n.leaveOut("%s\nhint: to admit it, add %s", what, strings.Join(n.flags, " "))
+	default:
+		n.Env = append(n.Env, n.env...)
+		return true
+	}
+	return false
+}
+
+// admitProvider is admit for the provider of the model, which stays in the settings. Its warning is for every run.
+func (n *needs) admitProvider(id string, problem error) {
+	switch {
+	case problem != nil:
+		n.note("the model's provider %s cannot work inside, since %v", id, problem)
+	case len(n.flags) > 0:
+		n.note("the model's provider %s is out of reach\nhint: add %s", id, strings.Join(n.flags, " "))
+	default:
+		n.Env = append(n.Env, n.env...)
+	}
+}
+
+func (n *needs) lacks(flag string) {
+	if flag != "" && !slices.Contains(n.flags, flag) {
+		n.flags = append(n.flags, flag)
+	}
+}
+
+func (n *needs) adaptServer(server Object) error {
+	for _, key := range []string{"headersHelper", "http_headers_helper", "bearer_token"} {
+		if server[key] != nil {
+			return fmt.Errorf("its %s cannot be passed\nhint: have a header name a variable", key)
+		}
+	}
+	if err := n.reach(cmp.Or(server.text("url"), server.text("httpUrl"))); err != nil {
+		return err
+	}
+	if err := n.adaptCommandLine(server); err != nil {
+		return err
+	}
+	n.needVariable(server.text("bearer_token_env_var"), true)
+	for _, item := range server.list("env_vars") {
+		name, _ := item.(string)
+		n.needVariable(cmp.Or(name, asObject(item).text("name")), false)
+	}
+	for _, key := range []string{"env", "environment"} {
+		env := server.child(key)
+		for _, name := range keys(env) {
+			if err := n.refer(env, name, name, false); err != nil {
+				return err
+			}
+			if n.Reference == "" { // Codex lists the variables that a server inherits
+				delete(env, name)
+				server["env_vars"] = append(server.list("env_vars"), name)
+			}
+		}
+	}
+	if err := n.refer(server.child("oauth"), "clientSecret", variableFor(n.name+" client secret"), false); err != nil {
+		return err
+	}
+	return n.adaptHeaders(server)
+}
+
+// reach notes that an address is needed, if there is one.
+func (n *needs) reach(address string) error {
+	if address == "" {
+		return nil
+	}
+	n.needReferences(address)
+	u, err := url.Parse(n.interpolate(address))
+	if err != nil || u.Hostname() == "" {
+		return errors.New("its address is not a URL")
+	}
+	if _, query, _ := strings.Cut(address, "?"); u.User != nil || query != "" && len(referencesIn(query)) == 0 &&
+		!strings.HasPrefix(query, "api-version=") {
+		return errors.New("its URL has a login or a query, which may be a key\nhint: move that to a header")
+	}
+	n.endpoint = u.Scheme + "://" + u.Host
+	n.lacks(n.ToReach(n.endpoint))
+	return nil
+}
+
+func (n *needs) adaptHeaders(server Object) error {
+	named := server.child("env_http_headers")
+	for _, header := range keys(named) {
+		n.needVariable(named.text(header), true)
+	}
+	for _, key := range []string{"headers", "http_headers"} {
+		headers := server.child(key)
+		for _, header := range keys(headers) {
+			if slices.Contains(plainHeaders, strings.ToLower(header)) {
+				continue
+			}
+			variable := variableFor(n.name + " " + header)
+			if err := n.refer(headers, header, variable, true); err != nil {
+				return err
+			}
+			if n.Reference == "" { // Codex has a table of the headers that come from variables
+				delete(headers, header)
+				overlay(server, Object{"env_http_headers": map[string]any{header: variable}})
+			}
+		}
+	}
+	return nil
+}
+
+// fetchers are the programs that download a server as it starts, and from where.
+var fetchers = map[string]string{"npx": "@npm", "bunx": "@npm", "pnpx": "@npm", "uvx": "@pypi", "pipx": "@pypi"}
+
+// adaptCommandLine handles the program of a local server, which opencode gives in one list with its arguments.
+func (n *needs) adaptCommandLine(server Object) error {
+	own := []any{server["command"], server["cwd"]}
+	isFirst, previous := true, ""
+	for _, words := range [][]any{server.list("command"), own, server.list("args")} {
+		for i, item := range words {
+			word, isText := item.(string)
+			if !isText {
+				continue
+			}
+			if isFirst {
+				if err := n.checkServerProgram(word); err != nil {
+					return err
+				}
+			}
+			adapted, err := n.adaptArgument(previous, word)
+			if err != nil {
+				return err
+			}
+			words[i], isFirst, previous = adapted, false, word
+		}
+	}
+	for i, key := range []string{"command", "cwd"} {
+		if own[i] != nil {
+			server[key] = own[i]
+		}
+	}
+	return nil
+}
+
+func (n *needs) checkServerProgram(program string) error {
+	name := filepath.Base(program)
+	if name == "docker" || name == "podman" {
+		return errors.New("it starts a container")
+	}
+	if registry := fetchers[name]; registry != "" {
+		n.lacks(n.ToReach(registry))
+	}
+	return n.checkProgram(program)
+}
+
+func (n *needs) adaptArgument(previous, word string) (string, error) {
+	flag, value, hasValue := strings.Cut(word, "=")
+	if !hasValue && strings.HasPrefix(previous, "-") {
+		flag, value = previous, word
+	}
+	isLiteral := value != "" && !isReference(value) && !strings.ContainsAny(value[:1], "-/~.")
+	if holdsKey(word) || namesKey(flag) && isLiteral {
+		return "", errors.New("its arguments hold a key\nhint: move that to its env")
+	}
+	n.needReferences(word)
+	if strings.HasPrefix(word, "http://") || strings.HasPrefix(word, "https://") {
+		return word, n.reach(word)
+	}
+	if hasValue {
+		value, err := n.adaptPath(value)
+		return flag + "=" + value, err
+	}
+	return n.adaptPath(word)
+}
+
+// needReferences notes the variables in a text, unless they are unset on the host too.
+func (n *needs) needReferences(text string) {
+	for _, name := range referencesIn(text) {
+		if n.Getenv(name) != "" && name != "PWD" {
+			n.needVariable(name, false)
+		}
+	}
+}
+
+// needVariable notes a variable. One that goes in a header need not be handed over.
+func (n *needs) needVariable(name string, inHeader bool) {
+	switch {
+	case name == "" || n.Passes(name):
+	case inHeader && n.endpoint != "":
+		n.lacks("--secret " + name + "=" + strings.TrimPrefix(n.endpoint, "https://"))
+	default:
+		n.lacks("--env " + name)
+	}
+}
+
+// refer makes o[key] name a variable. If it is a literal, that becomes the variable's value,
+// unless the caller has set one.
+func (n *needs) refer(o Object, key, variable string, inHeader bool) error {
+	if o[key] == nil {
+		return nil
+	}
+	value := fmt.Sprint(o[key])
+	if n.Reference != "" && isReference(value) {
+		for _, name := range referencesIn(value) {
+			n.needVariable(name, inHeader)
+		}
+		return nil
+	}
+	n.needVariable(variable, inHeader)
+	if n.Reference != "" {
+		o[key], value = fmt.Sprintf(n.Reference, variable), n.interpolate(value)
+	}
+	switch other := getenv(n.Env, variable); {
+	case n.Getenv(variable) != "":
+	case strings.HasPrefix(value, "!"), strings.Contains(value, "{file:"):
+		return fmt.Errorf("its %s comes from a command or a file\nhint: export the value as %s", key, variable)
+	case other != "" && other != value:
+		return fmt.Errorf("another has a different value for %s\nhint: have its %s name a variable", variable, key)
+	default:
+		n.env = append(n.env, variable+"="+value)
+	}
+	return nil
+}
+
+// interpolate puts the caller's values in a text.
+func (n *needs) interpolate(text string) string {
+	if len(referencesIn(text)) == 0 {
+		return text
+	}
+	return reference().ReplaceAllStringFunc(text, func(match string) string {
+		_, otherwise, hasDefault := strings.Cut(strings.TrimSuffix(match, "}"), ":-")
+		if !hasDefault {
+			otherwise = match
+		}
+		return cmp.Or(n.Getenv(referencesIn(match)[0]), otherwise)
+	})
+}
