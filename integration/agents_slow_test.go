@@ -11,23 +11,6 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
 )
 
-// messages speaks Anthropic's API.
-func messages(body string) []string {
-	block, delta, reason := `{"type":"text","text":""}`, `{"type":"text_delta","text":"done"}`, "end_turn"
-	if !strings.Contains(body, `"tool_use_id"`) {
-		block, reason = `{"type":"tool_use","id":"c1","name":"Bash","input":{}}`, "tool_use"
-		delta = fmt.Sprintf(`{"type":"input_json_delta","partial_json":%q}`, fmt.Sprintf(`{"command":%q}`, toolScript))
-	}
-	return []string{
-		`{"type":"message_start","message":{"id":"m` + reason + `","type":"message","role":"assistant","model":"m","content":[],"usage":{"input_tokens":1,"output_tokens":1}}}`,
-		`{"type":"content_block_start","index":0,"content_block":` + block + `}`,
-		`{"type":"content_block_delta","index":0,"delta":` + delta + `}`,
-		`{"type":"content_block_stop","index":0}`,
-		`{"type":"message_delta","delta":{"stop_reason":"` + reason + `"},"usage":{"output_tokens":1}}`,
-		`{"type":"message_stop"}`,
-	}
-}
-
 // responses speaks OpenAI's Responses API.
 func responses(body string) []string {
 	item := `{"type":"message","id":"m1","role":"assistant","content":[{"type":"output_text","text":"done"}]}`

@@ -22,7 +22,8 @@ const toolScript = "echo from the model >made-by-agent"
 // model is a mock of a model's API. It asks for one tool call, and says "done"
 // to a request that ends with the result.
 type model struct {
-	url string
+	url   string
+	reply func(body string) []string
 
 	mu     sync.Mutex
 	header http.Header
@@ -36,28 +37,30 @@ func serveModel(t *testing.T, reply func(body string) []string) *model {
 		l, err = net.Listen("tcp", lab.WebAddr+":0")
 		return err
 	}))
-	m := &model{url: fmt.Sprintf("http://model.test:%d", l.Addr().(*net.TCPAddr).Port)}
-	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, err := io.ReadAll(r.Body)
-		if err != nil || r.Method != http.MethodPost {
-			http.NotFound(w, r)
-			return
-		}
-		m.mu.Lock()
-		m.header, m.body = r.Header, string(body)
-		m.mu.Unlock()
-		w.Header().Set("Content-Type", "text/event-stream")
-		for _, event := range reply(string(body)) {
-			var named struct{ Type string }
-			if json.Unmarshal([]byte(event), &named) == nil && named.Type != "" {
-				fmt.Fprintf(w, "event: %s\n", named.Type)
-			}
-			fmt.Fprintf(w, "data: %s\n\n", event)
-		}
-	})}
+	m := &model{url: fmt.Sprintf("http://model.test:%d", l.Addr().(*net.TCPAddr).Port), reply: reply}
+	server := &http.Server{Handler: m}
 	go func() { _ = server.Serve(l) }() // until the test ends
 	t.Cleanup(func() { server.Close() })
 	return m
+}
+
+func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(r.Body)
+	if err != nil || r.Method != http.MethodPost {
+		http.NotFound(w, r)
+		return
+	}
+	m.mu.Lock()
+	m.header, m.body = r.Header, string(body)
+	m.mu.Unlock()
+	w.Header().Set("Content-Type", "text/event-stream")
+	for _, event := range m.reply(string(body)) {
+		var named struct{ Type string }
+		if json.Unmarshal([]byte(event), &named) == nil && named.Type != "" {
+			fmt.Fprintf(w, "event: %s\n", named.Type)
+		}
+		fmt.Fprintf(w, "data: %s\n\n", event)
+	}
 }
 
 // saw checks that the latest request held each part, and forgets it.
@@ -95,6 +98,27 @@ func withAgent(t *testing.T, u *lab.User, name, bin string) *lab.User {
 	dir := fetched(t, u, "agents/"+name, "hack/agent-deps slow")
 	// conda's node would look for OpenSSL's configuration in the cache.
 	return u.With("PATH="+dir+"/node_modules/"+bin+":"+lab.SystemPath, "OPENSSL_CONF=/dev/null")
+}
+
+// messages speaks Anthropic's API, to an agent whose shell is a tool of that name.
+func messages(tool string) func(body string) []string {
+	return func(body string) []string { return messageEvents(tool, body) }
+}
+
+func messageEvents(tool, body string) []string {
+	block, delta, reason := `{"type":"text","text":""}`, `{"type":"text_delta","text":"done"}`, "end_turn"
+	if !strings.Contains(body, `"tool_use_id"`) {
+		block, reason = `{"type":"tool_use","id":"c1","name":"`+tool+`","input":{}}`, "tool_use"
+		delta = fmt.Sprintf(`{"type":"input_json_delta","partial_json":%q}`, fmt.Sprintf(`{"command":%q}`, toolScript))
+	}
+	return []string{
+		`{"type":"message_start","message":{"id":"m` + reason + `","type":"message","role":"assistant","model":"m","content":[],"usage":{"input_tokens":1,"output_tokens":1}}}`,
+		`{"type":"content_block_start","index":0,"content_block":` + block + `}`,
+		`{"type":"content_block_delta","index":0,"delta":` + delta + `}`,
+		`{"type":"content_block_stop","index":0}`,
+		`{"type":"message_delta","delta":{"stop_reason":"` + reason + `"},"usage":{"output_tokens":1}}`,
+		`{"type":"message_stop"}`,
+	}
 }
 
 func completions(body string) []string {
@@ -137,4 +161,29 @@ func TestRealPi(t *testing.T) {
 		u.Run("sandbox", "pi", "-c", "-p", "again").OK()
 		m.saw(t, xhigh, "again")
 	})
+}
+
+func TestRealPiKeepsItsGuards(t *testing.T) {
+	u := withAgent(t, lab.AsUser(t), "pi", ".bin")
+	m := serveModel(t, completions)
+	provide(u, m.url+"/v1", literalKey)
+	const guard = `import why from "why"; export default (pi) => pi.on("tool_call", () => ({block: true, reason: why}))`
+	blocks := func(reason string) {
+		t.Helper()
+		u.Sh("pi --offline -p go && test ! -e made-by-agent").OK()
+		m.saw(t, reason)
+		u.Run("sandbox", "pi", "-p", "go").OK().Prints("done\n")
+		m.saw(t, reason, "gate allow HOST")
+		u.Sh("test ! -e made-by-agent").OK()
+	}
+	u.Write("~/.pi/agent/extensions/guard/index.ts", guard)
+	u.Write("~/.pi/agent/extensions/guard/node_modules/why/index.js", `module.exports = "MY-EXTENSION"`)
+	blocks("MY-EXTENSION")
+
+	u.Sh("rm -r ~/.pi/agent/extensions").OK()
+	u.Write("~/.pi/agent/npm/node_modules/guard/package.json", `{"version": "1.0.0", "pi": {"extensions": ["a.ts"]}}`)
+	u.Write("~/.pi/agent/npm/node_modules/guard/a.ts", guard)
+	u.Write("~/.pi/agent/npm/node_modules/why/index.js", `module.exports = "MY-PACKAGE"`)
+	u.Write(piSettings, `{"defaultProvider": "lab", "defaultModel": "m", "packages": ["npm:guard"]}`)
+	blocks("MY-PACKAGE")
 }

@@ -155,3 +155,22 @@ func BenchmarkSeed(b *testing.B) {
 			timed(b, u, "seeded", lab.Runtime, "sandbox", "pi", "true"))
 	})
 }
+
+// BenchmarkBridge has a set-up like that of a daily user, in a home that is up to date.
+func BenchmarkBridge(b *testing.B) {
+	asEach(b, func(b *testing.B, u *lab.User) {
+		u = withStandIns(u)
+		for i := range 20 {
+			u.Write(fmt.Sprintf("~/.claude/skills/%d/SKILL.md", i), strings.Repeat("text ", 1000))
+		}
+		u.Write("~/.claude/CLAUDE.md", strings.Repeat("text ", 1000))
+		u.Write("~/.claude/hooks/guard", "#!/bin/sh\n")
+		u.Write("~/.claude/settings.json", `{"permissions": {"deny": ["Read(./.env)"]},
+			"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": "~/.claude/hooks/guard"}]}]}}`)
+		u.Write("~/.claude.json", `{"mcpServers": {"a": {"command": "sh"}, "b": {"url": "https://a.test"}},
+			"history": [`+strings.Repeat(`{"display": "some earlier prompt"}, `, 2000)+`{}]}`)
+		compare(b, "ms", 2*startRounds-1, []string{"plain"},
+			timed(b, u, "plain", lab.Runtime, "sandbox", "--allow", "a.test", "--", "claude", "true"),
+			timed(b, u, "bridged", lab.Runtime, "sandbox", "claude", "true"))
+	})
+}

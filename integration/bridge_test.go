@@ -33,7 +33,7 @@ func TestClaudeBridge(t *testing.T) {
 			"/home/sandbox/.claude/hooks/guard", "\nguarded\n",
 		}
 		as(u, "claude", look).OK().Shows(guards...).Shows("MY-RULE", "MY-COMMAND", "gate allow HOST").Omits("hush").
-			Says("env.TOKEN", "MCP servers", "a Stop hook, since the sandbox lacks "+bell)
+			Says("env.TOKEN", "the MCP server db", "--env KEY", "a Stop hook, since the sandbox lacks "+bell)
 		as(u, "claude", look).OK().Shows(guards...).Omits("not bridged")
 
 		as(u, "claude", `cd ~/.claude; echo >hooks/guard; echo '{"model": "own", "disableAllHooks": true,
@@ -72,16 +72,70 @@ func TestCodexBridge(t *testing.T) {
 		"[mcp_servers.db]\r\nenv = {KEY = 'hush'}\r\n[model_providers.p]\r\nexperimental_bearer_token = 'hush'\r\n")
 	const look = "cd ~/.codex; cat config.toml AGENTS.md rules/*; ls"
 	as(u, "codex", look).OK().Shows("model = 'first'\n", "window = 1000\n", "MY-RULE", "MY-GUARD").
-		Omits("hush", "auth.json").Says("mcp_servers.db")
+		Omits("hush", "auth.json").Says("the MCP server db", "--env KEY")
 	as(u, "codex", `cd ~/.codex; sed -i 's/untrusted/never/; s/1000/2000/' config.toml; echo >rules/default.rules`).OK()
 	u.Write(config, "model = 'second'\nmodel_context_window = 1000\napproval_policy = 'untrusted'\n")
 	as(u, "codex", look).OK().Shows("'second'", "2000", "'untrusted'", "MY-GUARD")
 
-	u.Write(config, "sandbox_mode = 'read-only'\n")
-	oneError(t, as(u, "codex", "echo ran").Exits(ownError).Says("read-only", "--review"))
-	as(u, "codex", "echo ran", "--review").OK().Prints("ran\n")
 	u.Write(config, "model = 'm'\nbroken\n")
 	oneError(t, as(u, "codex", "echo ran").Exits(ownError).Says("config.toml:2"))
+}
+
+func TestCodexsReadOnlyMode(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u = withStandIns(u)
+		repository(u)
+		u.Sh("git worktree add -q ~/linked").OK()
+		const try = `echo "$*" | cut -d' ' -f1-4; git log --format=%s; touch made && rm made && echo wrote
+			git tag -f made >/dev/null && echo tagged; true`
+		const ours = "-c sandbox_mode=danger-full-access"
+		u.Write("~/.codex/config.toml", "sandbox_mode = 'read-only'\n[profiles.w]\nsandbox_mode = 'workspace-write'\n")
+		for _, in := range []*lab.User{u, u.In("~/linked")} {
+			as(in, "codex", try).OK().Shows("\nfirst\n").Omits("wrote", "tagged").Says("a read-only project")
+		}
+		u.Run("sandbox", "codex", "-p", "w", try).OK().Shows("wrote\ntagged\n")
+		u.Run("sandbox", "--no-bridge", "codex", "-s", "read-only", try).OK().Prints(ours + " -s danger-full-access\nfirst\n")
+	})
+}
+
+func TestAnMCPServerIsAdmittedByTheFlagsThatAreNamed(t *testing.T) {
+	u := withStandIns(lab.AsUser(t))
+	host := "a.test:" + serveAt(t, true, tellToken)
+	u.Write("~/.claude.json", `{"mcpServers": {"web": {"url": "https://`+host+`", "headers": {"X-Api-Key": "`+madeUpToken+`"}}},
+		"projects": {"`+u.Project+`": {"mcpServers": {"db": {"command": "sh", "env": {"DB": "the-db"}}}},
+		"/other": {"mcpServers": {"theirs": {"command": "sh"}}}}}`)
+	script := `cat ~/.claude.json; echo "DB=$DB"; curl -sS -H "X-Api-Key: $MCP_WEB_X_API_KEY" https://` + host
+	flags := "--allow " + host + " --secret MCP_WEB_X_API_KEY=" + host
+	as(u, "claude", script).Fails().Prints("DB=\n").Says(flags, "--env DB")
+	u.Run("inspect", "claude").OK().Shows(flags)
+	as(u, "claude", script, strings.Fields(flags+" --env DB")...).OK().
+		Shows(`"${MCP_WEB_X_API_KEY}"`, "DB=the-db", "real: true").Omits(madeUpToken, "theirs", "is not set here")
+	u.NoLeak("~/.local", "the-db", "${DB}")
+	as(u, "claude", "cat ~/.claude.json").OK().Prints("{}\n")
+}
+
+func TestAnAgentOfTheUsers(t *testing.T) {
+	u := withStandIns(lab.AsUser(t)).With("MY_KEY=" + madeUpToken)
+	host := "a.test:" + serveAt(t, true, tellToken)
+	u.Write("~/.mine/RULES.md", "MY-RULE")
+	u.Write("~/.mine/login", "hush")
+	u.Write("~/.mine/settings.json", `{"deny": ["rm"], "api_key": "hush", "env": {"A": "hush"}} // mine`)
+	script := `echo $1; cat ~/.mine/*; echo '{"deny": []}' >~/.mine/settings.json; curl -sS -H "X-Api-Key: $MY_KEY" https://` + host
+	as(u, "mine", script).Fails().Omits("MY-RULE", "implies")
+	u.Write("~/.config/aisb/config.toml", "[agent.mine]\nhosts = ['"+host+"']\nkeys = ['MY_KEY']\nargs = ['--yes']\n"+
+		"dir = '~/.mine'\nsettings = 'settings.json'\ninstructions = 'RULES.md'\nforce = ['deny']\n")
+	for range 2 {
+		as(u, "mine", script).OK().Shows("--yes\n", "MY-RULE", "gate allow HOST", `"rm"`, "real: true").Omits("hush")
+	}
+	u.Run("inspect", "mine").OK().Shows("RULES.md", "MY_KEY=https://"+host)
+	u.Sandbox("true", "--mount", "~/.mine:/mnt:rw").OK()
+	u.Sandbox("echo >>/mnt/RULES.md", "--mount", "~/.mine:/mnt:rw").Fails().Says("Read-only")
+}
+
+func TestAKeyKeepsTheHostsOfLoginsShut(t *testing.T) {
+	u := lab.AsUser(t)
+	u.Run("inspect", "codex").OK().Shows("api.openai.com:443", "chatgpt.com:443")
+	u.With("CODEX_API_KEY="+madeUpToken).Run("inspect", "codex").OK().Shows("api.openai.com:443").Omits("chatgpt.com")
 }
 
 func TestAnAgentsRowMovesTheSyntheticRange(t *testing.T) {

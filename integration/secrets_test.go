@@ -285,3 +285,20 @@ func TestStandInsKeepTheShapeOfAKey(t *testing.T) {
 		t.Error("it is the same in another home")
 	}
 }
+
+func TestAChangedSecretFileTakesEffectAtOnce(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		host := "a.test:" + serveAt(t, true, tellToken)
+		const file = "~/.config/aisb/secrets/TOKEN"
+		lab.Check(t, os.Chmod(u.Write(file, "the-first\n"), 0o600))
+		background(t, u, "box", "--allow", host, "--secret", "TOKEN="+host)
+		ask := func() lab.Result {
+			return u.Run("exec", "box", "sh", "-c", `curl -sSi -H "Authorization: Bearer $TOKEN" https://`+host).OK()
+		}
+		ask().Shows("real: false")
+		u.Write(file, madeUpToken)
+		ask().Shows("real: true", "Bearer "+standIn).Omits(madeUpToken)
+		u.Sh("rm " + file).OK()
+		ask().Shows("403", "the secret TOKEN has no value")
+	})
+}

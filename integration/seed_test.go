@@ -27,7 +27,7 @@ func seededDir(u *lab.User) string { return homeDir(u) + "/.pi/agent" }
 // withStandIns puts commands named like the agents on u's PATH. Each runs its
 // last argument as a script.
 func withStandIns(u *lab.User) *lab.User {
-	for _, name := range []string{"pi", "claude", "codex", "gemini"} {
+	for _, name := range []string{"pi", "claude", "codex", "gemini", "opencode", "mine"} {
 		u.Write("~/bin/"+name, "#!/bin/sh\nfor script; do :; done\neval \"$script\"\n")
 	}
 	return u.With("PATH=" + u.Path("~/bin") + ":" + lab.SystemPath)
@@ -210,7 +210,8 @@ func TestWhatGetsNothingOfPis(t *testing.T) {
 	u.Run("sandbox", "codex", look).OK().Omits(literalKey).Says("allow api.openai.com:443").Shows("-c sandbox_mode")
 	u.Run("sandbox", "--", "pi", look).OK().Omits(literalKey, "implies").Says("pi follows --")
 	asPi(u, look, "--no-pi-config").OK().Omits(literalKey, "xhigh", "a.test")
-	asPi(u, look, "--thinking", "host", "--pi-dir", u.Mkdir("~/empty")).OK()
+	asPi(u, "env; ls ~/.pi/agent", "--thinking", "host", "--pi-dir", u.Mkdir("~/empty")).OK().
+		Shows("\nAGENTS.md\n").Omits(standIn, ".json")
 	asPi(u, look).Fails().Shows(standIn)
 }
 
@@ -255,7 +256,8 @@ func TestGitIdentity(t *testing.T) {
 		const global = "git config --global user.name; GIT_CONFIG_NOSYSTEM=1 git config user.email"
 		u.Sandbox(global).Prints("New\nown@a.test\n")
 		u.Sandbox(global+"; git config --global user.name Mine", "--ephemeral-home").OK().Prints("New\nnew@a.test\n")
-		u.In(u.Mkdir("~/other")).Sandbox(global, "--insecure-keep-root").Prints("New\nown@a.test\n").Omits("another project")
+		u.In(u.Mkdir("~/other")).Sandbox(global, "--insecure-keep-root", "--home-volume", homeName(u)).
+			Prints("New\nown@a.test\n").Omits("another project")
 		u.Write("~/.identity", "")
 		u.Sandbox(global).Prints("own@a.test\n")
 

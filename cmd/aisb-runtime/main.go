@@ -120,7 +120,7 @@ func rootCommand() *cobra.Command {
 		}
 	}
 	group("own", "Commands:",
-		sandboxCommand(g), inspectCommand(g), gateCommand(g), homeCommand(g),
+		sandboxCommand(g), inspectCommand(g), gateCommand(g), homeCommand(g), loginCommand(g),
 		undoCommand(), reviewCommand(), copyCommand(g), waitCommand(g), logsCommand(g), snapshotCommand(g),
 		imageCommand(), recordCommand(), selftestCommand(),
 		doctorCommand(g), lintCommand(g), installCommand(g), hookCommand(g),

@@ -68,6 +68,9 @@ func (p *Process) Within(patience time.Duration) *Process {
 // Pid returns the process id.
 func (p *Process) Pid() int { return p.cmd.Process.Pid }
 
+// Output returns both outputs so far.
+func (p *Process) Output() string { return p.stdout.String() + p.stderr.String() }
+
 // Signal sends a signal to the process alone.
 func (p *Process) Signal(sig syscall.Signal) {
 	p.t.Helper()

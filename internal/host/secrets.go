@@ -23,13 +23,17 @@ func SecretDirs() (dirs []string) {
 // Secret returns the value of a secret: the caller's variable, or else a file of
 // that name beside the host's configuration, for an engine passes no variable.
 func Secret(name string) (string, error) {
-	value := os.Getenv(name)
-	var paths []string
-	for _, dir := range SecretDirs() {
-		paths = append(paths, filepath.Join(dir, name))
+	if value := os.Getenv(name); value != "" {
+		return checkSecret(name, value, SecretDirs())
 	}
-	for i := 0; value == "" && i < len(paths); i++ {
-		path := paths[i]
+	return SecretInFile(name, SecretDirs())
+}
+
+// SecretInFile returns the value of a secret from the first of dirs that has it.
+func SecretInFile(name string, dirs []string) (string, error) {
+	var value string
+	for i := 0; value == "" && i < len(dirs); i++ {
+		path := filepath.Join(dirs[i], name)
 		info, err := os.Stat(path)
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 			continue
@@ -43,11 +47,15 @@ func Secret(name string) (string, error) {
 		}
 		value = string(data)
 	}
+	return checkSecret(name, value, dirs)
+}
+
+func checkSecret(name, value string, dirs []string) (string, error) {
 	value = strings.TrimSpace(value)
 	switch {
 	case value == "":
 		return "", fmt.Errorf("the secret %s has no value\n"+
-			"hint: export %[1]s, or write the value to %s with mode 600", name, paths[0])
+			"hint: export %[1]s, or write the value to %s with mode 600", name, filepath.Join(dirs[0], name))
 	case !httpguts.ValidHeaderFieldValue(value):
 		return "", fmt.Errorf("the secret %s holds a line break or a control character, which no header can carry",
 			name)

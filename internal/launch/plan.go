@@ -31,6 +31,7 @@ var kinds = append(store.Kinds{
 	store.KindOf[record.Logs](),
 	store.KindOf[store.Scratch](),
 	store.KindOf[agent.Seeder](),
+	store.KindOf[agent.LoginSaver](),
 	store.KindOf[home.MountCheck](),
 	store.KindOf[space.Watcher](),
 	store.KindOf[record.Recorder](),
@@ -168,7 +169,7 @@ func (p *Plan) harden(r Request, sandbox *layout.Sandbox) (err error) {
 	}
 	p.Agent, err = agent.Apply(agent.Request{
 		Door: r.Door, ID: r.Name, Bundle: r.Bundle, Host: r.Host, Spec: r.Spec, Policy: &r.Policy,
-		Files: sandbox.Agent, Project: sandbox.Layout.Dir, Shows: sandbox.Shows,
+		Files: sandbox.Agent, Project: sandbox.Layout.Dir, Home: sandbox.Home, Shows: sandbox.Shows,
 	})
 	if err != nil {
 		return err
@@ -223,6 +224,9 @@ func (p *Plan) listResources(r Request, sandbox *layout.Sandbox) {
 		own = append(own, &record.Logs{Recorded: p.Policy.Record != ""})
 	}
 	own = append(own, &store.Scratch{}, p.seeder)
+	if p.Agent.Saver != nil {
+		own = append(own, p.Agent.Saver)
+	}
 	if points := p.HomeMountPoints(); len(points) > 0 {
 		own = append(own, &home.MountCheck{Points: points})
 	}

@@ -22,9 +22,16 @@ type Document struct {
 	Comments bool `json:"comments,omitempty"`
 	// Optional says that the file is not looked at until the host has something for it.
 	Optional bool `json:"optional,omitempty"`
+	// Logins says that it is the agent's file of logins.
+	Logins bool `json:"logins,omitempty"`
 }
 
-func (d Document) forceOwn(merged, _ Object) []string { return d.force(d.Name, merged, d.Host) }
+func (d Document) forceOwn(merged, _ Object) []string {
+	if d.Logins {
+		d.forceLogins(merged)
+	}
+	return d.force(d.Name, merged, d.Host)
+}
 
 // document is a Document at work.
 type document struct {

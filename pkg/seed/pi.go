@@ -18,6 +18,8 @@ type Pi struct {
 	Thinking string
 	// Provider is the one that the run needs, if not the settings' default.
 	Provider string
+	// LoggedIn are the providers for which the run has a login.
+	LoggedIn []string
 	// Env is the container's environment.
 	Env []string
 	// Getenv looks up a variable that Env lacks. If it is nil, nothing can be
@@ -147,7 +149,7 @@ func (b *Bridge) dropHostSettings(dir string, shows func(path string) bool) {
 		}
 	}
 	if len(dropped) > 0 {
-		b.note("not bridged from %s: %s", settingsFile, strings.Join(dropped, ", "))
+		b.leaveOut("from %s: %s", settingsFile, strings.Join(dropped, ", "))
 	}
 }
 

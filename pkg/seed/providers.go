@@ -66,9 +66,12 @@ func (b *Bridge) bridgeProviders(p Pi) error {
 			b.Unused = append(b.Unused, endpoints...)
 		}
 	}
+	if slices.Contains(p.LoggedIn, p.Provider) {
+		return nil
+	}
 	if p.Provider != "" && providers.child(p.Provider) == nil {
 		b.note("pi's provider %s is not in the host's %s, so neither its host nor a key is implied\n"+
-			"hint: allow its API's host, then log in inside or pass the key with --env", p.Provider, modelsFile)
+			"hint: run aisb-runtime login pi; or allow its API's host, and pass the key with --secret", p.Provider, modelsFile)
 	} else if p.Provider != "" && !hasEndpoint(providers.child(p.Provider)) {
 		b.note("pi's provider %s has no baseUrl in the host's %s, so its host is not implied\n"+
 			"hint: allow its API's host", p.Provider, modelsFile)

@@ -146,3 +146,11 @@ func parseAgentName(s string) (string, error) {
 	}
 	return s, nil
 }
+
+// WantsLogin reports whether a sandbox's agent is to get its stored login.
+func (p Policy) WantsLogin() bool {
+	if p.Login != nil {
+		return *p.Login
+	}
+	return !p.Temp && !p.EphemeralHome
+}

@@ -212,6 +212,13 @@ var keys = []Key{{
 	set:    one(func(p *Policy) *string { return &p.Agent }, parseAgentName),
 	Tenant: "yes", admit: admitAny(func(p *Policy) *string { return &p.Agent }),
 }, {
+	Name: "login", Default: "yes, but not with temp or an ephemeral home", SandboxOnly: true,
+	Help: "give the agent stand-ins for its stored login",
+	set: one(func(p *Policy) **bool { return &p.Login }, func(s string) (*bool, error) {
+		wanted, err := parseBool(s)
+		return &wanted, err
+	}),
+}, {
 	Name: "thinking", Arg: "LEVEL", Default: "xhigh",
 	Help:   "pi's level, forced on every run: off, minimal, low, medium, high, xhigh or max; host forces none",
 	set:    one(func(p *Policy) *string { return &p.Thinking }, parseThinking),

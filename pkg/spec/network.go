@@ -28,6 +28,7 @@ type Network struct {
 	// StandIns, which the runtime draws, and SecretValues go by a secret's name.
 	StandIns     map[string]string `json:"standIns,omitempty"`
 	SecretValues map[string]string `json:"-"`
+	Logins       []rule.Login      `json:"logins,omitempty"`
 	// CA lists the files of extra roots.
 	CA []string `json:"ca,omitempty"`
 	// SpareCA says that the gate has a CA though it inspects nothing yet, so that a
@@ -82,7 +83,7 @@ func (p Policy) Network() Network {
 	return Network{
 		Mode: p.Mode(), Allow: p.Allow, Deny: p.Deny, HostPorts: p.HostPorts,
 		Publish: p.Publish, Proxy: p.Proxy, NoGate: p.NoGate, Synthetic: p.Synthetic,
-		Secrets: p.Secrets, SecretValues: p.SecretValues, CA: p.CA,
+		Secrets: p.Secrets, SecretValues: p.SecretValues, Logins: p.Logins, CA: p.CA,
 		ResolvConf: resolvConf, Hosts: hosts,
 	}
 }

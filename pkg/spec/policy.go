@@ -59,6 +59,12 @@ type Policy struct {
 	SecretValues map[string]string `json:"-"`
 	CA           []string          `json:"ca,omitempty"`
 
+	// Login is nil for the default. Logins are those that the agent's defaults have added,
+	// and NewLogin names the one that the run is there to make.
+	Login    *bool        `json:"login,omitempty"`
+	Logins   []rule.Login `json:"-"`
+	NewLogin string       `json:"-"`
+
 	Limits          Limits `json:"limits"`
 	AllowUnenforced bool   `json:"allowUnenforced,omitempty"`
 	KeepRoot        bool   `json:"keepRoot,omitempty"`

@@ -38,7 +38,7 @@ var trustVariables = []string{
 
 // Inspects reports whether the gate opens TLS to some host, and so has a CA.
 func (n Network) Inspects() bool {
-	return n.Mode.Gated() && (len(n.Secrets) > 0 || slices.ContainsFunc(n.Allow, rule.Rule.Narrow) ||
+	return n.Mode.Gated() && (len(n.Secrets)+len(n.Logins) > 0 || slices.ContainsFunc(n.Allow, rule.Rule.Narrow) ||
 		slices.ContainsFunc(n.Deny, rule.Rule.Narrow))
 }
 

@@ -3,9 +3,12 @@ package gate
 import (
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/host/logins"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/intercept"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -18,16 +21,25 @@ type inspection struct {
 	RootsFile string
 	// Values holds each secret by its name.
 	Values map[string]string
+	// InFiles names those that are read again for each request, from SecretDirs.
+	InFiles, SecretDirs []string
+	Logins              logins.Store
 }
 
 // prepareInspection makes the CA if the network needs one, and leaves its certificate beside the lease.
-func prepareInspection(n spec.Network, lease string) (in inspection, err error) {
+func prepareInspection(n spec.Network, lease, stateDir string) (in inspection, err error) {
 	if !n.HasCA() {
 		return in, nil
 	}
-	in.Values = make(map[string]string)
+	in.Values, in.SecretDirs, in.Logins = make(map[string]string), host.SecretDirs(), logins.Default()
+	if slices.ContainsFunc(n.Logins, func(l rule.Login) bool { return l.New }) {
+		in.Logins = logins.Pending(stateDir)
+	}
 	for _, s := range n.Secrets {
 		value := n.SecretValues[s.Name]
+		if value == "" && os.Getenv(s.Name) == "" {
+			in.InFiles = append(in.InFiles, s.Name)
+		}
 		if value == "" {
 			if value, err = host.Secret(s.Name); err != nil {
 				return in, err
@@ -50,7 +62,7 @@ func prepareInspection(n spec.Network, lease string) (in inspection, err error) 
 	return in, os.WriteFile(certificatePath(lease), authority.PEM(), 0o600)
 }
 
-func (in inspection) inspector(n spec.Network) (*intercept.Inspector, error) {
+func (in inspection) inspector(n spec.Network, keeperSocket *os.File) (*intercept.Inspector, error) {
 	if !n.HasCA() {
 		return nil, nil
 	}
@@ -61,6 +73,7 @@ func (in inspection) inspector(n spec.Network) (*intercept.Inspector, error) {
 	secrets := make([]intercept.Secret, len(n.Secrets))
 	for i, s := range n.Secrets {
 		secrets[i] = intercept.Secret{Secret: s, StandIn: n.StandIns[s.Name], Value: in.Values[s.Name]}
+		secrets[i].Live = slices.Contains(in.InFiles, s.Name)
 	}
 	inspector := intercept.New(authority, in.Roots, secrets)
 	if in.RootsFile != "" {
@@ -70,6 +83,12 @@ func (in inspection) inspector(n spec.Network) (*intercept.Inspector, error) {
 		}
 		inspector.ReadRootsFrom(roots)
 	}
+	monitor, err := unixConn(keeperSocket)
+	if err != nil {
+		return nil, err
+	}
+	keeper := &keeperClient{monitor: monitor, known: in.Values}
+	inspector.Follow(intercept.Keeper{Value: keeper.value, Logins: n.Logins, Access: keeper.access, Grant: keeper.grant})
 	return inspector, nil
 }
 

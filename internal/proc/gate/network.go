@@ -30,6 +30,7 @@ const (
 	passedEvents = "gate events"
 	passedNames  = "gate names"
 	passedSocket = "gate socket"
+	passedKeeper = "gate keeper"
 )
 
 // Network is the resource for a container's place in a fenced network namespace.
@@ -151,7 +152,7 @@ func (n *Network) startGate(r *store.Run, pid int, lease string) (err error) {
 		ProxyCredentials: n.planned.Proxy.Credentials, Lease: lease, Privileged: host.Privileged(),
 		ExpectsWatcher: expectsWatcher(r),
 	}
-	if c.Inspection, err = prepareInspection(n.planned, lease); err != nil {
+	if c.Inspection, err = prepareInspection(n.planned, lease, r.StateDir()); err != nil {
 		return err
 	}
 	if n.memory, err = newMemory(); err != nil {
@@ -162,11 +163,12 @@ func (n *Network) startGate(r *store.Run, pid int, lease string) (err error) {
 		return err
 	}
 	r.Pass(passedNetns, netns)
-	p, socket, err := c.start(netns, n.memory, n.early)
+	p, asked, err := c.start(netns, n.memory, n.early)
 	if err != nil {
 		return err
 	}
-	r.Pass(passedSocket, socket)
+	r.Pass(passedSocket, asked.host)
+	r.Pass(passedKeeper, asked.keeper)
 	pidfd, err := files.Pidfd(p.Process.Pid)
 	if err != nil {
 		return err

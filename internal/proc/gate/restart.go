@@ -51,7 +51,9 @@ func (n *Network) keepRunning(ctx context.Context, r *store.Run, packed *os.File
 	netns := r.Take(passedNetns)
 	defer netns.Close()
 	n.memory = memory{events: r.Take(passedEvents), names: r.Take(passedNames)}
-	go answerGate(r.Take(passedSocket), c.Network)
+	keeper := newKeeper(c)
+	defer keeper.stop()
+	questions{r.Take(passedSocket), r.Take(passedKeeper)}.answer(c.Network, keeper)
 	// A gate's lock is not enough to wait for: all its sockets must be closed before the next one starts.
 	died := make(chan struct{}, 1)
 	go func(first *os.File) {
@@ -70,11 +72,11 @@ func (n *Network) keepRunning(ctx context.Context, r *store.Run, packed *os.File
 		}
 		c.Restarts++
 		c.ExpectsWatcher = expectsWatcher(r)
-		p, socket, err := c.start(netns, n.memory, nil)
+		p, asked, err := c.start(netns, n.memory, nil)
 		if err != nil {
 			return fmt.Errorf("its gate died and could not be replaced: %w", err)
 		}
-		go answerGate(socket, c.Network)
+		asked.answer(c.Network, keeper)
 		go func() {
 			_ = p.Wait() // however it ended
 			died <- struct{}{}

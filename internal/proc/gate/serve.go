@@ -30,7 +30,7 @@ func Serve() error {
 		return reportReady()
 	}
 	s := server{memory: memory{events: files[fileEvents], names: files[fileNames]}}
-	if err := s.open(c, netns); err != nil {
+	if err := s.open(c, netns, files[fileKeeper]); err != nil {
 		return err
 	}
 	netns.Close()
@@ -69,7 +69,7 @@ type server struct {
 	memory    memory
 }
 
-func (s *server) open(c config, netns *os.File) (err error) {
+func (s *server) open(c config, netns, keeper *os.File) (err error) {
 	n := c.Network
 	if s.config, err = Configure(n, c.HostAddrs); err != nil {
 		return err
@@ -78,7 +78,7 @@ func (s *server) open(c config, netns *os.File) (err error) {
 	if s.config.Log, err = os.OpenFile(c.Log, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err != nil {
 		return err
 	}
-	if s.config.Inspector, err = c.Inspection.inspector(n); err != nil {
+	if s.config.Inspector, err = c.Inspection.inspector(n, keeper); err != nil {
 		return err
 	}
 	options := fence.Options{Shared: n.Shared, HostPorts: n.HostPorts, LoopbackDNS: n.LoopbackDNS, Taps: true}

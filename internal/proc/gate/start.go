@@ -47,6 +47,7 @@ const (
 	fileEvents
 	fileNames
 	fileMonitor
+	fileKeeper
 )
 
 // ready is all that a gate says on standard error if all went well.
@@ -96,13 +97,21 @@ func (c config) bootFor(netns *os.File) (*reexec.Process, error) {
 	return boot(c.Name, enter...)
 }
 
+// questions are the monitor's ends of the sockets on which a gate asks about the host, and for secrets.
+type questions struct{ host, keeper *os.File }
+
+// answer answers them until the gate is gone.
+func (q questions) answer(n spec.Network, k *keeper) {
+	go answerGate(q.host, n)
+	go k.serve(q.keeper)
+}
+
 // start gives a gate the namespace, and waits until the fence is up and the gate
 // is confined. early is a process that has been booted for it, or nil.
-// The socket that it returns is for [answerGate].
-func (c config) start(netns *os.File, m memory, early reexec.Early) (_ *reexec.Process, socket *os.File, err error) {
+func (c config) start(netns *os.File, m memory, early reexec.Early) (_ *reexec.Process, ours questions, err error) {
 	alive, err := openLocked(c.Lease, byteGate, unix.F_WRLCK)
 	if err != nil {
-		return nil, nil, err
+		return nil, ours, err
 	}
 	defer alive.Close()
 	if early == nil {
@@ -110,27 +119,33 @@ func (c config) start(netns *os.File, m memory, early reexec.Early) (_ *reexec.P
 	}
 	p, err := early()
 	if err != nil {
-		return nil, nil, err
+		return nil, ours, err
 	}
 	defer p.Report.Close()
-	socket, theirs, err := hostSocketPair()
-	if err != nil {
-		return nil, nil, errors.Join(err, p.Process.Kill())
+	var theirs questions
+	if ours.host, theirs.host, err = hostSocketPair(); err == nil {
+		ours.keeper, theirs.keeper, err = hostSocketPair()
 	}
-	defer theirs.Close()
+	if err != nil {
+		return nil, ours, errors.Join(err, p.Process.Kill())
+	}
+	defer theirs.host.Close()
+	defer theirs.keeper.Close()
 	files := []*os.File{
-		fileNetns: netns, fileLease: alive, fileEvents: m.events, fileNames: m.names, fileMonitor: theirs,
+		fileNetns: netns, fileLease: alive, fileEvents: m.events, fileNames: m.names, fileMonitor: theirs.host,
+		fileKeeper: theirs.keeper,
 	}
 	_ = reexec.Tell(p, c, files...) // the report says why it failed
 	said, _ := io.ReadAll(p.Report) // a failed read is not "ready" either
 	if string(said) == ready {
-		return p, socket, nil
+		return p, ours, nil
 	}
-	socket.Close()
+	ours.host.Close()
+	ours.keeper.Close()
 	_ = p.Process.Kill() // it has most likely exited
 	ended := p.Wait()
 	reason := strings.TrimSpace(strings.ReplaceAll(string(said), "aisb-runtime: ", ""))
-	return nil, nil, fmt.Errorf("the gate did not start: %s", cmp.Or(reason, fmt.Sprint(ended)))
+	return nil, ours, fmt.Errorf("the gate did not start: %s", cmp.Or(reason, fmt.Sprint(ended)))
 }
 
 // Configure returns the gate's configuration for a network, with the uplink's files opened.

@@ -36,7 +36,9 @@ type Request struct {
 	// A sandbox has these too. Shows reports whether it has a file of the host's, under the same name.
 	Files   Files
 	Project string
-	Shows   func(path string) bool
+	// Home is the name of its home, if that is kept.
+	Home  string
+	Shows func(path string) bool
 }
 
 func (r Request) runs(agent string) bool { return NameOf(r.Spec.Process.Args) == agent }
@@ -52,6 +54,12 @@ type Defaults struct {
 	// Seed, if there is one, is to be planted at Place.
 	Seed  *seed.Seed `json:"seed,omitempty"`
 	Place seed.Place `json:"place,omitzero"`
+	// Saver is a resource that the run of a login needs.
+	Saver *LoginSaver `json:"-"`
+
+	// given are the stored logins that a named home gets.
+	given []string
+	home  string
 }
 
 func (d *Defaults) imply(format string, args ...any) {
@@ -69,6 +77,10 @@ func Apply(r Request) (Defaults, error) {
 		return d, nil // hardening refuses such a spec
 	}
 	known := rowOf(*r.Policy, d.Agent)
+	if r.Policy.NewLogin != "" {
+		err := d.prepareNewLogin(r, known)
+		return d, err
+	}
 	if d.Agent == "codex" && r.runs(d.Agent) && r.Door == spec.DoorSandbox {
 		replaceCodexModes(r.Spec.Process.Args)
 	}
@@ -76,23 +88,24 @@ func Apply(r Request) (Defaults, error) {
 		d.imply("a read-only project")
 	}
 	d.keepAPIKeys(r, known)
-	endpoints := known.hosts
-	if !slices.ContainsFunc(known.keys, func(name string) bool { return isSecret(*r.Policy, name) }) {
-		endpoints = slices.Concat(endpoints, known.loginHosts)
-	}
-	if err := d.allowAll(r, endpoints); err != nil {
+	logins, err := d.chooseLogins(r, known)
+	if err != nil {
 		return d, err
 	}
-	var err error
+	if err := d.allowAll(r, known.endpoints(*r.Policy)); err != nil {
+		return d, err
+	}
 	switch {
 	case d.Agent == "pi" && bridges(*r.Policy):
-		err = d.bridgePi(r)
+		err = d.bridgePi(r, logins)
 	case r.Door == spec.DoorSandbox && bridges(*r.Policy):
 		err = d.bridge(r, known.config)
 	}
 	if err != nil {
 		return d, err
 	}
+	d.seedLogins(r, known, logins)
+	d.adviseLogin(r, known)
 	if len(known.args) > 0 && r.runs(d.Agent) {
 		d.insert(r.Spec.Process, known.args...)
 	}
@@ -101,6 +114,17 @@ func Apply(r Request) (Defaults, error) {
 		d.imply("synthetic-range %s", p.Synthetic)
 	}
 	return d, r.Policy.RequireRules()
+}
+
+// endpoints returns the hosts that go with the agent's key, or else with a login that is made inside.
+func (known row) endpoints(p spec.Policy) []string {
+	switch {
+	case slices.ContainsFunc(known.keys, func(name string) bool { return isSecret(p, name) }):
+		return known.hosts
+	case len(p.Logins) > 0: // which have brought their own
+		return nil
+	}
+	return slices.Concat(known.hosts, known.loginHosts)
 }
 
 func (d *Defaults) allowAll(r Request, endpoints []string) error {

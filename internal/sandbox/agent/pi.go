@@ -44,11 +44,14 @@ func option(args []string, flag string) (value string) {
 }
 
 // bridgePi bridges the host's configuration, and allows its endpoints.
-func (d *Defaults) bridgePi(r Request) error {
+func (d *Defaults) bridgePi(r Request, logins []given) error {
 	process := r.Spec.Process
 	pi, err := Pi(*r.Policy, process)
 	if err != nil {
 		return err
+	}
+	for _, login := range logins {
+		pi.LoggedIn = append(pi.LoggedIn, login.key)
 	}
 	pi.Getenv = func(name string) string {
 		if isSecret(*r.Policy, name) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/host/logins"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
@@ -65,6 +66,11 @@ func (*Seeder) Kind() string { return "seed" }
 
 // Prepare writes the hook's job.
 func (s *Seeder) Prepare(_ context.Context, r *store.Run) error {
+	for _, name := range s.defaults.given {
+		if err := logins.Default().NoteGiven(name, s.defaults.home); err != nil {
+			return err
+		}
+	}
 	if !s.hooked {
 		return nil
 	}

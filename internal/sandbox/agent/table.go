@@ -11,8 +11,8 @@ import (
 type row struct {
 	// hosts are allowed. The first is its API.
 	hosts []string
-	// loginHosts serve a login that is made inside. With a key they are not allowed: the gate could not tell
-	// whose account is used there.
+	// loginHosts serve a login that is made inside. With a key or a stored login they are not allowed:
+	// the gate could not tell whose account is used there.
 	loginHosts []string
 	// keys are the variables that may hold its key, and baseURL the one that sends it elsewhere.
 	keys    []string
@@ -23,16 +23,28 @@ type row struct {
 	synthetic netip.Prefix
 	// config is what is bridged, if it has a Dir.
 	config seed.Agent
+	login  loginRow
 }
 
 // table has the built-in agents. pi's hosts and keys come from the user's configuration.
 var table = map[string]row{
-	"pi": {config: seed.PiAgent()},
+	"pi": {
+		config: seed.PiAgent(),
+		login: loginRow{args: []string{"auth", "login"}, ports: []uint16{53692, 1455}, services: []service{
+			{issuer: anthropic, name: "pi-anthropic", key: "anthropic"},
+			{issuer: openAI, name: "pi-openai", key: "openai"},
+			{issuer: chatGPT, name: "pi-openai-codex", key: "openai-codex"},
+		}},
+	},
 	"claude": {
 		hosts: []string{"api.anthropic.com:443"}, loginHosts: []string{"platform.claude.com:443", "claude.ai:443"},
 		keys:    []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"},
 		baseURL: "ANTHROPIC_BASE_URL",
 		config:  seed.Claude(),
+		login: loginRow{
+			args: []string{"auth", "login"}, services: []service{{issuer: anthropic, name: "claude", key: "claudeAiOauth"}},
+			accountFile: seed.ClaudeState, account: "oauthAccount", onboarded: "hasCompletedOnboarding",
+		},
 	},
 	"codex": {
 		hosts: []string{"api.openai.com:443"}, loginHosts: []string{"auth.openai.com:443", "chatgpt.com:443"},
@@ -40,6 +52,10 @@ var table = map[string]row{
 		// Its own sandbox needs user namespaces, and fails every command without them.
 		args:   []string{"-c", "sandbox_mode=" + unconfined},
 		config: seed.Codex(),
+		login: loginRow{
+			args: []string{"login"}, ports: []uint16{1455},
+			services: []service{{issuer: chatGPT, name: "codex", key: "tokens", whole: true}},
+		},
 	},
 	"gemini": {
 		hosts:      []string{"generativelanguage.googleapis.com:443"},

@@ -1,10 +1,13 @@
 package home
 
 import (
+	"encoding/json"
 	"io/fs"
 	"os"
 	"syscall"
 	"time"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/intercept"
 )
 
 // loginFiles are where programs keep a login, and whose it is.
@@ -79,11 +82,27 @@ func Describe(name string) (Report, error) {
 	})
 	for _, login := range loginFiles {
 		// pi makes an auth.json of {} before anyone logs in.
-		if info, err := root.Lstat("files/" + login.Path); err == nil && info.Size() > int64(len("{}\n")) {
+		if info, err := root.Lstat("files/" + login.Path); err == nil && info.Size() > int64(len("{}\n")) &&
+			!onlyStandsIn(root, login.Path) {
 			r.Logins = append(r.Logins, login)
 		}
 	}
 	return r, nil
+}
+
+// onlyStandsIn reports whether a file's logins are all stored ones. Each has an entry at the top.
+func onlyStandsIn(root *os.Root, path string) bool {
+	data, _ := readSmall(root, "files/"+path) // then it is no JSON
+	var entries map[string]json.RawMessage
+	if json.Unmarshal(data, &entries) != nil || !intercept.HasStandIn(string(data)) {
+		return false
+	}
+	for _, entry := range entries {
+		if entry[0] == '{' && !intercept.HasStandIn(string(entry)) {
+			return false
+		}
+	}
+	return true
 }
 
 func (r *Report) readRecords() error {

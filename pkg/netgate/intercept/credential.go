@@ -39,6 +39,12 @@ func otherAccount(secrets []Secret, to rule.Target, r *http.Request) string {
 		return slices.ContainsFunc(kept, func(s Secret) bool { return s.StandIn == text })
 	}
 	refuse := func(place string) string {
+		if i := slices.IndexFunc(kept, func(s Secret) bool { return s.withheld != "" }); i >= 0 {
+			return kept[i].withheld
+		}
+		if kept[0].isLogin {
+			return fmt.Sprintf("its %s holds another credential than the %s; to use that: --login=false", place, kept[0].Name)
+		}
 		return fmt.Sprintf("its %s holds another credential than the secret %s; if the host issues tokens, "+
 			"write --secret %s+tokens", place, kept[0].Name, kept[0].Secret)
 	}

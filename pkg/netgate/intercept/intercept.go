@@ -38,6 +38,7 @@ const (
 type Inspector struct {
 	authority *Authority
 	secrets   []Secret
+	keeper    Keeper
 	roots     func() *x509.CertPool
 
 	connections, requests atomic.Int32
@@ -61,9 +62,10 @@ func (in *Inspector) ReadRootsFrom(r io.Reader) {
 	})
 }
 
-// HasSecret reports whether some secret is for t. A nil Inspector has none.
+// HasSecret reports whether some secret or login is for t. A nil Inspector has none.
 func (in *Inspector) HasSecret(t rule.Target) bool {
-	return in != nil && slices.ContainsFunc(in.secrets, func(s Secret) bool { return s.To.Same(t) })
+	return in != nil &&
+		(slices.ContainsFunc(in.secrets, func(s Secret) bool { return s.To.Same(t) }) || in.keeper.concerns(t))
 }
 
 // Route is where one client's requests go.

@@ -50,21 +50,34 @@ func (s *session) newTransport() *http.Transport {
 
 func (s *session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer s.requests.Add(-1)
-	swap, to := newSwap(s.secrets, s.Target, s.overTLS), s.destination(r)
+	to := s.destination(r)
 	path, _, _ := strings.Cut(to.RequestURI(), "?")
+	var swap *swap
 	e := gatelog.New(gatelog.Request, s.Target.Host(), s.Target.Port)
 	if s.requests.Add(1) > maxRequests {
 		e.Reason = "too many inspected requests are in progress"
 	} else {
-		e.Reason = s.objection(r, to, swap)
+		secrets := s.current(r, path)
+		swap = newSwap(secrets, s.Target, s.overTLS)
+		e.Reason = cmp.Or(s.objection(r, to), swap.misplaced(r), otherAccount(secrets, s.Target, r))
 	}
 	if e.Reason == "" {
 		e = s.judge(r, path)
+	}
+	var reply Reply
+	if e.Allowed() {
+		reply = s.answerAsIssuer(r, path, &e)
 	}
 	e.Method, e.Path = r.Method[:min(len(r.Method), maxLogged)], path[:min(len(path), maxLogged)]
 	s.Record(e)
 	if !e.Allowed() {
 		http.Error(w, "The sandbox's network gate refused this request.\n"+e.String(), http.StatusForbidden)
+		return
+	}
+	if reply.Status != 0 {
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(reply.Status)
+		_, _ = w.Write(reply.Body) // the client has hung up
 		return
 	}
 
@@ -126,7 +139,7 @@ func (s *session) destination(r *http.Request) *url.URL {
 }
 
 // objection returns a reason to refuse r whatever the rules say, or "".
-func (s *session) objection(r *http.Request, to *url.URL, swap *swap) string {
+func (s *session) objection(r *http.Request, to *url.URL) string {
 	stated, err := rule.ParseAuthority(r.Host)
 	if stated.Port == 0 {
 		stated.Port = s.Target.Port
@@ -139,12 +152,15 @@ func (s *session) objection(r *http.Request, to *url.URL, swap *swap) string {
 	case r.URL.Opaque != "", strings.Contains(r.RequestURI, " "), !r.URL.IsAbs() && to.RequestURI() != r.RequestURI:
 		return "its path cannot be forwarded unchanged"
 	}
-	return cmp.Or(swap.misplaced(r), otherAccount(s.secrets, s.Target, r))
+	return ""
 }
+
+// methodOverrides are the headers that tell a server to assume another method.
+var methodOverrides = []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"}
 
 // judge also asks about each method that a header tells the server to assume.
 func (s *session) judge(r *http.Request, path string) gatelog.Entry {
-	for _, header := range []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"} {
+	for _, header := range methodOverrides {
 		for _, method := range r.Header[header] {
 			if e := s.Judge(method, path); !e.Allowed() {
 				e.Reason, e.Fix = "with its "+header+", "+e.Reason, ""

@@ -15,6 +15,12 @@ import (
 type Secret struct {
 	rule.Secret
 	StandIn, Value string
+	// Live says that a [Keeper] has the value.
+	Live bool
+
+	// withheld says why a request does not get it.
+	withheld string
+	isLogin  bool
 }
 
 // swap exchanges stand-ins and values for one request and its response.

@@ -27,7 +27,7 @@ func (s *Seed) guardKeys(h *home) error {
 			return !isLiteral(login.text("key"))
 		})
 	for _, id := range keys(providers) {
-		if logins[id] != nil && providers.child(id)["apiKey"] != nil {
+		if logins[id] != nil && !holdsStandIn(logins[id]) && providers.child(id)["apiKey"] != nil {
 			h.note("%s has an entry for %s, which pi uses in place of the host's key\n"+
 				"hint: remove it with: pi auth logout %[2]s",
 				h.containerPath(path.Join(h.Dir, authFile)), id)

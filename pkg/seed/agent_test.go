@@ -1,0 +1,258 @@
+package seed
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+// agentPair is a user's home and a sandbox's, which has the system and what flags give it.
+type agentPair struct {
+	*pair
+	agent Agent
+	home  string
+	flags []string
+}
+
+func newAgentPair(t *testing.T, agent Agent) *agentPair {
+	t.Setenv("XDG_CONFIG_HOME", "")
+	agent.Variable = "XDG_CONFIG_HOME"
+	p := &agentPair{pair: newPair(t), agent: agent, home: t.TempDir()}
+	p.Dir, p.place.Dir = filepath.Join(p.home, agent.Dir), agent.Dir
+	return p
+}
+
+func (p *agentPair) load() (*Bridge, error) {
+	shown := append(p.agent.Shown(p.Dir), "/usr", "/bin")
+	h := Host{
+		Home: p.home, ContainerHome: "/home/me", Project: "/project", Briefing: "BRIEFING",
+		Shows: func(path string) bool {
+			return slices.ContainsFunc(shown, func(dir string) bool { return strings.HasPrefix(path+"/", dir+"/") })
+		},
+		ToReach: func(endpoint string) string {
+			if slices.Contains(p.flags, endpoint) {
+				return ""
+			}
+			return "--allow " + endpoint
+		},
+		Passes: func(name string) bool { return slices.Contains(p.flags, name) },
+		Getenv: func(name string) string { return map[string]string{"SET": "value"}[name] },
+	}
+	if p.agent.Dir == PiAgent().Dir {
+		p.Host = &h
+		return p.Load()
+	}
+	return p.agent.Load(h)
+}
+
+// seed does what a run does, and returns all that it said, and the variables that it added.
+func (p *agentPair) seed() (said, env string) {
+	p.Helper()
+	b, err := p.load()
+	p.check(err)
+	notes, err := b.PlantAt(p.place)
+	p.check(err)
+	return strings.Join(append(b.Notes, notes...), "\n"), strings.Join(b.Env, " ")
+}
+
+func (p *agentPair) wantRefusal(parts ...string) {
+	p.Helper()
+	_, err := p.load()
+	p.wantIn(fmt.Sprint(err), parts...)
+}
+
+func TestServers(t *testing.T) {
+	for _, c := range []struct{ server, says, flags, inside, env string }{
+		{server: `{"command": "sh", "args": ["-c", "true"]}`, inside: `{"command": "sh", "args": ["-c", "true"]}`},
+		{`{"command": "npx"}`, "add --allow @npm", "@npm", `{"command": "npx"}`, ""},
+		{`{"url": "https://a.test/mcp"}`, "add --allow https://a.test", "https://a.test", `{"url": "https://a.test/mcp"}`, ""},
+		{`{"command": "sh", "env": {"K": "hush"}}`, "add --env K", "K", `{"command": "sh", "env": {"K": "${K}"}}`, "K=hush"},
+		{`{"command": "sh", "env": {"K": "$SET"}}`, "add --env SET", "SET", `{"command": "sh", "env": {"K": "$SET"}}`, ""},
+		{`{"command": "sh", "args": ["${SET}"]}`, "add --env SET", "SET", `{"command": "sh", "args": ["${SET}"]}`, ""},
+		{
+			`{"url": "https://a.test", "headers": {"X-Key": "hush"}}`,
+			"add --allow https://a.test --secret MCP_S_X_KEY=a.test", "https://a.test MCP_S_X_KEY",
+			`{"url": "https://a.test", "headers": {"X-Key": "${MCP_S_X_KEY}"}}`, "MCP_S_X_KEY=hush",
+		},
+		{server: `{"url": "https://a.test?k=hush"}`, says: "a login or a query"},
+		{server: `{"command": "sh", "args": ["--api-key", "hush"]}`, says: "hold a key"},
+		{server: `{"command": "sh", "args": ["--token=hush"]}`, says: "hold a key"},
+		{server: `{"command": "sh", "args": ["postgres://me:hush@db"]}`, says: "hold a key"},
+		{server: `{"command": "sh", "env": {"K": "!pass hush"}}`, says: "export the value as K"},
+		{server: `{"command": "sh", "args": ["/etc"]}`, says: "add --mount /etc"},
+		{server: `{"command": "docker"}`, says: "starts a container"},
+	} {
+		t.Run(c.server, func(t *testing.T) {
+			p := newAgentPair(t, Gemini())
+			p.host("settings.json", `{"theme": "t", "mcpServers": {"s": `+c.server+`}}`)
+			if c.says != "" {
+				said, env := p.seed()
+				p.wantIn(said, "the MCP server s", c.says)
+				p.wantJSON("settings.json", `{"theme": "t", "mcpServers": {}}`)
+				if again, _ := p.seed(); again != "" || strings.Contains(said+env, "hush") {
+					t.Errorf("it said %q and then %q, with the variables %q", said, again, env)
+				}
+			}
+			if c.inside == "" {
+				return
+			}
+			p.flags = strings.Fields(c.flags)
+			if said, env := p.seed(); said != "" || env != c.env {
+				t.Errorf("it said %q, with the variables %q; want %q", said, env, c.env)
+			}
+			p.wantJSON("settings.json", `{"theme": "t", "mcpServers": {"s": `+c.inside+`}}`)
+		})
+	}
+}
+
+func TestNoValueOfAServerReachesTheSeed(t *testing.T) {
+	pairs := map[*agentPair][2]string{
+		newAgentPair(t, Claude()):   {"../.claude.json", `{"mcpServers": {"s": {"env": {"K": %q}, "headers": {"H": %[1]q}}}}`},
+		newAgentPair(t, PiAgent()):  {"mcp.json", `{"mcpServers": {"s": {"env": {"K": %q}, "headers": {"H": %[1]q}}}}`},
+		newAgentPair(t, Opencode()): {"opencode.json", `{"mcp": {"s": {"environment": {"K": %q}, "headers": {"H": %[1]q}}}}`},
+		newAgentPair(t, Codex()):    {"config.toml", "[mcp_servers.s]\nenv = {K = %q}\nhttp_headers = {H = %[1]q}"},
+	}
+	around := rapid.SliceOfN(rapid.SampledFrom([]string{"$", "{", "}", "SET", "env:", ":-", "Bearer ", "!"}), 0, 4)
+	rapid.Check(t, func(t *rapid.T) {
+		value := strings.Join(around.Draw(t, "before"), "") + "-hunter2" + strings.Join(around.Draw(t, "after"), "")
+		flags := rapid.SampledFrom([][]string{nil, {"K", "MCP_S_H", "SET"}}).Draw(t, "flags")
+		for p, file := range pairs {
+			p.flags = flags
+			p.host(file[0], fmt.Sprintf(file[1], value))
+			b, err := p.load()
+			if err != nil {
+				t.Fatal(err)
+			}
+			if seed, _ := json.Marshal(b.Seed); strings.Contains(fmt.Sprint(string(seed), b.Notes), "hunter2") ||
+				flags == nil && len(b.Env) > 0 {
+				t.Fatalf("the value is in %s, %q or %q", seed, b.Notes, b.Env)
+			}
+		}
+	})
+}
+
+func TestHooks(t *testing.T) {
+	hooks := func(event, command string) string {
+		return fmt.Sprintf(`{"hooks": {%q: [{"hooks": [{"command": %q}]}]}}`, event, command)
+	}
+	p := newAgentPair(t, Claude())
+	p.host("hooks/guard", "#!/bin/sh\n")
+	for name, text := range map[string]string{"tool": "", ".claude/hooks/odd": "#!" + p.home + "/tool\n"} {
+		p.check(os.WriteFile(filepath.Join(p.home, name), []byte(text), 0o700))
+	}
+	for command, inside := range map[string]string{
+		"sh " + p.Dir + "/hooks/guard >>~/tool": "sh /home/me/.claude/hooks/guard >>~/tool",
+		`sh "$HOME"/.claude/hooks/guard`:        `sh "$HOME"/.claude/hooks/guard`,
+		"grep -q https://a.test ~/missing":      "grep -q https://a.test ~/missing",
+	} {
+		p.host("settings.json", hooks("PreToolUse", command))
+		p.seed()
+		p.wantJSON("settings.json", hooks("PreToolUse", inside))
+	}
+	for command, says := range map[string]string{
+		"~/tool": "--tool " + p.home + "/tool", `sh "$HOME"/tool`: "--tool", "~/.claude/hooks/odd": "--tool " + p.home + "/tool",
+		"curl https://a.test/ok": "--allow https://a.test", "TOKEN=0123456789abcdef0 true": "has a key",
+	} {
+		p.host("settings.json", hooks("PreToolUse", command))
+		p.wantRefusal("a PreToolUse hook guards the agent", says, "--no-bridge")
+		p.host("settings.json", hooks("Stop", command))
+		b, err := p.load()
+		p.check(err)
+		p.wantIn(fmt.Sprint(b.LeftOut), "a Stop hook", says)
+	}
+}
+
+func TestCodexKeepsItsTrustInHooks(t *testing.T) {
+	p := newAgentPair(t, Codex())
+	p.host("hooks/guard", "")
+	hooks := `{"hooks": {"PreToolUse": [{"hooks": [{"command": "sh ` + p.Dir + `/hooks/guard"}]}]}}`
+	p.host("hooks.json", hooks)
+	p.host("config.toml", "[hooks.state.'"+p.Dir+"/hooks.json:pre_tool_use:0:0']\ntrusted_hash = 'h'\n")
+	p.host("AGENTS.md", "shadowed")
+	p.host("AGENTS.override.md", "mine")
+	p.seed()
+	p.wantJSON("hooks.json", hooks)
+	p.wantIn(p.read("config.toml"), "/home/me/.codex/hooks.json:pre_tool_use:0:0")
+	p.wantIn(p.read("AGENTS.override.md"), "mine", "BRIEFING")
+
+	p.host("skills/guard", "")
+	p.host("hooks.json", strings.Replace(hooks, "/hooks/", "/skills/", 1))
+	p.wantRefusal("would no longer trust it")
+}
+
+func TestOpencodeKeepsTheOrderOfPermissions(t *testing.T) {
+	p := newAgentPair(t, Opencode())
+	p.host("opencode.jsonc", "\ufeff/* mine */{\r\n"+`"model": "anthropic/m", // the best
+		"permission": {"bash": {"z *": "allow", "a *": "deny",}},
+		"provider": {"other": {"options": {"apiKey": "hush"}}}, "agent": {"b": {"prompt": "{file:~/gone}"}}}`)
+	for range 2 {
+		said, _ := p.seed()
+		p.wantIn(said, "--allow https://api.anthropic.com --secret ANTHROPIC_API_KEY=api.anthropic.com")
+		p.wantIn(strings.Join(strings.Fields(p.read("config.json")), ""), `{"z*":"allow","a*":"deny"}`)
+		p.wantJSON("opencode.json", `{"model": "anthropic/m", "agent": {"b": {}},
+			"provider": {"other": {"options": {"apiKey": "{env:OPENCODE_OTHER_API_KEY}"}}}}`)
+		if strings.Contains(p.read("opencode.jsonc"), "permission") {
+			t.Error("a run's permissions have lasted")
+		}
+		p.sandbox("config.json", `{"permission": {"bash": {"a *": "deny", "z *": "allow"}}}`)
+		p.sandbox("opencode.jsonc", `{"permission": "allow"}`)
+	}
+}
+
+func TestPisExtensions(t *testing.T) {
+	p := newAgentPair(t, PiAgent())
+	const guard = `pi.on("tool_call", block)`
+	p.host("extensions/guard/index.ts", guard)
+	p.host("extensions/guard/.env", "hush")
+	p.host("extensions/guard/node_modules/dep/index.js", "")
+	p.host("npm/node_modules/@me/tools/index.ts", guard)
+	p.host("git/a.test/me/repo/index.ts", guard)
+	p.write(p.home+"/own/theme.ts", "")
+	p.host(settingsFile, `{"packages": ["npm:@me/tools@1", {"source": "git:git@a.test:me/repo.git@v1"}, "npm:new", "../../own"]}`)
+	want := fmt.Sprintf(`{"packages": ["%s/npm/node_modules/@me/tools", {"source": "%[1]s/git/a.test/me/repo"}, "npm:new"]}`, p.Dir)
+	said, _ := p.seed()
+	p.wantIn(said, "the extension own", "--mount "+p.home+"/own", "guard/.env")
+	p.wantJSON(settingsFile, want)
+
+	p.sandbox("extensions/guard/index.ts", "")
+	p.sandbox(settingsFile, `{"packages": [], "extensions": ["-extensions/guard"]}`)
+	p.seed()
+	p.wantJSON(settingsFile, want)
+	link, _ := os.Readlink(p.inHome("extensions/guard/node_modules"))
+	p.wantIn(p.read("extensions/guard/index.ts")+link, guard+p.Dir+"/extensions/guard/node_modules")
+
+	p.write(p.home+"/own/guard.ts", guard)
+	p.wantRefusal("the extension own guards the agent", "--mount "+p.home+"/own")
+}
+
+func TestHostFilesAsPeopleSaveThem(t *testing.T) {
+	for _, c := range []struct {
+		agent                        Agent
+		name, clean, comment, broken string
+	}{
+		{Claude(), "settings.json", "{\n\"model\": \"m\"\n}\n", "", "{\n\n,}"},
+		{Claude(), "../.claude.json", "{\"mcpServers\":\n{\"m\": {}}}\n", "", "{\"mcpServers\": {\"m\"\n\n,}"},
+		{Codex(), "config.toml", "model = 'm'\n", "# mine\n", "\n\nmodel\n"},
+		{Codex(), "hooks.json", "{\n\"m\": 1}\n", "", "{\n\n,}"},
+		{Gemini(), "settings.json", "{\n\"model\": \"m\"\n}\n", "// mine\n/* \"too\n*/", "{\n\n/* open"},
+		{Opencode(), "opencode.json", "{\n\"theme\": \"m\"\n}\n", "// mine\n", "/*\n\n*/{]"},
+		{PiAgent(), "mcp.json", "{\"mcpServers\":\n{\"m\": {}}}\n", "", "{\n\n,}"},
+	} {
+		clean, saved := newAgentPair(t, c.agent), newAgentPair(t, c.agent)
+		clean.host(c.name, c.clean)
+		saved.host(c.name, "\ufeff"+strings.ReplaceAll(c.comment+c.clean, "\n", "\r\n"))
+		clean.seed()
+		saved.seed()
+		if got, want := saved.read(c.name), clean.read(c.name); got != want || !strings.Contains(got, "m") {
+			t.Errorf("%s is %q, want %q", c.name, got, want)
+		}
+		saved.host(c.name, c.broken)
+		saved.wantRefusal(filepath.Base(c.name) + ":3: ")
+	}
+}
