@@ -11,60 +11,193 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
 )
 
-// responses speaks OpenAI's Responses API.
-func responses(body string) []string {
-	item := `{"type":"message","id":"m1","role":"assistant","content":[{"type":"output_text","text":"done"}]}`
-	if !strings.Contains(body, `"function_call_output"`) {
-		item = fmt.Sprintf(`{"type":"function_call","call_id":"c1","name":"exec_command","arguments":%q}`,
-			fmt.Sprintf(`{"cmd":%q}`, toolScript))
-	}
-	return []string{
-		`{"type":"response.created","response":{"id":"r1"}}`,
-		`{"type":"response.output_item.done","item":` + item + `}`,
-		`{"type":"response.completed","response":{"id":"r1"}}`,
+// responses speaks OpenAI's Responses API, to an agent whose shell is a tool that takes the command as an argument.
+func responses(tool, argument string) func(body string) []string {
+	return func(body string) []string {
+		item := `{"type":"message","id":"m1","role":"assistant","content":[{"type":"output_text","text":"done"}]}`
+		if !strings.Contains(body, `"function_call_output"`) {
+			item = fmt.Sprintf(`{"type":"function_call","id":"f1","call_id":"c1","name":%q,"arguments":%q}`,
+				tool, fmt.Sprintf(`{%q:%q}`, argument, toolScript))
+		}
+		return []string{
+			`{"type":"response.created","response":{"id":"r1"}}`,
+			`{"type":"response.output_item.added","output_index":0,"item":` + item + `}`,
+			`{"type":"response.output_item.done","output_index":0,"item":` + item + `}`,
+			`{"type":"response.completed","response":{"id":"r1","status":"completed"}}`,
+		}
 	}
 }
 
-// Each agent finds its key in the home, where an earlier run left it.
-func TestOtherAgents(t *testing.T) {
-	t.Run("claude", func(t *testing.T) {
-		lab.Each(t, func(t *testing.T, u *lab.User) {
-			u = withAgent(t, u, "claude",
-				"@anthropic-ai/claude-code-linux-"+strings.Replace(runtime.GOARCH, "amd64", "x64", 1))
-			m := serveModel(t, messages)
-			u.Sandbox(`mkdir ~/.claude && echo '{"env": {"ANTHROPIC_API_KEY": "` + literalKey + `", "ANTHROPIC_BASE_URL": "` + m.url + `",
-				"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}}' >~/.claude/settings.json`).OK()
-			u.Run("sandbox", "--allow", m.url, "claude", "--dangerously-skip-permissions", "-p", "go").OK().
-				Shows("done").Says("agent claude implies")
-			m.saw(t, literalKey, "tool_use_id")
-			u.Sh("cat made-by-agent; rm made-by-agent").Prints("from the model\n")
+// candidates speaks Google's API.
+func candidates(body string) []string {
+	part := `{"text":"done"}`
+	if !strings.Contains(body, `"functionResponse"`) {
+		part = fmt.Sprintf(`{"functionCall":{"name":"run_shell_command","args":{"command":%q}}}`, toolScript)
+	}
+	return []string{`{"candidates":[{"content":{"role":"model","parts":[` + part + `]},"finishReason":"STOP"}]}`}
+}
 
-			// The user's instructions, deny rule and hook each work as they do outside.
-			u.Write("~/.claude/CLAUDE.md", "MY-RULE")
-			hook := u.Write("~/.claude/hooks/guard", "#!/bin/sh\necho MY-GUARD >&2; exit 2\n")
-			for says, settings := range map[string]string{
-				"denied":   `{"permissions": {"deny": ["Bash(echo *)"]}}`,
-				"MY-GUARD": `{"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": "` + hook + `"}]}]}}`,
-			} {
-				u.Write("~/.claude/settings.json", settings)
-				u.Run("sandbox", "--allow", m.url, "claude", "--dangerously-skip-permissions", "-p", "go").OK()
-				m.saw(t, "MY-RULE", "gate allow HOST", says)
-				u.Sh("test ! -e made-by-agent").OK()
-			}
+// realAgent is an agent as a user with an API key has set it up.
+type realAgent struct {
+	bin, host, key string
+	reply          func(body string) []string
+	// flags are the sandbox's, and args have the agent answer one prompt.
+	flags, args string
+	// files are in the user's home. They hold the instruction MY-RULE, and choose the model my-model.
+	files map[string]string
+	// guards each keep the model's command from running. They are listed by what the model is then told.
+	guards map[string]map[string]string
+}
+
+const guardScript = "#!/bin/sh\necho MY-HOOK >&2; exit 2\n"
+
+var npmArch = strings.Replace(runtime.GOARCH, "amd64", "x64", 1)
+
+const geminiSettings = `{"model": {"name": "my-model"}, "privacy": {"usageStatisticsEnabled": false}, // mine
+	"security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": false}}`
+
+var realAgents = map[string]realAgent{
+	"claude": {
+		bin: "@anthropic-ai/claude-code-linux-" + npmArch, host: "api.anthropic.com", key: "ANTHROPIC_API_KEY",
+		reply: messages("Bash"), args: "--dangerously-skip-permissions -p go",
+		files: map[string]string{".claude/CLAUDE.md": "MY-RULE", ".claude/settings.json": `{"model": "my-model"}`},
+		guards: map[string]map[string]string{
+			"has been denied": {".claude/settings.json": `{"permissions": {"deny": ["Bash(touch *)"]}}`},
+			"MY-HOOK": {
+				".claude/hooks/guard":   guardScript,
+				".claude/settings.json": `{"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": "{HOME}/.claude/hooks/guard"}]}]}}`,
+			},
+		},
+	},
+	"codex": {
+		bin: ".bin", host: "api.openai.com", key: "CODEX_API_KEY",
+		reply: responses("exec_command", "cmd"), args: "exec go",
+		files: map[string]string{
+			".codex/AGENTS.md": "MY-RULE", ".codex/config.toml": "model = 'my-model'\nsandbox_mode = 'danger-full-access'\n",
+		},
+		guards: map[string]map[string]string{
+			"MY-REASON": {".codex/rules/my.rules": `prefix_rule(pattern=["touch"], decision="forbidden", justification="MY-REASON")`},
+		},
+	},
+	"gemini": {
+		bin: ".bin", host: "generativelanguage.googleapis.com", key: "GEMINI_API_KEY",
+		reply: candidates, args: "--yolo -p go",
+		files: map[string]string{".gemini/GEMINI.md": "MY-RULE", ".gemini/settings.json": geminiSettings + "}"},
+		guards: map[string]map[string]string{
+			"MY-POLICY": {".gemini/policies/my.toml": "[[rule]]\ntoolName = 'run_shell_command'\ncommandPrefix = 'touch'\n" +
+				"decision = 'deny'\npriority = 900\ndenyMessage = 'MY-POLICY'\n"},
+			"MY-HOOK": {
+				".gemini/hooks/guard": guardScript,
+				".gemini/settings.json": geminiSettings +
+					`, "hooks": {"BeforeTool": [{"hooks": [{"type": "command", "command": "{HOME}/.gemini/hooks/guard"}]}]}}`,
+			},
+		},
+	},
+	"opencode": {
+		bin: "opencode-linux-" + npmArch + "/bin", host: "model.test", key: "MY_KEY",
+		reply: completions, flags: "--allow model.test --secret MY_KEY=model.test", args: "run --title t go",
+		files: map[string]string{
+			".config/opencode/AGENTS.md": "MY-RULE",
+			".config/opencode/opencode.jsonc": `{"model": "lab/my-model", // mine
+				"provider": {"lab": {"npm": "@ai-sdk/openai-compatible", "models": {"my-model": {}},
+				"options": {"baseURL": "https://model.test/v1", "apiKey": "{env:MY_KEY}"}}}}`,
+		},
+		guards: map[string]map[string]string{
+			// The last rule that matches decides, and in sorted order that would be the other.
+			"specified a rule": {".config/opencode/opencode.json": `{"permission": {"bash": {"touch m*": "allow", "touch *": "deny"}}}`},
+			"MY-PLUGIN": {".config/opencode/plugins/guard.js": `export const Guard = async () =>
+				({"tool.execute.before": async () => { throw new Error("MY-PLUGIN") }})`},
+		},
+	},
+}
+
+// setUp gives the ordinary user the agent and its files, and a repository.
+func (a realAgent) setUp(t *testing.T, name string, more map[string]string) *lab.User {
+	u := withAgent(t, lab.AsUser(t), name, a.bin).With("NODE_EXTRA_CA_CERTS=" + lab.CABundle)
+	u.Sh("git init -q").OK()
+	for _, files := range []map[string]string{a.files, more} {
+		for path, text := range files {
+			u.Write("~/"+path, strings.ReplaceAll(text, "{HOME}", u.Home))
+		}
+	}
+	return u
+}
+
+func TestOtherAgentsKeepTheirSetUp(t *testing.T) {
+	for name, a := range realAgents {
+		outside := name + " " + a.args
+		inside := "aisb-runtime sandbox " + a.flags + " " + outside
+		start := func(t *testing.T, guard map[string]string) (*lab.User, *model) {
+			m := &model{reply: a.reply}
+			lab.ServeNames(t, m, a.host)
+			return a.setUp(t, name, guard).With(a.key + "=" + literalKey), m
+		}
+		t.Run(name+"/unguarded", func(t *testing.T) {
+			u, m := start(t, nil)
+			u.Sh(inside).OK().Shows("done").Says("agent " + name + " implies")
+			m.saw(t, literalKey, "MY-RULE", "my-model", "gate allow HOST")
+			u.Sh("test -e made-by-agent").OK()
+			u.NoLeak("~/.local/share/aisb", literalKey, "MY-RULE")
 		})
+		for told, guard := range a.guards {
+			t.Run(name+"/"+told, func(t *testing.T) {
+				u, m := start(t, guard)
+				outsideTheSandbox(u).Sh(outside + " && test ! -e made-by-agent").OK()
+				m.saw(t, told)
+				u.Sh(inside + " && test ! -e made-by-agent").OK()
+				m.saw(t, told, "gate allow HOST")
+			})
+		}
+	}
+}
+
+func TestOtherAgentsLogInOnce(t *testing.T) {
+	// inTwoProjects has the agent refresh in one, and then work in another.
+	inTwoProjects := func(t *testing.T, u *lab.User, s *subscription, agent, expire, args, stored string) {
+		t.Helper()
+		s.want(t, 1)
+		other := u.In(u.Mkdir("~/other"))
+		other.Sh("git init -q").OK()
+		works := func(u *lab.User) {
+			t.Helper()
+			u.Sh("aisb-runtime sandbox " + agent + " " + args + " && rm made-by-agent").OK().Shows("done")
+		}
+		works(u)
+		works(other)
+		s.want(t, 1)
+		other.Run("sandbox", "--agent", agent, "--", "sh", "-c", expire+" && "+agent+" "+args).OK().Shows("done")
+		s.want(t, 2)
+		works(u)
+		s.want(t, 2)
+		onlyTheStoreHasTokens(t, u, stored)
+	}
+	t.Run("claude", func(t *testing.T) {
+		a := realAgents["claude"]
+		u, s := a.setUp(t, "claude", nil), serveSubscription(t, false, a.reply)
+		login := u.Terminal(lab.Runtime, "login", "claude")
+		state := loginState(t, login.Process)
+		login.Await("code here")
+		login.Type("the-code#" + state + "\r")
+		login.Wait().OK().Shows("claude is stored")
+		inTwoProjects(t, u, s, "claude", `sed -i 's/"expiresAt": *[0-9]*/"expiresAt": 1/' ~/.claude/.credentials.json`,
+			a.args, "claude")
 	})
 	t.Run("codex", func(t *testing.T) {
-		lab.Each(t, func(t *testing.T, u *lab.User) {
-			u = withAgent(t, u, "codex", ".bin")
-			m := serveModel(t, responses)
-			u.Sh("git init -q && echo " + literalKey + " | aisb-runtime sandbox codex login --with-api-key").OK()
-			u.Write("~/.codex/AGENTS.md", "MY-RULE")
-			u.Write("~/.codex/config.toml", "model = 'my-model'\n")
-			provider := fmt.Sprintf(`model_providers.lab={name="lab",base_url="%s/v1",wire_api="responses",requires_openai_auth=true}`, m.url)
-			u.Run("sandbox", "--allow", m.url, "codex", "exec", "-c", provider, "-c", "model_provider=lab", "go").
-				OK().Shows("done").Says("agent codex implies")
-			m.saw(t, literalKey, "function_call_output", "MY-RULE", "my-model")
-			u.Sh("cat made-by-agent").Prints("from the model\n")
-		})
+		a := realAgents["codex"]
+		u, s := a.setUp(t, "codex", nil), serveSubscription(t, true, a.reply)
+		login := u.Terminal(lab.Runtime, "login", "codex")
+		visitCallback(t, u, login.Process, "http://127.0.0.1:1455/auth/callback")
+		login.Wait().OK().Shows("codex is stored")
+		// It goes by the expiry in the token, here of {"exp":1}.
+		inTwoProjects(t, u, s, "codex", `sed -i 's/"access_token": "[^"]*/"access_token": "e30.eyJleHAiOjF9.x/' ~/.codex/auth.json`,
+			a.args, "codex")
+	})
+	t.Run("pi", func(t *testing.T) {
+		u, s := withAgent(t, lab.AsUser(t), "pi", ".bin"), serveSubscription(t, true, responses("bash", "command"))
+		login := u.Terminal(lab.Runtime, "login", "pi", "openai-codex")
+		visitCallback(t, u, login.Process, "http://127.0.0.1:1455/auth/callback")
+		login.Wait().OK().Shows("pi-openai-codex is stored")
+		u.Write(piSettings, `{"defaultProvider": "openai-codex"}`)
+		inTwoProjects(t, u, s, "pi", `sed -i 's/"expires": [0-9]*/"expires": 1/' ~/.pi/agent/auth.json`, "-p go", "pi-openai-codex")
 	})
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // toolScript is what every mock model has its agent run.
-const toolScript = "echo from the model >made-by-agent"
+const toolScript = "touch made-by-agent"
 
 // model is a mock of a model's API. It asks for one tool call, and says "done"
 // to a request that ends with the result.
@@ -46,12 +46,12 @@ func serveModel(t *testing.T, reply func(body string) []string) *model {
 
 func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
-	if err != nil || r.Method != http.MethodPost {
+	if err != nil || r.Method != http.MethodPost || strings.HasPrefix(r.URL.Path, "/api/") { // Claude Code's telemetry
 		http.NotFound(w, r)
 		return
 	}
 	m.mu.Lock()
-	m.header, m.body = r.Header, string(body)
+	m.header, m.body = r.Header, r.URL.Path+" "+string(body)
 	m.mu.Unlock()
 	w.Header().Set("Content-Type", "text/event-stream")
 	for _, event := range m.reply(string(body)) {
@@ -100,6 +100,9 @@ func withAgent(t *testing.T, u *lab.User, name, bin string) *lab.User {
 	return u.With("PATH="+dir+"/node_modules/"+bin+":"+lab.SystemPath, "OPENSSL_CONF=/dev/null")
 }
 
+// outsideTheSandbox keeps an agent's caches from the temporary directory in which leaks are looked for.
+func outsideTheSandbox(u *lab.User) *lab.User { return u.With("TMPDIR=" + u.Mkdir("~/agent-tmp")) }
+
 // messages speaks Anthropic's API, to an agent whose shell is a tool of that name.
 func messages(tool string) func(body string) []string {
 	return func(body string) []string { return messageEvents(tool, body) }
@@ -143,7 +146,7 @@ func TestRealPi(t *testing.T) {
 
 		u.Run("sandbox", "pi", "-p", "go").OK().Prints("done\n").Omits("cannot send", "refused")
 		m.saw(t, xhigh, "Bearer "+literalKey, "likes tabs", "three balls")
-		u.Sh("cat made-by-agent").Prints("from the model\n")
+		u.Sh("test -e made-by-agent").OK()
 		u.NoLeak("~/.local", literalKey, "likes tabs")
 
 		u.Sandbox("sed -i s/xhigh/off/ " + piSettings + " && grep -q off " + piSettings).OK()
@@ -170,7 +173,7 @@ func TestRealPiKeepsItsGuards(t *testing.T) {
 	const guard = `import why from "why"; export default (pi) => pi.on("tool_call", () => ({block: true, reason: why}))`
 	blocks := func(reason string) {
 		t.Helper()
-		u.Sh("pi --offline -p go && test ! -e made-by-agent").OK()
+		outsideTheSandbox(u).Sh("pi --offline -p go && test ! -e made-by-agent").OK()
 		m.saw(t, reason)
 		u.Run("sandbox", "pi", "-p", "go").OK().Prints("done\n")
 		m.saw(t, reason, "gate allow HOST")

@@ -86,7 +86,7 @@ func TestCodexsReadOnlyMode(t *testing.T) {
 		u = withStandIns(u)
 		repository(u)
 		u.Sh("git worktree add -q ~/linked").OK()
-		const try = `echo "$*" | cut -d' ' -f1-4; git log --format=%s; touch made && rm made && echo wrote
+		const try = `echo $* | cut -d' ' -f1-4; git log --format=%s; touch made && rm made && echo wrote
 			git tag -f made >/dev/null && echo tagged; true`
 		const ours = "-c sandbox_mode=danger-full-access"
 		u.Write("~/.codex/config.toml", "sandbox_mode = 'read-only'\n[profiles.w]\nsandbox_mode = 'workspace-write'\n")

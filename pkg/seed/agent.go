@@ -158,7 +158,7 @@ func (l *loader) load() error {
 		return err
 	}
 	l.addBriefing()
-	for i, source := range l.Agent.Documents {
+	for i, source := range l.Documents {
 		path, settings, err := source.read(l.dir)
 		if err != nil {
 			return err

@@ -45,8 +45,9 @@ func (p Place) HasLogin(name, key string) bool {
 // Reader reads the documents in a container's home, also after the container has ended.
 type Reader struct{ home *home }
 
-// Open opens the home of the container whose first process is pid.
+// Open opens the home of the container whose first process is pid, and has changed its root already.
 func (p Place) Open(pid int) (Reader, error) {
+	p.Root = "/"
 	h, err := openContainerHome(pid, p)
 	return Reader{h}, err
 }
