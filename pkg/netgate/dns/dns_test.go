@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/miekg/dns"
 	"golang.org/x/net/ipv4"
@@ -122,7 +123,6 @@ func TestLookup(t *testing.T) {
 		{"a.test", true, "[192.0.2.1 2001:db8::1]", "a.test."},
 		{"a.test", true, "[192.0.2.1 2001:db8::1]", ""},
 		{"brief.test", false, "[192.0.2.2]", "brief.test."},
-		{"brief.test", false, "[192.0.2.2]", "brief.test."},
 		{"big.test", false, "[192.0.2.3]", "big.test. big.test."},
 		{"no-v6.test", false, "[192.0.2.4]", "no-v6.test."},
 		{"pinned.test", false, "[192.0.2.9]", ""},
@@ -131,6 +131,17 @@ func TestLookup(t *testing.T) {
 	} {
 		if got, asked := lookup(r, c.name, c.search), w.takeAsked(); got != c.want || asked != c.asked {
 			t.Errorf("%+v: got %s, having asked %q", c, got, asked)
+		}
+	}
+}
+
+func TestHowLongAnAnswerIsKept(t *testing.T) {
+	for ttl, want := range map[int]time.Duration{0: time.Second, 5: 5 * time.Second, 3600: time.Minute} {
+		before := time.Now()
+		a := answer{expires: before.Add(maxTTL)}
+		a.add([]dns.RR{must(dns.NewRR(fmt.Sprint("a.test. ", ttl, " A 192.0.2.1")))})
+		if a.expires.Before(before.Add(want)) || a.expires.After(time.Now().Add(want)) {
+			t.Errorf("with a TTL of %d it is kept for %v", ttl, a.expires.Sub(before))
 		}
 	}
 }

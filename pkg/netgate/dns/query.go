@@ -67,7 +67,8 @@ func (a *answer) add(records []dns.RR) {
 		if addr, ok := netip.AddrFromSlice(ip); ok && len(a.addrs) < limit {
 			a.addrs = append(a.addrs, addr.Unmap())
 		}
-		if expires := time.Now().Add(time.Duration(record.Header().Ttl) * time.Second); expires.Before(a.expires) {
+		ttl := max(time.Duration(record.Header().Ttl)*time.Second, minTTL)
+		if expires := time.Now().Add(ttl); expires.Before(a.expires) {
 			a.expires = expires
 		}
 	}

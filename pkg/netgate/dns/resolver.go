@@ -16,8 +16,9 @@ import (
 
 const (
 	lookupTimeout = 20 * time.Second
-	maxTTL        = time.Minute
 	maxCached     = 1024
+	// Without minTTL, a server that answers with a TTL of 0 would be asked for every connection.
+	minTTL, maxTTL = time.Second, time.Minute
 )
 
 var (

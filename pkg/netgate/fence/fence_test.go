@@ -24,6 +24,43 @@ func TestStandalone(t *testing.T) {
 		tcp("127.0.0.1:5433"))
 }
 
+func TestTheVethUsesReno(t *testing.T) {
+	for _, shared := range []bool{false, true} {
+		box := newNamespace(t)
+		box.plugIn()
+		if !shared {
+			box.sh("ip link del eth0")
+		}
+		s, err := Raise(box.file, Options{Shared: shared})
+		check(t, err)
+		defer s.Close()
+		for i, to := range []string{far4 + ":80", world6 + ":80"} {
+			var client net.Conn
+			check(t, inside(box.file, func() (err error) {
+				client, err = net.Dial("tcp", to)
+				return err
+			}))
+			defer client.Close()
+			server, err := s.TCP[i].AcceptTCP()
+			check(t, err)
+			defer server.Close()
+			ends := []*net.TCPConn{server}
+			if !shared { // or else the client starts out on the engine's route
+				ends = append(ends, client.(*net.TCPConn))
+			}
+			for _, end := range ends {
+				raw, err := end.SyscallConn()
+				check(t, err)
+				check(t, raw.Control(func(fd uintptr) {
+					if name, err := unix.GetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION); name != "reno" {
+						t.Errorf("shared %v: the end at %s has %q: %v", shared, end.LocalAddr(), name, err)
+					}
+				}))
+			}
+		}
+	}
+}
+
 func TestStandaloneIgnoresALaterLink(t *testing.T) {
 	box := newNamespace(t)
 	box.raise(Options{})

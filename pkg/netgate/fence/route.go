@@ -65,10 +65,12 @@ func (f family) everywhere() *net.IPNet {
 	return &net.IPNet{IP: make(net.IP, bits/8), Mask: net.CIDRMask(0, bits)}
 }
 
+// defaultRoute leads over the veth, which loses nothing and has no queue. The host's
+// congestion control may pace packets there, as BBR does, at a cost. Every kernel has Reno.
 func (f family) defaultRoute(link netlink.Link, table int) *netlink.Route {
 	return &netlink.Route{
 		Dst: f.everywhere(), Gw: f.gateway, Flags: int(netlink.FLAG_ONLINK),
-		LinkIndex: link.Attrs().Index, Table: table,
+		LinkIndex: link.Attrs().Index, Table: table, Congctl: "reno",
 	}
 }
 
