@@ -24,8 +24,8 @@ TESTFLAGS ?=
 
 # Each test binary runs as root on a throwaway host of its own. That host has no
 # route out, so a go command run there has to make do with the module cache.
-TESTHOST = PATH="$$($(GO) env GOROOT)/bin:$$PATH" GOMODCACHE="$$($(GO) env GOMODCACHE)" \
-	$(GO) test -count=1 -exec '"$(CURDIR)/hack/testhost"'
+GOTEST = PATH="$$($(GO) env GOROOT)/bin:$$PATH" GOMODCACHE="$$($(GO) env GOMODCACHE)" $(GO) test -count=1
+TESTHOST = $(GOTEST) -exec '"$(CURDIR)/hack/testhost"'
 
 .PHONY: build install dist test test-slow lint linter runc bench clean have-go test-deps
 
@@ -45,7 +45,7 @@ $(NFPM): | have-go
 test: test-deps
 	@hack/engine-deps
 	@hack/agent-deps
-	$(TESTHOST) $(GOBUILD) -timeout 22m $(TESTFLAGS) $(PKGS)
+	$(GOTEST) -exec '"$(CURDIR)/hack/halves"' $(GOBUILD) -timeout 22m $(TESTFLAGS) $(PKGS)
 
 test-slow: test-deps runc $(NFPM)
 	@hack/deps vm dist
