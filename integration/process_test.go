@@ -154,3 +154,22 @@ func TestNeedsNoOtherProgram(t *testing.T) {
 		u.Run("run", bundle).OK().Prints(lab.Hello("a.test"))
 	})
 }
+
+func TestUnreadInputIsLeft(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		id := detach(t, u)
+		u.Sh("seq 400000 >../numbers").OK()
+		const overSocket = `python3 -c 'import socket, subprocess, sys
+ours, theirs = socket.socketpair(); ours.sendall(b"1\n2\n3\n4\n"); ours.close()
+subprocess.run(["sh", "-c", sys.argv[1]], stdin=theirs)' `
+		for _, in := range []string{"", "aisb-runtime sandbox -- ", "aisb-runtime exec " + id + " "} {
+			loop := `while read a; do ` + in + `true; ` + in + `sh -c "read b; echo $a \$b"; done`
+			u.Sh("seq 4 | " + loop).OK().Prints("1 2\n3 4\n")
+			u.Sh("seq 4 >../list; " + loop + " <../list").OK().Prints("1 2\n3 4\n")
+			u.Sh(overSocket + "'" + loop + "'").OK().Prints("1 2\n3 4\n")
+			// Some pages, and more than is handed over by the page.
+			u.Sh("cat ../numbers | { " + in + "dd bs=1 count=10000 status=none; cat; } | cmp - ../numbers").OK()
+			u.Sh("cat ../numbers | " + in + "cat | cmp - ../numbers && " + in + "cat <../numbers | cmp - ../numbers").OK()
+		}
+	})
+}

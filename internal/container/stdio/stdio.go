@@ -33,7 +33,7 @@ type Streams struct {
 	HungUp chan struct{}
 
 	copyOf   Copies
-	input    *os.File
+	input    *input
 	console  *os.File
 	received func() (*os.File, error)
 	terminal *os.File
@@ -69,8 +69,8 @@ type Copies func(name string) io.Writer
 
 // Pipes returns streams for a process that runs on the host as uid.
 func Pipes(uid int, copyOf Copies) (_ *Streams, err error) {
-	s := &Streams{copyOf: copyOf}
-	if s.Stdin, s.input, err = Pipe(uid); err != nil {
+	s := &Streams{copyOf: copyOf, input: &input{}}
+	if s.Stdin, s.input.to, err = Pipe(uid); err != nil {
 		return nil, err
 	}
 	if s.Stdout, err = s.output(os.Stdout, uid); err != nil {
@@ -173,10 +173,7 @@ func (s *Streams) Attach() error {
 	if s.console != nil {
 		return s.attachTerminal()
 	}
-	go func() {
-		defer s.input.Close()
-		_, _ = io.Copy(s.input, patientStdin{}) // a process need not read its input
-	}()
+	go s.input.relay()
 	return nil
 }
 
@@ -198,6 +195,9 @@ func (s *Streams) Discard() {
 // caller's terminal. It fails if output could not be written.
 func (s *Streams) Close() error {
 	defer s.restore()
+	if s.input != nil {
+		s.input.stop()
+	}
 	s.closeTheirs()
 	s.copyWaiting()
 	for _, f := range s.sources {
@@ -210,21 +210,4 @@ func (s *Streams) Close() error {
 	}
 	s.trackers = nil
 	return err
-}
-
-// patientStdin reads standard input, but not a terminal from the background,
-// which would stop the job for input that its command may never want.
-type patientStdin struct{}
-
-func (patientStdin) Read(p []byte) (int, error) {
-	for {
-		_, err := unix.Poll([]unix.PollFd{{Fd: int32(unix.Stdin), Events: unix.POLLIN}}, -1)
-		if errors.Is(err, unix.EINTR) {
-			continue
-		}
-		if !inBackground() {
-			return os.Stdin.Read(p)
-		}
-		time.Sleep(100 * time.Millisecond)
-	}
 }
