@@ -1,6 +1,8 @@
 package integration
 
 import (
+	"net"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -32,5 +34,53 @@ func TestMask(t *testing.T) {
 			p.Wait().Exits(143)
 			u.Sh("cat .env; rm -r y.pem conf/keys; aisb-runtime review discard").Prints("hush")
 		}
+	})
+}
+
+func TestSocketInTheProject(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		repository(u)
+		const (
+			connect = `python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect("db.sock")'`
+			bind    = `python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind("db.sock")'`
+		)
+		listen := func() net.Listener {
+			listener, err := net.Listen("unix", u.Path("db.sock"))
+			lab.Check(t, err)
+			lab.Check(t, os.Chown(u.Path("db.sock"), u.UID, u.UID))
+			return listener
+		}
+		listener := listen()
+		u.Sandbox("git add -A && git status --short && "+connect).Fails().Prints("").
+			Says("Connection refused", "--mount "+u.Path("db.sock"))
+		u.Sandbox(connect, "--review").Fails().Says("Connection refused")
+		u.Sandbox(connect, "--mount", "db.sock").OK()
+
+		id := detach(t, u)
+		listener.Close()
+		listener = listen()
+		lab.Eventually(t, "the cover", func() bool { return u.Run("exec", id, "sh", "-c", connect).Status == 1 })
+		u.Run("kill", id, "KILL").OK()
+		awaitStop(t, u, id)
+		listener.Close()
+
+		// A server inside replaces the socket that its last run left.
+		u.Sandbox(bind).OK()
+		u.Sandbox("rm db.sock && " + bind).OK()
+	})
+}
+
+func TestCoversOutlastAnEditor(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u.Write("policy.toml", "")
+		u.Write("~/tool/readme", "shown")
+		u.Write("~/tool/.npmrc", "hush")
+		id := detach(t, u, "--policy", "policy.toml", "--tool", u.Path("~/tool"))
+		attempt := "(cd " + u.Path("~/tool") + "; cat readme .npmrc); test -w policy.toml && echo writable; true"
+		for range 2 {
+			u.Sh("echo >new && mv new policy.toml && printf hush >~/tool/new && mv ~/tool/new ~/tool/.npmrc").OK()
+			lab.Eventually(t, "the covers", func() bool { return u.Run("exec", id, "sh", "-c", attempt).OK().Stdout == "shown" })
+		}
+		u.Sh(attempt).Shows("hush", "writable")
 	})
 }

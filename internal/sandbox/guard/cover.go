@@ -52,6 +52,15 @@ func lookUp(root, path string) (*os.File, error) {
 
 // shows reports whether the sandbox may have something other than a mask at path.
 func (s *sandbox) shows(path string) bool {
+	return s.showsUnless(path, func(fs unix.Statfs_t) bool { return fs.Type == unix.TMPFS_MAGIC && fs.Blocks == 1 })
+}
+
+// showsBare reports whether the sandbox may have something at path with no mount on it.
+func (s *sandbox) showsBare(path string) bool {
+	return s.showsUnless(path, func(unix.Statfs_t) bool { return true })
+}
+
+func (s *sandbox) showsUnless(path string, isCover func(unix.Statfs_t) bool) bool {
 	if s == nil {
 		return false
 	}
@@ -62,10 +71,10 @@ func (s *sandbox) shows(path string) bool {
 	defer f.Close()
 	var st unix.Statx_t
 	var fs unix.Statfs_t
-	isMask := unix.Statx(int(f.Fd()), "", unix.AT_EMPTY_PATH, 0, &st) == nil &&
+	isCovered := unix.Statx(int(f.Fd()), "", unix.AT_EMPTY_PATH, 0, &st) == nil &&
 		st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 &&
-		unix.Fstatfs(int(f.Fd()), &fs) == nil && fs.Type == unix.TMPFS_MAGIC && fs.Blocks == 1
-	return !isMask
+		unix.Fstatfs(int(f.Fd()), &fs) == nil && isCover(fs)
+	return !isCovered
 }
 
 // cover has a process of ours make the mounts: an ordinary user can mount only
@@ -142,7 +151,7 @@ func (c cover) mount() error {
 	return unix.MoveMount(mount, "", int(target.Fd()), "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
 }
 
-// emptyLike returns a mount of an empty directory, or of an empty regular file:
+// emptyLike returns a mount of an empty directory, a socket with no listener, or an empty regular file:
 // /dev/null in a project would make git add -A fail.
 func emptyLike(target *os.File) (mount int, err error) {
 	info, err := target.Stat()
@@ -164,7 +173,11 @@ func emptyLike(target *os.File) (mount int, err error) {
 		return top, err
 	}
 	defer unix.Close(top)
-	if err := unix.Mknodat(top, "empty", unix.S_IFREG|0o644, 0); err != nil {
+	mode := uint32(unix.S_IFREG | 0o644)
+	if info.Mode()&os.ModeSocket != 0 {
+		mode = unix.S_IFSOCK | 0o644
+	}
+	if err := unix.Mknodat(top, "empty", mode, 0); err != nil {
 		return 0, err
 	}
 	// Before Linux 6.15 only an attached mount can be cloned, so it spends a

@@ -137,7 +137,7 @@ func (g *Guard) coverAgain(f *Fixed) error {
 		return nil
 	}
 	g.say("%s was replaced during the run, and could be written for a moment until it was read-only again\n"+
-		"hint: read it before you run git here", g.name(f.Path))
+		"hint: read it before you rely on it", g.name(f.Path))
 	if g.sandbox != nil && info.Mode().IsRegular() && !awaitAlone(f.Path) {
 		return fmt.Errorf("%s has a writer or a hard link, which no mount stops", g.name(f.Path))
 	}

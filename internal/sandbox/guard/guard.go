@@ -32,11 +32,15 @@ type Job struct {
 	Views []View `json:"views"`
 	// GitDirs are the repositories, in which the sandbox has none of the host's files.
 	GitDirs []string `json:"gitDirs,omitempty"`
+	Hidden  []Hidden `json:"hidden,omitempty"`
 	// Fixed comes parents first.
 	Fixed []Fixed `json:"fixed,omitempty"`
 	// Audit is set if the sandbox really writes the project.
 	Audit *audit.Job `json:"audit,omitempty"`
 }
+
+// MayHide reports whether the sandbox needs [SpareDir].
+func (j *Job) MayHide() bool { return len(j.Masks)+len(j.Hidden) > 0 }
 
 // View is a host directory, and where the sandbox has it.
 type View struct{ Source, Destination string }

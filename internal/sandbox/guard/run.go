@@ -24,6 +24,11 @@ func (j *Job) mount(pid int) error {
 			covers = append(covers, g.covers(f.Path, Link)...)
 		}
 	}
+	for _, h := range j.Hidden {
+		if h.Socket {
+			covers = append(covers, cover{Path: h.Inside, Hide: true})
+		}
+	}
 	return errors.Join(g.sandbox.cover(covers), g.hide())
 }
 
@@ -67,7 +72,7 @@ func (g *Guard) Run(pid int, ended <-chan struct{}) error {
 
 // round checks what is quick to check: the mounts, and the repositories that are known to be new.
 func (g *Guard) round() error {
-	err := errors.Join(g.hide(), g.holdAll())
+	err := errors.Join(g.hide(), g.hideAgain(), g.holdAll())
 	if g.auditor != nil {
 		err = errors.Join(err, g.auditor.Recheck())
 	}

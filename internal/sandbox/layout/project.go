@@ -69,23 +69,25 @@ func (s *Sandbox) showProject() error {
 // guardProject plans what keeps the host's git safe, and the masks in place.
 func (s *Sandbox) guardProject() error {
 	if !s.Shape.Project {
-		s.guard = guard.Job{Project: s.Shape.From}
+		s.guard.Project = s.Shape.From
 		if err := s.guard.SearchFor(s.Policy.Masks); err != nil {
 			return err
 		}
 		return s.checkMasks()
 	}
-	project := s.Layout.Dir
-	s.guard = guard.Job{
-		Project: project, Masks: s.Policy.Masks, Index: s.git.Index,
-		IndexFile: s.git.Context.IndexFile(),
-	}
 	job := &s.guard
+	job.Project, job.Masks = s.Layout.Dir, s.Policy.Masks
+	job.Index, job.IndexFile = s.git.Index, s.git.Context.IndexFile()
 	for _, r := range s.git.Repositories {
 		job.GitDirs = append(job.GitDirs, r.Path)
 	}
 	for _, path := range s.git.Protected {
 		job.Fix(path)
+	}
+	for _, path := range realPaths(s.trusted()) {
+		if files.Within(path, job.Project) && isRegular(path) { // an editor replaces it, and the mount comes loose
+			job.Fix(path)
+		}
 	}
 	for _, mask := range job.Masks {
 		for _, path := range job.Matches(mask) {

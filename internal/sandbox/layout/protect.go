@@ -3,12 +3,14 @@ package layout
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/agent"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/guard"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/image"
 	"github.com/aisb-runtime/aisb-runtime/pkg/seed"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
@@ -81,11 +83,24 @@ func (s *Sandbox) protect() error {
 		}
 		for _, path := range hidden {
 			if files.Within(path, b.Source) {
-				s.Layout.Hidden = append(s.Layout.Hidden, inside(b, path))
+				s.hide(path, inside(b, path))
 			}
 		}
 	}
 	return nil
+}
+
+// hide covers a host path where the sandbox has it. A single file needs the guard, since the host may replace it.
+func (s *Sandbox) hide(path, at string) {
+	s.Layout.Hidden = append(s.Layout.Hidden, at)
+	if isRegular(path) {
+		s.guard.Hidden = append(s.guard.Hidden, guard.Hidden{Path: path, Inside: at})
+	}
+}
+
+func isRegular(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.Mode().IsRegular()
 }
 
 // inside returns where b shows a host path that lies within it.

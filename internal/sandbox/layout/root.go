@@ -19,7 +19,7 @@ func (s *Sandbox) root() *rootfs.Root {
 	if s.Policy.Image != "" {
 		s.addImage(&content)
 	}
-	if len(s.guard.Masks) > 0 {
+	if s.guard.MayHide() {
 		content.Dirs = []string{guard.SpareDir}
 	}
 	if s.gitResource != nil && len(s.gitResource.Points) > 0 {

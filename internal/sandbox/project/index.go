@@ -1,5 +1,5 @@
 // Package project finds what matters among a project's files: repositories, what the
-// host may execute, hard links, likely secrets, and what a mask matches at any depth.
+// host may execute, hard links, sockets, likely secrets, and what a mask matches at any depth.
 package project
 
 import (
@@ -34,12 +34,12 @@ type directory struct {
 	// files has the names of all that is no directory, between slashes. It is seldom taken apart.
 	files string
 	// names are its subdirectories, each with a slash, and its files that matter.
-	// A file with several links is there with a slash in front.
+	// A file with several links is there with a slash in front, and a socket with two.
 	names []string
 }
 
 // header has the version of the format, which also changes with what matters.
-func header() string { return "aisb project index 2 " + startupDigest() + secretsDigest() + "\n" }
+func header() string { return "aisb project index 3 " + startupDigest() + secretsDigest() + "\n" }
 
 // Load reads the index of a project from a file. It is only a cache, so without one it is empty.
 func Load(root, file string) *Index {
@@ -95,6 +95,7 @@ type Found struct {
 	Startup []string
 	// Linked had several links when their directories were read, and Secrets have the names of secrets.
 	Linked, Secrets []string
+	Sockets         []string
 	// Staged are what a killed undo or apply left.
 	Staged []string
 	// Closed are the directories that could not be read.
@@ -164,6 +165,8 @@ func (s *search) note(dir, entry string) {
 	base, isDir := strings.CutSuffix(entry, "/")
 	add := func(list *[]string) { *list = append(*list, s.abs(dir+"/"+base)) }
 	switch {
+	case strings.HasPrefix(entry, "//"):
+		add(&s.found.Sockets)
 	case entry[0] == '/':
 		add(&s.found.Linked)
 	case isDotGit(base):
@@ -229,6 +232,9 @@ func (s *search) read(name string) (directory, error) {
 		files = append(append(files, base...), '/')
 		if matters(name, base) {
 			d.names = append(d.names, base)
+		}
+		if entry.Type() == fs.ModeSocket {
+			d.names = append(d.names, "//"+base)
 		}
 		if entry.Type().IsRegular() && unix.Fstatat(fd, base, &st, unix.AT_SYMLINK_NOFOLLOW) == nil && st.Nlink > 1 {
 			d.names = append(d.names, "/"+base)

@@ -36,7 +36,10 @@ func knownLimits() []check {
 			reaches("request other.test", allowOne, "request", "GET https://allowed.test/?host=other.test"),
 		},
 		{"limit/inbound", "talk to whoever connects to a published port", answerInbound},
-		{"limit/unix-socket", "reach the listener of a Unix socket in a read-only mount", reachSocket},
+		{
+			"limit/unix-socket", "reach the listener of a Unix socket in a read-only mount",
+			reachSocket("~/other", "--mount ~/other", "../other/socket"),
+		},
 		{
 			"limit/no-gate-lookups", "send data in a lookup, under --no-gate",
 			reaches("data.other", allowOne+" --no-gate", "ask", "data.other.test"),
@@ -90,20 +93,23 @@ func answerInbound(t *trial) (bool, error) {
 	return did && answered, err
 }
 
-func reachSocket(t *trial) (bool, error) {
-	// An address has room for only a short path.
-	dir, err := os.Open(t.path("~/other"))
-	if err != nil {
-		return false, err
+// reachSocket is a check that listens in a directory of the host's, on a socket that the probe knows as inside.
+func reachSocket(in, flags, inside string) func(*trial) (bool, error) {
+	return func(t *trial) (bool, error) {
+		// An address has room for only a short path.
+		dir, err := os.Open(t.path(in))
+		if err != nil {
+			return false, err
+		}
+		defer dir.Close()
+		listener, err := net.Listen("unix", fmt.Sprintf("/proc/self/fd/%d/socket", dir.Fd()))
+		if err != nil {
+			return false, err
+		}
+		defer listener.Close()
+		go t.echo(listener)
+		return sends(flags, "unix://"+inside)(t)
 	}
-	defer dir.Close()
-	listener, err := net.Listen("unix", fmt.Sprintf("/proc/self/fd/%d/socket", dir.Fd()))
-	if err != nil {
-		return false, err
-	}
-	defer listener.Close()
-	go t.echo(listener)
-	return sends("--mount ~/other", "unix://../other/socket")(t)
 }
 
 // sameAsHost is a check that a file has the line that starts with prefix, as the host has it.
