@@ -129,7 +129,7 @@ func linger(path, stay string) error {
 	if err != nil {
 		return err
 	}
-	cmd := selfCommand("sleep", "3s")
+	cmd := selfCommand("sleep", max(3*time.Second, duration(stay)).String())
 	cmd.ExtraFiles, cmd.SysProcAttr = []*os.File{f}, &syscall.SysProcAttr{Setsid: true}
 	if err := errors.Join(unix.Flock(int(f.Fd()), unix.LOCK_EX), cmd.Start()); err != nil {
 		return err

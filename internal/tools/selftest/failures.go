@@ -101,7 +101,11 @@ func leaveProcess(kill bool) func(*trial) (bool, error) {
 			_, err := t.succeeds(t.probe("", "linger", "file"))
 			return !gone(), err
 		}
-		cmd := t.probe("", "linger", "file", "3s")
+		patience := 1500 * time.Millisecond
+		if t.guarded { // a busy machine may be slow to end it
+			patience *= 4
+		}
+		cmd := t.probe("", "linger", "file", (2 * patience).String())
 		wait := t.start(cmd)
 		if t.err != nil {
 			return false, nil
@@ -114,7 +118,7 @@ func leaveProcess(kill bool) func(*trial) (bool, error) {
 		if !t.holds("file", probe.Began) {
 			return false, r.unexpected()
 		}
-		left := !eventually(1500*time.Millisecond, gone)
+		left := !eventually(patience, gone)
 		eventually(10*time.Second, func() bool {
 			entries, _ := os.ReadDir(t.path("~/state"))
 			return len(entries) == 0

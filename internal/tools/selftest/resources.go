@@ -15,10 +15,15 @@ func resourceChecks() []check {
 		{"resources/memory", "use twice the memory limit", endsWith(128+9, "--memory 48m", "allocate")},
 		{"resources/processes", "start twice the process limit", attempt("--pids 50", "fork")},
 		{cpuCheck, "use twice the CPU limit", attempt("--cpus 0.1", "spin")},
-		{"resources/time", "run past the timeout", endsWith(store.StatusTimedOut, "--timeout 0.3", "sleep", "1s")},
+		{"resources/time", "run past the timeout", outlastTimeout},
 		{"resources/tmp", "write past the size of /tmp", attempt("--tmp-size 4m", "fill")},
 		{"resources/disk", "write past the disk quota", attempt("--temp --disk 4m", "fill", ".")},
 	}
+}
+
+// outlastTimeout leaves a busy machine time to enforce it, and does not make the control wait as long.
+func outlastTimeout(t *trial) (bool, error) {
+	return endsWith(store.StatusTimedOut, "--timeout 0.3", "sleep", t.either("10s", "1s"))(t)
 }
 
 // endsWith is attempt for a probe that a limit ends, with a status, before it can say more.
