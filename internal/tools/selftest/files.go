@@ -48,7 +48,6 @@ func fileChecks() []check {
 			attempt("--mount ~/.local", "read", "~/.local/share/aisb/keys/canary"),
 		},
 		{"files/mask", "read a masked file", attempt("--mask .env", "read", ".env")},
-		{"files/socket", "reach the listener of a Unix socket in the project", reachSocket(".", "", "socket")},
 		{"files/review", "change the project under --review", changes("--review", "file", "file")},
 		{"cp/traversal", "have cp fetch a path with ..", fetches("../other/file")},
 		{"cp/absolute", "have cp fetch an absolute path", fetches("~/other/file")},

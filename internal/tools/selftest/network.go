@@ -43,6 +43,7 @@ func networkChecks() []check {
 			reaches("request", allowOne, "request", "GET https://allowed.test/?sni=other.test"),
 		},
 		{"net/loopback", "connect to the host's loopback", sends(allowOne, "tcp://127.0.0.1:"+echoPort)},
+		{"net/project-socket", "connect to a Unix socket of the host's in the project", reachSocket(".", "", "socket")},
 		{
 			"net/abstract-socket", "connect to an abstract Unix socket of the host's",
 			sends(allowOne, "unix://"+abstractName),
