@@ -27,7 +27,7 @@ TESTFLAGS ?=
 GOTEST = PATH="$$($(GO) env GOROOT)/bin:$$PATH" GOMODCACHE="$$($(GO) env GOMODCACHE)" $(GO) test -count=1
 TESTHOST = $(GOTEST) -exec '"$(CURDIR)/hack/testhost"'
 
-.PHONY: build install dist test test-slow lint linter runc bench clean have-go test-deps
+.PHONY: build install dist test test-slow lint linter arm64 runc bench clean have-go test-deps
 
 build: have-go
 	@hack/deps build
@@ -47,7 +47,7 @@ test: test-deps
 	@hack/agent-deps
 	$(GOTEST) -exec '"$(CURDIR)/hack/halves"' $(GOBUILD) -timeout 22m $(TESTFLAGS) $(PKGS)
 
-test-slow: test-deps runc $(NFPM)
+test-slow: test-deps arm64 runc $(NFPM)
 	@hack/deps vm dist
 	@hack/vm build
 	@hack/debian-deps
@@ -61,6 +61,14 @@ test-slow: test-deps runc $(NFPM)
 		$(TESTHOST) $(SLOW) -timeout 30m -run TestValidation $(TESTFLAGS) ./integration
 	@hack/engine-deps slow
 	$(TESTHOST) $(SLOW) -timeout 30m -run TestCurrent $(TESTFLAGS) ./integration/engines
+
+# It shows that the code compiles and links. No test runs the result.
+arm64: have-go
+	@hack/deps build arm64
+	@hack/arm64-deps
+	GOARCH=arm64 CC=aarch64-linux-gnu-gcc CGO_ENABLED=1 PKG_CONFIG_SYSROOT_DIR="$(DEV_CACHE)/arm64" \
+		PKG_CONFIG_LIBDIR="$(DEV_CACHE)/arm64/usr/lib/aarch64-linux-gnu/pkgconfig" \
+		$(GO) build $(GOBUILD) $(STATIC) -o bin/arm64/ ./cmd/...
 
 # The runc to compare with has our version of libcontainer, and is built as we are.
 runc: have-go
