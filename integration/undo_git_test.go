@@ -98,3 +98,46 @@ func TestUndoInAWorktreeAndASubmodule(t *testing.T) {
 		}
 	})
 }
+
+func TestUndoKeepsTheHostsStash(t *testing.T) {
+	u := lab.AsUser(t)
+	repository(u)
+	id := detach(t, u)
+	u.Sh("echo mine >>README; git stash -qm mine").OK()
+	const stashes = "echo 1 >>src/main.c; git stash -q; git stash pop -q; git stash -qm theirs"
+	u.Run("exec", id, "sh", "-c", stashes).OK()
+	u.Run("delete", "--force", id).OK()
+	u.Run("undo").OK().Says("2 entries to 1")
+	u.Sh("git stash list --format=%s").Prints("On main: mine\n")
+}
+
+func TestUndoNamesWhatWasPruned(t *testing.T) {
+	u := lab.AsUser(t)
+	repository(u)
+	u.Sh("git branch side $(git commit-tree -m side HEAD^{tree}); echo staged >>README; git add README").OK()
+	u.Sandbox("git reset -q --hard; git branch -qD side; git tag new").OK()
+	u.Sh("git reflog expire --expire=now --all; git gc -q --prune=now").OK()
+	u.Run("undo").Exits(1).Says("pruned", "refs/heads/side", "index: README")
+	u.Sh("git fsck && git tag && git status -s").OK().Prints(" M README\n")
+}
+
+func TestUndoMovesBackWhatItHasNoCopyOf(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		repository(u)
+		u.Write(".gitignore", "*.db\ndist\ncache\n")
+		u.Write("dist/bundle", "built")
+		before := u.Sh("head -c 2000000 /dev/zero >src/dev.db; " + listFiles).OK().Stdout
+		u.Sandbox("git mv src lib; mv dist out").OK().Omits("deleted")
+		after := u.Sh(listFiles).Stdout
+		u.Run("undo").OK().Says("lib/dev.db to src/dev.db", "out/ to dist/")
+		u.Sh(listFiles).Prints(before)
+		u.Run("undo").OK()
+		u.Sh(listFiles).Prints(after)
+
+		// A new directory may get the inode of one that is gone.
+		u.Mkdir("cache")
+		u.Sandbox("rmdir cache; mkdir new").OK().Says("not in its checkpoint: cache/")
+		u.Run("undo").Exits(1).Omits("moved back")
+		u.Sh(listFiles).Prints(after)
+	})
+}

@@ -82,6 +82,9 @@ func reportApplied(a review.Applied) {
 	if marked := where(a.Made, func(c review.Change) bool { return c.Marked }); len(marked) > 0 {
 		logrus.Warn(listChanges("these now have conflict markers, for you to resolve:", marked))
 	}
+	for _, c := range where(a.Made, func(c review.Change) bool { return c.InGit && c.Path == ".git/HEAD" }) {
+		logrus.Infof("HEAD %s; what you have committed elsewhere meanwhile shows in git status", printable(c.DescribeRef()))
+	}
 	if len(a.Unkept) > 0 {
 		logrus.Warn(listLines("too large for the checkpoint, so undo cannot put these back:", a.Unkept))
 	}

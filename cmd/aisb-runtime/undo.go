@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -104,10 +105,27 @@ func showUndo(u *checkpoint.Undo) error {
 	if err := printPatch(u.Patch()); err != nil {
 		return err
 	}
+	reportRest(u)
+	return nil
+}
+
+// reportRest names what an undo puts back that a patch cannot show.
+func reportRest(u *checkpoint.Undo) {
+	var moves []string
+	for _, m := range u.Moves {
+		moves = append(moves, m.String())
+	}
+	if len(moves) > 0 {
+		logrus.Info(listLines("and moved back:", moves))
+	}
 	if lines := gitLines(u); len(lines) > 0 {
 		logrus.Info(listLines("and in git:", lines))
 	}
-	return nil
+	if slices.ContainsFunc(u.Edits, func(e checkpoint.Edit) bool {
+		return path.Base(e.Path) == ".git" && e.After.Kind == checkpoint.None
+	}) {
+		logrus.Info("git still knows the run's new worktrees and submodules\nhint: to forget the worktrees: git worktree prune")
+	}
 }
 
 func gitLines(u *checkpoint.Undo) (lines []string) {
@@ -121,6 +139,8 @@ func gitLines(u *checkpoint.Undo) (lines []string) {
 		line := c.Describe(u.Of.Project)
 		if c.Part == checkpoint.Ref {
 			line += fmt.Sprintf(": %s to %s", short(c.Before), short(c.After))
+		} else if c.Part == checkpoint.Stashes {
+			line += fmt.Sprintf(": %d entries to %d", strings.Count(c.Before, "\n"), strings.Count(c.After, "\n"))
 		}
 		lines = append(lines, line)
 	}
@@ -141,9 +161,7 @@ func doUndo(u *checkpoint.Undo) error {
 		paths = "path"
 	}
 	logrus.Infof("undid %s: %d %s put back", describeCheckpoint(u.Of), len(u.Edits), paths)
-	if lines := gitLines(u); len(lines) > 0 {
-		logrus.Info(listLines("and in git:", lines))
-	}
+	reportRest(u)
 	logrus.Info("hint: to undo this in turn: aisb-runtime undo " + own.Name)
 	return nil
 }
@@ -156,6 +174,9 @@ func reportUndone(u *checkpoint.Undo) error {
 	if len(u.Lost) > 0 {
 		logrus.Warn(listLines("these changed, and are not in the checkpoint:", u.Lost))
 	}
+	if len(u.Pruned) > 0 {
+		logrus.Warn(listLines("left alone, since git has pruned what these had before the run:", u.Pruned))
+	}
 	if len(u.Large) > 0 {
 		logrus.Warn(listLines("left alone, since they are too large for the undo's own checkpoint:", u.Large))
 	}
@@ -167,7 +188,7 @@ func reportUndone(u *checkpoint.Undo) error {
 	if len(u.Conflicts)+len(u.Large) > 0 {
 		logrus.Infof("hint: to put one back all the same: aisb-runtime undo --force %s -- PATH", u.Of.Name)
 	}
-	if len(u.Conflicts)+len(u.Large)+len(u.Lost) > 0 {
+	if len(u.Conflicts)+len(u.Large)+len(u.Lost)+len(u.Pruned) > 0 {
 		return exitStatus(1)
 	}
 	return nil

@@ -280,9 +280,30 @@ func (s *Store) changesIn(c *Checkpoint, start repository, writes []repo.Write) 
 		if err != nil {
 			return nil, err
 		}
+		if part == Stashes {
+			before[part][repo.Stash] += hostStashes(start.Stashes, after[repo.Stash], writes)
+		}
 		changes = append(changes, differences(start.Dir, part, before[part], after)...)
 	}
 	return changes, nil
+}
+
+// hostStashes returns the new lines of a list of stashes that none of a run's writes added.
+func hostStashes(start, end string, writes []repo.Write) (list string) {
+	for line := range strings.Lines(end) {
+		id, _, _ := strings.Cut(line, " ")
+		isRuns := slices.ContainsFunc(writes, func(w repo.Write) bool { return w.Name == repo.Stash && w.After == id })
+		if !isRuns && !hasStash(start, id) {
+			list += line
+		}
+	}
+	return list
+}
+
+// hasStash reports whether a list has a stash, given by its id or its line.
+func hasStash(list, stash string) bool {
+	id, _, _ := strings.Cut(stash, " ")
+	return strings.Contains("\n"+list, "\n"+id+" ")
 }
 
 func (s *Store) stagedAtStart(c *Checkpoint, g *gitDir) (map[string]string, error) {

@@ -46,14 +46,52 @@ func (u *Undo) planGit(changes []GitChange) error {
 			return err
 		}
 		now, err := g.read(group[0].Part)
-		if g.Close(); err != nil {
+		pruned := g.pruned(group)
+		g.Close()
+		if err != nil {
 			return fmt.Errorf("%s: %w", group[0].Dir, err)
 		}
 		for _, c := range group {
-			u.planGitChange(c, now)
+			if slices.ContainsFunc(c.needs(), func(id string) bool { return pruned[id] }) {
+				u.Pruned = append(u.Pruned, c.Describe(u.Of.Project))
+			} else {
+				u.planGitChange(c, now)
+			}
 		}
 	}
 	return nil
+}
+
+// needs returns the objects that the old value of a ref or of a staged path names.
+func (c GitChange) needs() (ids []string) {
+	if c.Part == Ref && gitdir.IsID(c.Before) {
+		return []string{c.Before}
+	}
+	for entry := range strings.SplitSeq(c.Before, "\x00") {
+		if fields := strings.Fields(entry); c.Part == Staged && len(fields) > 1 && fields[0] != "160000" { // a submodule's
+			ids = append(ids, fields[1])
+		}
+	}
+	return ids
+}
+
+// pruned returns the objects that the changes need, and that the host's git gc has removed since.
+func (g *gitDir) pruned(changes []GitChange) map[string]bool {
+	var ids []string
+	for _, c := range changes {
+		ids = append(ids, c.needs()...)
+	}
+	if len(ids) == 0 {
+		return nil
+	}
+	answers, _ := g.Git(g.dir, strings.Join(ids, "\n")+"\n", "cat-file", "--batch-check") // if it fails, so will the undo
+	pruned := map[string]bool{}
+	for line := range strings.Lines(string(answers)) {
+		if id, isMissing := strings.CutSuffix(line, " missing\n"); isMissing {
+			pruned[id] = true
+		}
+	}
+	return pruned
 }
 
 func (u *Undo) planGitChange(c GitChange, now map[string]string) {
@@ -80,17 +118,13 @@ func (u *Undo) planGitChange(c GitChange, now map[string]string) {
 
 // revertStashes takes from a list the stashes that a run made, and adds those that it dropped.
 func revertStashes(c GitChange, now string) (list string) {
-	has := func(list, line string) bool {
-		id, _, _ := strings.Cut(line, " ")
-		return strings.Contains("\n"+list, "\n"+id+" ")
-	}
 	for line := range strings.Lines(c.Before) {
-		if has(now, line) || !has(c.After, line) {
+		if hasStash(now, line) || !hasStash(c.After, line) {
 			list += line
 		}
 	}
 	for line := range strings.Lines(now) {
-		if !has(c.Before, line) && !has(c.After, line) {
+		if !hasStash(c.Before, line) && !hasStash(c.After, line) {
 			list += line
 		}
 	}

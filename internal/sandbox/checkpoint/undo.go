@@ -20,11 +20,14 @@ import (
 type Undo struct {
 	Of    *Checkpoint
 	Edits []Edit
+	Moves []Move
 	Git   []GitChange
 	// Conflicts have changed since, and Large could not be kept. Both are left alone, unless forced.
 	Conflicts, Large []string
 	// Lost was not in the checkpoint, and Left is new but out of its scope.
 	Lost, Left []string
+	// Pruned are the parts of a repository whose objects git no longer has.
+	Pruned []string
 
 	store   *Store
 	project *os.Root
@@ -66,12 +69,18 @@ func PlanUndo(c *Checkpoint, paths []string, force bool) (_ *Undo, err error) {
 	for _, change := range changes {
 		u.paths = append(u.paths, change.Path)
 	}
+	moves := findMoves(c.Project, c.Time, changes)
 	if changes, git, err = u.choose(changes, git, paths); err != nil {
 		return nil, err
 	}
-	for _, change := range changes {
+	for _, change := range withoutMoved(changes, moves) {
 		if err := u.plan(change); err != nil {
 			return nil, fmt.Errorf("%s: %w", change.Path, err)
+		}
+	}
+	for _, m := range moves {
+		if slices.ContainsFunc(changes, m.covers) {
+			u.planMove(m)
 		}
 	}
 	return u, u.planGit(git)
@@ -233,13 +242,13 @@ func (u *Undo) Patch() (changes []patch.Change) {
 // Do takes a checkpoint, and then puts everything back. It returns that checkpoint, or nil if there was nothing to do.
 func (u *Undo) Do() (*Checkpoint, error) {
 	RemoveStaged(u.Of.Project, u.paths)
-	if len(u.Edits)+len(u.Git) == 0 {
+	if len(u.Edits)+len(u.Moves)+len(u.Git) == 0 {
 		return nil, nil
 	}
 	defer u.store.Tidy()
 	c := New(ForUndo)
 	c.Partial = true
-	if _, err := u.store.Keep(c, u.Edits, u.Git); err != nil {
+	if _, err := u.store.Keep(c, slices.Concat(u.Edits, asEdits(u.Moves)), u.Git); err != nil {
 		return nil, fmt.Errorf("nothing was put back, since the undo could not take its own checkpoint: %w", err)
 	}
 	refused, err := Make(u.Of.Project, u.Edits)
@@ -247,6 +256,9 @@ func (u *Undo) Do() (*Checkpoint, error) {
 		u.Conflicts = append(u.Conflicts, display(r.Path, State{})+": "+r.Why.Error())
 	}
 	u.Edits = without(u.Edits, refused)
+	if err == nil {
+		err = u.move()
+	}
 	if err == nil {
 		err = u.restoreGit()
 	}

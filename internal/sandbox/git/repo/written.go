@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
@@ -21,7 +22,7 @@ type Write struct {
 	// Dir is absolute. Name is a ref, HEAD or the index.
 	Dir  string `json:"dir"`
 	Name string `json:"name"`
-	// Before and After are the values of a ref other than [Stash]. One is empty where there is none.
+	// Before and After are the values of a ref. One is empty where there is none. For [Stash], After is a new one, if any.
 	Before string `json:"before,omitempty"`
 	After  string `json:"after,omitempty"`
 }
@@ -72,6 +73,11 @@ func (t *Tree) Logged(p Place, write func() error) error {
 		case w.Before == w.After:
 		case name == Stash:
 			t.append(Write{Dir: w.Dir, Name: name})
+			for id := range strings.FieldsSeq(w.After) {
+				if !strings.Contains(w.Before, id) {
+					t.append(Write{Dir: w.Dir, Name: name, After: id})
+				}
+			}
 		default:
 			t.append(w)
 		}
@@ -94,20 +100,33 @@ func (t *Tree) append(w Write) {
 // observe returns the refs that a write to a place can change, or nil.
 func (t *Tree) observe(p Place) gitdir.Refs {
 	isRef := p.Name == gitdir.Head || gitdir.IsRef(p.Name)
-	if !isRef && p.Name != gitdir.PackedRefs && p.Name != gitdir.TableList {
+	if !isRef && p.Name != gitdir.PackedRefs && p.Name != gitdir.TableList && p.Name != "logs/"+Stash {
 		return nil
 	}
-	if _, err := t.Host.Stat(p.Dir.At(gitdir.TableList).Path); isRef && err != nil {
+	if _, err := t.Host.Stat(p.Dir.At(gitdir.TableList).Path); isRef && err != nil && p.Name != Stash {
 		return gitdir.Refs{p.Name: t.readRef(p)}
 	}
 	refs, err := ReadRefs(t.Host, p.Dir.Path)
 	if err != nil {
 		return nil
 	}
-	if log, _ := ReadLog(t.Host, p.Dir.Path, Stash); len(log) > 0 { // then its top must do
-		refs[Stash] = fmt.Sprint(log)
+	if refs[Stash] != "" {
+		refs[Stash] = t.stashes(p.Dir, refs[Stash])
 	}
 	return refs
+}
+
+// stashes lists their ids, the oldest first. Git logs a new one before it moves the ref, so that one does not count yet.
+func (t *Tree) stashes(d Dir, top string) string {
+	log, _ := ReadLog(t.Host, d.Path, Stash) // then its top must do
+	var ids []string
+	for _, entry := range log {
+		ids = append(ids, entry.ID)
+	}
+	if n := len(ids); n > 1 && ids[n-2] == top {
+		ids = ids[:n-1]
+	}
+	return strings.Join(append(ids, top), " ")
 }
 
 // readRef reads one ref, in a time that hardly grows with their number.
