@@ -210,3 +210,16 @@ func TestDiffSumsUpWhatGitIgnores(t *testing.T) {
 	u.Run("review", "diff", "out/d").OK().Shows("+inside")
 	u.Run("review", "diff", "--json").OK().Shows(`"out/d/b"`, `"ignoredIn": "out"`)
 }
+
+func TestDetachedReviewMerges(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u = u.With("XDG_DATA_HOME=" + u.Mkdir("~/data"))
+		u.Sh("seq 40 >list").OK()
+		id := detach(t, u, "--review")
+		u.Run("exec", id, "sed", "-i", "s/^2$/theirs/", "list").OK()
+		u.Sh("sed -i s/^30$/mine/ list").OK()
+		u.Run("delete", "--force", id).OK()
+		u.Run("review", "apply").OK()
+		u.Sh("grep '[a-z]' list").Prints("theirs\nmine\n")
+	})
+}

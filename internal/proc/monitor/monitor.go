@@ -80,7 +80,10 @@ func (m *Monitor) Boot() {
 	}
 	cmd := &exec.Cmd{Args: []string{Verb, m.run.Name}, Env: []string{"GOMAXPROCS=1"}}
 	// Cleaning up after a dead caller needs the way to systemd, and runs hooks.
-	for _, name := range []string{"XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS", "PATH"} {
+	// Ending a run needs the caller's checkpoints, and the rules of its git.
+	for _, name := range []string{
+		"XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS", "PATH", "HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME",
+	} {
 		if value, ok := os.LookupEnv(name); ok {
 			cmd.Env = append(cmd.Env, name+"="+value)
 		}
