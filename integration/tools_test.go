@@ -205,3 +205,16 @@ func TestCommandOutsidePath(t *testing.T) {
 	}
 	u.Run("sandbox", "--no-tools", "--", "../else/tool").Exits(127).Says("--tool")
 }
+
+func TestProgramKeepsItsLibraries(t *testing.T) {
+	u := lab.AsUser(t)
+	u.Write("z.c", `const char *zlibVersion(void) { return "mine"; }`)
+	u.Write("main.c", `int puts(const char *); const char *zlibVersion(void); int main(void) { puts(zlibVersion()); }`)
+	u.Write("~/app/lib/notes", "hush")
+	u.Sh(`mkdir ~/app/bin && gcc -shared -fPIC -Wl,-soname,libz.so.1 -o ~/app/lib/libz.so.1.0 z.c &&
+		ln -s libz.so.1.0 ~/app/lib/libz.so.1 && gcc main.c ~/app/lib/libz.so.1 -Wl,-rpath,'$ORIGIN/../lib' -o ~/app/bin/prog`).OK()
+	u = u.With("PATH=" + u.Path("~/app/bin") + ":" + lab.SystemPath)
+	script := "prog; cat " + u.Path("~/app/lib/notes")
+	u.Sh(script).OK().Prints("mine\nhush")
+	u.Sandbox(script).Fails().Prints("mine\n")
+}

@@ -1,6 +1,7 @@
 package toolchain
 
 import (
+	"debug/elf"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -96,7 +97,11 @@ func (s *Search) AddProgram(name string) {
 	}
 	s.addInstallation(filepath.Dir(real))
 	s.show(real)
-	if interpreter := interpreterOf(real); filepath.IsAbs(interpreter) && s.first("interpreter", interpreter) {
+	head := readHead(real)
+	if strings.HasPrefix(head, elf.ELFMAG) {
+		s.addLibraries(real)
+	}
+	if interpreter := interpreterOf(head); filepath.IsAbs(interpreter) && s.first("interpreter", interpreter) {
 		// A virtual environment's python is a link, and it needs what lies around both ends.
 		if dir, ok := s.follow(filepath.Dir(interpreter)); ok {
 			s.addInstallation(dir)
@@ -141,8 +146,8 @@ func isProgram(path string) bool {
 		!slices.Contains(credentialFiles, filepath.Base(path))
 }
 
-// interpreterOf returns what the first line of a script names.
-func interpreterOf(program string) string {
+// readHead returns the beginning of a file, by which the kernel knows how to run it.
+func readHead(program string) string {
 	fd, err := unix.Open(program, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return ""
@@ -150,7 +155,12 @@ func interpreterOf(program string) string {
 	defer unix.Close(fd)
 	var head [512]byte
 	n, _ := unix.Read(fd, head[:])
-	script, ok := strings.CutPrefix(string(head[:max(n, 0)]), "#!")
+	return string(head[:max(n, 0)])
+}
+
+// interpreterOf returns what the first line of a script names.
+func interpreterOf(head string) string {
+	script, ok := strings.CutPrefix(head, "#!")
 	first, second, _ := strings.Cut(script, "\n")
 	// pip and uv write this where the path is long or has a space.
 	if quoted, long := strings.CutPrefix(second, "'''exec' "); ok && long && quoted != "" {
