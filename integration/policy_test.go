@@ -139,3 +139,9 @@ func TestInspect(t *testing.T) {
 		oneError(t, u.Run("inspect", "nobody").Fails().Says("nobody"))
 	})
 }
+
+func TestPipedPolicyHasTheCallersDirectory(t *testing.T) {
+	u := lab.AsUser(t)
+	u.Write("~/data/file", "shown")
+	u.Sh(`echo 'mount = ["../data:/data"]' | aisb-runtime --policy /dev/stdin sandbox -- cat /data/file`).OK().Prints("shown")
+}

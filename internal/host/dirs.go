@@ -13,6 +13,8 @@ import (
 
 	"github.com/moby/sys/userns"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -81,6 +83,15 @@ type PolicyFile struct {
 	Data []byte
 }
 
+// Parse parses the file. A pipe has no directory, so its relative paths start from the current one.
+func (f PolicyFile) Parse() (*spec.File, error) {
+	if dir := filepath.Dir(f.Path); f.Path != "/dev/stdin" && dir != "/dev/fd" && dir != "/proc/self/fd" {
+		return spec.ParseFile(f.Path, f.Data)
+	}
+	here, _ := unix.Getwd() // without one, no relative path is found
+	return spec.ParseFile(filepath.Join(here, "(piped policy)"), f.Data)
+}
+
 // ReadPolicyFile reads one policy file.
 func ReadPolicyFile(path string) (f PolicyFile, err error) {
 	if f.Path, err = filepath.Abs(path); err != nil {
@@ -112,7 +123,7 @@ func ReadConfigFiles() (config []PolicyFile, err error) {
 // ParsePolicyFiles parses files that were read.
 func ParsePolicyFiles(read ...PolicyFile) (parsed []*spec.File, err error) {
 	for _, f := range read {
-		file, err := spec.ParseFile(f.Path, f.Data)
+		file, err := f.Parse()
 		if err != nil {
 			return nil, err
 		}

@@ -57,7 +57,7 @@ func (r *Request) Resolve(policyPath string, flags []spec.Flag) (warnings []stri
 		return nil, err
 	}
 	if named := r.sources.Policy; named != nil {
-		if all.Policy, err = spec.ParseFile(named.Path, named.Data); err != nil {
+		if all.Policy, err = named.Parse(); err != nil {
 			return nil, err
 		}
 	}
