@@ -39,7 +39,7 @@ class SandboxTest(unittest.TestCase):
         self.assertRaises(SandboxError, box.exec, "true")
 
     def test_files(self) -> None:
-        with Sandbox(image=IMAGE) as box, tempfile.TemporaryDirectory() as host:
+        with Sandbox(image=IMAGE, memory=None) as box, tempfile.TemporaryDirectory() as host:
             box.write_file("new/-a file", b"\xff\r\n")
             self.assertEqual(box.read_file("/testbed/new/-a file"), b"\xff\r\n")
             self.assertEqual(box.read_file("/root/answer", user="root"), b"42\n")
@@ -48,6 +48,11 @@ class SandboxTest(unittest.TestCase):
             self.assertRaises(IsADirectoryError, box.read_file, "/etc")
             self.assertRaises(FileTooLargeError, box.read_file, "/dev/zero", limit=100)
             self.assertRaises(PermissionError, box.write_file, "/etc/passwd", "")
+            self.assertRaises(NotADirectoryError, box.write_file, "/etc/passwd/x", "")
+            self.assertRaisesRegex(OSError, "No space", box.write_file, "/dev/full", "x")
+            self.assertRaisesRegex(OSError, "too long", box.read_file, "x" * 300)
+            box.write_file("-", "dash")
+            self.assertEqual(box.read_file("-"), b"dash")
             box.copy_out("new/.", host)
             self.assertEqual(Path(host, "-a file").read_bytes(), b"\xff\r\n")
             box.copy_in(Path(host), "/tests", user="root")

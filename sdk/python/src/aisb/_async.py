@@ -69,6 +69,8 @@ def _flags(options: Options) -> list[str]:
         raise TypeError(f"unknown options: {', '.join(sorted(unknown))}; pass other flags in flags=[...]")
     flags = []
     for key, value in options.items():
+        if value is None:  # as a harness passes on an option that it was not given
+            continue
         for item in value if isinstance(value, list | tuple) else [value]:
             text = os.fspath(item) if isinstance(item, os.PathLike) else str(item)
             flags.append(text if key == "flags" else f"--{key.removesuffix('_dir')}={text}")
@@ -77,8 +79,8 @@ def _flags(options: Options) -> list[str]:
 
 def _file_error(result: Result, path: Path) -> Exception:
     complaint = result.stderr.decode(errors="replace").strip()
-    for code in errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.ENOSPC, errno.EROFS:
-        if complaint.endswith(os.strerror(code)):
+    for code in errno.errorcode:
+        if complaint.endswith(": " + os.strerror(code)):
             return OSError(code, os.strerror(code), os.fspath(path))
     return SandboxError(f"{os.fspath(path)}: {complaint or f'status {result.status}'}")
 
@@ -146,7 +148,7 @@ class AsyncSandbox:
         """Reads a file with the user's rights. It fails with the OSError that open would raise."""
         # The status of cat comes by its complaint, since sh has no pipefail.
         script = 'cat -- "$1" | head -c "$2"'
-        words = ["sh", "-c", script, "sh", os.fspath(path), str(limit + 1)]
+        words = ["sh", "-c", script, "sh", _operand(path), str(limit + 1)]
         result = await self.exec(words, user=user, env={"LC_ALL": "C"}, limit=limit + 4096)
         if len(result.stdout) > limit:
             raise FileTooLargeError(f"{os.fspath(path)} has more than {limit} bytes")
@@ -156,19 +158,19 @@ class AsyncSandbox:
 
     async def write_file(self, path: Path, content: str | bytes, *, user: str | None = None) -> None:
         """Writes a file with the user's rights, and makes its directory."""
-        script = 'mkdir -p -- "$(dirname -- "$1")" && exec tee -- "$1" >/dev/null'
-        words = ["sh", "-c", script, "sh", os.fspath(path)]
+        script = 'dir=$(dirname "$1"); { [ -e "$dir" ] || mkdir -p "$dir"; } && exec dd bs=65536 of="$1" status=none'
+        words = ["sh", "-c", script, "sh", _operand(path)]
         result = await self.exec(words, input=content, user=user, env={"LC_ALL": "C"})
         if not result.ok:
             raise _file_error(result, path)
 
     async def copy_in(self, source: Path, destination: str, *, user: str | None = None) -> None:
         """Copies a file or a directory from the host, as cp -r does."""
-        await self._copy(_host_path(source), f"{self.id}:{destination}", user)
+        await self._copy(_operand(source), f"{self.id}:{destination}", user)
 
     async def copy_out(self, source: str, destination: Path, *, user: str | None = None) -> None:
         """Copies a file or a directory to the host, as cp -r does."""
-        await self._copy(f"{self.id}:{source}", _host_path(destination), user)
+        await self._copy(f"{self.id}:{source}", _operand(destination), user)
 
     async def _copy(self, source: str, destination: str, user: str | None) -> None:
         await self._verb("cp", "--any-path", f"--user={user or ''}", source, destination)
@@ -185,6 +187,6 @@ class AsyncSandbox:
         await self._verb("gate", "revoke", "--", self.id, rule)
 
 
-def _host_path(path: Path) -> str:
+def _operand(path: Path) -> str:
     """Keeps a colon or a dash from meaning anything, and a final "/." as it is."""
     return os.path.join(".", path)
