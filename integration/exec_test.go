@@ -120,3 +120,36 @@ func TestKillingEverythingSparesAWaitingSandbox(t *testing.T) {
 		awaitStop(t, u, id)
 	})
 }
+
+func TestExecSignalsTheWholeJob(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		id := detach(t, u)
+		for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
+			p := u.Start("exec", id, "bash", "-c", "sh -c '"+idle+"'; echo goes on")
+			p.Await("ready")
+			p.Signal(sig)
+			p.Wait().Exits(128 + int(sig)).Omits("goes on")
+			lab.Eventually(t, "the child to end", func() bool { return u.Run("exec", id, "pgrep", "sleep").Status == 1 })
+		}
+		u.Run("exec", "--cwd", "nope", id, "true").Exits(execError).Says("nope", "--cwd").Omits("config.json")
+	})
+}
+
+func TestExecNamesTheSandboxesTimeout(t *testing.T) {
+	u := lab.AsUser(t)
+	id := detach(t, u, "--timeout", "2")
+	if r := u.Run("exec", id, "sleep", "600"); r.Status != execError { // a busy machine may not get that far
+		r.Exits(timedOut).Says("timeout of 2s ended the sandbox")
+	}
+	awaitStop(t, u, id)
+	u.Run("exec", id, "true").Exits(execError).Says("its timeout")
+}
+
+func TestDetachedSandboxHoldsNothingOfTheCallers(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		for range 3 {
+			u.Sh(`flock lock aisb-runtime sandbox -d --temp --name box >/dev/null; flock -n lock echo free
+				aisb-runtime wait box & sleep .2; aisb-runtime delete -f box; wait $!; echo $?`).Prints("free\n137\n")
+		}
+	})
+}

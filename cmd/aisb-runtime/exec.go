@@ -76,7 +76,9 @@ func (f *execFlags) run(c *launch.Container, command []string) error {
 	if err != nil {
 		return err
 	}
-	if result.Outcome.TimedOut {
+	if result.ContainerTimedOut {
+		logrus.Infof("the timeout of %s ended the sandbox, and the command with it", c.Plan().Limits.Timeout)
+	} else if result.Outcome.TimedOut {
 		logrus.Infof("the timeout of %s ended the command", e.Timeout)
 	}
 	if result.Outcome.OutOfMemory > 0 {

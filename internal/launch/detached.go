@@ -31,6 +31,9 @@ func (c *Container) Await() (r Result, err error) {
 	for !c.HasStopped() && c.Run.Exists() { // the monitor has died, and the watchdog is at work
 		time.Sleep(10 * time.Millisecond)
 	}
+	if c.Lock(0) == nil { // a delete that is under way ends the run
+		c.Unlock()
+	}
 	if _, err := c.hasEnded(); err != nil {
 		return r, err
 	}

@@ -3,6 +3,7 @@ package launch
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/opencontainers/runc/libcontainer"
@@ -55,7 +56,7 @@ func (c *Container) Exec(e Exec) (r Result, err error) {
 		if notes != nil {
 			err = errors.Join(err, notes.Discard())
 		}
-		return r, err
+		return r, c.explainCwd(process.Cwd, err)
 	}
 	if err := e.IO.writePid(p.Pid); err != nil {
 		p.abort()
@@ -66,10 +67,28 @@ func (c *Container) Exec(e Exec) (r Result, err error) {
 	}
 	r, err = p.waitTimed(clock)
 	r.Outcome.OutOfMemory = max(c.state.OutOfMemory(), killedBefore) - killedBefore // the cgroup may be gone
+	if r.Status > 128 && c.hasTimedOut() {
+		r.Outcome.TimedOut, r.ContainerTimedOut, r.Status = true, true, store.StatusTimedOut
+	}
 	if notes != nil {
 		err = errors.Join(err, notes.End(r.Status, record.CauseOf(r.Outcome, p.exit)))
 	}
 	return r, err
+}
+
+// hasTimedOut reports whether a sandbox has met its own timeout. An engine expects the signal's status.
+func (c *Container) hasTimedOut() bool {
+	outcome, _ := c.Run.Outcome() // then it has not
+	return outcome.TimedOut && c.Plan().Door == spec.DoorSandbox
+}
+
+// explainCwd rewords libcontainer's error, which blames a config.json that a sandbox's user never wrote.
+func (c *Container) explainCwd(cwd string, err error) error {
+	_, cause, isCwd := strings.Cut(err.Error(), "set in config.json failed: ")
+	if !isCwd || c.Plan().Door != spec.DoorSandbox {
+		return err
+	}
+	return fmt.Errorf("cannot work in %s: %s\nhint: give --cwd a directory that the sandbox has", cwd, cause)
 }
 
 func describe(p *specs.Process) record.Exec {
@@ -99,6 +118,8 @@ func (c *Container) harden(e Exec) (*specs.Process, error) {
 	switch status, err := c.Inner().Status(); {
 	case err != nil:
 		return nil, err
+	case status == libcontainer.Stopped && c.hasTimedOut():
+		return nil, errors.New("cannot exec in a stopped container: its timeout has ended it")
 	case status == libcontainer.Stopped:
 		return nil, errors.New("cannot exec in a stopped container")
 	case status == libcontainer.Paused && !e.IgnorePaused:

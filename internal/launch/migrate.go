@@ -64,7 +64,9 @@ func scratchResources() []store.Resource {
 // 1, or one whose journal had not reached the disk when the power failed.
 func collectScratch(run *store.Run, o store.Outcome) error {
 	lock, err := files.Lock(run.Scratch(), unix.LOCK_EX|unix.LOCK_NB)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) { // another process has just ended it
+		return nil
+	} else if err != nil {
 		return err
 	}
 	defer lock.Close()

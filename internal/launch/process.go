@@ -137,7 +137,14 @@ func (p *Process) reports() <-chan byte {
 	return reports
 }
 
-func (p *Process) signal(sig os.Signal) { _ = p.inner.Signal(sig) } // it may have just exited
+// signal signals the process, which may have just exited. In a sandbox an exec's whole job gets
+// what a terminal would send, as PID 1 sees to for the first command.
+func (p *Process) signal(sig os.Signal) {
+	isForOne := sig == unix.SIGUSR1 || sig == unix.SIGUSR2 || sig == unix.SIGALRM
+	if p.deliver == nil || isForOne || p.Pid == 0 || unix.Kill(-p.Pid, sig.(unix.Signal)) != nil {
+		_ = p.inner.Signal(sig)
+	}
+}
 
 // abort ends a process that will not be waited for.
 func (p *Process) abort() {

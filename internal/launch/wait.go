@@ -15,6 +15,8 @@ type Result struct {
 	// Status is the run's exit status, as a shell would report it.
 	Status  int
 	Outcome store.Outcome
+	// ContainerTimedOut says that an exec met the timeout of its container, and not its own.
+	ContainerTimedOut bool
 	// Notices were noted during the run, and Events were reported as it ended.
 	Notices []string
 	Events  []store.Event

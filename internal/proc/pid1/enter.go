@@ -112,8 +112,7 @@ func execute(args, env []string) (status int, err error) {
 	}
 	path, err := exec.LookPath(args[0])
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		return statusNotFound, fmt.Errorf("%s: command not found in the sandbox\n"+
-			"hint: if it is installed outside /usr, show its directory with --tool DIR", args[0])
+		return statusNotFound, notFound(args[0])
 	}
 	if err == nil || errors.Is(err, exec.ErrDot) {
 		err = syscall.Exec(path, args, env)
@@ -129,4 +128,15 @@ func execute(args, env []string) (status int, err error) {
 		err = lookup.Err
 	}
 	return statusNotExecutable, fmt.Errorf("%s: not executable: %w", args[0], err)
+}
+
+func notFound(program string) error {
+	what := program + ": command not found in the sandbox"
+	if target, err := os.Readlink(program); err == nil && strings.Contains(program, "/") {
+		what += ": it is a link to " + target
+	}
+	if os.Args[0] == ImagePath {
+		return errors.New(what + "\nhint: the image does not have it; install it there, or copy it in with cp")
+	}
+	return errors.New(what + "\nhint: if it is installed outside /usr, show its directory with --tool DIR")
 }

@@ -37,10 +37,16 @@ type Process struct {
 	socket *os.File
 }
 
+// dropInherited keeps a helper from holding the caller's locks and pipes for as long as the container lives.
+var dropInherited = sync.OnceValue(func() error { return utils.CloseExecFrom(FirstFile) })
+
 // Start starts cmd's Args as a verb of this binary. The process has a session of
 // its own, so a terminal's signals miss it, and none of the caller's stdio, which
 // an engine would wait on.
 func Start(cmd *exec.Cmd) (*Process, error) {
+	if err := dropInherited(); err != nil {
+		return nil, err
+	}
 	ours, theirs, err := utils.NewSockPair("helper")
 	if err != nil {
 		return nil, err
