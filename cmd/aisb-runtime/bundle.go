@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
@@ -75,6 +76,9 @@ func (g *globals) bundleRequest(door spec.Door, id string, f *bundleFlags) (r la
 	bundle, err := filepath.Abs(cmp.Or(f.bundle, "."))
 	if err != nil {
 		return r, err
+	}
+	if door == spec.DoorEngine && host.Privileged() && host.IsEngineBundle(bundle) {
+		useSystemEnvironment()
 	}
 	var s specs.Spec
 	if err := readDocument(filepath.Join(bundle, configName), &s); errors.Is(err, os.ErrNotExist) {

@@ -99,7 +99,7 @@ func (g *globals) onContainer(run func(c *launch.Container, args []string) error
 // findRun returns the run that args name, or else this directory's latest.
 func findRun(args []string) (*store.Run, error) {
 	if len(args) > 0 {
-		return store.Find(args[0])
+		return launch.FindRun(args[0])
 	}
 	dir, err := os.Getwd()
 	if err == nil {

@@ -171,7 +171,7 @@ func newReport(plan *spec.Plan, b agent.Defaults) report {
 		Projects: plan.Policy.ProjectTables,
 		Allow:    list(n.Allow), Deny: list(n.Deny), HostPorts: list(n.HostPorts),
 		Publish: list(n.Publish), Proxy: n.Proxy,
-		Presets: list(plan.Policy.Presets), Secrets: list(n.Secrets), CA: list(n.CA),
+		Presets: list(plan.Policy.Presets), Secrets: list(slices.Concat(n.Secrets, n.OwnSecrets)), CA: list(n.CA),
 		Masks: list(plan.Policy.Masks), Record: plan.Policy.Record,
 		Env: []string{}, Hidden: list(s.Linux.MaskedPaths), Warnings: list(slices.Concat(plan.Warnings, b.Warnings)),
 		Mounts: []mountReport{{Destination: "/", Type: "root", Source: s.Root.Path, Writable: !s.Root.Readonly}},

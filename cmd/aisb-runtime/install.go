@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/tools/install"
@@ -35,6 +36,9 @@ Docker passes --policy and --profile, if they are given here, on every call.`,
 			result, err := install.Run(o)
 			if err != nil {
 				return err
+			}
+			if o.Engine == "docker" && !o.Uninstall {
+				logrus.Warn(install.UngatedBuilds)
 			}
 			if asJSON {
 				return printJSON(result)

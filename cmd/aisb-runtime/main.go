@@ -130,7 +130,7 @@ func rootCommand() *cobra.Command {
 		execCommand(g), psCommand(g), pauseCommand(g), resumeCommand(g), updateCommand(g), eventsCommand(g),
 		listCommand(g), specCommand(), featuresCommand(),
 	)
-	root.AddCommand(refusedCommand("checkpoint"), refusedCommand("restore"))
+	root.AddCommand(refusedCommand("checkpoint"), refusedCommand("restore"), podsCommand())
 	root.AddCommand(toolCommands...)
 	addBuiltins(root)
 	return root

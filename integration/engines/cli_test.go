@@ -84,6 +84,9 @@ var commonTests = []cliTest{
 	{"published port", testPublishedPort},
 	{"no network", testNoNetwork},
 	{"shared namespace", testSharedNamespace},
+	{"join after a change", testJoinAfterAChange},
+	{"root's directories", testRootsDirectories},
+	{"set-user-id", testSetUID},
 	{"dead gate", testDeadGate},
 	{"refusals", testRefusals},
 	{"host-only keys", testHostOnlyKeys},
@@ -217,9 +220,6 @@ func testSharedNamespace(t *testing.T, c cli) {
 	c.run(join, fetch+"127.0.0.1:8080; "+fetch+"a.test; "+fetch+"b.test").Exits(1).
 		Prints("welcome\n" + lab.Hello("a.test"))
 	c.run(aisb+"--network container:"+c.serve(runc), "true").NeverStarts().Says("another runtime")
-
-	setPolicy(t, `allow = ["b.test"]`)
-	c.run(join, fetch+"b.test").NeverStarts().Says("fixed its policy")
 	unheard(t, "b.test")
 }
 

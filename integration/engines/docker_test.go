@@ -16,7 +16,7 @@ func TestDocker(t *testing.T) {
 func startDocker(t testing.TB, root *lab.User) cli {
 	t.Helper()
 	root.Write("/etc/docker/daemon.json", `{"shutdown-timeout": 1}`)
-	root.Run("install", "docker").OK().Shows("systemctl reload docker")
+	root.Run("install", "docker").OK().Shows("systemctl reload docker").Says("docker build is not gated")
 	dockerd := daemon(t, root, "dockerd")
 	// dockerd reloads in the background, and logs when it has.
 	root.Write(lab.Dir+"/bin/systemctl", fmt.Sprintf(`#!/bin/sh
@@ -44,6 +44,7 @@ var dockerTests = []cliTest{
 	{"user-defined network", testUserDefinedNetwork},
 	{"internal network", testInternalNetwork},
 	{"network connect", testNetworkConnect},
+	{"builds", testBuilds},
 	{"runtimeArgs", testRuntimeArgs},
 }
 
@@ -90,10 +91,13 @@ func testTop(_ *testing.T, c cli) {
 }
 
 func testRestart(t *testing.T, c cli) {
-	setPolicy(t, allowA)
+	setPolicy(t, `allow = [".a.test"]`)
 	id := c.serve(aisb)
 	c.do("exec %s %s before.test", id, fetch).Exits(1)
+	c.Run("gate", "deny", id, "www.a.test").OK()
+	c.Run("gate", "allow", id, "b.test").OK()
 	c.do("restart %s", id).OK()
+	c.do("exec %s %s www.a.test", id, fetch).Exits(1)
 	c.do("exec %s %s a.test", id, fetch).OK()
 	c.do("exec %s %s b.test", id, fetch).Exits(1)
 	unheard(t, "b.test")

@@ -12,13 +12,14 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
 )
 
+// containerd1 is the configuration of Debian's containerd.
+const containerd1 = `version = 2
+	[plugins."io.containerd.grpc.v1.cri"]
+	sandbox_image = "docker.io/library/busybox:latest"
+	` + criSettings
+
 func TestKubernetes(t *testing.T) {
-	onOwnHost(t, func() {
-		testKubernetes(t, prepareHost(t, "kubernetes"), `version = 2
-			[plugins."io.containerd.grpc.v1.cri"]
-			sandbox_image = "docker.io/library/busybox:latest"
-			`+criSettings)
-	})
+	onOwnHost(t, func() { testKubernetes(t, prepareHost(t, "kubernetes"), containerd1) })
 }
 
 // A cluster is kubectl during one test.
@@ -43,6 +44,7 @@ func testKubernetes(t *testing.T, root *lab.User, containerdConfig string) {
 		{"refusals", testPodRefusals},
 		{"profiles", testPodProfiles},
 		{"secret", testPodSecret},
+		{"after a change", testPodAfterAChange},
 		{"manual", func(t *testing.T, k cluster) {
 			followManual(t, k.User, "kubernetes.md", func(string) bool { return true })
 		}},
@@ -126,6 +128,11 @@ func (k cluster) get(name, path string) string {
 	return k.Sh("kubectl get pod " + name + " -o 'jsonpath={" + path + "}'").OK().Stdout
 }
 
+func (k cluster) containerID(name string) string {
+	k.t.Helper()
+	return strings.TrimPrefix(k.get(name, ".status.containerStatuses[0].containerID"), "containerd://")[:10]
+}
+
 func (k cluster) exec(name, script string) lab.Result {
 	k.t.Helper()
 	return k.Sh("kubectl exec " + name + " -c app -- sh -c '" + script + "'")
@@ -167,7 +174,7 @@ func testOneGateAPod(t *testing.T, k cluster) {
 	k.exec("gated", both).Exits(1).Prints(lab.Hello("a.test"))
 	unheard(t, "b.test")
 
-	id := strings.TrimPrefix(k.get("gated", ".status.containerStatuses[0].containerID"), "containerd://")[:10]
+	id := k.containerID("gated")
 	k.Run("gate", "logs", id).OK().Shows("init.test", "b.test")
 	k.Run("inspect", id).OK().Shows("a.test")
 }

@@ -65,6 +65,10 @@ var podmanTests = slices.Concat(commonTests, annotationTests, []cliTest{
 	{"pod", testPod},
 	{"service names", testServiceNames},
 	{"uidmap", testUIDMap},
+	{"fakeroot", testFakeroot},
+	{"kube play", testKubePlay},
+	{"image annotations", testImageAnnotations},
+	{"posing as pause", testPosingAsPause},
 })
 
 func testPod(t *testing.T, c cli) {

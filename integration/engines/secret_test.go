@@ -12,10 +12,20 @@ import (
 
 const madeUpToken = "made-up-token-0123456789"
 
-// offerSecret gives the host a profile, ci, whose secret is for a server that
-// says whether it got the real value. It returns a script that asks that server
-// at an allowed path, and then at another.
-func offerSecret(t *testing.T) (script string) {
+// offerSecret gives the host a profile, ci, whose secret is for [serveTokenCheck], and returns its script.
+func offerSecret(t *testing.T, moreKeys string) string {
+	script, host := serveTokenCheck(t)
+	setPolicy(t, fmt.Sprintf(`[profile.ci]
+		selectable = true
+		%s
+		allow = ['%s/acme/**']
+		secret = ['TOKEN=http://%[2]s']`, moreKeys, host))
+	return script
+}
+
+// serveTokenCheck starts a server that says whether it got the real value. It
+// returns a script that asks that server at /acme/x, and then at another path.
+func serveTokenCheck(t *testing.T) (script, host string) {
 	var listener net.Listener
 	lab.Check(t, lab.InServers(func() (err error) {
 		listener, err = net.Listen("tcp", lab.WebAddr+":0")
@@ -27,11 +37,9 @@ func offerSecret(t *testing.T) (script string) {
 			fmt.Fprintln(w, r.URL.Path, "real:", r.Header.Get("X-Key") == madeUpToken)
 		}))
 	}()
-	host := fmt.Sprint("a.test:", listener.Addr().(*net.TCPAddr).Port)
-	setPolicy(t, fmt.Sprintf("[profile.ci]\nselectable = true\nallow = ['%s/acme/**']\nsecret = ['TOKEN=http://%[1]s']",
-		host))
+	host = fmt.Sprint("a.test:", listener.Addr().(*net.TCPAddr).Port)
 	ask := fetch + `--header "X-Key: $TOKEN" ` + host
-	return "env; " + ask + "/acme/x; " + ask + "/other/x"
+	return "env; " + ask + "/acme/x; " + ask + "/other/x", host
 }
 
 // keepSecret stores the value for the runtime that uid runs.
@@ -48,24 +56,28 @@ func checkSecret(r lab.Result) {
 }
 
 func testSecret(t *testing.T, c cli) {
-	script := offerSecret(t)
+	script := offerSecret(t, "")
 	keepSecret(t, c.UID)
 	checkSecret(c.run(aisb+"--annotation aisb.profile=ci", script))
 	id := c.serve(aisb + "--annotation aisb.profile=ci")
 	checkSecret(c.do("exec %s sh -c '%s'", id, script))
+
+	// An annotation names the container's own variable, and never the host's secret of that name.
+	script, host := serveTokenCheck(t)
+	own := fmt.Sprintf("%s--annotation 'aisb.allow=%[2]s/acme/**' --annotation aisb.secret=TOKEN=http://%[2]s ", aisb, host)
+	c.run(own, script).NeverStarts().Says("no variable of this container's")
+	checkSecret(c.do("exec %s sh -c 'cat /proc/1/environ; %s'", c.serve(own+"-e TOKEN="+madeUpToken), script))
 }
 
 func testPodSecret(t *testing.T, k cluster) {
-	script := offerSecret(t)
+	script := offerSecret(t, `namespaces = ["default"]`)
 	keepSecret(t, 0)
 	k.create(pod{name: "ci", annotations: "aisb.profile: ci"})
 	k.ready("ci")
 	checkSecret(k.exec("ci", script))
 
-	id := k.Sh(`kubectl get pod ci -o jsonpath='{.status.containerStatuses[0].containerID}' | cut -d/ -f3`).OK().
-		Stdout[:12]
 	k.exec("ci", fetch+"b.test").Fails()
-	k.Run("gate", "allow", id, "b.test").OK()
+	k.Run("gate", "allow", k.containerID("ci"), "b.test").OK()
 	k.exec("ci", fetch+"b.test").OK().Prints(lab.Hello("b.test"))
 }
 

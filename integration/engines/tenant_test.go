@@ -16,6 +16,11 @@ allow = ["b.test"]
 
 [profile.admin]
 allow = ["b.test"]
+
+[profile.theirs]
+selectable = true
+namespaces = ["other"]
+allow = ["b.test"]
 `
 
 // An overreach is an annotation that must stop a container, and what the error says.
@@ -26,7 +31,7 @@ var (
 	beyondAnyTenant = []overreach{
 		{"aisb.net", "full", "full"},
 		{"aisb.mount", "/etc:/host", "aisb.mount"},
-		{"aisb.secret", "TOKEN=a.test", "aisb.secret"},
+		{"aisb.secret", "TOKEN=a.test", "no rule allows"},
 		{"aisb.no-gate", "true", "aisb.no-gate"},
 		{"aisb.host-port", "22", "aisb.host-port"},
 		{"aisb.insecure-keep-root", "true", "aisb.insecure-keep-root"},
@@ -39,6 +44,7 @@ var (
 	beyondProfiles = []overreach{
 		{"aisb.allow", "b.test", "ceiling"},
 		{"aisb.profile", "admin", "selectable"},
+		{"aisb.profile", "theirs", "namespace"},
 	}
 )
 
@@ -47,6 +53,7 @@ var annotationTests = []cliTest{
 	{"profiles", testProfiles},
 	{"host by name", testHostByName},
 	{"secret", testSecret},
+	{"join with annotations", testJoinWithAnnotations},
 }
 
 func (c cli) refuses(attempts []overreach) {
@@ -67,6 +74,8 @@ func testProfiles(t *testing.T, c cli) {
 	c.run(aisb+"--annotation aisb.allow=www.a.test", fetch+"www.a.test").OK()
 	c.run(aisb+"--annotation aisb.profile=partner", fetch+"b.test").OK()
 	c.refuses(beyondProfiles)
+	c.run(aisb+"--annotation aisb.profile=theirs --annotation io.kubernetes.cri.container-type=container "+
+		"--annotation io.kubernetes.cri.sandbox-namespace=other", "echo ran").NeverStarts().Says("containerd does not say")
 }
 
 // The gate lives in the container's namespace, to which the host is just another machine.

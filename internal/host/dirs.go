@@ -19,8 +19,12 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-// SystemRunDir is root's state directory.
-const SystemRunDir = "/run/aisb"
+const (
+	// SystemRunDir is root's state directory.
+	SystemRunDir = "/run/aisb"
+	// SystemDataDir holds what outlives root's containers under an engine.
+	SystemDataDir = "/var/lib/aisb"
+)
 
 // Privileged reports whether we are the machine's root, and not just the root
 // of a user namespace, as under rootless podman.
@@ -64,13 +68,19 @@ func DataDir() string { return cmp.Or(xdg("XDG_DATA_HOME"), dataDirOf(Home())) }
 // DataDirs adds to DataDir where an engine, whose environment is not the
 // caller's, would have had us keep the same user's data.
 func DataDirs() []string {
-	return slices.Compact([]string{DataDir(), dataDirOf(Home()), dataDirOf(HomeOf(os.Geteuid()))})
+	dirs := []string{DataDir(), dataDirOf(Home()), dataDirOf(HomeOf(os.Geteuid()))}
+	if Privileged() && DataDir() != SystemDataDir {
+		dirs = append(dirs, SystemDataDir)
+	}
+	return slices.Compact(dirs)
 }
 
 func dataDirOf(home string) string { return filepath.Join(home, ".local/share/aisb") }
 
 // ConfigFiles returns the paths of the host's configuration, weakest first.
-func ConfigFiles() []string { return []string{"/etc/aisb/config.toml", UserConfigFile()} }
+func ConfigFiles() []string {
+	return slices.Compact([]string{"/etc/aisb/config.toml", UserConfigFile()})
+}
 
 // UserConfigFile returns the path of the caller's own configuration.
 func UserConfigFile() string {

@@ -17,6 +17,9 @@ import (
 // run's notices. Without force it refuses one that runs, or does not exist.
 func Delete(root, id string, force bool) (notices []string, err error) {
 	defer Collect(host.DataDir())
+	if host.Privileged() {
+		defer Collect(host.SystemDataDir)
+	}
 	c, err := open(root, id)
 	if err == nil {
 		defer c.Close()

@@ -128,6 +128,10 @@ func (c *Container) harden(e Exec) (*specs.Process, error) {
 		return nil, errors.New("cannot exec in a container that is not fully created")
 	}
 	plan := c.Plan()
+	if plan.Policy.Limits.Timeout != 0 && plan.Limits.Timeout == 0 {
+		return nil, errors.New("cannot exec in a pod's pause container, which the policy's timeout does not end\n" +
+			"hint: exec in a member of the pod")
+	}
 	if plan.Door == spec.DoorSandbox {
 		if err := checkUser(plan, e.Process.User); err != nil {
 			return nil, err
@@ -145,6 +149,7 @@ func (c *Container) harden(e Exec) (*specs.Process, error) {
 		return nil, errors.New("an argument or a variable is not UTF-8, and this sandbox's release would change it\n" +
 			"hint: start a new sandbox")
 	}
+	hardened.Args = plan.Network.Conceal(hardened.Args, hardened.Env)
 	if hardened.Env, err = c.environ(hardened.Env); err != nil { // an engine sends the variables that it knows
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -25,20 +26,40 @@ func (c *Container) ChangeRules(change netgate.Change) (gate.Outcome, error) {
 	if len(change.Revoke) > 0 && c.state.Version == 1 { // its gate would ignore it
 		return gate.Outcome{}, fmt.Errorf("container %s is of a release that cannot revoke\nhint: use gate deny", c.ID)
 	}
-	return gate.Change(cmp.Or(c.state.Lease, gate.LeaseOf(c.Dir())), change)
+	if c.Plan().Door != spec.DoorEngine || change.IsEmpty() {
+		return gate.Change(c.lease(), change)
+	}
+	if len(change.Allow) > 0 && gate.IsCut(c.lease()) {
+		return gate.Outcome{}, fmt.Errorf("container %s has lost its network to a change of policy\n"+
+			"hint: restart its whole pod, or undo that change", c.ID)
+	}
+	if slices.ContainsFunc(slices.Concat(change.Allow, change.Deny), rule.Rule.Narrow) && !c.Plan().Network.Inspects() {
+		return gate.Outcome{}, fmt.Errorf("a method or path rule needs the gate's CA, and container %s started without one\n"+
+			"hint: start it with a secret, or with a method or path rule", c.ID)
+	}
+	return gate.Override(c.lease(), change)
 }
+
+func (c *Container) lease() string { return cmp.Or(c.state.Lease, gate.LeaseOf(c.Dir())) }
 
 // Network returns the container's network with the rules that its gate now has,
 // or as it was planned if there is no gate to ask.
 func (c *Container) Network() spec.Network {
 	n := c.Plan().Network
+	if gate.IsCut(c.lease()) {
+		n.Mode, n.Allow = spec.NetNone, nil
+		return n
+	}
 	now, err := c.ChangeRules(netgate.Change{})
 	if err != nil {
 		return n
 	}
 	n.Allow, n.Deny = now.Allow, now.Deny
-	if len(n.Allow) > 0 {
+	switch {
+	case len(n.Allow) > 0:
 		n.Mode = spec.NetAllow
+	case len(n.HostPorts) == 0:
+		n.Mode = spec.NetDeny
 	}
 	return n
 }

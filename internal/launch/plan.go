@@ -57,6 +57,7 @@ type Request struct {
 	Policy  spec.Policy
 	Host    spec.Host
 	sources sources
+	all     spec.Sources
 
 	// A bundle brings its spec, whose relative paths lie in Bundle.
 	Spec                  *specs.Spec
@@ -82,8 +83,9 @@ type Plan struct {
 	// Advice has warnings about the host, which are no part of the container's plan.
 	Advice []string
 
-	config container.Config
-	detach bool
+	config     container.Config
+	detach     bool
+	membership gate.Membership
 	// home is the name of a sandbox's home, if that is kept.
 	home string
 	// resources are prepared and attached in this order, and released in reverse.
@@ -107,6 +109,15 @@ func NewPlan(r Request) (*Plan, error) {
 		if sandbox, err = p.layOut(&r); err != nil {
 			return nil, err
 		}
+	}
+	if r.Door == spec.DoorEngine {
+		r.Host.RunsCatatonit = host.RunsCatatonit(r.Spec, r.Bundle)
+	}
+	if p.membership, err = r.membership(); err != nil {
+		return nil, err
+	}
+	if r.Policy.Pod != nil {
+		p.Run.Pod = *r.Policy.Pod
 	}
 	if err := p.harden(r, sandbox); err != nil {
 		return nil, err
@@ -210,7 +221,7 @@ func Cgroup() (spec.Cgroup, error) {
 }
 
 func (p *Plan) listResources(r Request, sandbox *layout.Sandbox) {
-	network := gate.Plan(p.Run, p.Plan, p.home, r.Host.Addrs)
+	network := gate.Plan(p.Run, p.Plan, p.home, r.Host.Addrs, p.membership)
 	p.seeder = agent.PlanSeeding(p.Run, p.Plan, p.Agent)
 
 	var own []store.Resource

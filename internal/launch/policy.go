@@ -1,7 +1,9 @@
 package launch
 
 import (
+	"maps"
 	"os"
+	"slices"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/host/mirrors"
@@ -41,34 +43,58 @@ func readSources(policyPath string) (s sources, err error) {
 // Resolve probes the host, and folds into the request's policy the host's configuration,
 // the file at policyPath if there is one, the variables, the flags and a bundle's annotations.
 func (r *Request) Resolve(policyPath string, flags []spec.Flag) (warnings []string, err error) {
-	if r.Host, err = host.Probe(); err != nil {
+	if err := r.readSources(policyPath, flags); err != nil {
 		return nil, err
+	}
+	if r.Door == spec.DoorEngine { // whose variables are for its own downloads
+		return r.resolveForEngine()
+	}
+	var leftOut []string
+	r.all.Roots, leftOut = host.UnseenRoots(files.Real(r.all.Dir))
+	r.Policy, warnings, err = spec.Resolve(r.Door, r.all, r.Host)
+	return append(warnings, leftOut...), err
+}
+
+// readSources probes the host, and gathers all that has a say in the policy.
+func (r *Request) readSources(policyPath string, flags []spec.Flag) (err error) {
+	if r.Host, err = host.Probe(); err != nil {
+		return err
 	}
 	if r.sources, err = readSources(policyPath); err != nil {
-		return nil, err
+		return err
 	}
-	all := spec.Sources{Environ: os.Environ(), Flags: flags, Real: files.Real}
-	all.Dir, _ = os.Getwd() // an engine may call us from a directory that is gone
-	all.Registries = mirrors.Finders(all.Dir, r.Host.Home)
+	r.all = spec.Sources{Environ: os.Environ(), Flags: flags, Real: files.Real}
+	r.all.Dir, _ = os.Getwd() // an engine may call us from a directory that is gone
+	r.all.Registries = mirrors.Finders(r.all.Dir, r.Host.Home)
 	if r.Spec != nil {
-		all.Annotations = r.Spec.Annotations
+		r.all.Annotations, r.all.Pod = r.Spec.Annotations, spec.PodOf(r.Root, r.Spec.Annotations)
 	}
-	if all.Config, err = host.ParsePolicyFiles(r.sources.Config...); err != nil {
-		return nil, err
+	if r.all.Config, err = host.ParsePolicyFiles(r.sources.Config...); err != nil {
+		return err
 	}
 	if named := r.sources.Policy; named != nil {
-		if all.Policy, err = named.Parse(); err != nil {
+		r.all.Policy, err = named.Parse()
+	}
+	return err
+}
+
+// resolveForEngine leaves out the annotations that came from the container's image.
+func (r *Request) resolveForEngine() (warnings []string, err error) {
+	var dropped []string
+	if slices.ContainsFunc(slices.Collect(maps.Keys(r.all.Annotations)), spec.IsAnnotation) && r.all.Pod == nil {
+		ofImage, err := host.ImageAnnotations(r.Bundle)
+		if err != nil {
+			return nil, err
+		}
+		if dropped, err = spec.DropImageAnnotations(r.all.Annotations, ofImage); err != nil {
 			return nil, err
 		}
 	}
-	if r.Door == spec.DoorEngine { // whose variables are for its own downloads
-		r.Policy, warnings, err = spec.Resolve(r.Door, all, r.Host)
-		return warnings, err
+	r.Policy, warnings, err = spec.Resolve(r.Door, r.all, r.Host)
+	if err == nil && len(dropped) > 0 && r.Policy.Net == spec.NetFull {
+		err = spec.ErrImageAndNoFence
 	}
-	var leftOut []string
-	all.Roots, leftOut = host.UnseenRoots(files.Real(all.Dir))
-	r.Policy, warnings, err = spec.Resolve(r.Door, all, r.Host)
-	return append(warnings, leftOut...), err
+	return append(dropped, warnings...), err
 }
 
 // ParseRules reads rules and presets for a sandbox of a project.

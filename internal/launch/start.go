@@ -105,7 +105,7 @@ func (s start) prepare() error {
 			return err
 		}
 	}
-	return nil
+	return labelOwnFiles(s.plan.Spec, s.Dir())
 }
 
 // create has libcontainer make the container, whose first process then waits.

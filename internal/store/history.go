@@ -82,14 +82,21 @@ func Existing() []*Run {
 	return slices.DeleteFunc(list("", host.DataDirs()...), func(r *Run) bool { return !r.Exists() })
 }
 
-// Previous returns the last run that had r's name in r's state directory, or nil.
-func (r *Run) Previous() *Run {
-	for _, other := range list(r.Name+"-", r.DataDir()) {
-		if other.Dir != r.Dir && other.StateDir() == r.StateDir() {
-			return other
-		}
+// Earlier returns, newest first, the runs that an engine has restarted as r: those
+// of its pod, or else those that had its name in its state directory.
+func (r *Run) Earlier() []*Run {
+	prefix, same := r.Name, func(other *Run) bool { return other.StateDir() == r.StateDir() }
+	if r.Pod.UID != "" {
+		prefix, same = "", func(other *Run) bool { return other.Pod == r.Pod }
 	}
-	return nil
+	return slices.DeleteFunc(list(prefix, host.DataDirs()...), func(other *Run) bool {
+		return other.Dir == r.Dir || !same(other)
+	})
+}
+
+// OfEngines returns the runs that engines started, newest first.
+func OfEngines() []*Run {
+	return slices.DeleteFunc(list("", host.DataDirs()...), func(r *Run) bool { return r.Project != "" })
 }
 
 // Images returns the digests of the images that containers still have.

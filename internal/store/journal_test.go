@@ -141,7 +141,7 @@ func TestANameIsOnlyAnAlias(t *testing.T) {
 	if old.Exists() || ofVersion1.Exists() || old.IsInUse() || !next.Exists() {
 		t.Error("the new container passes for an old run's")
 	}
-	if found, err := Find("box"); err != nil || found.Dir != next.Dir || next.Previous().Dir != old.Dir {
+	if found, err := Find("box"); err != nil || found.Dir != next.Dir || next.Earlier()[0].Dir != old.Dir {
 		t.Errorf("the name leads to %+v, %v", found, err)
 	}
 }

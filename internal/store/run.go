@@ -22,6 +22,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
 const (
@@ -48,6 +49,8 @@ type Run struct {
 	HasProject bool `json:"hasProject,omitempty"`
 	// Image is the digest of its image, if it has one of ours.
 	Image string `json:"image,omitempty"`
+	// Pod is the Kubernetes pod that it belongs to, if containerd says so.
+	Pod spec.Pod `json:"pod,omitzero"`
 
 	// Dir holds the history.
 	Dir string `json:"-"`

@@ -21,10 +21,13 @@ type Change struct {
 	Rules
 	// Revoke are allow rules to take away.
 	Revoke []rule.Rule `json:"revoke,omitempty"`
+	// Replace says that Rules take the place of all others. A gate with no
+	// inspector then refuses the hosts of a method or path rule.
+	Replace bool `json:"replace,omitempty"`
 }
 
 // IsEmpty reports whether c changes nothing.
-func (c Change) IsEmpty() bool { return len(c.Allow)+len(c.Deny)+len(c.Revoke) == 0 }
+func (c Change) IsEmpty() bool { return !c.Replace && c.Len()+len(c.Revoke) == 0 }
 
 // Change changes the rules, cuts the open connections that they then refuse, and ends the questions they decide.
 // It returns the rules now in force and the number of connections cut.
@@ -37,9 +40,13 @@ func (g *Gate) Change(c Change) (now Rules, cut int, err error) {
 	if err := g.checkChange(c); err != nil {
 		return g.rules, 0, err
 	}
-	g.recordChange(c.Allow, gatelog.Allow, "added from the host")
-	g.recordChange(c.Deny, gatelog.Deny, "added from the host")
-	g.recordChange(c.Revoke, gatelog.Deny, "revoked from the host")
+	if c.Replace {
+		g.recordReplacement(c.Rules)
+	} else {
+		g.recordChange(c.Allow, gatelog.Allow, "added from the host")
+		g.recordChange(c.Deny, gatelog.Deny, "added from the host")
+		g.recordChange(c.Revoke, gatelog.Deny, "revoked from the host")
+	}
 	g.rules = g.rules.With(c)
 	g.policy.Store(rule.NewPolicy(g.rules.Allow, g.rules.Deny))
 	g.reviewQuestions()
@@ -52,7 +59,7 @@ func (g *Gate) Change(c Change) (now Rules, cut int, err error) {
 }
 
 func (g *Gate) checkChange(c Change) error {
-	if g.inspector == nil && slices.ContainsFunc(slices.Concat(c.Allow, c.Deny), rule.Rule.Narrow) {
+	if g.inspector == nil && !c.Replace && slices.ContainsFunc(slices.Concat(c.Allow, c.Deny), rule.Rule.Narrow) {
 		return errNoInspector
 	}
 	if slices.Contains(c.Deny, rule.Internet()) {
@@ -77,6 +84,9 @@ func (g *Gate) recordChange(rules []rule.Rule, verdict gatelog.Verdict, reason s
 
 // With returns the rules that are in force after [Gate.Change] has changed r.
 func (r Rules) With(c Change) Rules {
+	if c.Replace {
+		return c.Rules
+	}
 	return Rules{extend(without(r.Allow, c.Revoke), c.Allow), extend(without(r.Deny, c.Allow), c.Deny)}
 }
 

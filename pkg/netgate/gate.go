@@ -212,3 +212,6 @@ func (g *Gate) record(e gatelog.Entry) {
 	defer g.tallying.Unlock()
 	g.tally.Add(e)
 }
+
+// EmptyLog is [gatelog.Writer.Empty] for the gate's log.
+func (g *Gate) EmptyLog(size int64) { g.log.Empty(size) }

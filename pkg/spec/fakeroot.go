@@ -33,14 +33,18 @@ func (plan *Plan) checkFakeroot(h Host) error {
 	if !plan.Policy.Fakeroot || plan.Door == DoorSandbox {
 		return nil
 	}
-	s := plan.Spec
-	_, own := Namespace(s, specs.UserNamespace)
-	mapsHostRoot := slices.ContainsFunc(s.Linux.UIDMappings, func(m specs.LinuxIDMapping) bool { return m.HostID == 0 })
-	if h.Privileged && (!own || len(s.Linux.UIDMappings) == 0 || mapsHostRoot) {
+	if hasHostsUsers(plan.Spec, h) {
 		return errors.New("fakeroot needs a user namespace that does not map the host's root\n" +
 			"hint: use hostUsers: false in a pod, --userns=auto with podman, or userns-remap with Docker")
 	}
 	return nil
+}
+
+// hasHostsUsers reports whether a user of the container could be the host's root.
+func hasHostsUsers(s *specs.Spec, h Host) bool {
+	_, own := Namespace(s, specs.UserNamespace)
+	mapsHostRoot := slices.ContainsFunc(s.Linux.UIDMappings, func(m specs.LinuxIDMapping) bool { return m.HostID == 0 })
+	return h.Privileged && (!own || len(s.Linux.UIDMappings) == 0 || mapsHostRoot)
 }
 
 // AllowsSetID reports whether a sandbox's command may make set-user-id files. It may

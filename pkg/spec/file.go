@@ -34,11 +34,15 @@ type File struct {
 	presets  map[string][]rule.Rule
 	projects []project
 	agents   map[string]Agent
+	// namespaces holds the settings for the pods of each Kubernetes namespace.
+	namespaces map[string][]setting
 }
 
 type profile struct {
 	settings   []setting
 	selectable bool
+	// namespaces are patterns for those whose pods may have it. It is nil if the key is absent.
+	namespaces []string
 }
 
 // table is a TOML table, whose keys are not known until they are looked up.
@@ -69,6 +73,12 @@ func ParseFile(path string, data []byte) (*File, error) {
 	if agents, ok := top[agentKey].(table); ok {
 		delete(top, agentKey)
 		if err := f.parseAgents(agents); err != nil {
+			return nil, err
+		}
+	}
+	if node, ok := top[namespaceKey]; ok {
+		delete(top, namespaceKey)
+		if err := f.parseNamespaces(node); err != nil {
 			return nil, err
 		}
 	}
@@ -140,6 +150,12 @@ func (f *File) parseProfile(name string, node any) (p profile, err error) {
 			return p, fmt.Errorf("%s: profile.%s.selectable is neither true nor false", f.Path, name)
 		}
 		delete(t, selectableKey)
+	}
+	if node, set := t[namespacesKey]; set {
+		if p.namespaces, err = parseNamespaceList(node); err != nil {
+			return p, fmt.Errorf("%s: profile.%s.namespaces: %w", f.Path, name, err)
+		}
+		delete(t, namespacesKey)
 	}
 	p.settings, err = f.parseTable(t, "profile."+name+".")
 	return p, err

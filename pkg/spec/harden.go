@@ -40,6 +40,7 @@ func Harden(door Door, id string, in *specs.Spec, p Policy, h Host) (*Plan, erro
 		plan.mountAgents,
 		plan.planNetwork,
 		plan.checkSecrets,
+		plan.takeOwnSecrets,
 		plan.checkPublished,
 		plan.checkNoGate,
 		plan.protectKernelFiles,
@@ -50,7 +51,7 @@ func Harden(door Door, id string, in *specs.Spec, p Policy, h Host) (*Plan, erro
 			return nil, err
 		}
 	}
-	if door != DoorEngine || !IsPause(id, in) {
+	if door != DoorEngine || !IsPause(id, in, h) {
 		plan.Limits.Timeout = p.Limits.Timeout
 	}
 	plan.warnOfEscapeHatches()
@@ -73,15 +74,27 @@ func (plan *Plan) warn(format string, args ...any) {
 	plan.Warnings = append(plan.Warnings, fmt.Sprintf(format, args...))
 }
 
-func (plan *Plan) dropPrivileges(Host) (err error) {
+func (plan *Plan) dropPrivileges(h Host) (err error) {
 	s := plan.Spec
 	if plan.Policy.Net != NetFull { // which may mean the host's namespace
 		keepLowPorts(s)
 	}
+	asked := s.Process.Capabilities
 	if s.Process, err = HardenProcess(s.Process, plan.Policy); err != nil {
 		return err
 	}
-	s.Linux.Seccomp, err = reduceSeccomp(s.Linux.Seccomp)
+	if dropped := plan.droppedCapabilities(asked); len(dropped) > 0 {
+		plan.warn("added capabilities are dropped: %s\n"+
+			"hint: for the file and uid capabilities, use aisb.fakeroot in a user namespace", strings.Join(dropped, ", "))
+	}
+	ours, err := ownSeccomp()
+	if err != nil {
+		return err
+	}
+	if plan.Door != DoorSandbox && hasHostsUsers(s, h) && !plan.Policy.KeepRoot { // a sandbox's PID 1 sees to it
+		forbidSetUID(ours)
+	}
+	s.Linux.Seccomp, err = reduceSeccomp(ours, s.Linux.Seccomp)
 	return err
 }
 
@@ -154,18 +167,6 @@ func (plan *Plan) protectKernelFiles(Host) error {
 func showsKernelSettings(source string) bool {
 	source = path.Clean(source) + "/"
 	return source == "/proc/" || strings.HasPrefix(source, "/proc/sys/") || strings.HasPrefix(source, "/sys/")
-}
-
-// IsPause recognises the container that holds a pod's namespaces. A tenant can
-// write annotations, but cannot know the id that containerd will choose. Podman
-// gives no such proof.
-func IsPause(id string, s *specs.Spec) bool {
-	a := s.Annotations
-	if a["io.kubernetes.cri.container-type"] == "sandbox" {
-		return a["io.kubernetes.cri.sandbox-id"] == id
-	}
-	return a["io.kubernetes.cri-o.ContainerType"] == "sandbox" &&
-		slices.Equal(s.Process.Args, []string{"/catatonit", "-P"})
 }
 
 // warnOfEscapeHatches warns of each escape hatch that is open.

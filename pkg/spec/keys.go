@@ -90,8 +90,9 @@ var keys = []Key{{
 	set:  one(func(p *Policy) *netip.Prefix { return &p.Synthetic }, parseSyntheticRange),
 }, {
 	Name: "secret", Arg: "NAME=HOST", List: true,
-	Help: "a variable that holds a stand-in; the gate puts the caller's value in requests to HOST",
-	set:  many(func(p *Policy) *[]rule.Secret { return &p.Secrets }, rule.ParseSecret),
+	Help:   "a variable that holds a stand-in; the gate puts the caller's value in requests to HOST",
+	set:    many(func(p *Policy) *[]rule.Secret { return &p.Secrets }, rule.ParseSecret),
+	Tenant: "for a variable of the container's own", admit: admitSecret,
 }, {
 	Name: "ca", Arg: "FILE", List: true,
 	Help: "more roots, in PEM, for the gate and the sandbox to trust",
@@ -294,8 +295,8 @@ func LookupKey(name string, spell func(Key) string) (Key, error) {
 	case presetKey:
 		return Key{}, errors.New("a preset is defined in the [preset] table of the host's configuration\n" +
 			"hint: to use one, allow it: allow @npm")
-	case selectableKey:
-		return Key{}, errors.New("selectable belongs in a [profile.NAME] table of the host's configuration")
+	case selectableKey, namespacesKey:
+		return Key{}, errors.New(name + " belongs in a [profile.NAME] table of the host's configuration")
 	}
 	near, likely := Nearest(name, names)
 	hint := spell(keys[slices.Index(names, near)])

@@ -29,6 +29,12 @@ type Network struct {
 	StandIns     map[string]string `json:"standIns,omitempty"`
 	SecretValues map[string]string `json:"-"`
 	Logins       []rule.Login      `json:"logins,omitempty"`
+	// OwnSecrets name variables of the containers' own. OwnStandIns and OwnValues are this container's, by name.
+	OwnSecrets  []rule.Secret     `json:"ownSecrets,omitempty"`
+	OwnStandIns map[string]string `json:"ownStandIns,omitempty"`
+	OwnValues   map[string]string `json:"-"`
+	// PodCA says that the gate has a CA in any case, since a later member of its pod may need one.
+	PodCA bool `json:"podCA,omitempty"`
 	// CA lists the files of extra roots.
 	CA []string `json:"ca,omitempty"`
 	// SpareCA says that the gate has a CA though it inspects nothing yet, so that a
@@ -69,7 +75,7 @@ func (n Network) String() string {
 	if n.NoGate {
 		text += ", no-gate"
 	}
-	for _, secret := range n.Secrets {
+	for _, secret := range slices.Concat(n.Secrets, n.OwnSecrets) {
 		text += ", secret " + secret.String()
 	}
 	for _, file := range n.CA {
@@ -83,9 +89,16 @@ func (p Policy) Network() Network {
 	return Network{
 		Mode: p.Mode(), Allow: p.Allow, Deny: p.Deny, HostPorts: p.HostPorts,
 		Publish: p.Publish, Proxy: p.Proxy, NoGate: p.NoGate, Synthetic: p.Synthetic,
-		Secrets: p.Secrets, SecretValues: p.SecretValues, Logins: p.Logins, CA: p.CA,
+		Secrets: p.Secrets, SecretValues: p.SecretValues, OwnSecrets: p.OwnSecrets, Logins: p.Logins, CA: p.CA,
 		ResolvConf: resolvConf, Hosts: hosts,
 	}
+}
+
+// TakeNetwork gives p all that other says of the network of an engine's container.
+func (p *Policy) TakeNetwork(other Policy) {
+	p.Net, p.Allow, p.Deny, p.Presets = other.Net, other.Allow, other.Deny, other.Presets
+	p.Proxy, p.NoGate, p.Synthetic, p.CA = other.Proxy, other.NoGate, other.Synthetic, other.CA
+	p.Secrets, p.SecretValues, p.OwnSecrets = other.Secrets, other.SecretValues, other.OwnSecrets
 }
 
 const resolvConf, hosts = "/etc/resolv.conf", "/etc/hosts"
@@ -94,6 +107,12 @@ const resolvConf, hosts = "/etc/resolv.conf", "/etc/hosts"
 func (p Policy) SharesNetwork(door Door, s *specs.Spec) bool {
 	ns, own := Namespace(s, specs.NetworkNamespace)
 	return own && (ns.Path != "" || door == DoorEngine && !p.HostUplink)
+}
+
+// joinsNetwork reports whether s enters the network namespace of another container, as the member of a pod does.
+func joinsNetwork(s *specs.Spec) bool {
+	ns, _ := Namespace(s, specs.NetworkNamespace)
+	return strings.HasPrefix(ns.Path, "/proc/")
 }
 
 func (plan *Plan) planNetwork(h Host) error {

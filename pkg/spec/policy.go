@@ -51,10 +51,14 @@ type Policy struct {
 	Profile string      `json:"profile,omitempty"`
 	// ProjectTables has the PATH of each [project."PATH"] table that holds.
 	ProjectTables []string `json:"projectTables,omitempty"`
+	// Pod is the Kubernetes pod that the policy was resolved for, if any.
+	Pod *Pod `json:"pod,omitempty"`
 	// Presets says which of the rules above came from a preset.
 	Presets []Preset `json:"presets,omitempty"`
 
 	Secrets []rule.Secret `json:"secrets,omitempty"`
+	// OwnSecrets are a tenant's. Their values are the container's own variables, never the host's.
+	OwnSecrets []rule.Secret `json:"ownSecrets,omitempty"`
 	// SecretValues holds the keys that an agent's defaults made secrets of.
 	SecretValues map[string]string `json:"-"`
 	CA           []string          `json:"ca,omitempty"`
@@ -155,6 +159,8 @@ type Host struct {
 	ResolvConf string
 	// NoResolvConf says that the root file system has none to mount it over.
 	NoResolvConf bool
+	// RunsCatatonit says that the spec's program is a copy of the host's catatonit.
+	RunsCatatonit bool
 }
 
 // User is a uid and a gid.

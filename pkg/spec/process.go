@@ -24,6 +24,9 @@ var (
 	}
 )
 
+// debugCapability is what kubectl debug adds unasked. In a pod it is dropped, where any other is refused.
+const debugCapability = "CAP_SYS_PTRACE"
+
 // HardenProcess returns a copy of a process with no capabilities and no way to
 // gain any. libcontainer does not bound an exec by its container, so each one
 // must pass through here too.
@@ -38,12 +41,13 @@ func HardenProcess(in *specs.Process, p Policy) (*specs.Process, error) {
 	asked := cmp.Or(in.Capabilities, granting(rootCapabilities))
 	added := unique(slices.Concat(asked.Bounding, asked.Effective, asked.Permitted, asked.Inheritable, asked.Ambient))
 	added = slices.DeleteFunc(added, func(c string) bool {
-		return slices.Contains(rootCapabilities, c) || slices.Contains(otherDefaults, c)
+		return slices.Contains(rootCapabilities, c) || slices.Contains(otherDefaults, c) ||
+			c == debugCapability && p.Pod != nil
 	})
 	if len(added) > 0 {
 		return nil, fmt.Errorf("an added capability is refused: %s\n"+
 			"hint: drop --cap-add or --privileged; "+
-			"the host can grant file and uid capabilities with insecure-keep-root",
+			"for the file and uid capabilities, use aisb.fakeroot in a user namespace",
 			strings.Join(added, ", "))
 	}
 

@@ -120,9 +120,11 @@ func checkEngineSockets(_ *specs.Spec, _ Policy, h Host) error {
 
 // checkUnitProperties refuses the annotations that libcontainer would hand to
 // systemd, where a tenant could lift a limit or admit a device with them.
-// Engines set a few that only concern how the unit stops.
+// Engines set a few that only concern when the unit starts and how it stops.
 func checkUnitProperties(s *specs.Spec, _ Policy, _ Host) error {
-	harmless := []string{"CollectMode", "DefaultDependencies", "KillSignal", "TimeoutStopSec", "TimeoutStopUSec"}
+	harmless := []string{
+		"After", "CollectMode", "DefaultDependencies", "KillSignal", "TimeoutStopSec", "TimeoutStopUSec",
+	}
 	for _, annotation := range slices.Sorted(maps.Keys(s.Annotations)) {
 		property, ok := strings.CutPrefix(annotation, "org.systemd.property.")
 		if ok &&

@@ -24,6 +24,8 @@ type Sources struct {
 	Real func(path string) string
 	// Annotations are a tenant's: they can only ask for what the rest permits.
 	Annotations map[string]string
+	// Pod is the Kubernetes pod that the container belongs to, or nil.
+	Pod *Pod
 	// Registries has the presets that depend on the host's tools.
 	Registries map[string]Finder
 	// Roots are files that the caller's own programs trust. They count as the ca key
@@ -60,7 +62,10 @@ func Resolve(door Door, src Sources, h Host) (_ Policy, warnings []string, err e
 			return Policy{}, nil, err
 		}
 	}
-	p.Profile, p.ProjectTables = name, projects
+	if err := src.applyNamespaceCeiling(&p, h); err != nil {
+		return Policy{}, nil, err
+	}
+	p.Profile, p.ProjectTables, p.Pod = name, projects, src.Pod
 	if len(tenant) == 0 {
 		p.dropPresets("ceiling") // only annotations are held to it
 	}
@@ -104,6 +109,10 @@ func (src Sources) trusted(door Door) (layers [][]setting, warnings []string, er
 	var named []setting
 	if src.Policy != nil {
 		named = src.Policy.settings
+		if src.Policy.namespaces != nil {
+			return nil, nil, fmt.Errorf("%s: a policy file may not have [namespace] tables\n"+
+				"hint: move them to /etc/aisb/config.toml", src.Policy.Path)
+		}
 		if src.Policy.presets != nil { // that file may lie in the workspace
 			return nil, nil, fmt.Errorf("%s: a policy file may not define a preset\n"+
 				"hint: move [preset] to the host's configuration", src.Policy.Path)
@@ -127,6 +136,14 @@ func (src Sources) trusted(door Door) (layers [][]setting, warnings []string, er
 	}
 	for _, f := range src.Config {
 		layers = append(layers, f.settings)
+	}
+	byDefault, err := src.ofNamespace("profile")
+	if err != nil {
+		return nil, nil, err
+	}
+	if len(byDefault) > 0 { // it comes after the defaults of the configuration's files
+		last := len(layers) - 1
+		layers[last] = slices.Concat(layers[last], byDefault)
 	}
 	return append(layers, named, environ, flags), warnings, nil
 }
@@ -162,8 +179,13 @@ func (src Sources) chooseProfile(layers [][]setting, tenant []setting) (name str
 		maps.DeleteFunc(known, func(_ string, p profile) bool { return !p.selectable })
 	}
 	if p, ok := known[name]; ok {
+		if err := p.checkUser(name, src.Pod, byTenant); err != nil {
+			return "", nil, choice.wrap(err)
+		}
 		return name, p.settings, nil
 	}
+	// A tenant is not told of other namespaces' profiles.
+	maps.DeleteFunc(known, func(name string, p profile) bool { return p.checkUser(name, src.Pod, byTenant) != nil })
 	hint := "define it as [profile." + name + "] in /etc/aisb/config.toml"
 	if len(known) > 0 {
 		hint = "the choices are " + strings.Join(slices.Sorted(maps.Keys(known)), ", ")

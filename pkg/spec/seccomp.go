@@ -9,6 +9,7 @@ import (
 
 	"github.com/moby/profiles/seccomp"
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 )
 
 // socketFamilies are those that the fence governs or that stay inside the
@@ -36,6 +37,43 @@ func ownSeccomp() (*specs.LinuxSeccomp, error) {
 		})
 	}
 	return profile, nil
+}
+
+// forbidSetUID keeps the set-user-id bit off files. In a mount of the host's, such a
+// file would lend the container's uid, which may be root's, to anyone who runs it.
+func forbidSetUID(profile *specs.LinuxSeccomp) {
+	const setUID, creates = unix.S_ISUID, unix.O_CREAT | unix.O_TMPFILE&^unix.O_DIRECTORY
+	allowWithout := func(bits uint64, index uint, names ...string) specs.LinuxSyscall {
+		return specs.LinuxSyscall{Names: names, Action: specs.ActAllow, Args: []specs.LinuxSeccompArg{
+			{Index: index, Op: specs.OpMaskedEqual, Value: bits},
+		}}
+	}
+	// Left to an engine's default action, these could fail with ENOSYS, which names no cause.
+	refuseWith := func(bits uint64, index uint, names ...string) specs.LinuxSyscall {
+		return specs.LinuxSyscall{
+			Names: names, Action: specs.ActErrno, ErrnoRet: new(uint(unix.EPERM)),
+			Args: []specs.LinuxSeccompArg{{Index: index, Op: specs.OpMaskedEqual, Value: bits, ValueTwo: bits}},
+		}
+	}
+	narrowed := []specs.LinuxSyscall{
+		refuseWith(setUID, 1, "chmod", "fchmod"),
+		refuseWith(setUID, 2, "fchmodat", "fchmodat2"),
+		allowWithout(setUID, 1, "chmod", "fchmod", "creat", "mknod"),
+		allowWithout(setUID, 2, "fchmodat", "fchmodat2", "mknodat", "open"),
+		allowWithout(setUID, 3, "openat"),
+		// A call that creates nothing may pass any mode.
+		allowWithout(creates, 1, "open"),
+		allowWithout(creates, 2, "openat"),
+		// Its mode is behind a pointer. Callers fall back to openat.
+		{Names: []string{"openat2"}, Action: specs.ActErrno, ErrnoRet: new(uint(unix.ENOSYS))},
+	}
+	isNarrowed := func(name string) bool {
+		return slices.ContainsFunc(narrowed, func(c specs.LinuxSyscall) bool { return slices.Contains(c.Names, name) })
+	}
+	for i, call := range profile.Syscalls {
+		profile.Syscalls[i].Names = slices.DeleteFunc(slices.Clone(call.Names), isNarrowed)
+	}
+	profile.Syscalls = append(profile.Syscalls, narrowed...)
 }
 
 // checkSeccomp holds a profile to the spec. It looks at every rule, since
@@ -75,10 +113,9 @@ func checkAction(action specs.LinuxSeccompAction, errno *uint, field string) err
 }
 
 // reduceSeccomp returns a profile that allows only what both theirs and ours do.
-func reduceSeccomp(theirs *specs.LinuxSeccomp) (*specs.LinuxSeccomp, error) {
-	ours, err := ownSeccomp()
-	if err != nil || theirs == nil || theirs.DefaultAction == "" && len(theirs.Syscalls) == 0 {
-		return ours, err
+func reduceSeccomp(ours, theirs *specs.LinuxSeccomp) (*specs.LinuxSeccomp, error) {
+	if theirs == nil || theirs.DefaultAction == "" && len(theirs.Syscalls) == 0 {
+		return ours, nil
 	}
 	byName := map[string][]specs.LinuxSyscall{}
 	for _, call := range theirs.Syscalls {

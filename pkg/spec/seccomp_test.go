@@ -49,7 +49,7 @@ func TestReducedProfileAllowsOnlyWhatBothDo(t *testing.T) {
 			}
 			theirs.Syscalls = append(theirs.Syscalls, call)
 		}
-		both, err := reduceSeccomp(theirs)
+		both, err := reduceSeccomp(ours, theirs)
 		if err != nil {
 			return // a refusal allows nothing
 		}
@@ -71,7 +71,11 @@ func TestDockersProfileReducesToOurs(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	both, err := reduceSeccomp(docker)
+	ours, err := ownSeccomp()
+	if err != nil {
+		t.Fatal(err)
+	}
+	both, err := reduceSeccomp(ours, docker)
 	if err != nil {
 		t.Fatal(err)
 	}

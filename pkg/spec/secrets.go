@@ -2,6 +2,7 @@ package spec
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -38,18 +39,23 @@ var trustVariables = []string{
 
 // Inspects reports whether the gate opens TLS to some host, and so has a CA.
 func (n Network) Inspects() bool {
-	return n.Mode.Gated() && (len(n.Secrets)+len(n.Logins) > 0 || slices.ContainsFunc(n.Allow, rule.Rule.Narrow) ||
+	swaps := len(n.Secrets)+len(n.OwnSecrets)+len(n.Logins) > 0
+	return n.Mode.Gated() && (swaps || slices.ContainsFunc(n.Allow, rule.Rule.Narrow) ||
 		slices.ContainsFunc(n.Deny, rule.Rule.Narrow))
 }
 
 // HasCA reports whether the gate can open TLS.
-func (n Network) HasCA() bool { return n.Inspects() || n.SpareCA }
+func (n Network) HasCA() bool { return n.Inspects() || n.SpareCA || n.PodCA }
 
 // HasTrustFile reports whether a container in this network must be led to [TrustFile] by every means.
 func (n Network) HasTrustFile() bool { return n.Inspects() || len(n.CA) > 0 }
 
 // Environ returns env with the stand-ins, and the variables that name [TrustFile].
 func (n Network) Environ(env []string) []string {
+	env = n.Conceal(env, env)
+	for _, name := range slices.Sorted(maps.Keys(n.OwnStandIns)) {
+		env = SetEnv(env, name+"="+n.OwnStandIns[name])
+	}
 	for _, secret := range n.Secrets {
 		env = SetEnv(env, secret.Name+"="+n.StandIns[secret.Name])
 	}
@@ -97,6 +103,7 @@ func getenv(env []string, name string) string {
 // ApplyTo gives the container the stand-ins of a network, and mounts the file at
 // source as [TrustFile] and over each of the bundles.
 func (n Network) ApplyTo(s *specs.Spec, source string, bundles ...string) {
+	s.Process.Args = n.Conceal(s.Process.Args, s.Process.Env)
 	s.Process.Env = n.Environ(s.Process.Env)
 	if n.HasTrustFile() || n.SpareCA {
 		for _, destination := range append(bundles, TrustFile) {
@@ -109,7 +116,7 @@ func (n Network) ApplyTo(s *specs.Spec, source string, bundles ...string) {
 // repeat the host, in whose place a value may have been written.
 func (plan *Plan) checkSecrets(h Host) error {
 	p := plan.Policy
-	for _, s := range p.Secrets {
+	for _, s := range slices.Concat(p.Secrets, p.OwnSecrets) {
 		_, implied := p.SecretValues[s.Name]
 		switch {
 		case p.Net == NetFull, p.NoGate:
@@ -122,8 +129,11 @@ func (plan *Plan) checkSecrets(h Host) error {
 					"hint: add --host-port %d", s.Name, s.To.Port)
 			}
 		case !rule.NewPolicy(p.Allow, nil).Connect(s.To, h.Addrs).Allowed:
-			return fmt.Errorf("the secret %s is for a host that no rule allows\n"+
-				"hint: write --secret %[1]s=HOST, and add --allow HOST or a narrower rule", s.Name)
+			hint := "write --secret " + s.Name + "=HOST, and add --allow HOST or a narrower rule"
+			if slices.Contains(p.OwnSecrets, s) {
+				hint = "write aisb.secret as " + s.Name + "=HOST, and add HOST or a narrower rule to aisb.allow"
+			}
+			return fmt.Errorf("the secret %s is for a host that no rule allows\nhint: %s", s.Name, hint)
 		}
 	}
 	return nil

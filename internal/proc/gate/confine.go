@@ -41,7 +41,11 @@ func confineSelf(c config, keep confine.Capabilities) error {
 	if err := <-result; err != nil {
 		return fmt.Errorf("confine the gate: %w", err)
 	}
-	return gateFilter().Load()
+	filter := gateFilter()
+	if c.Network.Shared { // the node agent has a pod's log emptied once it is shipped
+		filter.Rules = append(filter.Rules, confine.Rule{Calls: []string{"ftruncate"}})
+	}
+	return filter.Load()
 }
 
 // enterEmptyRoot makes the root a removed directory, in which nothing can be made.

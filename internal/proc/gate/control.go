@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/intercept"
 )
 
 const (
@@ -22,8 +23,11 @@ const (
 // request is what is written to the control socket. Only one of its parts is set.
 type request struct {
 	netgate.Change
-	Once  *netgate.Question `json:"once,omitempty"`
-	Watch bool              `json:"watch,omitempty"`
+	Once    *netgate.Question `json:"once,omitempty"`
+	Watch   bool              `json:"watch,omitempty"`
+	Secrets []handed          `json:"secrets,omitempty"`
+	// Shipped asks the gate to empty its log, if that has this size.
+	Shipped int64 `json:"shipped,omitempty"`
 }
 
 // Outcome is a gate's answer to a change of its rules.
@@ -63,8 +67,9 @@ func listenControl(lease string) (*net.UnixListener, error) {
 
 // control is the gate's side of the socket.
 type control struct {
-	gate   *netgate.Gate
-	memory memory
+	gate      *netgate.Gate
+	inspector *intercept.Inspector
+	memory    memory
 	// arrived is set if a watcher is expected.
 	arrived  func()
 	changing sync.Mutex // so that changes are remembered in their order
@@ -93,6 +98,10 @@ func (c *control) handle(conn net.Conn) {
 	case r.Watch:
 		c.serveWatcher(conn)
 		return
+	case r.Secrets != nil:
+		err = takeSecrets(r.Secrets, c.inspector, c.memory)
+	case r.Shipped > 0:
+		c.gate.EmptyLog(r.Shipped)
 	case r.Once == nil:
 		o.Rules, o.Cut, err = c.change(r.Change)
 	case !c.gate.AllowOnce(*r.Once):
@@ -120,6 +129,11 @@ func Change(lease string, c netgate.Change) (Outcome, error) { return call(lease
 func AllowOnce(lease string, q netgate.Question) error {
 	_, err := call(lease, request{Once: &q})
 	return err
+}
+
+// EmptyLog empties the log of the gate that holds a lease, unless that has grown past a size.
+func EmptyLog(lease string, size int64) {
+	_, _ = call(lease, request{Shipped: size}) // its reader asks again
 }
 
 func send(lease string, r request) (*net.UnixConn, error) {

@@ -63,7 +63,7 @@ func prepareInspection(n spec.Network, lease, stateDir string) (in inspection, e
 }
 
 func (in inspection) inspector(n spec.Network, keeperSocket *os.File) (*intercept.Inspector, error) {
-	if !n.HasCA() {
+	if in.Authority == nil {
 		return nil, nil
 	}
 	authority, err := intercept.ImportAuthority(in.Authority)

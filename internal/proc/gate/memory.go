@@ -29,6 +29,8 @@ type memory struct {
 
 type event struct {
 	Change netgate.Change `json:"change,omitzero"`
+	// Secret is one that a container handed over.
+	Secret *handed `json:"secret,omitempty"`
 	// LogLost says that the gate could not log its last decisions.
 	LogLost bool `json:"logLost,omitempty"`
 }
@@ -73,7 +75,7 @@ func (m memory) lostLog() bool {
 	return slices.ContainsFunc(events, func(e event) bool { return e.LogLost })
 }
 
-// restore gives c the rules and the addresses of earlier gates, and has it remember its own addresses.
+// restore gives c the rules, secrets and addresses of earlier gates, and has it remember its own addresses.
 func (m memory) restore(c *netgate.Config) error {
 	events, err := m.readEvents()
 	if err != nil {
@@ -82,6 +84,9 @@ func (m memory) restore(c *netgate.Config) error {
 	rules := netgate.Rules{Allow: c.Allow, Deny: c.Deny}
 	for _, e := range events {
 		rules = rules.With(e.Change)
+		if e.Secret != nil && c.Inspector != nil {
+			e.Secret.addTo(c.Inspector)
+		}
 	}
 	c.Allow, c.Deny = rules.Allow, rules.Deny
 

@@ -2,7 +2,6 @@ package gate
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -24,29 +23,25 @@ type terms struct {
 
 func netnsOf(pid int) string { return "/proc/" + strconv.Itoa(pid) + "/ns/net" }
 
-// openOccupied takes a place in a lease that other containers hold, and returns
-// its terms. It returns no file if there are no others.
-func openOccupied(path string) (lease *os.File, t terms, err error) {
+// openOccupied takes a place in a lease that other containers hold. It returns no file if there are no others.
+func openOccupied(path string) (lease *os.File, err error) {
 	// Taking the place first keeps a gate that is there from leaving meanwhile.
 	lease, err = openLocked(path, byteMembers, unix.F_RDLCK)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, t, nil
+		return nil, nil
 	} else if err != nil {
-		return nil, t, err
+		return nil, err
 	}
 	occupied, err := heldByOthers(lease, byteMembers, unix.F_RDLCK)
-	if occupied {
-		t, err = files.ReadJSON[terms](path)
-	}
 	if err != nil || !occupied {
 		lease.Close()
-		return nil, t, err
+		return nil, err
 	}
-	return lease, t, nil
+	return lease, nil
 }
 
-// inForce returns the network of the namespace at netns, if containers of a state directory are in it.
-func inForce(root, netns string) (n spec.Network, occupied bool) {
+// inForce returns the present of the namespace at netns, if containers of a state directory are in it.
+func inForce(root, netns string) (n present, occupied bool) {
 	path, err := leasePath(filepath.Join(root, sharedName), netns)
 	if err != nil {
 		return n, false // creating the container reports a bad path
@@ -60,34 +55,10 @@ func inForce(root, netns string) (n spec.Network, occupied bool) {
 		return n, false
 	}
 	t, err := files.ReadJSON[terms](path)
-	return t.Network, err == nil
-}
-
-// join checks that a container which was planned with a network may enter the
-// namespace of a lease, and gives it the gate's log.
-func (t terms) join(lease *os.File, planned spec.Network, log string) error {
-	if planned.String() != t.Network.String() {
-		return fmt.Errorf("the first container of this network namespace fixed its policy (%s), "+
-			"and this one asks for another (%s)\nhint: give every container of the pod the same policy",
-			t.Network, planned)
+	if err == nil {
+		n, err = readPresent(path, t)
 	}
-	if !t.Network.Mode.Gated() {
-		return nil
-	}
-	alive, gateErr := heldByOthers(lease, byteGate, unix.F_WRLCK)
-	kept, keeperErr := heldByOthers(lease, byteKeeper, unix.F_WRLCK)
-	if !alive && !kept {
-		dead := errors.New("the gate of this network namespace has died\nhint: restart the whole pod")
-		return errors.Join(dead, gateErr, keeperErr)
-	}
-	// A link, so that the log lasts as long as any member's history does.
-	if err := os.RemoveAll(log); err != nil {
-		return err
-	}
-	if os.Link(t.Log, log) != nil {
-		return os.Symlink(t.Log, log)
-	}
-	return nil
+	return n, err == nil
 }
 
 // leave cleans up after a container that has given up its place in a lease. If it
@@ -110,21 +81,27 @@ func leave(path, netns string) error {
 	// A container whose monitor was killed has no lease, and must stay fenced.
 	now, _ := leasePath(filepath.Dir(path), netns)
 	if now == path && os.Geteuid() == 0 && otherContainer(netns, 0) == 0 {
-		if err := lower(netns); err != nil {
+		if err := lower(path, netns); err != nil {
 			return err
 		}
 	}
 	_ = os.Remove(controlPath(path))     // only a namespace with a gate has one
 	_ = os.Remove(certificatePath(path)) // and only one that inspects
+	_ = os.Remove(presentPath(path))     // and only one that is shared
 	return os.RemoveAll(path)
 }
 
-func lower(netns string) error {
+func lower(lease, netns string) error {
 	ns, err := os.Open(netns)
 	if err != nil {
 		return nil // the engine has removed it, and the fence with it
 	}
 	defer ns.Close()
+	if IsCut(lease) {
+		if err := fence.Mend(ns); err != nil {
+			return err
+		}
+	}
 	return fence.Lower(ns)
 }
 

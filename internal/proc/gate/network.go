@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -17,6 +16,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/fence"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -46,11 +46,15 @@ type Network struct {
 	trust     trust
 	hostAddrs []netip.Addr
 	// joins says that the plan counts on other containers in the namespace.
-	joins bool
-	// continuesLog is for an engine, which restarts a container under its old name.
-	continuesLog bool
-	early        reexec.Early
-	memory       memory
+	joins      bool
+	membership Membership
+	// seed is that of the namespace's present.
+	seed string
+	// restarts is for an engine, whose container may have run before. taken is what an operator took from it then.
+	restarts bool
+	taken    netgate.Change
+	early    reexec.Early
+	memory   memory
 }
 
 var errChanged = errors.New("the other containers of this network namespace changed meanwhile\n" +
@@ -60,13 +64,13 @@ var errChanged = errors.New("the other containers of this network namespace chan
 func (*Network) Kind() string { return "network" }
 
 // Prepare makes the files that the container mounts.
-func (n *Network) Prepare(_ context.Context, r *store.Run) error {
+func (n *Network) Prepare(_ context.Context, r *store.Run) (err error) {
 	if canBootEarly(n.planned) {
 		n.early = reexec.StartEarly(func() (*reexec.Process, error) { return boot(r.Name) })
 	}
-	if n.continuesLog && n.Gated && !n.joins {
-		if previous := r.Previous(); previous != nil {
-			_ = os.Link(previous.GateLog(), r.GateLog()) // it may have had no gate
+	if n.restarts && n.Gated && !n.joins {
+		if n.taken, err = resume(r); err != nil {
+			return fmt.Errorf("read what gate deny took from this container before: %w", err)
 		}
 	}
 	if err := n.trust.create(); err != nil {
@@ -83,7 +87,7 @@ func writeReadable(path string, data []byte) error {
 	return os.Chmod(path, 0o644)
 }
 
-// AttachEarly fences the container's namespace, or checks the plan against the fence that is there.
+// AttachEarly fences the container's namespace, or joins the fence that is there.
 func (n *Network) AttachEarly(_ context.Context, r *store.Run, pid int) error {
 	path := LeaseOf(r.StateDir())
 	if n.Shared {
@@ -99,15 +103,12 @@ func (n *Network) AttachEarly(_ context.Context, r *store.Run, pid int) error {
 			return err
 		}
 	}
-	lease, fixed, err := openOccupied(path)
+	lease, err := openOccupied(path)
 	switch {
 	case err != nil:
 	case lease != nil:
 		r.Pass(passedLease, lease)
-		err = fixed.join(lease, n.planned, r.GateLog())
-		if err == nil && !maps.Equal(fixed.Network.StandIns, n.planned.StandIns) {
-			err = errChanged
-		}
+		err = n.join(r, lease, pid)
 	case n.joins:
 		err = errChanged
 	default:
@@ -132,6 +133,13 @@ func (n *Network) fence(r *store.Run, pid int, path string) error {
 	if err := files.WriteJSON(path, terms{1, n.planned, r.GateLog()}); err != nil {
 		return err
 	}
+	if n.Shared {
+		first := present{Version: 1, Origin: n.membership.Origin, Seed: n.seed, Network: n.planned}
+		first.Network.PodCA = n.planned.HasCA() // it stays, whatever becomes of the rules
+		if err := first.save(path); err != nil {
+			return err
+		}
+	}
 	lease, err := openLocked(path, byteMembers, unix.F_RDLCK)
 	if err != nil {
 		return err
@@ -143,7 +151,10 @@ func (n *Network) fence(r *store.Run, pid int, path string) error {
 	if sealed := n.Shared && n.planned.Mode == spec.NetNone; !n.Gated && !sealed {
 		return nil
 	}
-	return n.startGate(r, pid, path)
+	if err := n.startGate(r, pid, path); err != nil || !n.Gated {
+		return err
+	}
+	return handOver(path, ownSecrets(n.planned))
 }
 
 func (n *Network) startGate(r *store.Run, pid int, lease string) (err error) {
@@ -152,6 +163,8 @@ func (n *Network) startGate(r *store.Run, pid int, lease string) (err error) {
 		ProxyCredentials: n.planned.Proxy.Credentials, Lease: lease, Privileged: host.Privileged(),
 		ExpectsWatcher: expectsWatcher(r),
 	}
+	rules := rulesOf(n.planned).With(n.taken)
+	c.Network.Allow, c.Network.Deny, c.Network.PodCA = rules.Allow, rules.Deny, n.Shared && n.planned.HasCA()
 	if c.Inspection, err = prepareInspection(n.planned, lease, r.StateDir()); err != nil {
 		return err
 	}

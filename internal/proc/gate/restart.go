@@ -43,7 +43,7 @@ func (n *Network) keepRunning(ctx context.Context, r *store.Run, packed *os.File
 	if err != nil {
 		return err
 	}
-	if c.Network.Inspects() || c.ProxyCredentials != "" {
+	if c.Network.Inspects() || c.Network.PodCA || c.ProxyCredentials != "" {
 		if err := confine.Hide(); err != nil {
 			return err
 		}

@@ -105,7 +105,7 @@ func (s *server) followHost(monitor *os.File) error {
 func (s *server) serve(lease *os.File, expectsWatcher bool) error {
 	done := make(chan error, 2)
 	g := netgate.New(s.config)
-	c := &control{gate: g, memory: s.memory}
+	c := &control{gate: g, inspector: s.config.Inspector, memory: s.memory}
 	if expectsWatcher {
 		c.arrived = expectWatcher(g)
 	}

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"encoding/pem"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -118,8 +120,9 @@ func (t trust) fill(n spec.Network, lease string) error {
 		return err
 	}
 	var own []byte
-	if n.HasCA() {
-		if own, err = os.ReadFile(certificatePath(lease)); err != nil {
+	if n.Inspects() || n.SpareCA {
+		// A container may join a gate that is older than its policy, and has no CA.
+		if own, err = os.ReadFile(certificatePath(lease)); err != nil && (!n.Shared || !errors.Is(err, fs.ErrNotExist)) {
 			return err
 		}
 		roots = append(roots, own...)

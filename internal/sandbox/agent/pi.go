@@ -63,7 +63,7 @@ func (d *Defaults) bridgePi(r Request, logins []given) error {
 		pi.Dir, pi.Host = sourceOf(*r.Policy, r.Host.Home), new(r.forBridge())
 	}
 	// A pod's first container fixes its network, but runs no agent.
-	isPause := r.Door == spec.DoorEngine && spec.IsPause(r.ID, r.Spec)
+	isPause := r.Door == spec.DoorEngine && spec.IsPause(r.ID, r.Spec, r.Host)
 	if isPause {
 		pi.Getenv = func(string) string { return "set in the agent's container" }
 	}

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -166,6 +167,9 @@ func engines() (found []Finding) {
 			})
 		default:
 			found = append(found, Finding{engine, OK, "registered in " + r.Config, ""})
+			if engine == "docker" {
+				found = append(found, fromError("docker-build", Warning, errors.New(install.UngatedBuilds), ""))
+			}
 		}
 	}
 	return found

@@ -18,6 +18,10 @@ import (
 // name is what the engines call the runtime.
 const name = "aisb"
 
+// UngatedBuilds is what a user of Docker must know. dockerd has no supported setting for BuildKit's runtime.
+const UngatedBuilds = "docker build is not gated: BuildKit runs its steps under runc, whatever the default runtime is\n" +
+	"hint: to gate a build, make aisb the default-runtime and build with DOCKER_BUILDKIT=0"
+
 // Options says what to change.
 type Options struct {
 	Engine    string   // docker, podman or containerd

@@ -124,9 +124,11 @@ func sealedChains() []chain {
 	}
 }
 
-// setFirewall replaces our table in the current namespace, in one transaction.
+func setFirewall(chains []chain) error { return setTable("aisb", chains) }
+
+// setTable replaces a table in the current namespace, in one transaction.
 // With no chains it removes the table.
-func setFirewall(chains []chain) error {
+func setTable(name string, chains []chain) error {
 	conn, err := nftables.New(nftables.AsLasting())
 	if err != nil {
 		return explain("open nftables", err, "CONFIG_NF_TABLES")
@@ -135,7 +137,7 @@ func setFirewall(chains []chain) error {
 	// Raise takes, and hold up a caller that changes the credentials of all threads.
 	defer time.AfterFunc(100*time.Millisecond, func() { _ = conn.CloseLasting() })
 
-	table := &nftables.Table{Name: "aisb", Family: nftables.TableFamilyINet}
+	table := &nftables.Table{Name: name, Family: nftables.TableFamilyINet}
 	conn.DelTable(conn.AddTable(table)) // deleting a missing table is an error
 	if len(chains) > 0 {
 		conn.AddTable(table)

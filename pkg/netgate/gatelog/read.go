@@ -60,13 +60,13 @@ func Refusals(r io.Reader) (lines []string, err error) {
 	seen := make(map[string]bool)
 	for e, readErr := range Read(r) {
 		err = readErr
-		if err != nil || e.Allowed() || e.Kind == Control || e.IsIdleLookup() {
+		if err != nil || !e.IsRefusal() {
 			continue
 		}
 		if e.Kind == DNS && e.Fix != "" {
 			unlisted = cmp.Or(unlisted, e.Fix)
 		}
-		line := escape(e.Kind.subject() + e.describe())
+		line := e.Sentence()
 		switch {
 		case e.Kind == Full:
 			full = []string{line}
@@ -87,6 +87,12 @@ func Refusals(r io.Reader) (lines []string, err error) {
 	}
 	return lines, err
 }
+
+// IsRefusal reports whether e is a refusal that a person should hear of.
+func (e Entry) IsRefusal() bool { return !e.Allowed() && e.Kind != Control && !e.IsIdleLookup() }
+
+// Sentence says in printable ASCII what e is about, its grounds and its fix.
+func (e Entry) Sentence() string { return escape(e.Kind.subject() + e.describe()) }
 
 // IsIdleLookup picks out lookups that many programs make and none needs: reverse
 // ones, and apt's for SRV records.

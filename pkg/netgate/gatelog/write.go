@@ -74,6 +74,18 @@ func (w *Writer) append(e Entry) error {
 	return w.retry()
 }
 
+// Empty starts the log and its bounds afresh for a reader that has shipped size bytes of
+// it. It does nothing if there are more, so no line is lost.
+func (w *Writer) Empty(size int64) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if size == 0 || w.size != size || w.file.Truncate(0) != nil {
+		return
+	}
+	w.size = 0
+	clear(w.seen)
+}
+
 // Flush writes what earlier writes could not.
 func (w *Writer) Flush() error {
 	w.mu.Lock()

@@ -37,7 +37,7 @@ const (
 // Inspector holds what the inspected connections of one gate share.
 type Inspector struct {
 	authority *Authority
-	secrets   []Secret
+	secrets   atomic.Pointer[[]Secret]
 	keeper    Keeper
 	roots     func() *x509.CertPool
 
@@ -46,7 +46,8 @@ type Inspector struct {
 
 // New returns an Inspector that verifies servers against roots, which is PEM.
 func New(authority *Authority, roots []byte, secrets []Secret) *Inspector {
-	in := &Inspector{authority: authority, secrets: secrets}
+	in := &Inspector{authority: authority}
+	in.secrets.Store(&secrets)
 	in.ReadRootsFrom(bytes.NewReader(roots))
 	return in
 }
@@ -62,10 +63,25 @@ func (in *Inspector) ReadRootsFrom(r io.Reader) {
 	})
 }
 
+// Add gives a running Inspector a further secret, and reports whether that is new to it.
+func (in *Inspector) Add(s Secret) bool {
+	for {
+		old := in.secrets.Load()
+		if slices.Contains(*old, s) {
+			return false
+		}
+		if in.secrets.CompareAndSwap(old, new(append(slices.Clip(*old), s))) {
+			return true
+		}
+	}
+}
+
+func (in *Inspector) all() []Secret { return *in.secrets.Load() }
+
 // HasSecret reports whether some secret or login is for t. A nil Inspector has none.
 func (in *Inspector) HasSecret(t rule.Target) bool {
 	return in != nil &&
-		(slices.ContainsFunc(in.secrets, func(s Secret) bool { return s.To.Same(t) }) || in.keeper.concerns(t))
+		(slices.ContainsFunc(in.all(), func(s Secret) bool { return s.To.Same(t) }) || in.keeper.concerns(t))
 }
 
 // Route is where one client's requests go.

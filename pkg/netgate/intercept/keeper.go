@@ -59,7 +59,7 @@ func withheld(s rule.Secret, why string) Secret {
 
 // current returns the secrets as they are for one request.
 func (s *session) current(r *http.Request, path string) []Secret {
-	secrets := slices.Clone(s.secrets)
+	secrets := slices.Clone(s.all())
 	for i, secret := range secrets {
 		if !secret.Live || !secret.To.Same(s.Target) {
 			continue

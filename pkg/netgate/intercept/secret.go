@@ -10,8 +10,8 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 )
 
-// Secret is a value, and the stand-in that the sandbox holds for it. Secrets of
-// one name share both.
+// Secret is a value, and the stand-in that the sandbox holds for it. Each container
+// of a pod may have a pair of its own under one name.
 type Secret struct {
 	rule.Secret
 	StandIn, Value string

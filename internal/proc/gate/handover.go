@@ -1,0 +1,86 @@
+package gate
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/intercept"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// handed is a secret that a container brings to a gate that already runs.
+type handed struct {
+	Secret         rule.Secret
+	StandIn, Value string
+}
+
+// addTo reports whether the secret is new to the inspector.
+func (h handed) addTo(in *intercept.Inspector) bool {
+	return in.Add(intercept.Secret{Secret: h.Secret, StandIn: h.StandIn, Value: h.Value})
+}
+
+// takeSecrets is the gate's side of handOver.
+func takeSecrets(secrets []handed, in *intercept.Inspector, m memory) error {
+	for _, h := range secrets {
+		if in == nil {
+			return errors.New("the gate has no CA, and so can keep no secret")
+		}
+		if !h.addTo(in) {
+			continue
+		}
+		if err := m.add(event{Secret: &h}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ownSecrets returns those of a network for which the container has a value.
+func ownSecrets(n spec.Network) (secrets []handed) {
+	for _, s := range n.OwnSecrets {
+		if value := n.OwnValues[s.Name]; value != "" {
+			secrets = append(secrets, handed{s, n.OwnStandIns[s.Name], value})
+		}
+	}
+	return secrets
+}
+
+func handOver(lease string, secrets []handed) error {
+	if len(secrets) == 0 {
+		return nil
+	}
+	_, err := call(lease, request{Secrets: secrets})
+	return err
+}
+
+// addSecrets gives the gate a joining container's own secrets, and those of the host's that are new to it.
+func (p *present) addSecrets(lease string, planned spec.Network) error {
+	secrets := ownSecrets(planned)
+	for _, s := range planned.Secrets {
+		if slices.Contains(p.Network.Secrets, s) {
+			continue
+		}
+		value, err := host.Secret(s.Name)
+		if err != nil {
+			return err
+		}
+		secrets = append(secrets, handed{s, planned.StandIns[s.Name], value})
+		p.Network.Secrets = append(p.Network.Secrets, s)
+	}
+	for _, s := range planned.OwnSecrets {
+		if !slices.Contains(p.Network.OwnSecrets, s) {
+			p.Network.OwnSecrets = append(p.Network.OwnSecrets, s)
+		}
+	}
+	standIns := maps.Clone(planned.StandIns)
+	maps.Copy(standIns, p.Network.StandIns)
+	p.Network.StandIns = standIns
+	// Noted first: a secret that the gate holds unnoted could never be found to have been removed.
+	if err := p.save(lease); err != nil {
+		return err
+	}
+	return handOver(lease, secrets)
+}

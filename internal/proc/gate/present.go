@@ -1,0 +1,181 @@
+package gate
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/fence"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+)
+
+// Origin is what the first container of a shared namespace asked for, beyond the host's configuration.
+type Origin struct {
+	// Flags is a digest of its flags and variables.
+	Flags string `json:"flags"`
+	// Annotations are those that bear on the network.
+	Annotations map[string]string `json:"annotations,omitempty"`
+	// Infra says that it only holds a podman pod open.
+	Infra bool `json:"infra,omitempty"`
+}
+
+// present is what a shared namespace has become since its terms were fixed. It is
+// a file beside the lease, which cannot be replaced while it is locked.
+type present struct {
+	Version int    `json:"version"`
+	Origin  Origin `json:"origin"`
+	// Seed is what the stand-ins of later secrets are drawn from. It is empty for a gate that takes none.
+	Seed string `json:"seed,omitempty"`
+	// Network has the policy's latest rules, and every secret that the gate was given.
+	Network spec.Network `json:"network"`
+	// Stale are the changes that running containers were last found to lack.
+	Stale []spec.Drift `json:"stale,omitempty"`
+	Cut   bool         `json:"cut,omitempty"`
+}
+
+func presentPath(lease string) string { return lease + ".policy" }
+
+func (p present) save(lease string) error { return files.WriteJSON(presentPath(lease), p) }
+
+func readPresent(lease string, t terms) (present, error) {
+	p, err := files.ReadJSON[present](presentPath(lease))
+	if errors.Is(err, fs.ErrNotExist) {
+		return present{Version: 1, Network: t.Network}, nil
+	}
+	return p, err
+}
+
+// OriginOf returns the origin of the namespace at netns, if containers of a state directory are in it.
+func OriginOf(root, netns string) (o Origin, occupied bool) {
+	p, occupied := inForce(root, netns)
+	return p.Origin, occupied
+}
+
+// IsCut reports whether the namespace of a lease has lost its network to a change of policy.
+func IsCut(lease string) bool {
+	p, _ := files.ReadJSON[present](presentPath(lease)) // most have no such file
+	return p.Cut
+}
+
+// Sync brings the namespace at netns, whose lease is given, to a policy, and returns what it could
+// not change. stale is what its containers lack of that policy. If any of it all would have
+// tightened the policy, the namespace has no network until a later call finds otherwise.
+func Sync(lease string, netns *os.File, want spec.Network, stale []spec.Drift) (drift []spec.Drift, err error) {
+	err = amend(lease, func(t terms, p *present) error {
+		p.Stale = stale
+		drift, err = p.converge(lease, t, netns, want)
+		return err
+	})
+	return drift, err
+}
+
+// Cut takes the network from a namespace for which there is no policy, until [Sync] brings one.
+func Cut(lease string, netns *os.File) error {
+	return amend(lease, func(_ terms, p *present) error { return p.setCut(lease, netns, true) })
+}
+
+// amend changes a namespace's present, while nobody else changes that or the gate's rules.
+func amend(lease string, change func(terms, *present) error) error {
+	lock, err := files.Lock(lease, unix.LOCK_EX)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	t, err := files.ReadJSON[terms](lease)
+	if err != nil {
+		return err
+	}
+	p, err := readPresent(lease, t)
+	if err != nil {
+		return err
+	}
+	if err := change(t, &p); err != nil {
+		return err
+	}
+	return p.save(lease)
+}
+
+func (p *present) converge(lease string, t terms, netns *os.File, want spec.Network) ([]spec.Drift, error) {
+	drift := p.Network.Drift(want)
+	if p.Network.Mode.Gated() && want.Mode != spec.NetFull {
+		drift = append(drift, p.replaceRules(lease, t, rulesOf(want))...)
+	}
+	for _, d := range p.Stale {
+		if !slices.Contains(drift, d) {
+			drift = append(drift, d)
+		}
+	}
+	return drift, p.setCut(lease, netns, spec.Tightens(drift))
+}
+
+func rulesOf(n spec.Network) netgate.Rules { return netgate.Rules{Allow: n.Allow, Deny: n.Deny} }
+
+// replaceRules gives the gate the policy's rules, with the operator's changes on top.
+func (p *present) replaceRules(lease string, t terms, want netgate.Rules) []spec.Drift {
+	was := rulesOf(p.Network)
+	now, target, err := p.tryRules(lease, t, want)
+	if err != nil {
+		now, target = was, want
+	}
+	if now.Same(target) {
+		p.Network.Allow, p.Network.Deny = want.Allow, want.Deny
+		return nil
+	}
+	tightens := len(now.Without(target).Allow)+len(target.Without(now).Deny) > 0
+	return []spec.Drift{{What: "rules that this gate did not take", Tightens: tightens}}
+}
+
+func (p *present) tryRules(lease string, t terms, want netgate.Rules) (now, target netgate.Rules, err error) {
+	outcome, err := Change(lease, netgate.Change{})
+	if err != nil {
+		return now, target, err
+	}
+	now = outcome.Rules
+	changes, err := readChanges(filepath.Dir(t.Log))
+	if err != nil {
+		return now, target, err
+	}
+	target, kept := reconcile(now, rulesOf(p.Network), want, changes)
+	if len(kept.Allow) < len(changes.Allow) {
+		if err := writeChanges(filepath.Dir(t.Log), kept); err != nil {
+			return now, target, err
+		}
+	}
+	// The gate of release 0.1.0 only adds, so it is not asked again and again to remove.
+	if now.Same(target) || p.Seed == "" && target.Without(now).Len() == 0 {
+		return now, target, nil
+	}
+	outcome, err = Change(lease, netgate.Change{Rules: target, Replace: true})
+	return outcome.Rules, target, err
+}
+
+// reconcile returns the rules for a gate that has now, when the policy goes from was to want, and
+// what remains of the operator's changes. A new deny rule of the policy's beats an earlier allow.
+func reconcile(now, was, want netgate.Rules, changes netgate.Change) (target netgate.Rules, kept netgate.Change) {
+	kept = changes
+	kept.Allow = slices.DeleteFunc(slices.Clone(changes.Allow), func(r rule.Rule) bool {
+		return slices.Contains(want.Deny, r) && !slices.Contains(was.Deny, r)
+	})
+	// Only the policy's own deny rules are ever lifted, even if the operator's changes were lost.
+	others := netgate.Change{Rules: netgate.Rules{Deny: now.Without(was).Deny}}
+	return want.With(kept).With(others), kept
+}
+
+func (p *present) setCut(lease string, netns *os.File, cut bool) error {
+	switch {
+	case cut:
+		p.Cut = true // noted first, so that a cut is never forgotten
+		return errors.Join(p.save(lease), fence.Cut(netns))
+	case p.Cut:
+		p.Cut = false
+		return fence.Mend(netns)
+	}
+	return nil
+}
