@@ -1,5 +1,6 @@
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
+IMAGE ?= localhost/aisb-node:latest
 
 # sudo's PATH seldom has go.
 GO ?= $(firstword $(shell command -v go) $(wildcard /usr/local/go/bin/go /snap/bin/go))
@@ -27,11 +28,16 @@ TESTFLAGS ?=
 GOTEST = PATH="$$($(GO) env GOROOT)/bin:$$PATH" GOMODCACHE="$$($(GO) env GOMODCACHE)" $(GO) test -count=1
 TESTHOST = $(GOTEST) -exec '"$(CURDIR)/hack/testhost"'
 
-.PHONY: build install dist test test-slow lint linter arm64 runc bench clean have-go test-deps
+.PHONY: build image install dist test test-slow lint linter arm64 runc bench clean have-go test-deps
 
 build: have-go
 	@hack/deps build
 	CGO_ENABLED=1 $(GO) build $(GOBUILD) $(STATIC) -o bin/aisb-runtime ./cmd/aisb-runtime
+
+# The node agent's image, as an archive.
+image: build
+	CGO_ENABLED=1 $(GO) build $(GOBUILD) $(STATIC) -o bin/aisb-node ./cmd/aisb-node
+	$(GO) run $(GOBUILD) ./hack/image bin/aisb-node.tar "$(IMAGE)" bin/aisb-node bin/aisb-runtime
 
 install: build
 	@hack/install bin/aisb-runtime "$(DESTDIR)$(BINDIR)"
@@ -42,12 +48,12 @@ dist: build $(NFPM)
 $(NFPM): | have-go
 	GOBIN="$(@D)" $(GO) install -trimpath github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
 
-test: test-deps
+test: test-deps image
 	@hack/engine-deps
 	@hack/agent-deps
 	$(GOTEST) -exec '"$(CURDIR)/hack/halves"' $(GOBUILD) -timeout 22m $(TESTFLAGS) $(PKGS)
 
-test-slow: test-deps arm64 runc $(NFPM)
+test-slow: test-deps image arm64 runc $(NFPM)
 	@hack/deps vm dist
 	@hack/vm build
 	@hack/debian-deps
@@ -60,7 +66,7 @@ test-slow: test-deps arm64 runc $(NFPM)
 	LAB_RUNC="$(RUNC)" LAB_RUNTIME_TOOLS="$(DEV_CACHE)/runtime-tools" \
 		$(TESTHOST) $(SLOW) -timeout 30m -run TestValidation $(TESTFLAGS) ./integration
 	@hack/engine-deps slow
-	$(TESTHOST) $(SLOW) -timeout 30m -run TestCurrent $(TESTFLAGS) ./integration/engines
+	$(TESTHOST) $(SLOW) -timeout 60m -run 'TestCurrent|TestSlow' $(TESTFLAGS) ./integration/engines
 
 # It shows that the code compiles and links. No test runs the result.
 arm64: have-go
@@ -95,6 +101,8 @@ lint: linter build
 	CGO_ENABLED=0 $(GO) build -trimpath ./pkg/...
 	@! $(GO) list -deps -test ./pkg/... | grep -E "^$$($(GO) list -m)/(internal|cmd)" || \
 		{ echo 'pkg/ must not import the packages above' >&2; exit 1; }
+	@! $(GO) list -deps -tags $(TAGS) ./cmd/aisb-runtime | grep '^k8s.io/' || \
+		{ echo 'only aisb-node may import the packages above' >&2; exit 1; }
 
 linter: $(LINTER)
 

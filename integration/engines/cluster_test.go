@@ -25,7 +25,7 @@ func startCluster(t *testing.T, root *lab.User, containerdConfig string) *lab.Us
 	root.Write("/etc/containerd/config.toml", containerdConfig)
 	root.Run("install", "containerd").OK().Shows("systemctl restart containerd")
 	root.Write(lab.Dir+"/bin/systemctl", "#!/bin/sh\n") // containerd starts after the change
-	daemon(t, root, "containerd")
+	superviseContainerd(t, root)
 	startControlPlane(t, root)
 
 	archives := images(root)
@@ -37,6 +37,20 @@ func startCluster(t *testing.T, root *lab.User, containerdConfig string) *lab.Us
 	await(t, root, "kubectl wait --for=condition=Ready node/node --timeout=5s && kubectl get serviceaccount/default configmap/kube-root-ca.crt")
 	root.Sh("kubectl apply -f " + inCheckout(t, "deploy/runtimeclass.yaml")).OK()
 	return root
+}
+
+// superviseContainerd starts containerd, and gives the node agent a systemctl that restarts it.
+func superviseContainerd(t *testing.T, root *lab.User) {
+	t.Helper()
+	pid := root.Path("containerd.pid")
+	root.Write(lab.Dir+"/bin/keep-containerd", "#!/bin/sh\nwhile :; do containerd & echo $! >"+pid+"; wait; done\n")
+	daemon(t, root, "keep-containerd")
+	bind(t, root.Mkdir("sbin"), "/usr/local/sbin")
+	root.Write("sbin/systemctl", fmt.Sprintf(`#!/bin/sh
+		old=$(cat %[1]s)
+		kill $old
+		until [ "$(cat %[1]s)" != $old ] && %s/debian/bin/ctr version >/dev/null 2>&1; do sleep 0.1; done
+	`, pid, tools))
 }
 
 func startControlPlane(t *testing.T, root *lab.User) {
@@ -53,11 +67,14 @@ func startControlPlane(t *testing.T, root *lab.User) {
 	daemon(t, root, `kube-apiserver --etcd-servers=http://127.0.0.1:2379 --cert-dir=certs --token-auth-file=tokens.csv \
 		--bind-address=127.0.0.1 --advertise-address=`+lab.HostAddr+` --service-cluster-ip-range=10.96.0.0/24 \
 		--service-account-issuer=lab --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key \
-		--allow-privileged --kubelet-preferred-address-types=InternalIP --disable-admission-plugins=TaintNodesByCondition`)
+		--authorization-mode=RBAC --allow-privileged --kubelet-preferred-address-types=InternalIP --disable-admission-plugins=TaintNodesByCondition`)
+	// What kube-proxy would do for the service "kubernetes".
+	root.Sh("ip address add 10.96.0.1 dev lo && iptables -t nat -A OUTPUT -d 10.96.0.1 -p tcp -j REDIRECT --to-ports 6443").OK()
 	await(t, root, "kubectl get --raw /readyz")
 	const common = " --kubeconfig=.kube/config --leader-elect=false --secure-port=0"
 	daemon(t, root, "kube-scheduler"+common)
-	daemon(t, root, "kube-controller-manager --controllers=job,serviceaccount,root-ca-cert-publisher,garbagecollector"+common)
+	daemon(t, root, "kube-controller-manager --root-ca-file=certs/apiserver.crt "+
+		"--controllers=job,daemonset,serviceaccount,root-ca-cert-publisher,garbagecollector"+common)
 }
 
 func startKubelet(t *testing.T, root *lab.User) {

@@ -62,6 +62,8 @@ func testKubernetes(t *testing.T, root *lab.User, containerdConfig string) {
 			test.run(t, k)
 		})
 	}
+	// This comes last, as it restarts containerd and takes the runtime away.
+	t.Run("node agent", func(t *testing.T) { testNodeAgent(t, cluster{k.For(t), t, k.services}) })
 }
 
 // serveClusterDNS stands in for the cluster's name server: it answers for
