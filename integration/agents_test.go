@@ -126,11 +126,21 @@ func messageEvents(tool, body string) []string {
 
 func completions(body string) []string {
 	var request struct{ Messages []struct{ Role string } }
-	delta, reason := `{"content":"done"}`, "stop"
 	if json.Unmarshal([]byte(body), &request) == nil && request.Messages[len(request.Messages)-1].Role != "tool" {
-		arguments := fmt.Sprintf(`{"command":%q}`, toolScript)
-		delta, reason = fmt.Sprintf(`{"tool_calls":[{"index":0,"id":"c1","type":"function","function":{"name":"bash","arguments":%q}}]}`, arguments), "tool_calls"
+		return callsTool(toolScript)
 	}
+	return answers("done")
+}
+
+func answers(text string) []string { return completion(fmt.Sprintf(`{"content":%q}`, text), "stop") }
+
+func callsTool(script string) []string {
+	arguments := fmt.Sprintf(`{"command":%q}`, script)
+	call := fmt.Sprintf(`{"index":0,"id":"c1","type":"function","function":{"name":"bash","arguments":%q}}`, arguments)
+	return completion(`{"tool_calls":[`+call+`]}`, "tool_calls")
+}
+
+func completion(delta, reason string) []string {
 	return []string{fmt.Sprintf(`{"choices":[{"index":0,"delta":%s,"finish_reason":%q}]}`, delta, reason), "[DONE]"}
 }
 
