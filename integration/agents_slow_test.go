@@ -160,7 +160,7 @@ func TestOtherAgentsLogInOnce(t *testing.T) {
 		other.Sh("git init -q").OK()
 		works := func(u *lab.User) {
 			t.Helper()
-			u.Sh("aisb-runtime sandbox " + agent + " " + args + " && rm made-by-agent").OK().Shows("done")
+			u.Sh("aisb-runtime sandbox " + agent + " " + args + " && rm made-by-agent").OK().Shows("done").Omits("goes only with")
 		}
 		works(u)
 		works(other)

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
@@ -46,6 +47,9 @@ func serveModel(t *testing.T, reply func(body string) []string) *model {
 
 func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
+	if err == nil && r.Header.Get("Content-Encoding") == "zstd" {
+		body, err = zstd.DecodeTo(nil, body)
+	}
 	if err != nil || r.Method != http.MethodPost || strings.HasPrefix(r.URL.Path, "/api/") { // Claude Code's telemetry
 		http.NotFound(w, r)
 		return

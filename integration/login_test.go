@@ -61,6 +61,8 @@ func (s *subscription) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.minted = true
 	case path == "/api/oauth/profile":
 		fmt.Fprint(w, `{"account": {"uuid": "u", "email": "me@a.test"}, "organization": {"uuid": "o", "organization_type": "claude_max"}}`)
+	case path == "/backend-api/wham/accounts/check":
+		fmt.Fprint(w, `{"accounts": [{"id": "mine", "workspace_backend_origin": "https://chatgpt.com", "account_routing_override": "NO_CONSTRAINT"}]}`)
 	case path == "/v1/messages" || strings.HasSuffix(path, "/responses"):
 		s.model.ServeHTTP(w, r)
 	default:
@@ -124,6 +126,11 @@ func loginState(t *testing.T, login *lab.Process) string {
 	t.Helper()
 	state := regexp.MustCompile(`[?&]state=([\w-]+)[&\s\x07\x1b]`)
 	var found []string
+	defer func() {
+		if found == nil {
+			t.Logf("the login printed %q", login.Output())
+		}
+	}()
 	lab.Eventually(t, "the login's address", func() bool {
 		found = state.FindStringSubmatch(login.Output())
 		return found != nil

@@ -106,8 +106,12 @@ func Apply(r Request) (Defaults, error) {
 	}
 	d.seedLogins(r, known, logins)
 	d.adviseLogin(r, known)
-	if len(known.args) > 0 && r.runs(d.Agent) {
-		d.insert(r.Spec.Process, known.args...)
+	args := known.args
+	if len(logins) > 0 {
+		args = slices.Concat(args, known.login.without)
+	}
+	if len(args) > 0 && r.runs(d.Agent) {
+		d.insert(r.Spec.Process, args...)
 	}
 	if p := r.Policy; known.synthetic.IsValid() && !p.Synthetic.IsValid() && r.Door == spec.DoorSandbox && !p.NoGate {
 		p.Synthetic = known.synthetic

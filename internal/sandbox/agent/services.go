@@ -27,7 +27,7 @@ var (
 		hosts:    []string{"chatgpt.com:443"},
 		uses: []string{
 			"GET|POST chatgpt.com:443/backend-api/codex/responses/**", "GET chatgpt.com:443/backend-api/codex/**",
-			"GET chatgpt.com:443/backend-api/wham/**",
+			"GET chatgpt.com:443/backend-api/wham/**", "POST chatgpt.com:443/backend-api/codex/analytics-events/**",
 		},
 	}
 	openAI = issuer{
@@ -51,6 +51,8 @@ type service struct {
 type loginRow struct {
 	// args make it do so. If it has several services, the key of one follows.
 	args []string
+	// without are arguments of later runs. They turn off what would ask for more than the login is sent with.
+	without []string
 	// ports are where it waits for the browser.
 	ports    []uint16
 	services []service

@@ -54,6 +54,7 @@ var table = map[string]row{
 		config: seed.Codex(),
 		login: loginRow{
 			args: []string{"login"}, ports: []uint16{1455},
+			without:  []string{"-c", "features.apps=false", "-c", "features.plugins=false"},
 			services: []service{{issuer: chatGPT, name: "codex", key: "tokens", whole: true}},
 		},
 	},
