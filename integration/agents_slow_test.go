@@ -175,9 +175,8 @@ func TestOtherAgentsLogInOnce(t *testing.T) {
 		a := realAgents["claude"]
 		u, s := a.setUp(t, "claude", nil), serveSubscription(t, false, a.reply)
 		login := u.Terminal(lab.Runtime, "login", "claude")
-		state := loginState(t, login.Process)
 		login.Await("code here")
-		login.Type("the-code#" + state + "\r")
+		login.Type("the-code#state\r")
 		login.Wait().OK().Shows("claude is stored")
 		inTwoProjects(t, u, s, "claude", `sed -i 's/"expiresAt": *[0-9]*/"expiresAt": 1/' ~/.claude/.credentials.json`,
 			a.args, "claude")

@@ -121,8 +121,8 @@ func onlyTheStoreHasTokens(t *testing.T, u *lab.User, name string) {
 	}
 }
 
-// loginState waits for the address that a login prints, and returns its parameter state.
-func loginState(t *testing.T, login *lab.Process) string {
+// visitCallback plays the browser, once the login has printed its address.
+func visitCallback(t *testing.T, u *lab.User, login *lab.Process, callback string) {
 	t.Helper()
 	state := regexp.MustCompile(`[?&]state=([\w-]+)[&\s\x07\x1b]`)
 	var found []string
@@ -135,13 +135,7 @@ func loginState(t *testing.T, login *lab.Process) string {
 		found = state.FindStringSubmatch(login.Output())
 		return found != nil
 	})
-	return found[1]
-}
-
-// visitCallback plays the browser.
-func visitCallback(t *testing.T, u *lab.User, login *lab.Process, callback string) {
-	t.Helper()
-	u.Sh("curl -fsSL '" + callback + "?code=the-code&state=" + loginState(t, login) + "'").OK()
+	u.Sh("curl -fsSL '" + callback + "?code=the-code&state=" + found[1] + "'").OK()
 }
 
 // scriptedClaude logs in as Claude Code does, and otherwise runs its argument.
