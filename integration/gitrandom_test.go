@@ -73,6 +73,8 @@ func compareWithTwin(t *testing.T, u *lab.User, seed uint64, rounds int, initFla
 	t.Helper()
 	// With a commit-graph, which no sandbox writes, git 2.39 fails to merge a submodule.
 	u.Sh("git config --global gc.writeCommitGraph false; git config --global gc.reflogExpire never").OK()
+	// The host keeps the upstream of a branch that a sandbox deletes, or the next run could give it another.
+	u.Sh("git config --global branch.autoSetupMerge false").OK()
 	u.Sh(fixedDates + "git init -q ~/lib && git -C ~/lib commit -q --allow-empty -m lib").OK()
 	boxed, twin := u.In(u.Mkdir("~/a/project")), u.In(u.Mkdir("~/b/project"))
 	for _, side := range []*lab.User{boxed, twin} {

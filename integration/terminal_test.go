@@ -145,9 +145,9 @@ func TestTerminalIsRecognised(t *testing.T) {
 	u.Sandbox("tput colors").Fails().Says("unknown terminal")
 	u.Write("~/source", "made-up|a test's,\n\tcolors#42,\nother|another,\n\tcolors#8,\n")
 	u.Sh("tic -o ~/.terminfo ~/source").OK()
-	u.Sandbox("tput colors; ! tput -T other colors").OK().Prints("42\n")
+	u.Sandbox("tput colors; ls -d /run/aisb/terminfo; ! tput -T other colors").OK().Prints("42\n/run/aisb/terminfo\n")
 
 	// Only a description comes in this way.
 	u.Sh("ln -sf " + u.Write("~/secret", "hush") + " ~/.terminfo/m/made-up").OK()
-	u.Sandbox("ls /run/aisb").OK().Prints("etc\ninit\n")
+	u.Sandbox("ls /run/aisb").OK().Shows("init").Omits("terminfo")
 }
