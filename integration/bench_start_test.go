@@ -17,10 +17,10 @@ import (
 
 const startRounds = 21
 
-// trueBundles returns a bundle that runs true with no seccomp profile, with Docker's, and with ours.
-func trueBundles(b *testing.B, u *lab.User) (plain, dockers, ours string) {
+// benchBundles returns a bundle that runs a command with no seccomp profile, with Docker's, and with ours.
+func benchBundles(b *testing.B, u *lab.User, command ...string) (plain, dockers, ours string) {
 	gated := func(s *specs.Spec) {
-		s.Process.Args = []string{"/bin/true"}
+		s.Process.Args = command
 		lab.Annotate("aisb.allow", "a.test")(s)
 		if !u.Rootless() {
 			s.Linux.Resources = &specs.LinuxResources{
@@ -49,7 +49,7 @@ func BenchmarkStart(b *testing.B) {
 	asEach(b, func(b *testing.B, u *lab.User) {
 		repository(u)
 		dir := peers(b, u)
-		plain, dockers, ours := trueBundles(b, u)
+		plain, dockers, ours := benchBundles(b, u, "/bin/true")
 		u = u.With("PATH="+lab.SystemPath+":"+dir+"/node_modules/.bin", "LD_LIBRARY_PATH="+dir+"/crun/lib")
 		compare(b, "ms", startRounds, []string{"runc", "crun"},
 			timed(b, u, "runc", dir+"/runc", "run", "--bundle", dockers, "bench"),
@@ -65,9 +65,29 @@ func BenchmarkStart(b *testing.B) {
 	})
 }
 
+func BenchmarkExec(b *testing.B) {
+	asEach(b, func(b *testing.B, u *lab.User) {
+		repository(u)
+		dir := peers(b, u)
+		_, dockers, _ := benchBundles(b, u, "/bin/sh", "-c", idle)
+		u = u.With("LD_LIBRARY_PATH=" + dir + "/crun/lib")
+		crun := dir + "/crun/bin/crun"
+		peer := lab.Start(b, u.Command(crun, "run", "--bundle", dockers, "bench"))
+		defer peer.Wait()
+		defer func() { lab.Start(b, u.Command(crun, "kill", "bench", "KILL")).Wait().OK() }()
+		peer.Await("ready")
+		background(b, u, "box", "--allow", "a.test")
+		compare(b, "ms", startRounds, []string{"crun"},
+			timed(b, u, "crun", crun, "exec", "bench", "/bin/true"),
+			timed(b, u, "exec", lab.Runtime, "exec", "box", "/bin/true"),
+			timed(b, u, "exec --timeout", lab.Runtime, "exec", "--timeout", "1m", "box", "/bin/true"),
+			timed(b, u, "exec, by libcontainer", lab.Runtime, "exec", "--ignore-paused", "box", "/bin/true"))
+	})
+}
+
 func BenchmarkHundredStarts(b *testing.B) {
 	u := lab.AsRoot(b)
-	plain, dockers, _ := trueBundles(b, u)
+	plain, dockers, _ := benchBundles(b, u, "/bin/true")
 	atOnce := func(name, program, bundle string) contender {
 		return contender{name, func() float64 {
 			time.Sleep(2 * time.Second) // for the last hundred's namespaces to go

@@ -82,7 +82,11 @@ func TestWhatLibcontainerWouldChangeIsRefused(t *testing.T) {
 		oneError(t, u.Sandbox("cat /mnt/file", "--mount", "~/"+latin+":/mnt").Exits(ownError).
 			Says(`caf\xe9" is not UTF-8`))
 		oneError(t, u.In("~/"+latin).Sandbox("cat file").Exits(ownError).Says(`caf\xe9`, "is not UTF-8"))
-		oneError(t, u.Run("exec", "--cwd", "/"+latin, detach(t, u), "true").Exits(execError).Says("is not UTF-8"))
+		id := detach(t, u)
+		oneError(t, u.Run("exec", "--detach", "--cwd", "/"+latin, id, "true").Exits(execError).Says("is not UTF-8"))
+		u.Write(latin+"/file", latin)
+		u.Write(replaced+"/file", replaced)
+		u.Run("exec", "--cwd", latin, id, "cat", "file").OK().Prints(latin) // PID 1 forks this one
 
 		for _, edit := range []func(*specs.Spec){
 			func(s *specs.Spec) { s.Process.Args = append(s.Process.Args, "WORD") },

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -76,7 +77,10 @@ func TestExecTimeoutStillSendsThePidfd(t *testing.T) {
 func TestExecAtTheProcessLimit(t *testing.T) {
 	u := lab.AsRoot(t)
 	running(t, u, "bundle")
-	for _, id := range []string{detach(t, u, "--temp"), "bundle"} {
+	// With --ignore-paused it is libcontainer that starts the exec, and not PID 1.
+	for id, way := range map[string][]string{
+		detach(t, u, "--temp"): nil, detach(t, u, "--temp"): {"--ignore-paused"}, "bundle": nil,
+	} {
 		cgroups := u.Read(fmt.Sprintf("/proc/%d/cgroup", stateOf(u, id).Pid))
 		_, rest, _ := strings.Cut(cgroups, ":pids:")
 		dir := "/sys/fs/cgroup/pids"
@@ -92,7 +96,7 @@ func TestExecAtTheProcessLimit(t *testing.T) {
 			}
 			lab.Check(t, os.WriteFile(dir+"/pids.max", fmt.Append(nil, limit), 0))
 			for _, flags := range [][]string{{"exec"}, {"exec", "--tty"}} {
-				r := u.Run(append(flags, id, "echo", "ran")...)
+				r := u.Run(slices.Concat(flags, way, []string{id, "echo", "ran"})...)
 				if r.Status == 0 {
 					ran++
 					r.Prints("ran\n")

@@ -58,10 +58,6 @@ func dispatch(args []string) (status int, err error) {
 	case len(args) == 1 && args[0] == "init":
 		debug.SetGCPercent(-1) // it ends in an exec
 		libcontainer.Init()
-	case len(args) == 2 && args[0] == pid1.VerbInit:
-		return pid1.Init(args[1])
-	case len(args) == 2 && args[0] == pid1.VerbEnter:
-		return pid1.Enter(args[1])
 	case len(args) == 1 && args[0] == timer.Verb:
 		return timer.Run()
 	case len(args) == 1 && args[0] == image.Verb:

@@ -9,7 +9,7 @@ import (
 
 // ErrProcessLimit replaces the dump with which Go dies when it cannot make a thread.
 var ErrProcessLimit = errors.New("the command did not start: the container is at its process limit\n" +
-	"hint: starting one takes a few threads; end some processes, or give the container a higher --pids")
+	"hint: starting one can take a few threads; end some processes, or give the container a higher --pids")
 
 // ForksRefused counts the processes and threads that the limit has refused so far.
 func (g Cgroup) ForksRefused() uint64 {

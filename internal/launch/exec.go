@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/monitor"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/timer"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/record"
@@ -42,7 +43,7 @@ func (c *Container) Exec(e Exec) (r Result, err error) {
 		}
 		e.IO.pidfd = clock.Socket
 	}
-	e.IO.cgroups = e.Cgroups
+	e.IO.cgroups, e.IO.ignorePaused = e.Cgroups, e.IgnorePaused
 	var notes *record.ExecDraft
 	if c.records() && c.state.Version > 1 {
 		if notes, err = record.DraftOf(c.Run).BeginExec(describe(process)); err != nil {
@@ -88,7 +89,7 @@ func (c *Container) explainCwd(cwd string, err error) error {
 	if !isCwd || c.Plan().Door != spec.DoorSandbox {
 		return err
 	}
-	return fmt.Errorf("cannot work in %s: %s\nhint: give --cwd a directory that the sandbox has", cwd, cause)
+	return pid1.CwdError(cwd, errors.New(cause))
 }
 
 func describe(p *specs.Process) record.Exec {
@@ -102,6 +103,9 @@ func (p *Process) waitTimed(clock *timer.Timer) (r Result, err error) {
 	if clock != nil {
 		timing.Go(func() (err error) {
 			r.Outcome.TimedOut, err = clock.Wait(p.Pid)
+			if r.Outcome.TimedOut && p.forked != nil {
+				p.forked.Killed()
+			}
 			return err
 		})
 	}

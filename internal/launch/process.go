@@ -18,11 +18,13 @@ import (
 // Process is a process that was started in a container.
 type Process struct {
 	// Pid is its pid on the host.
-	Pid   int
-	inner *libcontainer.Process
+	Pid int
+	// One of these is set, by who started it.
+	inner  *libcontainer.Process
+	forked *pid1.Forked
 	// container is set for a container's first process.
 	container *Container
-	// deliver is set for an exec in a sandbox.
+	// deliver is set for an exec that libcontainer starts in a sandbox.
 	deliver pid1.Deliver
 
 	// These are set in the foreground.
@@ -40,11 +42,8 @@ func (p *Process) Wait() (status int, err error) {
 		p.abort()
 		return 0, err
 	}
-	exited := make(chan *os.ProcessState, 1)
-	go func() {
-		state, _ := p.inner.Wait() // a failing status is no error of ours
-		exited <- state
-	}()
+	exited := make(chan *pid1.Exit, 1)
+	go func() { exited <- p.reap() }()
 	// PID 1 drops the signals that come before it is ready for them.
 	signals, reports := p.signals, p.reports()
 	if reports != nil {
@@ -58,14 +57,14 @@ func (p *Process) Wait() (status int, err error) {
 	hungUp := p.streams.HungUp
 	for {
 		select {
-		case state := <-exited:
-			if state == nil {
+		case exit := <-exited:
+			if exit == nil {
 				return 0, errors.New("lost track of the container's process")
 			}
 			if monitorGone != nil {
 				<-monitorGone // it records the outcome first
 			}
-			p.exit = pid1.NewExit(state.Sys().(syscall.WaitStatus), state.SysUsage().(*syscall.Rusage))
+			p.exit = *exit
 			return p.exit.Status, nil
 		case report := <-reports:
 			signals = p.signals
@@ -137,11 +136,26 @@ func (p *Process) reports() <-chan byte {
 	return reports
 }
 
+// reap waits for the process to end. It returns nil if that cannot be done.
+func (p *Process) reap() *pid1.Exit {
+	if p.forked != nil {
+		return new(p.forked.Wait())
+	}
+	state, _ := p.inner.Wait() // a failing status is no error of ours
+	if state == nil {
+		return nil
+	}
+	return new(pid1.NewExit(state.Sys().(syscall.WaitStatus), state.SysUsage().(*syscall.Rusage)))
+}
+
 // signal signals the process, which may have just exited. In a sandbox an exec's whole job gets
 // what a terminal would send, as PID 1 sees to for the first command.
 func (p *Process) signal(sig os.Signal) {
 	isForOne := sig == unix.SIGUSR1 || sig == unix.SIGUSR2 || sig == unix.SIGALRM
-	if p.deliver == nil || isForOne || p.Pid == 0 || unix.Kill(-p.Pid, sig.(unix.Signal)) != nil {
+	switch {
+	case p.forked != nil:
+		p.forked.Signal(sig.(unix.Signal), !isForOne)
+	case p.deliver == nil || isForOne || p.Pid == 0 || unix.Kill(-p.Pid, sig.(unix.Signal)) != nil:
 		_ = p.inner.Signal(sig)
 	}
 }
@@ -149,7 +163,7 @@ func (p *Process) signal(sig os.Signal) {
 // abort ends a process that will not be waited for.
 func (p *Process) abort() {
 	p.signal(unix.SIGKILL)
-	_, _ = p.inner.Wait() // only to reap it
+	p.reap()
 	if p.streams != nil {
 		p.streams.Close()
 	}

@@ -32,8 +32,9 @@ type IO struct {
 	Files []*os.File
 	// pidfd, if set, is an open socket in place of PidfdSocket.
 	pidfd *os.File
-	// cgroups is as in [Exec].
-	cgroups map[string]string
+	// cgroups and ignorePaused are as in [Exec].
+	cgroups      map[string]string
+	ignorePaused bool
 	// stdio, if set, is what a detached process gets in place of our own.
 	stdio [3]*os.File
 	// copyOf, if set, also gets the output of an exec.
@@ -58,7 +59,7 @@ func (io IO) writePid(pid int) error {
 	return files.Replace(io.PidFile, []byte(strconv.Itoa(pid)), 0o644)
 }
 
-// spawn has libcontainer start a hardened process: the first, or an exec.
+// spawn starts a hardened process: the first, or an exec.
 func (c *Container) spawn(process *specs.Process, io IO, first bool) (_ *Process, err error) {
 	p := &Process{}
 	if first {
@@ -80,6 +81,9 @@ func (c *Container) spawn(process *specs.Process, io IO, first bool) (_ *Process
 				p.streams.Close()
 			}
 		}()
+	}
+	if step := c.step(p, process, io); !first && io.suitsFork() && step.CanFork() {
+		return p, c.fork(p, step, io)
 	}
 	extra := io.Files
 	if c.Plan().Door == spec.DoorSandbox {
@@ -110,6 +114,7 @@ func (c *Container) spawn(process *specs.Process, io IO, first bool) (_ *Process
 		f.Close()
 	}
 	if err == nil {
+		p.streams.AwaitModes()
 		p.Pid, err = p.inner.Pid()
 	}
 	// If the step inside died for another reason, it says so itself.
@@ -180,12 +185,20 @@ func (c *Container) streams(p *specs.Process, first bool, copyOf stdio.Copies) (
 	return stdio.Pipes(uid, copyOf)
 }
 
-// throughInit routes a sandbox's process through our own steps inside it.
-func (c *Container) throughInit(p *Process, process *specs.Process, io IO) (*specs.Process, []*os.File, error) {
-	step := pid1.Launch{Plan: c.Plan(), Process: process, Files: io.Files}
+// step describes a process to our own steps in a sandbox.
+func (c *Container) step(p *Process, process *specs.Process, io IO) pid1.Launch {
+	step := pid1.Launch{
+		Plan: c.Plan(), Dir: c.Dir(), Process: process, Files: io.Files, FirstRelease: c.state.Version == 1,
+	}
 	if process.Terminal && p.streams != nil {
 		step.Stderr = p.streams.Stderr
 	}
+	return step
+}
+
+// throughInit routes a sandbox's process through our own steps inside it.
+func (c *Container) throughInit(p *Process, process *specs.Process, io IO) (*specs.Process, []*os.File, error) {
+	step := c.step(p, process, io)
 	if p.container == nil {
 		pid, err := c.Pid()
 		if err != nil {
@@ -213,11 +226,8 @@ func (c *Container) throughInit(p *Process, process *specs.Process, io IO) (*spe
 
 func (p *Process) connect(io IO) (err error) {
 	inner := p.inner
-	inner.PidfdSocket = io.pidfd
-	if io.pidfd == nil {
-		if inner.PidfdSocket, err = dial(io.PidfdSocket); err != nil {
-			return err
-		}
+	if inner.PidfdSocket, err = io.pidfdSocket(); err != nil {
+		return err
 	}
 	switch s := p.streams; {
 	case s != nil && s.Console != nil:
@@ -235,6 +245,13 @@ func (p *Process) connect(io IO) (err error) {
 		inner.Stdin, inner.Stdout, inner.Stderr = os.Stdin, os.Stdout, os.Stderr
 	}
 	return err
+}
+
+func (io IO) pidfdSocket() (*os.File, error) {
+	if io.pidfd != nil {
+		return io.pidfd, nil
+	}
+	return dial(io.PidfdSocket)
 }
 
 func dial(path string) (*os.File, error) {

@@ -41,6 +41,13 @@ func Size() *specs.Box {
 	return nil
 }
 
+// AwaitModes waits until a terminal that the process has sent is ready for its first output.
+func (s *Streams) AwaitModes() {
+	if s != nil && s.received != nil {
+		_, _ = s.received() // Attach gets the result
+	}
+}
+
 func (s *Streams) attachTerminal() (err error) {
 	if s.terminal, err = s.received(); err != nil {
 		return fmt.Errorf("receive the container's terminal: %w", err)

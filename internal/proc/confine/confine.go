@@ -3,8 +3,6 @@
 package confine
 
 import (
-	"errors"
-	"fmt"
 	"os"
 	"unsafe"
 
@@ -14,23 +12,6 @@ import (
 
 // Capabilities is a set of capabilities, one bit each.
 type Capabilities uint64
-
-// Limit leaves the calling thread keep, and bounds it by keep. That is enough
-// just before an exec, which ends the other threads. It needs CAP_SETPCAP.
-func Limit(keep Capabilities) error {
-	for c := uintptr(0); ; c++ {
-		if keep&(1<<c) != 0 {
-			continue
-		}
-		if err := unix.Prctl(unix.PR_CAPBSET_DROP, c, 0, 0, 0); errors.Is(err, unix.EINVAL) {
-			break // past the kernel's last capability
-		} else if err != nil {
-			return fmt.Errorf("drop capability %d: %w", c, err)
-		}
-	}
-	header, data := keep.encode()
-	return os.NewSyscallError("capset", unix.Capset(header, &data[0]))
-}
 
 // Keep leaves every thread keep. It needs /proc to find them.
 func Keep(keep Capabilities) error {
@@ -72,21 +53,4 @@ type Rule struct {
 type Arg struct {
 	Index       uint
 	Mask, Value uint64
-}
-
-// Become gives the calling thread a user and groups. Like [Limit], it is for just before an exec.
-func Become(uid, gid uint32, groups []uint32) error {
-	list := make([]int, len(groups))
-	for i, group := range groups {
-		list[i] = int(group)
-	}
-	if err := unix.Setgroups(list); err != nil {
-		return os.NewSyscallError("setgroups", err)
-	}
-	for _, call := range [][2]uintptr{{unix.SYS_SETRESGID, uintptr(gid)}, {unix.SYS_SETRESUID, uintptr(uid)}} {
-		if _, _, errno := unix.RawSyscall(call[0], call[1], call[1], call[1]); errno != 0 {
-			return fmt.Errorf("become %d:%d: %w", uid, gid, errno)
-		}
-	}
-	return nil
 }

@@ -10,7 +10,6 @@ package confine
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -122,28 +121,11 @@ static void own_namespaces(void)
 	}
 }
 
-int nested_pid = -1, nested_socket;
-
-// Forking here lets both processes boot Go side by side, and saves an exec.
-static void fork_nested(void)
-{
-	int ends[2];
-
-	if (getenv("_AISB_NEST") == NULL)
-		return;
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 || (nested_pid = fork()) < 0)
-		fail("fork the command");
-	nested_socket = ends[nested_pid == 0];
-	close(ends[nested_pid != 0]);
-	if (nested_pid == 0 && (unshare(CLONE_NEWUSER) < 0 || write(nested_socket, "", 1) < 0))
-		fail("make a nested user namespace");
-}
-
 // These are set for one thread at a time and inherited by new ones. Later, each
 // of some forty calls would have to interrupt every thread.
 static void forgo_privileges(void)
 {
-	if (getenv("_AISB_FORGO") == NULL || nested_pid == 0)
+	if (getenv("_AISB_FORGO") == NULL)
 		return;
 	for (int cap = 0, held; (held = prctl(PR_CAPBSET_READ, cap, 0, 0, 0)) >= 0; cap++)
 		if (held && prctl(PR_CAPBSET_DROP, cap, 0, 0, 0) < 0)
@@ -172,7 +154,6 @@ __attribute__((constructor)) static void before_threads(void)
 	be_watchdog();
 	join_namespaces();
 	own_namespaces();
-	fork_nested();
 	forgo_privileges();
 }
 */
@@ -197,15 +178,6 @@ const Forgoing = "_AISB_FORGO=1"
 // Watchdog is the variable that makes a new process of this binary do one thing:
 // when the pipe at its descriptor 3 loses its reader, it kills the pidfd at 4.
 const Watchdog = "_AISB_WATCHDOG=1"
-
-// Nesting is the variable that makes a new process of this binary fork. The child
-// gets a user namespace, and then writes a byte to its parent.
-const Nesting = "_AISB_NEST=1"
-
-// Nested returns what fork returned under [Nesting], and a socket to the other process.
-func Nested() (pid int, socket *os.File) {
-	return int(C.nested_pid), os.NewFile(uintptr(C.nested_socket), "nested")
-}
 
 const owning, carrying = "_AISB_OWN", "_AISB_CARRY"
 

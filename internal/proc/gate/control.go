@@ -7,10 +7,10 @@ import (
 	"io"
 	"net"
 	"os"
-	"path/filepath"
 	"sync"
 	"time"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/intercept"
 )
@@ -43,21 +43,9 @@ type Outcome struct {
 // state directory, which is its owner's alone and is shown to no sandbox.
 func controlPath(lease string) string { return lease + ".control" }
 
-// atControl calls use with an address for the control socket. The path itself
-// may be longer than the 107 bytes that an address holds.
-func atControl[T any](lease string, use func(string, *net.UnixAddr) (T, error)) (none T, err error) {
-	dir, err := os.Open(filepath.Dir(lease))
-	if err != nil {
-		return none, err
-	}
-	defer dir.Close()
-	short := fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(controlPath(lease)))
-	return use("unix", &net.UnixAddr{Name: short})
-}
-
 func listenControl(lease string) (*net.UnixListener, error) {
 	_ = os.Remove(controlPath(lease)) // a killed gate's; if it stays, listening fails
-	l, err := atControl(lease, net.ListenUnix)
+	l, err := files.AtSocket(controlPath(lease), net.ListenUnix)
 	if err != nil {
 		return nil, fmt.Errorf("open the control socket: %w", err)
 	}
@@ -137,9 +125,7 @@ func EmptyLog(lease string, size int64) {
 }
 
 func send(lease string, r request) (*net.UnixConn, error) {
-	conn, err := atControl(lease, func(network string, addr *net.UnixAddr) (*net.UnixConn, error) {
-		return net.DialUnix(network, nil, addr)
-	})
+	conn, err := files.DialSocket(controlPath(lease))
 	if err != nil {
 		return nil, fmt.Errorf("the gate is not running: %w\n"+
 			"hint: rules can be changed only while the container runs", errors.Unwrap(err))

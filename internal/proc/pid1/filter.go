@@ -1,7 +1,7 @@
 package pid1
 
 import (
-	"os"
+	"math"
 	"slices"
 	"strings"
 
@@ -12,11 +12,13 @@ import (
 )
 
 // Loosen returns profile with the two calls that lead into the nested user
-// namespace allowed. Both steps load finalFilter before a command runs.
+// namespace allowed. The steps take them away before a command runs.
 func Loosen(profile *specs.LinuxSeccomp) *specs.LinuxSeccomp {
 	loose := *profile
 	loose.Syscalls = append(slices.Clip(loose.Syscalls),
-		specs.LinuxSyscall{Names: []string{"setns"}, Action: specs.ActAllow},
+		specs.LinuxSyscall{Names: []string{"setns"}, Action: specs.ActAllow, Args: []specs.LinuxSeccompArg{
+			{Index: 1, Op: specs.OpEqualTo, Value: unix.CLONE_NEWUSER},
+		}},
 		specs.LinuxSyscall{Names: []string{"unshare"}, Action: specs.ActAllow, Args: []specs.LinuxSeccompArg{
 			{Index: 0, Op: specs.OpEqualTo, Value: unix.CLONE_NEWUSER},
 		}},
@@ -24,29 +26,32 @@ func Loosen(profile *specs.LinuxSeccomp) *specs.LinuxSeccomp {
 	return &loose
 }
 
-// finalFilter undoes Loosen. It also keeps the set-user-id bit off files: the
-// project is the caller's, so such a file would lend the caller's uid to anyone
-// on the host who runs it. [Launch] says where that cannot happen.
-func finalFilter() confine.Filter {
+// finalFilter undoes Loosen but for setns, which PID 1 keeps for its children and enter.c forbids.
+// It also keeps the set-user-id bit off files: the project is the caller's, so such a file
+// would lend the caller's uid to anyone on the host who runs it. allowSetID says that this cannot happen.
+func finalFilter(allowSetID bool) confine.Filter {
 	has := func(index uint, bits uint64) confine.Arg { return confine.Arg{Index: index, Mask: bits, Value: bits} }
 	deny := func(calls string, args ...confine.Arg) confine.Rule {
 		return confine.Rule{Calls: strings.Fields(calls), Errno: unix.EPERM, Args: args}
 	}
-	closing := deny("setns unshare")
-	if os.Getenv(setIDVariable) != "" {
-		return confine.Filter{Rules: []confine.Rule{closing}}
-	}
 	rules := []confine.Rule{
-		closing,
+		deny("unshare"),
+		// Each exec inherits the limits of PID 1.
+		deny("prlimit64", confine.Arg{Index: 0, Mask: math.MaxUint32, Value: 1}),
+	}
+	setID := []confine.Rule{
 		deny("chmod fchmod creat mknod", has(1, unix.S_ISUID)),
 		deny("fchmodat fchmodat2 mknodat", has(2, unix.S_ISUID)),
 		// Its mode is behind a pointer. Callers fall back to openat.
 		{Calls: []string{"openat2"}, Errno: unix.ENOSYS},
 	}
 	for _, creates := range []uint64{unix.O_CREAT, unix.O_TMPFILE} {
-		rules = append(rules,
+		setID = append(setID,
 			deny("open", has(1, creates), has(2, unix.S_ISUID)),
 			deny("openat", has(2, creates), has(3, unix.S_ISUID)))
+	}
+	if !allowSetID {
+		rules = append(rules, setID...)
 	}
 	return confine.Filter{Rules: rules}
 }

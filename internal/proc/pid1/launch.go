@@ -1,14 +1,3 @@
-// Package pid1 is what runs inside a sandbox before its command does.
-//
-// libcontainer needs uid 0 to be mapped, and an ordinary user can map only one
-// uid. So the container's user namespace has uid 0 alone, PID 1 lives there, and
-// the command runs in a nested namespace that calls the same user 1000:
-//
-//	libcontainer -> pid1 -> (fork, new user namespace) -> enter -> command
-//	libcontainer ---------> (join that namespace)      -> enter -> an exec's command
-//
-// Entering a user namespace grants every capability in it, and the container's
-// filter must allow the calls that do so. The enter step takes both back.
 package pid1
 
 import (
@@ -24,7 +13,6 @@ import (
 
 	"github.com/opencontainers/runc/libcontainer/utils"
 	"github.com/opencontainers/runtime-spec/specs-go"
-	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
@@ -32,71 +20,12 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-// Path is where a sandbox shows our binary, read-only.
-const Path = "/run/aisb/init"
-
-// ImagePath is Path for an image. Its root can be written, so a directory on the
-// way could be renamed, and the next exec would start in another program.
-const ImagePath = "/dev/aisb-init"
-
-// PathIn returns where the sandbox of a spec shows our binary.
-func PathIn(s *specs.Spec) string {
-	if slices.ContainsFunc(s.Mounts, func(m specs.Mount) bool { return m.Destination == ImagePath }) {
-		return ImagePath
-	}
-	return Path
-}
-
-// setIDVariable tells a step to allow set-user-id files. It loads its filter before it reads its command.
-const setIDVariable = "_AISB_SETID"
-
-// The first arguments that select a step.
-const (
-	VerbInit  = "pid1"
-	VerbEnter = "enter"
-)
-
-// Idle returns the command of a detached sandbox that was given none. Nothing is
-// run for it: PID 1 itself waits, which "kill -9 -1" inside does not reach.
-func Idle() []string { return []string{Path, "idle"} }
-
-// What PID 1 writes to its caller.
-const (
-	// Ready says that signals are now forwarded.
-	Ready byte = 'r'
-	// Suspended says that the command was stopped from its terminal.
-	Suspended byte = 'z'
-)
-
-// Exit statuses, as in a shell.
-const (
-	StatusFailed        = 125
-	statusNotExecutable = 126
-	statusNotFound      = 127
-)
-
-// oneCPU keeps our threads few, since they count against the process limit.
-const oneCPU = "GOMAXPROCS=1"
-
-// usernsFD is where PID 1 holds the nested namespace for an exec to find.
-const usernsFD = 63
-
-// command is what both steps are told. The environment travels here, not as
-// theirs, so that nothing in it can affect them while they hold capabilities.
-type command struct {
-	Process *specs.Process
-	// These are descriptors, or 0.
-	Stderr, Caller, Exit int
-	Detach               bool
-	ManyUsers            bool
-}
-
-func (c command) isIdle() bool { return slices.Equal(c.Process.Args, Idle()) }
-
 // Launch says how to start a command in a sandbox.
 type Launch struct {
 	// Plan is the sandbox's.
-	Plan    *spec.Plan
+	Plan *spec.Plan
+	// Dir is the container's directory.
+	Dir     string
 	Process *specs.Process
 	// Files are passed on to the command as descriptors 3 and up.
 	Files []*os.File
@@ -106,25 +35,35 @@ type Launch struct {
 	Exit *os.File
 	// Detach lets the sandbox outlive its caller, who calls [AwaitLaunch].
 	Detach bool
+	// FirstRelease says that the sandbox shows the binary of release 0.1.0.
+	FirstRelease bool
 }
 
 // Init returns the process and the descriptors that libcontainer must start
 // for l to run under our PID 1. When the other end of caller closes, so does
 // the sandbox.
 func (l Launch) Init(caller *os.File) (*specs.Process, []*os.File, error) {
-	c, extra := l.command(caller)
-	config, err := reexec.Pack(c)
+	listener, err := l.listen()
 	if err != nil {
 		return nil, nil, err
 	}
-	p := l.step(VerbInit, extra.add(config))
+	c, extra := l.command()
+	c.caller, c.exit, c.listener = extra.add(caller), extra.add(l.Exit), extra.add(listener)
+	message, err := l.encode(c)
+	if err != nil {
+		return nil, nil, err
+	}
+	config, err := reexec.PackBytes(message)
+	if err != nil {
+		return nil, nil, err
+	}
+	p := l.step("pid1", "_AISB_INIT", extra.add(config))
 	// SETFCAP to map uid 0 into the nested namespace; SETPCAP to drop both.
 	caps := []string{"CAP_SETFCAP", "CAP_SETPCAP"}
-	if c.ManyUsers {
+	if c.manyUsers {
 		caps = append(caps, "CAP_SETUID", "CAP_SETGID") // to map the others
 	}
 	p.Capabilities = &specs.LinuxCapabilities{Bounding: caps, Effective: caps, Permitted: caps}
-	p.Env = append(p.Env, confine.Nesting, confine.Forgoing)
 	return p, extra, nil
 }
 
@@ -132,15 +71,17 @@ func (l Launch) Init(caller *os.File) (*specs.Process, []*os.File, error) {
 // the step lived to run it. The caller must have closed the step's descriptors.
 type Deliver func(pid int) bool
 
-// Exec is Init for a further command beside the PID 1 that has pid on the host.
+// Exec is Init for a further command beside the PID 1 that has pid on the host. [Launch.Fork] is quicker.
 func (l Launch) Exec(pid int) (*specs.Process, []*os.File, Deliver, error) {
-	c, extra := l.command(nil)
-	message, err := bytejson.Marshal(c)
+	userns, err := openUserns(pid)
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	userns, err := openUserns(pid)
+	c, extra := l.command()
+	c.userns = extra.add(userns)
+	message, err := l.encode(c)
 	if err != nil {
+		userns.Close()
 		return nil, nil, nil, err
 	}
 	ours, theirs, err := utils.NewSockPair("command")
@@ -148,8 +89,10 @@ func (l Launch) Exec(pid int) (*specs.Process, []*os.File, Deliver, error) {
 		userns.Close()
 		return nil, nil, nil, err
 	}
-	p := l.step(VerbEnter, extra.add(theirs))
-	p.Env = append(p.Env, confine.Joining(extra.add(userns)))
+	p := l.step("enter", "_AISB_ENTER", extra.add(theirs))
+	if l.FirstRelease { // its step is Go, whose threads count against the process limit
+		p.Env = append(p.Env, "GOMAXPROCS=1", confine.Joining(c.userns))
+	}
 	return p, extra, func(step int) bool { return deliver(ours, message) && !diedAs(step, p.Args[0]) }, nil
 }
 
@@ -188,31 +131,38 @@ func (d *descriptors) add(f *os.File) int {
 	return reexec.FirstFile + len(*d) - 1
 }
 
-func (l Launch) command(caller *os.File) (command, descriptors) {
+func (l Launch) command() (command, descriptors) {
 	extra := descriptors(slices.Clone(l.Files))
-	c := command{Process: l.Process, Detach: l.Detach, ManyUsers: spec.IDsOf(l.Plan.Spec).Many()}
-	c.Stderr = extra.add(l.Stderr)
-	c.Caller = extra.add(caller)
-	c.Exit = extra.add(l.Exit)
+	c := command{process: l.Process, detach: l.Detach, manyUsers: spec.IDsOf(l.Plan.Spec).Many()}
+	c.inImage = PathIn(l.Plan.Spec) == ImagePath
+	c.stderr = extra.add(l.Stderr)
 	return c, extra
 }
 
-// step returns the process for one of our steps, which reads its command from configFD.
-func (l Launch) step(verb string, configFD int) *specs.Process {
-	p := *l.Process
-	p.Args = []string{PathIn(l.Plan.Spec), verb, strconv.Itoa(configFD)}
-	p.Env = []string{oneCPU, "HOME=/"}
-	if l.Plan.AllowsSetID() {
-		p.Env = append(p.Env, setIDVariable+"=1")
+// encode returns a command, with the filter, for a step that libcontainer starts.
+func (l Launch) encode(c command) (message []byte, err error) {
+	if l.FirstRelease {
+		return bytejson.Marshal(struct {
+			Process *specs.Process
+			Stderr  int
+		}{c.process, c.stderr})
 	}
+	if c.filter, err = finalFilter(l.Plan.AllowsSetID()).Compile(); err != nil {
+		return nil, err
+	}
+	return c.encode()
+}
+
+// step returns the process for one of our steps. A variable selects it, and names the
+// descriptor from which it reads its command.
+func (l Launch) step(name, variable string, configFD int) *specs.Process {
+	p := *l.Process
+	p.Args = []string{PathIn(l.Plan.Spec), name, strconv.Itoa(configFD)}
+	p.Env = []string{fmt.Sprint(variable, "=", configFD), "HOME=/"}
 	p.User = specs.User{Umask: p.User.Umask}
 	p.Capabilities = &specs.LinuxCapabilities{}
 	return &p
 }
-
-// Workspace returns a path to the workspace as the sandbox with that PID 1 sees
-// it. PID 1 never changes directory, and no rename can make this lead elsewhere.
-func Workspace(pid int) string { return fmt.Sprintf("/proc/%d/cwd", pid) }
 
 // openUserns waits a little, since PID 1 makes the namespace just after the
 // container starts to count as running.
@@ -225,18 +175,3 @@ func openUserns(pid int) (f *os.File, err error) {
 	}
 	return nil, fmt.Errorf("open the sandbox's user namespace: %w", err)
 }
-
-// readCommand reads the command from the descriptor that arg names. That stays
-// open until the exec, so that a client which waits on it learns if we die first.
-func readCommand(arg string) (command, error) {
-	fd, err := strconv.Atoi(arg)
-	if err != nil {
-		return command{}, err
-	}
-	unix.CloseOnExec(fd)
-	commandFile = os.NewFile(uintptr(fd), "config")
-	return reexec.Unpack[command](commandFile)
-}
-
-// commandFile is kept from the garbage collector, which would close it.
-var commandFile *os.File

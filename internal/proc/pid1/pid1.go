@@ -1,20 +1,65 @@
+// Package pid1 is what runs inside a sandbox before its command does.
+//
+// libcontainer needs uid 0 to be mapped, and an ordinary user can map only one
+// uid. So the container's user namespace has uid 0 alone, PID 1 lives there, and
+// commands run in a nested namespace that calls the same user 1000:
+//
+//	libcontainer -> PID 1 -> (fork, new user namespace)   -> the command
+//	                PID 1 -> (fork, join that namespace)  -> an exec's command
+//	libcontainer ----------> (join that namespace)        -> that of an exec that PID 1 cannot fork
+//
+// Entering a user namespace grants every capability in it, and the container's
+// filter must allow the calls that do so. enter.c takes both back.
+//
+// The steps inside are C, and run before this binary would boot Go. That takes no time,
+// and no thread that a fork bomb could deny them. The Go files are the side of their callers.
 package pid1
 
+// #cgo CFLAGS: -Wall
+// #include "pid1.h"
+import "C"
+
 import (
-	"errors"
 	"fmt"
-	"io"
 	"os"
-	"os/signal"
-	"runtime"
-	"sync"
+	"slices"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
-
-	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
-	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
-	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
+
+// Path is where a sandbox shows our binary, read-only.
+const Path = "/run/aisb/init"
+
+// ImagePath is Path for an image. Its root can be written, so a directory on the
+// way could be renamed, and the next exec would start in another program.
+const ImagePath = "/dev/aisb-init"
+
+// PathIn returns where the sandbox of a spec shows our binary.
+func PathIn(s *specs.Spec) string {
+	if slices.ContainsFunc(s.Mounts, func(m specs.Mount) bool { return m.Destination == ImagePath }) {
+		return ImagePath
+	}
+	return Path
+}
+
+// Idle returns the command of a detached sandbox that was given none. Nothing is
+// run for it: PID 1 itself waits, which "kill -9 -1" inside does not reach.
+func Idle() []string { return []string{Path, "idle"} }
+
+// What PID 1 writes to its caller.
+const (
+	// Ready says that signals are now forwarded.
+	Ready byte = C.TELL_READY
+	// Suspended says that the command was stopped from its terminal.
+	Suspended byte = C.TELL_SUSPENDED
+)
+
+// StatusFailed is the exit status of a sandbox that could not start.
+const StatusFailed = C.STATUS_FAILED
+
+// usernsFD is where PID 1 holds the nested namespace for an exec to find.
+const usernsFD = C.USERNS_FD
 
 // Forwarded are the signals that are passed on to a command.
 var Forwarded = []os.Signal{
@@ -22,146 +67,6 @@ var Forwarded = []os.Signal{
 	unix.SIGWINCH, unix.SIGTSTP, unix.SIGCONT,
 }
 
-// Init is PID 1. It starts the command, forwards signals to it, reaps orphans
-// and returns the command's status, after which the kernel ends all the rest.
-func Init(configFD string) (status int, err error) {
-	pid, nested := confine.Nested()
-	if pid < 0 {
-		return StatusFailed, errors.New("this command is for the runtime's own use")
-	} else if pid == 0 {
-		return enterNested(configFD, nested)
-	}
-	signals, exits := make(chan os.Signal, 32), make(chan os.Signal, 1)
-	signal.Notify(exits, unix.SIGCHLD)
-	signal.Notify(signals, Forwarded...)
-
-	c, err := readCommand(configFD)
-	if err != nil {
-		return StatusFailed, err
-	}
-	commandFile.Close()
-	if err := c.redirectStderr(); err != nil {
-		return StatusFailed, err
-	}
-	err = startNested(pid, nested, c)
-	if err != nil {
-		c.reportFailure(StatusFailed, err)
-		return StatusFailed, err
-	}
-	idle := c.isIdle()
-	if idle {
-		_, _ = unix.Wait4(pid, nil, 0, nil) // it only made the namespace
-	}
-	caller, callerGone := os.NewFile(uintptr(c.Caller), "caller"), make(chan struct{})
-	if c.Detach {
-		caller.Close()
-	} else {
-		go func() {
-			_, _ = io.Copy(io.Discard, caller) // it never writes
-			close(callerGone)
-		}()
-		// A write fails only if the caller is gone, which the loop notices.
-		_, _ = caller.Write([]byte{Ready})
-	}
-	for {
-		select {
-		case <-callerGone:
-			return 128 + int(unix.SIGHUP), nil
-		case sig := <-signals:
-			switch {
-			case !idle:
-				forward(pid, sig.(unix.Signal))
-			case sig == unix.SIGHUP || sig == unix.SIGINT || sig == unix.SIGQUIT || sig == unix.SIGTERM:
-				return c.recordExit(0), nil
-			}
-		case <-exits:
-			switch state := reap(pid); {
-			case state == nil || idle: // when idle, the pid may be another's by now
-			case !state.Stopped():
-				return c.recordExit(*state), nil
-			case c.Process.Terminal && state.StopSignal() == unix.SIGTSTP:
-				_, _ = caller.Write([]byte{Suspended})
-			}
-		}
-	}
-}
-
-// startNested prepares the child's user namespace, and lets it go on once this process
-// is as confined as the command will be.
-func startNested(pid int, child *os.File, c command) error {
-	defer child.Close()
-	if _, err := child.Read(make([]byte, 1)); err != nil {
-		return errors.New("the command got no user namespace\n" +
-			"hint: the sysctl user.max_user_namespaces must allow two for each sandbox")
-	}
-	err := errors.Join(c.mapUsers(pid), unix.Setpgid(pid, pid))
-	if err == nil && c.Process.Terminal {
-		err = unix.IoctlSetPointerInt(unix.Stdin, unix.TIOCSPGRP, pid)
-	}
-	reserveThreads()
-	if err := errors.Join(err, holdUserns(pid), confine.Hide(), confine.Keep(0), finalFilter().Load()); err != nil {
-		return err
-	}
-	return bytejson.Encode(child, c, "")
-}
-
-func (c command) mapUsers(pid int) error {
-	set := func(file, text string) error {
-		return os.WriteFile(fmt.Sprintf("/proc/%d/%s", pid, file), []byte(text), 0)
-	}
-	if c.ManyUsers {
-		return errors.Join(set("uid_map", spec.NestedMap()), set("gid_map", spec.NestedMap()))
-	}
-	user := c.Process.User
-	return errors.Join(
-		set("setgroups", "deny"), set("uid_map", fmt.Sprint(user.UID, " 0 1")), set("gid_map", fmt.Sprint(user.GID, " 0 1")),
-	)
-}
-
-func holdUserns(pid int) error {
-	f, err := os.Open(fmt.Sprintf("/proc/%d/ns/user", pid))
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	return unix.Dup3(int(f.Fd()), usernsFD, unix.O_CLOEXEC)
-}
-
-// reserveThreads leaves the Go runtime idle threads. It dies if it cannot make
-// one, and a fork bomb takes every slot that the process limit has left.
-func reserveThreads() {
-	const spares = 2
-	var locked sync.WaitGroup
-	locked.Add(spares)
-	for range spares {
-		go func() {
-			runtime.LockOSThread()
-			locked.Done()
-			locked.Wait()
-			runtime.UnlockOSThread()
-		}()
-	}
-	locked.Wait()
-}
-
-// forward signals the command's process group, as a terminal would, but for
-// signals whose meaning is the command's own.
-func forward(pid int, sig unix.Signal) {
-	own := sig == unix.SIGUSR1 || sig == unix.SIGUSR2 || sig == unix.SIGALRM
-	if own || unix.Kill(-pid, sig) != nil {
-		_ = unix.Kill(pid, sig) // it may have just exited
-	}
-}
-
-// reap collects every child that has changed state, and returns pid's new state.
-func reap(pid int) (state *unix.WaitStatus) {
-	for {
-		var status unix.WaitStatus
-		switch child, _ := unix.Wait4(-1, &status, unix.WNOHANG|unix.WUNTRACED, nil); {
-		case child <= 0:
-			return state
-		case child == pid:
-			state = &status
-		}
-	}
-}
+// Workspace returns a path to the workspace as the sandbox with that PID 1 sees
+// it. PID 1 never changes directory, and no rename can make this lead elsewhere.
+func Workspace(pid int) string { return fmt.Sprintf("/proc/%d/cwd", pid) }

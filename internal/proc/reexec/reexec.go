@@ -168,13 +168,22 @@ func Rename() { _ = os.WriteFile("/proc/self/comm", []byte("aisb-runtime"), 0) }
 // Pack returns a file without a name that holds config, so that no argv, no
 // environment and no directory shows it.
 func Pack[T any](config T) (*os.File, error) {
+	data, err := bytejson.Marshal(config)
+	if err != nil {
+		return nil, err
+	}
+	return PackBytes(data)
+}
+
+// PackBytes is Pack for what is encoded already.
+func PackBytes(data []byte) (*os.File, error) {
 	fd, err := unix.MemfdCreate("config", unix.MFD_CLOEXEC)
 	if err != nil {
 		return nil, os.NewSyscallError("memfd_create", err)
 	}
 	f := os.NewFile(uintptr(fd), "config")
 	if err = f.Chmod(0o600); err == nil {
-		err = bytejson.Encode(f, config, "")
+		_, err = f.Write(data)
 	}
 	if err == nil {
 		_, err = f.Seek(0, io.SeekStart)

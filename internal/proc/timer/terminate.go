@@ -17,7 +17,7 @@ const (
 	killTimeout = 10 * time.Second
 )
 
-// terminate ends a command and what it started. libcontainer has made it the leader of a session.
+// terminate ends a command and what it started. It is the leader of a session.
 func terminate(pid int) {
 	family := sessions{pid: true}
 	family.signal(unix.SIGTERM)
@@ -86,20 +86,4 @@ func liveProcesses() map[int]process {
 		}
 	}
 	return processes
-}
-
-// pidOf returns the pid that a pidfd's process has in our namespace.
-func pidOf(pidfd *os.File) (pid int, err error) {
-	info, err := os.ReadFile(fmt.Sprintf("/proc/self/fdinfo/%d", pidfd.Fd()))
-	if err != nil {
-		return 0, err
-	}
-	_, rest, _ := bytes.Cut(info, []byte("\nPid:"))
-	if _, err := fmt.Sscan(string(rest), &pid); err != nil {
-		return 0, fmt.Errorf("read the pid of a pidfd: %w", err)
-	}
-	if pid <= 0 {
-		return 0, unix.ESRCH
-	}
-	return pid, nil
 }

@@ -1,7 +1,7 @@
 // Package timer is the process that enforces the timeout of one exec, whatever
 // becomes of the client that asked for it.
 //
-// It learns of the command from the command itself, which libcontainer has send
+// It learns of the command from the command itself, which gives up
 // its pidfd before it runs. So there is no moment at which it runs untimed.
 package timer
 
@@ -120,7 +120,7 @@ func Run() (status int, err error) {
 		return 0, nil
 	case <-time.After(timeout):
 	}
-	pid, err := pidOf(pidfd)
+	pid, err := files.PidOf(pidfd)
 	if errors.Is(err, unix.ESRCH) {
 		return 0, nil // it made it just in time
 	}

@@ -2,8 +2,11 @@ package files
 
 import (
 	"errors"
+	"fmt"
 	"io"
+	"net"
 	"os"
+	"path/filepath"
 	"runtime"
 
 	"golang.org/x/sys/unix"
@@ -39,4 +42,22 @@ func Receive(socket *os.File) (fd int, name string, err error) {
 		return -1, "", err
 	}
 	return fds[0], string(data[:n]), nil
+}
+
+// AtSocket calls use with an address for the Unix socket at path. The path itself
+// may be longer than the 107 bytes that an address holds.
+func AtSocket[T any](path string, use func(network string, addr *net.UnixAddr) (T, error)) (none T, err error) {
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return none, err
+	}
+	defer dir.Close()
+	return use("unix", &net.UnixAddr{Name: fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path))})
+}
+
+// DialSocket connects to the Unix socket at a path of any length.
+func DialSocket(path string) (*net.UnixConn, error) {
+	return AtSocket(path, func(network string, addr *net.UnixAddr) (*net.UnixConn, error) {
+		return net.DialUnix(network, nil, addr)
+	})
 }

@@ -1,0 +1,44 @@
+// What Go tells the code that runs inside a sandbox, and what that answers. Both sides are one binary.
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+	// Exit statuses, as in a shell.
+	STATUS_FAILED = 125,
+	STATUS_NOT_EXECUTABLE = 126,
+	STATUS_NOT_FOUND = 127,
+
+	// USERNS_FD is where PID 1 holds the nested user namespace.
+	USERNS_FD = 63,
+
+	// What PID 1 writes to its caller.
+	TELL_READY = 'r',
+	TELL_SUSPENDED = 'z',
+};
+
+// A header begins a command. Its body follows: the filter, the groups, and then texts that each
+// end in a zero byte. Those are the name for messages, the directory, the id map, the
+// arguments and the variables.
+struct header {
+	uint64_t capabilities;
+	// Sets of signals, in which bit n is signal n.
+	uint64_t forwarded, ignored;
+	uint32_t body_size, filter_size, groups, args, variables;
+	uint32_t uid, gid;
+	// These are descriptors, or 0.
+	int stderr_fd, caller_fd, exit_fd, listener_fd, userns_fd;
+	uint16_t rows, columns;
+	bool terminal, detach, idle, in_image, many_users, changes_user;
+};
+
+// The client of an exec that PID 1 forks gets these in this order, or REPORT_FAILED in place of one.
+enum { REPORT_FORKED = 1, REPORT_STARTED, REPORT_EXITED, REPORT_FAILED };
+
+struct report {
+	int32_t kind;
+	// value is a wait status, or an errno.
+	int32_t value;
+	// step is what failed.
+	char step[56];
+};
