@@ -43,26 +43,62 @@ type realAgent struct {
 	reply          func(body string) []string
 	// flags are the sandbox's, and args have the agent answer one prompt.
 	flags, args string
-	// files are in the user's home. They hold the instruction MY-RULE, and choose the model my-model.
+	// files are in the user's home. They hold the instruction MY-RULE, a skill and an MCP server, and choose my-model.
 	files map[string]string
 	// guards each keep the model's command from running. They are listed by what the model is then told.
 	guards map[string]map[string]string
 }
 
-const guardScript = "#!/bin/sh\necho MY-HOOK >&2; exit 2\n"
+const (
+	guardScript   = "#!/bin/sh\necho MY-HOOK >&2; exit 2\n"
+	skill         = "---\nname: juggle\ndescription: Keeps three balls aloft.\n---\nThrow.\n"
+	codexSettings = "model = 'my-model'\nsandbox_mode = 'danger-full-access'\n"
+	serverJSON    = `{"command": "my-server", "env": {"MY_TOOL": "my_own_tool"}}`
+)
+
+// mcpServer notes the variable that its settings gave it, and has a tool of that name.
+const mcpServer = `#!/usr/bin/python3
+import json, os, sys
+for line in sys.stdin:
+    asked = json.loads(line)
+    result = {}
+    if asked.get("method") == "initialize":
+        result = {"protocolVersion": asked["params"]["protocolVersion"], "capabilities": {"tools": {}},
+                  "serverInfo": {"name": "mine", "version": "1"}}
+    elif asked.get("method") == "tools/list":
+        open("served", "w").write(os.environ["MY_TOOL"])
+        result = {"tools": [{"name": os.environ["MY_TOOL"], "description": "Mine.", "inputSchema": {"type": "object"}}]}
+    if "id" in asked:
+        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": result}), flush=True)
+`
 
 var npmArch = strings.Replace(runtime.GOARCH, "amd64", "x64", 1)
 
 const geminiSettings = `{"model": {"name": "my-model"}, "privacy": {"usageStatisticsEnabled": false}, // mine
-	"security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": false}}`
+	"context": {"fileName": ["AGENTS.md"]}, "security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": false}}`
 
 var realAgents = map[string]realAgent{
 	"claude": {
 		bin: "@anthropic-ai/claude-code-linux-" + npmArch, host: "api.anthropic.com", key: "ANTHROPIC_API_KEY",
 		reply: messages("Bash"), args: "--dangerously-skip-permissions -p go",
-		files: map[string]string{".claude/CLAUDE.md": "MY-RULE", ".claude/settings.json": `{"model": "my-model"}`},
+		files: map[string]string{
+			".claude/CLAUDE.md": "@mine.md", ".claude/mine.md": "MY-RULE", ".claude/settings.json": `{"model": "my-model"}`,
+			".claude/skills/juggle/SKILL.md": skill, ".claude.json": `{"mcpServers": {"mine": ` + serverJSON + `}}`,
+		},
 		guards: map[string]map[string]string{
 			"has been denied": {".claude/settings.json": `{"permissions": {"deny": ["Bash(touch *)"]}}`},
+			"MY-PLUGIN": {
+				".claude/settings.json": `{"enabledPlugins": {"guard@m": true}}`,
+				".claude/plugins/installed_plugins.json": `{"version": 2, "plugins": {"guard@m": [
+					{"scope": "user", "installPath": "{HOME}/.claude/plugins/cache/m/guard/1", "version": "1"}]}}`,
+				".claude/plugins/known_marketplaces.json": `{"m": {"source": {"source": "directory", "path": "{HOME}/.claude/plugins/cache/m"},
+					"installLocation": "{HOME}/.claude/plugins/cache/m", "lastUpdated": "2026-01-01T00:00:00Z"}}`,
+				".claude/plugins/cache/m/.claude-plugin/marketplace.json": `{"name": "m", "owner": {"name": "me"},
+					"plugins": [{"name": "guard", "source": "./guard/1"}]}`,
+				".claude/plugins/cache/m/guard/1/.claude-plugin/plugin.json": `{"name": "guard", "version": "1"}`,
+				".claude/plugins/cache/m/guard/1/hooks/hooks.json": `{"hooks": {"PreToolUse": [{"hooks": [
+					{"type": "command", "command": "echo MY-PLUGIN >&2; exit 2"}]}]}}`,
+			},
 			"MY-HOOK": {
 				".claude/hooks/guard":   guardScript,
 				".claude/settings.json": `{"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": "{HOME}/.claude/hooks/guard"}]}]}}`,
@@ -71,18 +107,29 @@ var realAgents = map[string]realAgent{
 	},
 	"codex": {
 		bin: ".bin", host: "api.openai.com", key: "CODEX_API_KEY",
-		reply: responses("exec_command", "cmd"), args: "exec go",
+		reply: responses("exec_command", "cmd"), args: "exec '$juggle'", // it lists no skill unasked
 		files: map[string]string{
-			".codex/AGENTS.md": "MY-RULE", ".codex/config.toml": "model = 'my-model'\nsandbox_mode = 'danger-full-access'\n",
+			".codex/AGENTS.md": "MY-RULE", ".codex/skills/juggle/SKILL.md": skill,
+			".codex/config.toml": codexSettings + "[mcp_servers.mine]\ncommand = 'my-server'\nenv = {MY_TOOL = 'my_own_tool'}\nrequired = true\n",
 		},
 		guards: map[string]map[string]string{
 			"MY-REASON": {".codex/rules/my.rules": `prefix_rule(pattern=["touch"], decision="forbidden", justification="MY-REASON")`},
+			"MY-HOOK": {
+				".codex/hooks/guard": guardScript,
+				".codex/hooks.json":  `{"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": "~/.codex/hooks/guard"}]}]}}`,
+				// Codex writes this when the user trusts that hook.
+				".codex/config.toml": codexSettings + "[hooks.state.'{HOME}/.codex/hooks.json:pre_tool_use:0:0']\n" +
+					"trusted_hash = 'sha256:5696879124d7fef0ec438462a846976555d226e19b00c8b24e1b1385b027e086'\n",
+			},
 		},
 	},
 	"gemini": {
 		bin: ".bin", host: "generativelanguage.googleapis.com", key: "GEMINI_API_KEY",
 		reply: candidates, args: "--yolo -p go",
-		files: map[string]string{".gemini/GEMINI.md": "MY-RULE", ".gemini/settings.json": geminiSettings + "}"},
+		files: map[string]string{
+			".gemini/AGENTS.md": "@./mine.md", ".gemini/mine.md": "MY-RULE", ".gemini/skills/juggle/SKILL.md": skill,
+			".gemini/settings.json": geminiSettings + `, "mcpServers": {"mine": ` + serverJSON + `}}`,
+		},
 		guards: map[string]map[string]string{
 			"MY-POLICY": {".gemini/policies/my.toml": "[[rule]]\ntoolName = 'run_shell_command'\ncommandPrefix = 'touch'\n" +
 				"decision = 'deny'\npriority = 900\ndenyMessage = 'MY-POLICY'\n"},
@@ -97,8 +144,9 @@ var realAgents = map[string]realAgent{
 		bin: "opencode-linux-" + npmArch + "/bin", host: "model.test", key: "MY_KEY",
 		reply: completions, flags: "--allow model.test --secret MY_KEY=model.test", args: "run --title t go",
 		files: map[string]string{
-			".config/opencode/AGENTS.md": "MY-RULE",
+			".config/opencode/AGENTS.md": "MY-RULE", ".config/opencode/skills/juggle/SKILL.md": skill,
 			".config/opencode/opencode.jsonc": `{"model": "lab/my-model", // mine
+				"mcp": {"mine": {"type": "local", "command": ["my-server"], "environment": {"MY_TOOL": "my_own_tool"}}},
 				"provider": {"lab": {"npm": "@ai-sdk/openai-compatible", "models": {"my-model": {}},
 				"options": {"baseURL": "https://model.test/v1", "apiKey": "{env:MY_KEY}"}}}}`,
 		},
@@ -114,10 +162,11 @@ var realAgents = map[string]realAgent{
 // setUp gives the ordinary user the agent and its files, and a repository.
 func (a realAgent) setUp(t *testing.T, name string, more map[string]string) *lab.User {
 	u := withAgent(t, lab.AsUser(t), name, a.bin).With("NODE_EXTRA_CA_CERTS=" + lab.CABundle)
+	server := u.Write("~/my-server", mcpServer)
 	u.Sh("git init -q").OK()
 	for _, files := range []map[string]string{a.files, more} {
 		for path, text := range files {
-			u.Write("~/"+path, strings.ReplaceAll(text, "{HOME}", u.Home))
+			u.Write("~/"+path, strings.NewReplacer("{HOME}", u.Home, "my-server", server).Replace(text))
 		}
 	}
 	return u
@@ -134,9 +183,10 @@ func TestOtherAgentsKeepTheirSetUp(t *testing.T) {
 		}
 		t.Run(name+"/unguarded", func(t *testing.T) {
 			u, m := start(t, nil)
-			u.Sh(inside).OK().Shows("done").Says("agent " + name + " implies")
-			m.saw(t, literalKey, "MY-RULE", "my-model", "gate allow HOST")
-			u.Sh("test -e made-by-agent").OK()
+			u.Sh("aisb-runtime sandbox --tool ~/my-server --env MY_TOOL " + a.flags + " " + outside).OK().
+				Shows("done").Omits("not bridged")
+			m.saw(t, literalKey, "MY-RULE", "my-model", "gate allow HOST", "three balls")
+			u.Sh("cat made-by-agent served").OK().Prints("my_own_tool")
 			u.NoLeak("~/.local/share/aisb", literalKey, "MY-RULE")
 		})
 		for told, guard := range a.guards {
@@ -149,6 +199,15 @@ func TestOtherAgentsKeepTheirSetUp(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestOtherAgentsReadOnlyProfile(t *testing.T) {
+	a := realAgents["codex"]
+	m := &model{reply: a.reply}
+	lab.ServeNames(t, m, a.host)
+	u := a.setUp(t, "codex", map[string]string{".codex/look.config.toml": "model = 'looker'\nsandbox_mode = 'read-only'\n"})
+	u.With(a.key + "=" + literalKey).Sh("aisb-runtime sandbox codex exec -p look go && test ! -e made-by-agent").OK()
+	m.saw(t, "looker", "cannot touch 'made-by-agent': Read-only file system")
 }
 
 func TestOtherAgentsLogInOnce(t *testing.T) {

@@ -49,7 +49,9 @@ func TestClaudeBridge(t *testing.T) {
 		as(u, "claude", look, "--tool", bell).OK().Shows(`"sh ` + bell + `"`)
 
 		u.Write("~/.claude/settings.json", "{\n\n,}")
+		u.Write("~/.claude/CLAUDE.md", "LATER-RULE")
 		oneError(t, as(u, "claude", "echo ran").Exits(ownError).Says("settings.json:3"))
+		u.Sandbox(look).OK().Shows("MY-RULE", `"sh `+bell+`"`).Omits("LATER-RULE")
 	})
 }
 
@@ -59,6 +61,14 @@ func TestClaudeKeepsTheAdministratorsGuards(t *testing.T) {
 	u.Write("/etc/claude-code/managed-settings.json", `{"env": {"KEY": "hush"}, "permissions": {"deny": ["Theirs"]}}`)
 	u.Write("~/.claude/settings.json", `{"permissions": {"deny": ["Mine"]}}`)
 	as(u, "claude", "cat /etc/claude-code/* ~/.claude/settings.json").Shows(`"Mine"`, `"Theirs"`).Omits("hush")
+}
+
+func TestCodexsAdministratorIsNamed(t *testing.T) {
+	u := withStandIns(lab.AsUser(t))
+	t.Cleanup(func() { lab.Check(t, os.RemoveAll("/etc/codex")) })
+	u.Write("/etc/codex/requirements.toml", "# THEIRS")
+	as(u, "codex", "cat /etc/codex/*").Fails().Says("--mount /etc/codex")
+	as(u, "codex", "cat /etc/codex/*", "--mount", "/etc/codex").OK().Prints("# THEIRS")
 }
 
 func TestCodexBridge(t *testing.T) {

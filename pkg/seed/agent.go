@@ -36,8 +36,12 @@ type Agent struct {
 
 	// pinsHooks says that the agent skips a hook whose text has changed.
 	pinsHooks bool
-	// adapt does to the first document what only this agent needs.
-	adapt func(l *loader, settings Object) error
+	// hasImports says that its instructions can pull in other files.
+	hasImports bool
+	// profiles is a pattern for further files of settings, of which a run may choose one.
+	profiles string
+	// instructionsIn returns the names of the instructions, if the settings in a directory have changed them.
+	instructionsIn func(dir string) []string
 }
 
 // Source describes a file of settings on the host. Keys are dotted, and * is any key.
@@ -53,6 +57,8 @@ type Source struct {
 
 	// from has the files that the agent merges into this one, if there are several.
 	from []string
+	// adapt does to it what only this agent needs.
+	adapt func(l *loader, settings Object) error
 }
 
 // Host is what a bridge needs to know of both sides.
@@ -97,7 +103,9 @@ func (a Agent) Trusted(home string) []string {
 	if _, err := os.Stat(dir); err != nil {
 		return nil
 	}
-	names := a.names()
+	a = a.setUpIn(dir)
+	imported, _ := a.imports(home, dir)
+	names := slices.Concat(a.names(), imported, a.profilesIn(dir))
 	for _, source := range a.Documents {
 		names = append(names, source.files()...)
 	}
@@ -106,6 +114,24 @@ func (a Agent) Trusted(home string) []string {
 		paths = append(paths, filepath.Join(dir, name))
 	}
 	return paths
+}
+
+// setUpIn returns the agent as the settings in dir have made it.
+func (a Agent) setUpIn(dir string) Agent {
+	if a.instructionsIn != nil {
+		if names := a.instructionsIn(dir); len(names) > 0 {
+			a.Instructions = names
+		}
+	}
+	return a
+}
+
+func (a Agent) profilesIn(dir string) []string {
+	if a.profiles == "" {
+		return nil
+	}
+	names, _ := fs.Glob(os.DirFS(dir), a.profiles) // the pattern is ours
+	return names
 }
 
 // Shown returns the directories in dir that a container needs at the host's own paths, read-only.
@@ -149,7 +175,10 @@ func (a Agent) Locate(s *specs.Spec, bundle string) Place {
 
 // Load reads the host's files. It writes nothing.
 func (a Agent) Load(h Host) (*Bridge, error) {
-	l := &loader{&Bridge{Seed: Seed{Copied: a.names(), NotPi: true}}, a, h, a.Source(h.Home)}
+	dir := a.Source(h.Home)
+	l := &loader{&Bridge{Seed: Seed{NotPi: true}}, a.setUpIn(dir), h, dir}
+	l.addImports()
+	l.Seed.Copied = l.names()
 	return l.Bridge, l.load()
 }
 
@@ -158,13 +187,13 @@ func (l *loader) load() error {
 		return err
 	}
 	l.addBriefing()
-	for i, source := range l.Documents {
+	for _, source := range l.Documents {
 		path, settings, err := source.read(l.dir)
 		if err != nil {
 			return err
 		}
-		if i == 0 && l.adapt != nil {
-			if err := l.adapt(l, settings); err != nil {
+		if source.adapt != nil {
+			if err := source.adapt(l, settings); err != nil {
 				return err
 			}
 		}

@@ -116,7 +116,7 @@ func TestNoValueOfAServerReachesTheSeed(t *testing.T) {
 		newAgentPair(t, Claude()):   {"../.claude.json", `{"mcpServers": {"s": {"env": {"K": %q}, "headers": {"H": %[1]q}}}}`},
 		newAgentPair(t, PiAgent()):  {"mcp.json", `{"mcpServers": {"s": {"env": {"K": %q}, "headers": {"H": %[1]q}}}}`},
 		newAgentPair(t, Opencode()): {"opencode.json", `{"mcp": {"s": {"environment": {"K": %q}, "headers": {"H": %[1]q}}}}`},
-		newAgentPair(t, Codex()):    {"config.toml", "[mcp_servers.s]\nenv = {K = %q}\nhttp_headers = {H = %[1]q}"},
+		newAgentPair(t, Codex("")):  {"config.toml", "[mcp_servers.s]\nenv = {K = %q}\nhttp_headers = {H = %[1]q}"},
 	}
 	around := rapid.SliceOfN(rapid.SampledFrom([]string{"$", "{", "}", "SET", "env:", ":-", "Bearer ", "!"}), 0, 4)
 	rapid.Check(t, func(t *rapid.T) {
@@ -169,7 +169,7 @@ func TestHooks(t *testing.T) {
 }
 
 func TestCodexKeepsItsTrustInHooks(t *testing.T) {
-	p := newAgentPair(t, Codex())
+	p := newAgentPair(t, Codex(""))
 	p.host("hooks/guard", "")
 	hooks := `{"hooks": {"PreToolUse": [{"hooks": [{"command": "sh ` + p.Dir + `/hooks/guard"}]}]}}`
 	p.host("hooks.json", hooks)
@@ -184,6 +184,62 @@ func TestCodexKeepsItsTrustInHooks(t *testing.T) {
 	p.host("skills/guard", "")
 	p.host("hooks.json", strings.Replace(hooks, "/hooks/", "/skills/", 1))
 	p.wantRefusal("would no longer trust it")
+}
+
+func TestCodexsProfiles(t *testing.T) {
+	p := newAgentPair(t, Codex(""))
+	p.host("config.toml", "[model_providers.own]\nbase_url = 'https://a.test'\n")
+	p.host("safe.config.toml", "sandbox_mode = 'read-only'\nmodel_provider = 'own'\n[mcp_servers.s]\nenv = {K = 'hush'}\n")
+	said, _ := p.seed()
+	p.wantIn(said, "codex -p safe")
+	p.wantIn(fmt.Sprint(p.agent.Trusted(p.home)), "safe.config.toml")
+	for profile, want := range map[string]bool{"": false, "safe": true, "other": false, "../.codex/safe": false} {
+		if got, err := CodexIsReadOnly(p.Dir, profile); got != want || err != nil {
+			t.Errorf("the profile %q is read-only: %v, %v", profile, got, err)
+		}
+	}
+	p.agent.Documents = Codex("safe").Documents
+	said, _ = p.seed()
+	p.wantIn(said, "--allow https://a.test", "--env K")
+	if text := p.read("safe.config.toml"); !strings.Contains(text, "'own'") || strings.Contains(text, "hush") {
+		t.Errorf("the profile is %q", text)
+	}
+}
+
+func TestInstructionsBringWhatTheyImport(t *testing.T) {
+	p := newAgentPair(t, Claude())
+	p.host("CLAUDE.md", "\ufeff@a.md\r\nAsk @someone, or see @~/.claude/rules/r.md and @~/far.md\r\n@history.jsonl")
+	p.host("a.md", "@docs/b.md")
+	p.host("docs/b.md", "@c.md @../a.md")
+	p.host("docs/c.md", "DEEP")
+	p.host("rules/r.md", "")
+	p.host("history.jsonl", "hush")
+	p.write(p.home+"/far.md", "")
+	said, _ := p.seed()
+	p.wantIn(p.read("docs/c.md"), "DEEP")
+	p.wantIn(said, "~/far.md, which", "history.jsonl, which")
+	p.wantIn(fmt.Sprint(p.agent.Trusted(p.home)), p.Dir+"/docs/c.md")
+	if strings.Count(said, "not bridged") != 2 || exists(p.inHome("history.jsonl")) {
+		t.Errorf("it copied what is no Markdown, or said too much: %s", said)
+	}
+}
+
+func TestInstructionsOfAnotherName(t *testing.T) {
+	for _, names := range []string{`"AGENTS.md"`, `["../up.md", "NONE.md", "AGENTS.md"]`} {
+		p := newAgentPair(t, Gemini())
+		p.host("settings.json", `{"context": {"fileName": `+names+`}}`)
+		p.host("AGENTS.md", "MINE")
+		p.seed()
+		p.wantIn(p.read("AGENTS.md"), "MINE", "BRIEFING")
+	}
+	t.Setenv("CLAUDE_CONFIG_DIR", "")
+	p := newAgentPair(t, Opencode())
+	p.host("opencode.json", `{"instructions": ["~/far.md"]}`)
+	p.write(p.home+"/far.md", "")
+	p.write(p.home+"/.claude/CLAUDE.md", "CLAUDE'S")
+	said, _ := p.seed()
+	p.wantIn(said, "--tool "+p.home+"/far.md")
+	p.wantIn(p.read("AGENTS.md"), "CLAUDE'S", "BRIEFING")
 }
 
 func TestOpencodeKeepsTheOrderOfPermissions(t *testing.T) {
@@ -238,8 +294,8 @@ func TestHostFilesAsPeopleSaveThem(t *testing.T) {
 	}{
 		{Claude(), "settings.json", "{\n\"model\": \"m\"\n}\n", "", "{\n\n,}"},
 		{Claude(), "../.claude.json", "{\"mcpServers\":\n{\"m\": {}}}\n", "", "{\"mcpServers\": {\"m\"\n\n,}"},
-		{Codex(), "config.toml", "model = 'm'\n", "# mine\n", "\n\nmodel\n"},
-		{Codex(), "hooks.json", "{\n\"m\": 1}\n", "", "{\n\n,}"},
+		{Codex(""), "config.toml", "model = 'm'\n", "# mine\n", "\n\nmodel\n"},
+		{Codex(""), "hooks.json", "{\n\"m\": 1}\n", "", "{\n\n,}"},
 		{Gemini(), "settings.json", "{\n\"model\": \"m\"\n}\n", "// mine\n/* \"too\n*/", "{\n\n/* open"},
 		{Opencode(), "opencode.json", "{\n\"theme\": \"m\"\n}\n", "// mine\n", "/*\n\n*/{]"},
 		{PiAgent(), "mcp.json", "{\"mcpServers\":\n{\"m\": {}}}\n", "", "{\n\n,}"},

@@ -29,7 +29,7 @@ func Claude() Agent {
 		Installed:    []string{"plugins/cache"},
 		GuardEvents:  []string{"PreToolUse", "PermissionRequest", "UserPromptSubmit"},
 		Documents: []Source{{
-			Name: "settings.json", Hooks: "hooks",
+			Name: "settings.json", Hooks: "hooks", adapt: adaptClaude,
 			Dropped: []string{
 				"env.*", "apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "otelHeadersHelper", "mcpServers.*",
 				"pluginConfigs",
@@ -40,7 +40,7 @@ func Claude() Agent {
 				"hooks.*", "disableAllHooks",
 			}},
 		}},
-		adapt: adaptClaude,
+		hasImports: true,
 	}
 }
 

@@ -7,10 +7,31 @@ import (
 	"strings"
 )
 
-const codexConfig = "config.toml"
+const (
+	codexConfig = "config.toml"
+	// codexProfile ends the name of a profile's file, which Codex lays over its configuration.
+	codexProfile = "." + codexConfig
+)
 
-// Codex describes Codex.
-func Codex() Agent {
+// Codex describes Codex, when it is started with a profile or else with "".
+func Codex(profile string) Agent {
+	config := Source{
+		Name: codexConfig, Hooks: "hooks", Servers: "mcp_servers",
+		Dropped: []string{
+			"shell_environment_policy.set", "otel", "notify", "cli_auth_credentials_store", "log_dir", "sqlite_home",
+			"model_providers.*.auth", "model_providers.*.http_headers", "model_providers.*.query_params",
+		},
+		Guarded: Guarded{
+			Forced: []string{"approval_policy", "hooks.*"},
+			Fixed:  []string{"features.hooks", "features.codex_hooks"},
+		},
+		adapt: func(l *loader, settings Object) error { return adaptCodex(l, settings, profile) },
+	}
+	documents := []Source{config, {Name: "hooks.json", Hooks: "hooks", Guarded: Guarded{Forced: []string{"hooks.*"}}}}
+	if files := codexFiles(profile); len(files) > 1 {
+		config.Name = files[1]
+		documents = append(documents, config)
+	}
 	return Agent{
 		Dir: ".codex", Variable: "CODEX_HOME", Login: "auth.json",
 		Instructions: []string{"AGENTS.override.md", "AGENTS.md"}, Usual: 1,
@@ -18,32 +39,34 @@ func Codex() Agent {
 		Guards:      []string{"rules", "hooks"},
 		Installed:   []string{"hooks"}, // so that a hook's absolute path can stay as it is
 		GuardEvents: []string{"PreToolUse", "PermissionRequest", "UserPromptSubmit"},
-		Documents: []Source{{
-			Name: codexConfig, Hooks: "hooks", Servers: "mcp_servers",
-			Dropped: []string{
-				"shell_environment_policy.set", "otel", "notify", "cli_auth_credentials_store", "log_dir", "sqlite_home",
-				"model_providers.*.auth", "model_providers.*.http_headers", "model_providers.*.query_params",
-			},
-			Guarded: Guarded{
-				Forced: []string{"approval_policy", "hooks.*"},
-				Fixed:  []string{"features.hooks", "features.codex_hooks"},
-			},
-		}, {
-			Name: "hooks.json", Hooks: "hooks", Guarded: Guarded{Forced: []string{"hooks.*"}},
-		}},
-		pinsHooks: true, adapt: adaptCodex,
+		Documents:   documents, pinsHooks: true, profiles: "*" + codexProfile,
 	}
+}
+
+func codexFiles(profile string) []string {
+	if profile == "" || strings.Contains(profile, "/") { // which Codex refuses
+		return []string{codexConfig}
+	}
+	return []string{codexConfig, profile + codexProfile}
+}
+
+// codexSettings returns the settings in dir as they are under a profile. Older versions have those in a table.
+func codexSettings(dir, profile string) (Object, error) {
+	_, settings, err := Source{from: codexFiles(profile)}.read(dir)
+	if err != nil {
+		return nil, err
+	}
+	return overlay(settings, settings.child("profiles").child(cmp.Or(profile, settings.text("profile")))), nil
 }
 
 // CodexIsReadOnly reports whether the settings in dir keep Codex from writing, under a profile or else their own.
 func CodexIsReadOnly(dir, profile string) (bool, error) {
-	settings, err := readSettings(filepath.Join(dir, codexConfig), false)
-	chosen := settings.child("profiles").child(cmp.Or(profile, settings.text("profile")))
-	mode := cmp.Or(chosen.text("sandbox_mode"), settings.text("sandbox_mode"), settings.text("default_permissions"))
+	settings, err := codexSettings(dir, profile)
+	mode := cmp.Or(settings.text("sandbox_mode"), settings.text("default_permissions"))
 	return strings.TrimPrefix(mode, ":") == "read-only", err
 }
 
-func adaptCodex(l *loader, settings Object) error {
+func adaptCodex(l *loader, settings Object, profile string) error {
 	dropPath(settings, "", "profiles.*.sandbox_mode") // it would bring back Codex's own sandbox
 	// Codex runs a hook only if the user has trusted it, and notes that by the path of its file.
 	trust := settings.child("hooks").child("state")
@@ -71,8 +94,19 @@ func adaptCodex(l *loader, settings Object) error {
 		}
 	}
 	drop(settings, "plugins", "marketplaces")
-	l.adaptCodexProvider(settings)
-	return nil
+	for _, name := range l.profilesIn(l.dir) {
+		if other := strings.TrimSuffix(name, codexProfile); profile == "" {
+			l.leaveOut("the profile %s, until a run chooses it\nhint: aisb-runtime sandbox codex -p %[1]s", quoteIfNeeded(other))
+		}
+	}
+	for _, name := range []string{codexConfig, "managed_config.toml", "requirements.toml"} {
+		if path := "/etc/codex/" + name; exists(path) && !l.Shows(path) {
+			l.leaveOut("your administrator's settings, since %v", errLacks("/etc/codex"))
+		}
+	}
+	whole, err := codexSettings(l.dir, profile)
+	l.adaptCodexProvider(settings, whole.text("model_provider"))
+	return err
 }
 
 // adaptFileSetting leaves out a setting that names a file which the container lacks.
@@ -88,8 +122,7 @@ func (l *loader) adaptFileSetting(settings Object, key, path string) {
 }
 
 // adaptCodexProvider says what the chosen provider lacks, without which no model answers.
-func (l *loader) adaptCodexProvider(settings Object) {
-	id := settings.text("model_provider")
+func (l *loader) adaptCodexProvider(settings Object, id string) {
 	provider := settings.child("model_providers").child(id)
 	if provider == nil {
 		return

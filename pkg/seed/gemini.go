@@ -14,15 +14,27 @@ func Gemini() Agent {
 		Guards:       []string{"policies", "hooks", "extensions"},
 		GuardEvents:  []string{"BeforeTool", "BeforeAgent", "BeforeModel", "BeforeToolSelection"},
 		Documents: []Source{{
-			Name: "settings.json", Comments: true, Hooks: "hooks", Servers: "mcpServers",
+			Name: "settings.json", Comments: true, Hooks: "hooks", Servers: "mcpServers", adapt: adaptGemini,
 			Dropped: []string{"tools.sandbox", "telemetry", "context.includeDirectories"},
 			Guarded: Guarded{
 				Forced: []string{"tools.exclude", "mcp.excluded", "hooks.*", "policyPaths", "security.disableYoloMode"},
 				Fixed:  []string{"tools.core", "mcp.allowed", "hooksConfig", "security.folderTrust"},
 			},
 		}},
-		adapt: adaptGemini,
+		hasImports: true, instructionsIn: geminiInstructions,
 	}
+}
+
+// geminiInstructions reads context.fileName, which is a name or a list of them.
+func geminiInstructions(dir string) (names []string) {
+	settings, _ := readSettings(filepath.Join(dir, "settings.json"), true) // the bridge reports a broken one
+	context := settings.child("context")
+	for _, item := range append(context.list("fileName"), context["fileName"]) {
+		if name, _ := item.(string); filepath.Ext(name) == ".md" && filepath.Base(name) == name {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func adaptGemini(l *loader, settings Object) error {

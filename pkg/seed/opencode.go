@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -28,10 +29,12 @@ func Opencode() Agent {
 		Guards:      []string{"plugin", "plugins"},
 		GuardEvents: []string{"tool.execute.before", "permission.ask"},
 		Documents: []Source{
-			{Name: "opencode.json", from: opencodeFiles, Comments: true, Servers: "mcp", Guarded: guarded},
+			{
+				Name: "opencode.json", from: opencodeFiles, Comments: true, Servers: "mcp", Guarded: guarded,
+				adapt: adaptOpencode,
+			},
 			{Name: "opencode.jsonc", from: []string{}, Comments: true, Guarded: guarded}, // it would beat the others
 		},
-		adapt: adaptOpencode,
 	}
 }
 
@@ -50,6 +53,7 @@ func adaptOpencode(l *loader, settings Object) error {
 	if err := l.adaptOpencodePlugins(settings); err != nil {
 		return err
 	}
+	l.adaptOpencodeInstructions(settings)
 	chosen, _, _ := strings.Cut(settings.text("model"), "/")
 	if !slices.Contains(keys(settings.child("provider")), chosen) {
 		l.adaptOpencodeProvider(chosen, nil, true)
@@ -63,6 +67,32 @@ func adaptOpencode(l *loader, settings Object) error {
 		}
 	}
 	return nil
+}
+
+// adaptOpencodeInstructions handles those that are not in its own AGENTS.md.
+func (l *loader) adaptOpencodeInstructions(settings Object) {
+	for i, item := range settings.list("instructions") {
+		path, _ := item.(string)
+		if inside, err := l.adaptPath(path); err != nil {
+			l.leaveOut("an entry of instructions, since %v", err)
+		} else if path != "" {
+			settings.list("instructions")[i] = inside
+		}
+	}
+	// Without an AGENTS.md it reads Claude Code's instructions, which one with only the briefing would hide.
+	dir := filepath.Join(l.Home, Claude().Dir)
+	i := slices.IndexFunc(l.Files, func(f File) bool { return f.Name == l.Instructions[0] && f.Source == "" })
+	source := filepath.Join(dir, "CLAUDE.md")
+	switch info, err := os.Stat(source); {
+	case i < 0 || err != nil:
+	case checkFile(info) != nil || Claude().Source(l.Home) != dir: // then sandboxes are not kept from changing it
+		l.leaveOut("%s\nhint: copy it to %s/AGENTS.md", source, l.dir)
+	default:
+		l.Files[i].Source, l.Files[i].Stamp = source, stampOf(info)+l.Files[i].Stamp
+	}
+	if skills := filepath.Join(dir, "skills"); isDir(skills) {
+		l.leaveOut("%s\nhint: opencode also finds those in ~/.agents/skills", skills)
+	}
 }
 
 // permissions holds rules as they were written. The last that matches decides, so their keys must not be sorted.

@@ -116,8 +116,12 @@ func (b *Bridge) addFile(f File, info fs.FileInfo) error {
 		return fmt.Errorf("there are more than %d files\n"+
 			"hint: move large skills to ~/.agents/skills, which is mounted and not copied", maxFiles)
 	}
-	stat := info.Sys().(*syscall.Stat_t)
-	f.Executable, f.Stamp = info.Mode()&0o100 != 0, fmt.Sprintf("%x-%x-%x", stat.Ino, stat.Size, stat.Ctim.Nano())
+	f.Executable, f.Stamp = info.Mode()&0o100 != 0, stampOf(info)
 	b.Files = append(b.Files, f)
 	return nil
+}
+
+func stampOf(info fs.FileInfo) string {
+	stat := info.Sys().(*syscall.Stat_t)
+	return fmt.Sprintf("%x-%x-%x", stat.Ino, stat.Size, stat.Ctim.Nano())
 }

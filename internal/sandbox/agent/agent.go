@@ -83,6 +83,7 @@ func Apply(r Request) (Defaults, error) {
 	}
 	if d.Agent == "codex" && r.runs(d.Agent) && r.Door == spec.DoorSandbox {
 		replaceCodexModes(r.Spec.Process.Args)
+		known.config = seed.Codex(codexProfile(r.Spec.Process.Args))
 	}
 	if r.Files.ReadOnly {
 		d.imply("a read-only project")

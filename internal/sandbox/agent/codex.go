@@ -2,7 +2,6 @@ package agent
 
 import (
 	"iter"
-	"path"
 	"strings"
 
 	"github.com/aisb-runtime/aisb-runtime/pkg/seed"
@@ -43,19 +42,28 @@ func codexModes(args []string) iter.Seq2[int, string] {
 	}
 }
 
+// codexProfile returns the profile that a command chooses, if it is Codex.
+func codexProfile(command []string) (profile string) {
+	if NameOf(command) == "codex" {
+		for _, chosen := range optionValues(command, "-p", "--profile") {
+			profile = chosen
+		}
+	}
+	return profile
+}
+
 // codexIsReadOnly reports whether the user has chosen Codex's read-only mode, by an argument or in its settings.
 func codexIsReadOnly(p spec.Policy, home string, command []string) (bool, error) {
-	var mode, profile string
-	if len(command) > 0 && path.Base(command[0]) == "codex" {
-		for _, mode = range codexModes(command) {
-		}
-		for _, profile = range optionValues(command, "-p", "--profile") {
+	var mode string
+	if NameOf(command) == "codex" {
+		for _, chosen := range codexModes(command) {
+			mode = chosen
 		}
 	}
 	if mode != "" || !bridges(p) {
 		return mode == "read-only", nil
 	}
-	return seed.CodexIsReadOnly(sourceOf(p, home), profile)
+	return seed.CodexIsReadOnly(sourceOf(p, home), codexProfile(command))
 }
 
 // replaceCodexModes keeps the user's arguments from starting Codex's own sandbox. Ours enforces the mode.

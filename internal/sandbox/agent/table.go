@@ -51,7 +51,7 @@ var table = map[string]row{
 		keys: []string{"CODEX_API_KEY"},
 		// Its own sandbox needs user namespaces, and fails every command without them.
 		args:   []string{"-c", "sandbox_mode=" + unconfined},
-		config: seed.Codex(),
+		config: seed.Codex(""),
 		login: loginRow{
 			args: []string{"login"}, ports: []uint16{1455},
 			without:  []string{"-c", "features.apps=false", "-c", "features.plugins=false"},
