@@ -37,7 +37,10 @@ build: have-go
 # The node agent's image, as an archive.
 image: build
 	CGO_ENABLED=1 $(GO) build $(GOBUILD) $(STATIC) -o bin/aisb-node ./cmd/aisb-node
-	$(GO) run $(GOBUILD) ./hack/image bin/aisb-node.tar "$(IMAGE)" bin/aisb-node bin/aisb-runtime
+	rm -rf bin/image && mkdir bin/image && cp LICENSE bin/aisb-node bin/aisb-runtime bin/image
+	hack/licences "$(GO)" $(TAGS) bin/image/licences ./cmd/...
+	$(GO) run $(GOBUILD) ./hack/image bin/aisb-node.tar "$(IMAGE)" bin/image /aisb-node
+	rm -r bin/image
 
 install: build
 	@hack/install bin/aisb-runtime "$(DESTDIR)$(BINDIR)"

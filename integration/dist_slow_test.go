@@ -29,7 +29,7 @@ func TestSlowPackages(t *testing.T) {
 	contents := []string{
 		"bin/aisb-runtime", "man1/aisb-runtime.1.gz", "man1/aisb-runtime-review-apply.1.gz", "completions/aisb-runtime", "/_aisb-runtime", "aisb-runtime.fish",
 		"apparmor/aisb-runtime", "licences/github.com/opencontainers/runc/LICENSE", "licences/libseccomp2/copyright", "licences/go/LICENSE",
-		"licences/github.com/klauspost/compress/zstd/internal/xxhash/LICENSE.txt",
+		"deploy/kubernetes/kustomization.yaml", "licences/github.com/klauspost/compress/zstd/internal/xxhash/LICENSE.txt",
 	}
 	root.Sh("rpm --dbpath $PWD/db -qlp *.rpm").OK().Shows(contents...)
 	root.Sh("mkdir tar && tar xvf *.tar.gz -C tar --strip-components 1").OK().Shows(contents...)

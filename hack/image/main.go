@@ -1,18 +1,17 @@
-// Command image packs static programs into a container image, with no daemon:
+// Command image packs a directory into a container image, with no daemon:
 //
-//	image ARCHIVE NAME ENTRYPOINT [PROGRAM...]
+//	image ARCHIVE NAME DIR ENTRYPOINT
 //
-// The archive is in the format of "docker save". The same programs give the same bytes.
+// The archive is in the format of "docker save". The same files give the same bytes.
 package main
 
 import (
 	"archive/tar"
 	"bytes"
-	"errors"
 	"io"
+	"io/fs"
 	"log"
 	"os"
-	"path/filepath"
 	"runtime"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -23,20 +22,20 @@ import (
 )
 
 func main() {
-	if len(os.Args) < 4 {
-		log.Fatal("usage: image ARCHIVE NAME ENTRYPOINT [PROGRAM...]")
+	if len(os.Args) != 5 {
+		log.Fatal("usage: image ARCHIVE NAME DIR ENTRYPOINT")
 	}
-	if err := write(os.Args[1], os.Args[2], os.Args[3:]); err != nil {
+	if err := write(os.Args[1], os.Args[2], os.DirFS(os.Args[3]), os.Args[4]); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func write(archive, reference string, programs []string) error {
+func write(archive, reference string, root fs.FS, entrypoint string) error {
 	tag, err := name.NewTag(reference)
 	if err != nil {
 		return err
 	}
-	packed, err := pack(programs)
+	packed, err := pack(root)
 	if err != nil {
 		return err
 	}
@@ -48,7 +47,7 @@ func write(archive, reference string, programs []string) error {
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
 		OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"},
 		Config: v1.Config{
-			Entrypoint: []string{"/" + filepath.Base(programs[0])},
+			Entrypoint: []string{entrypoint},
 			Env:        []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
 		},
 	})
@@ -61,19 +60,35 @@ func write(archive, reference string, programs []string) error {
 	return tarball.WriteToFile(archive, tag, image)
 }
 
-func pack(programs []string) ([]byte, error) {
+// pack leaves out what differs between builds: times, owners and the umask.
+func pack(root fs.FS) ([]byte, error) {
 	var packed bytes.Buffer
 	w := tar.NewWriter(&packed)
-	for _, path := range programs {
-		data, err := os.ReadFile(path)
+	err := fs.WalkDir(root, ".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		info, err := entry.Info()
 		if err != nil {
-			return nil, err
+			return err
 		}
-		headerErr := w.WriteHeader(&tar.Header{Name: filepath.Base(path), Mode: 0o755, Size: int64(len(data))})
-		if _, err := w.Write(data); err != nil {
-			return nil, errors.Join(headerErr, err)
+		data, err := fs.ReadFile(root, path)
+		if err != nil {
+			return err
 		}
+		header := tar.Header{Name: path, Mode: 0o644, Size: int64(len(data))}
+		if info.Mode()&0o100 != 0 {
+			header.Mode = 0o755
+		}
+		if err := w.WriteHeader(&header); err != nil {
+			return err
+		}
+		_, err = w.Write(data)
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
-	err := w.Close()
+	err = w.Close()
 	return packed.Bytes(), err
 }
