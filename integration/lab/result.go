@@ -59,13 +59,14 @@ func (r Result) NeverStarts() Result {
 // neverStarted knows the statuses that the runtime, engines and shells give in
 // place of a command's own.
 func (r Result) neverStarted() bool {
-	const ownError, notFound, execError = 125, 127, 255
+	const ownError, notFound, dockerError, execError = 125, 127, 128, 255
 	words := r.args
 	if len(words) == 3 && words[1] == "-c" {
 		words = strings.Fields(words[2])
 	}
 	isExec := len(words) > 1 && words[1] == "exec" // ours, or an engine's
-	return r.Status >= ownError && r.Status <= notFound || isExec && r.Status == execError
+	return r.Status >= ownError && r.Status <= notFound ||
+		isExec && (r.Status == execError || words[0] == "docker" && r.Status == dockerError)
 }
 
 // Prints checks the whole of standard output.
