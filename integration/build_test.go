@@ -2,47 +2,12 @@ package integration
 
 import (
 	"debug/elf"
-	"os"
-	"os/exec"
-	"os/user"
-	"strconv"
-	"syscall"
 	"testing"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
 )
 
-// build runs a command in the source tree, as the person who started the tests,
-// so that no file of root's lands there or in that person's Go cache. $OUT, which
-// it returns, is an empty directory.
-func build(t testing.TB, script string) string {
-	t.Helper()
-	checkout, err := lab.Checkout()
-	lab.Check(t, err)
-	out, err := os.MkdirTemp(lab.Dir, "build")
-	lab.Check(t, err)
-	lab.Check(t, os.Chmod(out, 0o755))
-
-	cmd := exec.Command("sh", "-c", script)
-	cmd.Dir = checkout
-	cmd.Env = append(os.Environ(), "OUT="+out, "GOPROXY=off", "MAKEFLAGS=")
-	if id := os.Getenv("SUDO_UID"); id != "" {
-		caller, err := user.LookupId(id)
-		lab.Check(t, err)
-		uid, err := strconv.Atoi(caller.Uid)
-		lab.Check(t, err)
-		gid, err := strconv.Atoi(caller.Gid)
-		lab.Check(t, err)
-		lab.Check(t, os.Chown(out, uid, gid))
-		cmd.Env = append(cmd.Env, "HOME="+caller.HomeDir)
-		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}}
-	}
-	// Not lab.Start: a compiler may take longer than its patience.
-	if output, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("%s: %v\n%s", script, err, output)
-	}
-	return out
-}
+var build = lab.Build
 
 func TestMakeInstall(t *testing.T) {
 	out := build(t, `make install PREFIX="$OUT/prefix" && make install DESTDIR="$OUT/stage" PREFIX=/usr && cmp bin/aisb-runtime "$OUT/stage/usr/bin/aisb-runtime"`)

@@ -42,6 +42,15 @@ func TestGuestsPodman(t *testing.T) {
 			const limits = " sh -c 'cd /sys/fs/cgroup; cat memory.max memory.swap.max pids.max; grep CapBnd /proc/self/status'"
 			podman("exec " + id + limits).OK().Prints("67108864\n0\n50\nCapBnd:\t0000000000000000\n")
 			podman("rm -f -t 0 " + id).OK()
+
+			if !u.Rootless() { // the timeout ends a pod's member, and spares podman's own infra container
+				u.Write("/etc/aisb/config.toml", "timeout = 1")
+				defer u.Sh("rm -r /etc/aisb")
+				podman(aisb + "pod create --name team --infra-name team-infra").OK()
+				podman(aisb + "run --rm --pod team" + rootfs + ` sh -c 'trap "exit 3" TERM; sleep 6000 & wait'`).Exits(3)
+				podman("exec team-infra /catatonit --version").Fails().Says("pause container")
+				podman("pod rm -f -t 0 team").OK()
+			}
 			lab.Eventually(t, "all of it to go", func() bool {
 				return len(lab.Running(t, "gate serve"))+len(lab.Running(t, "aisb-runtime monitor")) == 0 &&
 					u.Sh("find /sys/fs/cgroup -name 'libpod-"+id+".scope'").Stdout == ""

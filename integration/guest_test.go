@@ -27,6 +27,7 @@ func TestGuest(t *testing.T) {
 		{"workspaces", "", inGuest("TestDisk", "TestRecordedEndings", "TestImageFromAFile", "TestReviewDiffAndApply",
 			"TestMask", "TestLinkedHooksAndConfig")},
 		{"podman", "", inGuest("TestGuestsPodman")},
+		{"Docker and containerd", "", inGuest("TestGuestsDocker")},
 		{"no IPv6", "ipv6.disable=1", "test ! -e /proc/net/if_inet6 && " + inGuest("TestGatedFetch")},
 	} {
 		t.Run(guest.name, func(t *testing.T) {

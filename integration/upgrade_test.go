@@ -7,19 +7,8 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
 )
 
-// released is the commit of the last release.
-const released = "596b97264560ff8313bf9047647fb4528ede2273"
-
-// buildReleased returns a directory with the released binary.
-func buildReleased(t *testing.T) string {
-	return build(t, "git cat-file -e "+released+` || { echo 'hint: this test needs the history: git fetch --unshallow'; exit 1; }
-		mkdir "$OUT/src" && git archive `+released+` | tar -xC "$OUT/src" && cd "$OUT/src" &&
-		go build -trimpath -tags seccomp,runc_nocriu,netgo,osusergo \
-			-ldflags '-s -w -linkmode external -extldflags -static' -o "$OUT" ./cmd/aisb-runtime`)
-}
-
 func TestUpgrade(t *testing.T) {
-	dir := buildReleased(t)
+	dir := lab.BuildReleased(t)
 	each := func(name string, test func(t *testing.T, old func(string) lab.Result, u *lab.User)) {
 		t.Run(name, func(t *testing.T) {
 			lab.Each(t, func(t *testing.T, u *lab.User) {

@@ -1,5 +1,5 @@
 // Command aisb-node is the Kubernetes node agent. It installs the runtime on its node, keeps the
-// gates of running pods true to their policy, and reports what they decide. See docs/kubernetes.md.
+// gates of running pods true to their policy, and reports what they decide. See docs/node-agent.md.
 package main
 
 import (

@@ -1,4 +1,4 @@
-# kubectl apply -k deploy/kubernetes installs or upgrades the runtime on every node. See docs/kubernetes.md.
+# kubectl apply -k deploy/kubernetes installs or upgrades the runtime on every node. See docs/node-agent.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -83,10 +83,7 @@ func testNodeAgent(t *testing.T, k cluster) {
 	k.ready("live")
 	k.awaitReach("live", "a.test", "b.test")
 
-	for _, step := range []struct {
-		name string
-		run  func(*testing.T, cluster)
-	}{
+	for _, step := range []clusterTest{
 		{"reports", testReports},
 		{"live changes", func(t *testing.T, k cluster) { testLiveChanges(t, k, ceiling) }},
 		{"admission and rights", testAdmission},

@@ -13,9 +13,10 @@ func TestDocker(t *testing.T) {
 	onOwnHost(t, func() { startDocker(t, prepareHost(t)).test(t, slices.Concat(commonTests, dockerTests)) })
 }
 
-func startDocker(t testing.TB, root *lab.User) cli {
+// startDocker takes further members for daemon.json.
+func startDocker(t testing.TB, root *lab.User, settings ...string) cli {
 	t.Helper()
-	root.Write("/etc/docker/daemon.json", `{"shutdown-timeout": 1}`)
+	root.Write("/etc/docker/daemon.json", "{"+strings.Join(append(settings, `"shutdown-timeout": 1`), ", ")+"}")
 	root.Run("install", "docker").OK().Shows("systemctl reload docker").Says("docker build is not gated")
 	dockerd := daemon(t, root, "dockerd")
 	// dockerd reloads in the background, and logs when it has.

@@ -29,14 +29,16 @@ type cluster struct {
 	services *sync.Map // of addresses, by whole name
 }
 
-func testKubernetes(t *testing.T, root *lab.User, containerdConfig string) {
+type clusterTest struct {
+	name string
+	run  func(*testing.T, cluster)
+}
+
+func testKubernetes(t *testing.T, root *lab.User, containerdConfig string, more ...clusterTest) {
 	k := cluster{startCluster(t, root, containerdConfig), t, serveClusterDNS(t)}
 	k.create(pod{name: "control", control: true})
 	k.ready("control")
-	for _, test := range []struct {
-		name string
-		run  func(*testing.T, cluster)
-	}{
+	for _, test := range append([]clusterTest{
 		{"one gate a pod", testOneGateAPod},
 		{"seeding", testSeedingAPod},
 		{"services and probes", testServicesAndProbes},
@@ -48,7 +50,7 @@ func testKubernetes(t *testing.T, root *lab.User, containerdConfig string) {
 		{"manual", func(t *testing.T, k cluster) {
 			followManual(t, k.User, "kubernetes.md", func(string) bool { return true })
 		}},
-	} {
+	}, more...) {
 		t.Run(test.name, func(t *testing.T) {
 			k := cluster{k.For(t), t, k.services}
 			lab.CheckLeaks(t, "/run/containerd/runc/k8s.io")

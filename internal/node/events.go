@@ -10,7 +10,7 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// These bound what one node sends to the API server. docs/kubernetes.md has the sum for a fleet.
+// These bound what one node sends to the API server. docs/node-agent.md has the sum for a fleet.
 const (
 	podRefusalsEvery, podRefusalsBurst   = time.Minute, 5
 	nodeRefusalsEvery, nodeRefusalsBurst = 20 * time.Second, 30
