@@ -53,13 +53,13 @@ func (g *Gate) handle(conn *net.TCPConn, dst netip.AddrPort) {
 	// Judging, dialling and logging take a deep stack, which this goroutine would
 	// keep for as long as the connection lasts.
 	opened := make(chan func())
-	go func() {
+	g.workers.Go(func() {
 		if r == nil {
 			r = g.admitOrAsk(g.target(dst))
 		}
 		r.flow = g.newFlow(client, r)
 		opened <- g.open(r, conn, dst.Addr())
-	}()
+	})
 	carry := <-opened
 	defer r.dropDialled()
 	defer r.flow.end()

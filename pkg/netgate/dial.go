@@ -43,8 +43,10 @@ type attempt struct {
 // net.Dialer does as much, but only for a name that it resolves itself.
 func dial(d *net.Dialer, addrs []netip.Addr, port uint16) attempt {
 	try := func(ctx context.Context, addr netip.Addr) attempt {
-		conn, err := d.DialTCP(ctx, "tcp", netip.AddrPort{}, netip.AddrPortFrom(addr, port))
-		return attempt{addr, conn, err}
+		// DialTCP would bind first, and so take a port that no connection to another server could share.
+		conn, err := d.DialContext(ctx, "tcp", netip.AddrPortFrom(addr, port).String())
+		tcp, _ := conn.(*net.TCPConn) // nil with an error
+		return attempt{addr, tcp, err}
 	}
 	if len(addrs) == 1 {
 		return try(context.Background(), addrs[0])

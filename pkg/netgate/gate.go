@@ -81,6 +81,7 @@ type Gate struct {
 	tallying  sync.Mutex // guards tally
 	tally     gatelog.Tally
 
+	workers    workers
 	handshakes handshakes
 	// finishTaps, which Serve sets, returns once all that the taps hold has been read.
 	finishTaps atomic.Pointer[func()]
@@ -110,6 +111,7 @@ func New(c Config) *Gate {
 	g := &Gate{
 		rules:      Rules{c.Allow, c.Deny},
 		flows:      flows{open: make(map[*flow]bool)},
+		workers:    workers{jobs: make(chan func())},
 		handshakes: handshakes{routes: make(map[ends]*route)},
 		questions:  questions{wait: askWait},
 		byAddress:  c.ByAddress,

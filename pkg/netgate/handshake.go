@@ -92,7 +92,7 @@ func (g *Gate) serveTap(tap *fence.Tap) error {
 		case ready:
 			_ = p.Accept()
 		case !known:
-			go g.answer(p)
+			g.workers.Go(func() { g.answer(p) })
 		}
 	}
 }
