@@ -216,7 +216,7 @@ else:
 // busyGit keeps git writing until it is killed.
 const busyGit = `echo ready; for i in $(seq 1000); do
 	for f in a b c; do head -c 30000 /dev/urandom >$f; done; git add -A; git commit -qm $i; git branch -f b$((i % 3))
-	test $((i % 3)) != 0 || git gc -q
+	test $i != 1 || echo committed; test $((i % 3)) != 0 || git gc -q
 done 2>/dev/null`
 
 const isSound = `git fsck --no-dangling && test -z "$(find .git -name '*.lock' -o -name 'tmp_*')" &&
@@ -226,9 +226,12 @@ func killMonitors(t *testing.T, u *lab.User, kills int) {
 	t.Helper()
 	repository(u)
 	random := rand.New(rand.NewPCG(uint64(u.UID), 11))
-	for range kills {
+	for n := range kills {
 		p := u.Start(lab.SandboxArgs(busyGit, "--name", "box")...)
 		p.Await("ready")
+		if n == 0 { // on a busy machine, no other may get that far
+			p.Await("committed")
+		}
 		monitor := helperOf(t, "monitor", "box")
 		time.Sleep(time.Duration(random.IntN(250)) * time.Millisecond)
 		lab.Check(t, syscall.Kill(monitor, syscall.SIGKILL))

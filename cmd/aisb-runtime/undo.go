@@ -137,9 +137,10 @@ func gitLines(u *checkpoint.Undo) (lines []string) {
 	}
 	for _, c := range u.Git {
 		line := c.Describe(u.Of.Project)
-		if c.Part == checkpoint.Ref {
+		switch c.Part {
+		case checkpoint.Ref:
 			line += fmt.Sprintf(": %s to %s", short(c.Before), short(c.After))
-		} else if c.Part == checkpoint.Stashes {
+		case checkpoint.Stashes:
 			line += fmt.Sprintf(": %d entries to %d", strings.Count(c.Before, "\n"), strings.Count(c.After, "\n"))
 		}
 		lines = append(lines, line)
