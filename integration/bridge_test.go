@@ -46,12 +46,12 @@ func TestClaudeBridge(t *testing.T) {
 
 		u.Write("~/.claude/settings.json", `{"hooks": {"PreToolUse": [{"hooks": [{"command": "sh $HOME/bell"}]}]}}`)
 		oneError(t, as(u, "claude", "echo ran").Exits(ownError).Says("PreToolUse hook", bell, "--no-bridge"))
-		as(u, "claude", look, "--tool", bell).OK().Shows(`"sh ` + bell + `"`)
+		as(u, "claude", look, "--tool", bell).OK().Shows("( sh " + bell)
 
 		u.Write("~/.claude/settings.json", "{\n\n,}")
 		u.Write("~/.claude/CLAUDE.md", "LATER-RULE")
 		oneError(t, as(u, "claude", "echo ran").Exits(ownError).Says("settings.json:3"))
-		u.Sandbox(look).OK().Shows("MY-RULE", `"sh `+bell+`"`).Omits("LATER-RULE")
+		u.Sandbox(look).OK().Shows("MY-RULE", "( sh "+bell).Omits("LATER-RULE")
 	})
 }
 
@@ -154,4 +154,80 @@ func TestAnAgentsRowMovesTheSyntheticRange(t *testing.T) {
 	as(u, "gemini", script, "--allow", "a.test").OK().Prints("100.80\n" + lab.Hello("a.test"))
 	as(u, "gemini", script, "--allow", "a.test", "--synthetic-range", "10.9.0.0/16").OK().Shows("10.9\n")
 	as(u, "claude", script, "--allow", "a.test").OK().Shows("198.19\n")
+}
+
+func TestAKeyGoesWhereTheSettingsSendIt(t *testing.T) {
+	u := withStandIns(lab.AsUser(t))
+	host := "a.test:" + serveAt(t, true, tellToken)
+	u.Write("~/.claude/settings.json", `{"env": {"ANTHROPIC_BASE_URL": "https://`+host+`"}}`)
+	u.Write("~/.gemini/.env", "GOOGLE_GEMINI_BASE_URL='https://"+host+"'\r\n")
+	u.Write("~/.codex/config.toml", "openai_base_url = 'https://"+host+"/v1'")
+	for agent, names := range map[string][2]string{
+		"claude": {"ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL"}, "gemini": {"GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"},
+	} {
+		u, flags := u.With(names[0]+"="+madeUpToken), "--env "+names[1]+" --allow "+host
+		as(u, agent, "echo key=$"+names[0]).OK().Prints("key=\n").Says(flags).Omits("allow api.", "allow generative", "runtime login")
+		as(u, agent, `curl -sS -H "X-Api-Key: $`+names[0]+`" $`+names[1], strings.Fields(flags)...).OK().Prints("real: true\n")
+	}
+	as(u.With("ANTHROPIC_API_KEY="+madeUpToken), "claude", "env", "--no-bridge").OK().Omits(standIn)
+
+	u = u.With("CODEX_API_KEY=" + madeUpToken)
+	ask := `curl -sS -H "X-Api-Key: $CODEX_API_KEY" https://` + host
+	as(u, "codex", ask).Fails().Says("add --allow " + host)
+	as(u, "codex", ask, "--allow", host).OK().Prints("real: true\n")
+	u.Run("inspect", "--net", "full", "codex").OK().Shows("--env CODEX_API_KEY")
+	u.Run("inspect", "--allow", host, "--deny", "api.openai.com", "codex").OK().Shows("api.openai.com:443 is denied")
+}
+
+func TestCodexsPermissionsAreEnforced(t *testing.T) {
+	u := withStandIns(lab.AsUser(t))
+	u.Write("private/a", "hidden")
+	u.Write("public", "shown")
+	u.Write("~/keys/k", "")
+	const config = "default_permissions = 'mine'\n[permissions.mine]\nextends = ':workspace'\n" +
+		"[permissions.mine.filesystem]\n'~/keys' = 'deny'\n':workspace_roots'.private = 'deny'\n"
+	const try = "cat private/a public; touch made && echo wrote; true"
+	u.Write("~/.codex/config.toml", config)
+	as(u, "codex", try).OK().Prints("shownwrote\n").Says("mask private")
+	as(u, "codex", try, "--mount", "~/keys").Exits(ownError).Says("guard " + u.Path("~/keys"))
+	u.Write("~/.codex/config.toml", config+"':workspace_roots'.public = 'read'")
+	as(u, "codex", try).Exits(ownError).Says("/public", "--review")
+	u.Write(".codex/config.toml", "sandbox_mode = 'read-only'")
+	as(u, "codex", try).OK().Prints("shown")
+}
+
+func TestAGuardThatCannotStartBlocks(t *testing.T) {
+	u := withStandIns(lab.AsUser(t))
+	u.Write("~/.claude/settings.json", `{"hooks": {"PreToolUse": [{"hooks": [{"command": "$(cat which)"}]}]}}`)
+	const run = `hook=$(python3 -c 'import json, sys; print(json.load(sys.stdin)["hooks"]["PreToolUse"][0]["hooks"][0]["command"])' <~/.claude/settings.json)
+		for program in true false missing; do echo $program >which; sh -c "$hook"; echo $?; done`
+	as(u, "claude", run).OK().Prints("0\n1\n2\n")
+}
+
+func TestAProjectOfDotfiles(t *testing.T) {
+	u := withStandIns(lab.AsUser(t))
+	u.Write("claude/settings.json", `{"model": "mine"}`)
+	u.Sh("ln -s $PWD/claude ~/.claude").OK()
+	as(u, "claude", "cat ~/.claude/settings.json; touch claude/CLAUDE.md other; true").OK().Shows("mine")
+	u.Sh("ls other claude").Prints("other\n\nclaude:\nsettings.json\n")
+}
+
+func TestClaudesStateIsALoginOnlyWithAKey(t *testing.T) {
+	u := lab.AsUser(t)
+	u.Sandbox(`echo '{"numStartups": 1}' >~/.claude.json`).OK()
+	u.Run("home", "show").OK().Omits(".claude.json")
+	u.Sandbox(`echo '{"primaryApiKey": "k"}' >~/.claude.json`).OK()
+	u.Run("home", "show").OK().Shows(".claude.json")
+}
+
+func TestAWorktreeHasItsCheckoutsSettings(t *testing.T) {
+	u := withStandIns(lab.AsUser(t))
+	repository(u)
+	u.Sh("git worktree add -q ~/linked && mkdir ~/forged && cp ~/linked/.git ~/forged").OK()
+	u.Write("~/linked/.env", "hidden")
+	u.Write("~/.config/aisb/config.toml", "[project.'"+u.Project+"']\nmask = ['.env']\nallow = ['a.test']\n")
+	u.Write("~/.claude.json", `{"projects": {"`+u.Project+`": {"disabledMcpjsonServers": ["declined"]}}}`)
+	as(u.In("~/linked"), "claude", "cat .env ~/.claude/settings.json; curl -sS a.test").OK().
+		Shows("declined", lab.Hello("a.test")).Omits("hidden")
+	u.In("~/forged").Run("gate", "check", "a.test").Exits(1)
 }

@@ -31,6 +31,7 @@ func TestSavedRules(t *testing.T) {
 		t.Errorf("the configuration is %s", saved)
 	}
 
+	other.Run("gate", "allow", "--save", "B.TEST:22").OK() // it is there already
 	u.Sandbox("true", "--temp", "--name", "task").OK()
 	oneError(t, u.Run("gate", "allow", "--save", "task", "b.test").Fails().Says("has no project"))
 	oneError(t, u.In("~/").Run("gate", "allow", "--save", "b.test").Fails().Says("home directory"))

@@ -145,6 +145,8 @@ func (p *Plan) layOut(r *Request) (sandbox *layout.Sandbox, err error) {
 	if asked.Agent, err = agent.FilesOf(r.Policy, r.Host.Home, r.Command); err != nil {
 		return nil, err
 	}
+	r.Policy.Masks = slices.Concat(r.Policy.Masks, asked.Agent.Masks)
+	asked.Policy = r.Policy
 	if r.Policy.Image != "" {
 		if asked.Image, err = r.findImage(); err != nil {
 			return nil, err
@@ -178,9 +180,13 @@ func (p *Plan) harden(r Request, sandbox *layout.Sandbox) (err error) {
 	if p.config.Cgroup, err = container.ChooseCgroup(r.cgroupRequest(p.Run.ID()), &r.Host.Cgroup); err != nil {
 		return err
 	}
+	var checkout string
+	if r.Policy.Agent != "" && sandbox.Shape.Project {
+		checkout, _ = home.CheckoutOf(sandbox.Layout.Dir)
+	}
 	p.Agent, err = agent.Apply(agent.Request{
 		Door: r.Door, ID: r.Name, Bundle: r.Bundle, Host: r.Host, Spec: r.Spec, Policy: &r.Policy,
-		Files: sandbox.Agent, Project: sandbox.Layout.Dir, Home: sandbox.Home, Shows: sandbox.Shows,
+		Files: sandbox.Agent, Project: sandbox.Layout.Dir, Checkout: checkout, Home: sandbox.Home, Shows: sandbox.Shows,
 	})
 	if err != nil {
 		return err

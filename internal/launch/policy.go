@@ -3,6 +3,7 @@ package launch
 import (
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
@@ -10,6 +11,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/home"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -63,7 +65,7 @@ func (r *Request) readSources(policyPath string, flags []spec.Flag) (err error) 
 	if r.sources, err = readSources(policyPath); err != nil {
 		return err
 	}
-	r.all = spec.Sources{Environ: os.Environ(), Flags: flags, Real: files.Real}
+	r.all = spec.Sources{Environ: os.Environ(), Flags: flags, Real: files.Real, InCheckout: inCheckout}
 	r.all.Dir, _ = os.Getwd() // an engine may call us from a directory that is gone
 	r.all.Registries = mirrors.Finders(r.all.Dir, r.Host.Home)
 	if r.Spec != nil {
@@ -77,6 +79,8 @@ func (r *Request) readSources(policyPath string, flags []spec.Flag) (err error) 
 	}
 	return err
 }
+
+func inCheckout(dir string) string { return filepath.Join(home.CheckoutOf(dir)) }
 
 // resolveForEngine leaves out the annotations that came from the container's image.
 func (r *Request) resolveForEngine() (warnings []string, err error) {

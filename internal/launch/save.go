@@ -94,7 +94,9 @@ func withRules(f host.PolicyFile, project, home string, items []string) (string,
 		}
 	}
 	for _, item := range items {
-		if listed, _ := d.List(table.And(allow)); !slices.Contains(listed, item) && keys[allow] != item {
+		listed, _ := d.List(table.And(allow))
+		single, _ := keys[allow].(string)
+		if !slices.ContainsFunc(append(listed, single), func(other string) bool { return isSameRule(item, other) }) {
 			d.Append(table.And(allow), item)
 		}
 	}
@@ -104,13 +106,21 @@ func withRules(f host.PolicyFile, project, home string, items []string) (string,
 	return bom + text, nil
 }
 
+// isSameRule reports whether two items differ at most in their spelling.
+func isSameRule(a, b string) bool {
+	first, errFirst := rule.Parse(a)
+	second, errSecond := rule.Parse(b)
+	return a == b || errFirst == nil && errSecond == nil && first == second
+}
+
 // checkSaved fails unless a sandbox of the project would start under config, and have the rules.
 func checkSaved(config []host.PolicyFile, project string, rules []rule.Rule) error {
 	h, err := host.Probe()
 	if err != nil {
 		return err
 	}
-	src := spec.Sources{Dir: project, Real: files.Real, Registries: mirrors.Finders(project, h.Home)}
+	src := spec.Sources{Dir: project, Real: files.Real, InCheckout: inCheckout}
+	src.Registries = mirrors.Finders(project, h.Home)
 	// Policy in this shell's variables is not the next run's, but a preset may need its proxy.
 	src.Environ = slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "AISB_") })
 	if src.Config, err = host.ParsePolicyFiles(config...); err != nil {

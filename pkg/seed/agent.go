@@ -38,6 +38,10 @@ type Agent struct {
 	pinsHooks bool
 	// hasImports says that its instructions can pull in other files.
 	hasImports bool
+	// inherited are the instructions that it reads in each directory above a project.
+	inherited []string
+	// variablesIn returns the variables that the settings in a directory set.
+	variablesIn func(dir string) Object
 	// profiles is a pattern for further files of settings, of which a run may choose one.
 	profiles string
 	// instructionsIn returns the names of the instructions, if the settings in a directory have changed them.
@@ -65,6 +69,8 @@ type Source struct {
 type Host struct {
 	// Home is the caller's, and ContainerHome the container's.
 	Home, ContainerHome, Project string
+	// Checkout is the top of the project's repository, or of the one of which that is a worktree.
+	Checkout string
 	// Shows reports whether the container has a file of the host's, under the same name.
 	Shows func(path string) bool
 	// HasImage says that the container's programs are not the host's, so that none can be looked for.
@@ -85,6 +91,8 @@ type loader struct {
 	Host
 	// dir is the agent's directory on the host.
 	dir string
+	// withheld are the variables of its settings that the container does not get.
+	withheld Object
 }
 
 const declineHint = "run without the host's configuration: --no-bridge"
@@ -95,6 +103,17 @@ func (a Agent) Source(home string) string {
 		return filepath.Join(moved, a.Below)
 	}
 	return filepath.Join(home, a.Dir)
+}
+
+// Variables returns those that the host's settings set for the agent.
+func (a Agent) Variables(home string) map[string]string {
+	variables := map[string]string{}
+	if a.variablesIn != nil {
+		for name, value := range a.variablesIn(a.Source(home)) {
+			variables[name] = fmt.Sprint(value)
+		}
+	}
+	return variables
 }
 
 // Trusted returns what the bridge reads, and a container must therefore not write. See [Links].
@@ -176,7 +195,7 @@ func (a Agent) Locate(s *specs.Spec, bundle string) Place {
 // Load reads the host's files. It writes nothing.
 func (a Agent) Load(h Host) (*Bridge, error) {
 	dir := a.Source(h.Home)
-	l := &loader{&Bridge{Seed: Seed{NotPi: true}}, a.setUpIn(dir), h, dir}
+	l := &loader{&Bridge{Seed: Seed{NotPi: true}}, a.setUpIn(dir), h, dir, nil}
 	l.addImports()
 	l.Seed.Copied = l.names()
 	return l.Bridge, l.load()
@@ -187,6 +206,7 @@ func (l *loader) load() error {
 		return err
 	}
 	l.addBriefing()
+	l.nameInherited()
 	for _, source := range l.Documents {
 		path, settings, err := source.read(l.dir)
 		if err != nil {
@@ -202,6 +222,18 @@ func (l *loader) load() error {
 		}
 	}
 	return nil
+}
+
+// nameInherited names the instructions above the project, where the container has no files.
+func (l *loader) nameInherited() {
+	for dir := l.Project; dir != filepath.Dir(dir); {
+		dir = filepath.Dir(dir)
+		for _, name := range l.inherited {
+			if path := filepath.Join(dir, name); exists(path) && !l.Shows(path) {
+				l.leaveOut("the instructions above the project, since %v", errLacks(path))
+			}
+		}
+	}
 }
 
 func (l *loader) addBriefing() {

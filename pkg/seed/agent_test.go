@@ -31,7 +31,8 @@ func newAgentPair(t *testing.T, agent Agent) *agentPair {
 func (p *agentPair) load() (*Bridge, error) {
 	shown := append(p.agent.Shown(p.Dir), "/usr", "/bin")
 	h := Host{
-		Home: p.home, ContainerHome: "/home/me", Project: "/project", Briefing: "BRIEFING",
+		Home: p.home, ContainerHome: "/home/me", Project: p.home + "/src/linked", Checkout: "/main",
+		Briefing: "BRIEFING",
 		Shows: func(path string) bool {
 			return slices.ContainsFunc(shown, func(dir string) bool { return strings.HasPrefix(path+"/", dir+"/") })
 		},
@@ -42,7 +43,9 @@ func (p *agentPair) load() (*Bridge, error) {
 			return "--allow " + endpoint
 		},
 		Passes: func(name string) bool { return slices.Contains(p.flags, name) },
-		Getenv: func(name string) string { return map[string]string{"SET": "value"}[name] },
+		Getenv: func(name string) string {
+			return map[string]string{"SET": "value", "DOTFILES": p.home + "/dotfiles"}[name]
+		},
 	}
 	if p.agent.Dir == PiAgent().Dir {
 		p.Host = &h
@@ -86,6 +89,11 @@ func TestServers(t *testing.T) {
 		{server: `{"command": "sh", "args": ["postgres://me:hush@db"]}`, says: "hold a key"},
 		{server: `{"command": "sh", "env": {"K": "!pass hush"}}`, says: "export the value as K"},
 		{server: `{"command": "sh", "args": ["/etc"]}`, says: "add --mount /etc"},
+		{server: `{"command": "sh", "args": ["--config", "{\"apiKey\":\"hush\"}"]}`, says: "hold a key"},
+		{server: `{"command": "sh", "args": ["host=db password=hush"]}`, says: "hold a key"},
+		{server: `{"command": "sh", "args": ["--pat", "hush5e9c1e5b2d4086af13c9e7d5"]}`, says: "hold a key"},
+		{server: `{"url": "https://a.test/s/hush5e9c1e5b2d4086af13c9e7d5/mcp"}`, says: "a key in its path"},
+		{server: `{"url": "https://a.test/00000000-1111-2222-3333-444444444444"}`, says: "a key in its path"},
 		{server: `{"command": "docker"}`, says: "starts a container"},
 	} {
 		t.Run(c.server, func(t *testing.T) {
@@ -153,7 +161,7 @@ func TestHooks(t *testing.T) {
 	} {
 		p.host("settings.json", hooks("PreToolUse", command))
 		p.seed()
-		p.wantJSON("settings.json", hooks("PreToolUse", inside))
+		p.wantJSON("settings.json", hooks("PreToolUse", fmt.Sprintf(failClosed, inside)))
 	}
 	for command, says := range map[string]string{
 		"~/tool": "--tool " + p.home + "/tool", `sh "$HOME"/tool`: "--tool", "~/.claude/hooks/odd": "--tool " + p.home + "/tool",
@@ -165,6 +173,132 @@ func TestHooks(t *testing.T) {
 		b, err := p.load()
 		p.check(err)
 		p.wantIn(fmt.Sprint(b.LeftOut), "a Stop hook", says)
+	}
+}
+
+func TestGuardsThatAShellFinds(t *testing.T) {
+	p := newAgentPair(t, Claude())
+	for _, name := range []string{"My Tools/g", "dotfiles/hooks/g", ".claude/hooks/my g", ".claude/hooks/g"} {
+		p.write(filepath.Join(p.home, name), "test -n $WORD")
+	}
+	guard := func(command string) string {
+		return fmt.Sprintf(`{"hooks": {"PreToolUse": [{"hooks": [{"command": %q}]}]}}`, command)
+	}
+	for command, says := range map[string]string{
+		`"$HOME/My Tools/g"`: "My Tools/g", "$DOTFILES/hooks/g": "--tool " + p.home + "/dotfiles/hooks/g",
+		"sh ${UNSET:-$HOME}/dotfiles/hooks/g": "--tool", "cd ~/dotfiles && hooks/g": "--mount " + p.home + "/dotfiles",
+		`grep -q "$SET"`: "--env SET",
+	} {
+		p.host("settings.json", guard(command))
+		p.wantRefusal("guards the agent", says)
+	}
+	for command, inside := range map[string]string{
+		`"${HOME}/.claude/hooks/my g"`:            `"${HOME}/.claude/hooks/my g"`,
+		`sh "` + p.Dir + `/hooks/my g"`:           `sh '/home/me/.claude/hooks/my g'`,
+		"cd " + p.Dir + "/hooks && ./g":           "cd '/home/me/.claude/hooks' && ./g",
+		"$DOTFILES/../.claude/hooks/g":            "'/home/me/.claude/hooks/g'",
+		`"$CLAUDE_PROJECT_DIR"/g; echo "$own $?"`: `"$CLAUDE_PROJECT_DIR"/g; echo "$own $?"`,
+	} {
+		p.host("settings.json", guard(command))
+		p.seed()
+		p.wantJSON("settings.json", guard(fmt.Sprintf(failClosed, inside)))
+	}
+	for _, command := range []string{`grep -q "${WORD:-x}"`, "sh ~/.claude/hooks/g", "sh " + p.Dir + "/hooks/g"} {
+		p.host("settings.json", `{"env": {"WORD": "mine"}, `+guard(command)[1:])
+		p.flags = nil
+		p.wantRefusal("guards the agent", "--env WORD")
+		p.flags = []string{"WORD"}
+		if said, env := p.seed(); said != "" || env != "WORD=mine" {
+			t.Errorf("it said %q, with the variables %q", said, env)
+		}
+	}
+}
+
+func TestKeysInCommands(t *testing.T) {
+	for command, want := range map[string]bool{
+		"Bash(PGPASSWORD=Tr0ub-x psql:*)": true, "Bash(mysql -u root -pTr0ub:*)": true, "curl -su me:Tr0ub a.test": true,
+		`curl -H "Authorization: Basic bWU6cHcxMg=="`: true, "sshpass -p Tr0ub ssh": true,
+		"Bash(gh auth token:*)": false, "Bash(mysql -u root -p:*)": false, "curl -u me:$PASSWORD a.test": false,
+		"PGPASSWORD=$PW psql": false, "grep -E 'password=|secret='": false, "curl a.test; date -u +%H:%M": false,
+		"docker run -u 1000:1000": false, "npx server@latest": false,
+	} {
+		if holdsKey(command) != want {
+			t.Errorf("%s holds a key: %v", command, !want)
+		}
+	}
+}
+
+func TestKeysInSettingsAndFiles(t *testing.T) {
+	p := newAgentPair(t, Agent{Dir: ".mine", Copied: []string{"skills"}, Documents: []Source{{Name: "settings.json"}}})
+	p.host("settings.json", `{"a": {"headers": {"Authorization": "hush", "Accept": "a", "X-Own": "${SET}"},
+		"url": "https://me:hush@a.test", "home": "https://a.test"}}`)
+	for name := range strings.FieldsSeq(".env.local prod.env .npmrc .env.example") {
+		p.host("skills/s/"+name, "")
+	}
+	said, _ := p.seed()
+	p.wantIn(said, "a.headers.Authorization, a.url", ".env.local", "prod.env", ".npmrc")
+	p.wantJSON("settings.json", `{"a": {"headers": {"Accept": "a", "X-Own": "${SET}"}, "home": "https://a.test"}}`)
+	if copied, _ := os.ReadDir(p.inHome("skills/s")); len(copied) != 1 || copied[0].Name() != ".env.example" {
+		t.Errorf("it copied %v", copied)
+	}
+}
+
+func TestClaudeInAWorktree(t *testing.T) {
+	p := newAgentPair(t, Claude())
+	p.host("../.claude.json", `{"mcpServers": {"off": {}}, "projects": {"/main": {"mcpServers": {"own": {}},
+		"disabledMcpServers": ["off"], "disabledMcpjsonServers": ["repo"]}}}`)
+	p.host("projects/-main/memory/MEMORY.md", "")
+	p.write(p.home+"/src/CLAUDE.md", "")
+	said, _ := p.seed()
+	p.wantJSON("../.claude.json", `{"mcpServers": {"own": {}}}`)
+	p.wantJSON("settings.json", `{"disabledMcpjsonServers": ["off", "repo"]}`)
+	p.wantIn(said, "projects/-main/memory", "--tool "+p.home+"/src/CLAUDE.md")
+
+	p.host("../.claude.json", `{"projects": {"/main": {"disabledMcpjsonServers": ["alone"]}}}`)
+	p.seed()
+	p.wantJSON("settings.json", `{"disabledMcpjsonServers": ["alone"]}`)
+
+	p.host("settings.json", `{"env": {"CLAUDE_CODE_USE_BEDROCK": "1"}}`)
+	p.wantRefusal("another service", "--env CLAUDE_CODE_USE_BEDROCK")
+}
+
+func TestAHostEditThatCannotArriveIsNamed(t *testing.T) {
+	p := newAgentPair(t, Claude())
+	p.host("CLAUDE.md", "first")
+	p.seed()
+	p.sandbox("CLAUDE.md", "a run's")
+	before, _ := p.seed()
+	p.host("CLAUDE.md", "the second")
+	said, _ := p.seed()
+	p.wantIn(said, "CLAUDE.md has changed", "remove ~/.claude/CLAUDE.md")
+	if after, _ := p.seed(); before+after != "" {
+		t.Errorf("it also said %q and %q", before, after)
+	}
+}
+
+func TestCodexsLimits(t *testing.T) {
+	const mine = "default_permissions = 'mine'\n[permissions.mine]\n"
+	const inProject = "[permissions.mine.filesystem.':workspace_roots']\n"
+	p := newAgentPair(t, Codex(""))
+	project := p.home + "/p"
+	for _, c := range []struct{ own, projects, want string }{
+		{"", "", "{false [] []}"},
+		{"default_permissions = ':read-only'", "", "{true [] []}"},
+		{"default_permissions = ':workspace'", "sandbox_mode = 'read-only'", "{true [] []}"},
+		{"sandbox_mode = 'read-only'", "sandbox_mode = 'workspace-write'", "{true [] []}"},
+		{mine + "extends = 'mine'", "", "{true [] []}"},
+		{mine + inProject + "'.' = 'write'\n'**/*.env' = 'deny'\ndocs = 'read'", "", "{false [~/p/**/*.env] [~/p/docs]}"},
+		{
+			mine + "extends = 'base'\n[permissions.base]\nextends = ':workspace'\nfilesystem = {'~/.ssh' = 'deny', ':tmpdir' = 'deny'}",
+			"permissions.base.filesystem = {'~/.ssh' = 'read'}", "{false [~/.ssh] []}",
+		},
+	} {
+		p.host("config.toml", c.own)
+		p.write(project+"/.codex/config.toml", c.projects)
+		limits, err := CodexLimits(p.home, p.Dir, "", project, project)
+		if got := strings.ReplaceAll(fmt.Sprint(limits), p.home, "~"); got != c.want || err != nil {
+			t.Errorf("%q and %q give %s, %v; want %s", c.own, c.projects, got, err, c.want)
+		}
 	}
 }
 
@@ -194,7 +328,7 @@ func TestCodexsProfiles(t *testing.T) {
 	p.wantIn(said, "codex -p safe")
 	p.wantIn(fmt.Sprint(p.agent.Trusted(p.home)), "safe.config.toml")
 	for profile, want := range map[string]bool{"": false, "safe": true, "other": false, "../.codex/safe": false} {
-		if got, err := CodexIsReadOnly(p.Dir, profile); got != want || err != nil {
+		if got, err := CodexLimits(p.home, p.Dir, profile, "/project", "/project"); got.ReadOnly != want || err != nil {
 			t.Errorf("the profile %q is read-only: %v, %v", profile, got, err)
 		}
 	}

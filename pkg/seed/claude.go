@@ -2,6 +2,7 @@ package seed
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -37,14 +38,62 @@ func Claude() Agent {
 			},
 			Guarded: Guarded{Forced: []string{
 				"permissions.deny", "permissions.ask", "permissions.disableBypassPermissionsMode",
-				"hooks.*", "disableAllHooks",
+				"hooks.*", "disableAllHooks", "disabledMcpjsonServers",
 			}},
 		}},
-		hasImports: true,
+		hasImports: true, inherited: []string{"CLAUDE.md", "CLAUDE.local.md"}, variablesIn: claudeVariables,
+	}
+}
+
+func claudeVariables(dir string) Object {
+	// The bridge reports a broken file.
+	own, _ := readSettings(filepath.Join(dir, "settings.json"), false)
+	managed, _ := readSettings(managedSettings, true)
+	return overlay(overlay(Object{}, own.child("env")), managed.child("env"))
+}
+
+// adaptClaudeVariables hands over the values in the settings of the variables that the policy names.
+func (l *loader) adaptClaudeVariables(settings Object) error {
+	l.withheld = claudeVariables(l.dir)
+	for _, name := range keys(l.withheld) {
+		value := fmt.Sprint(l.withheld[name])
+		switch {
+		case l.Passes(name):
+			if l.Getenv(name) == "" {
+				l.Env = append(l.Env, name+"="+value)
+			}
+			if l.Getenv(name) == "" || l.Getenv(name) == value {
+				delete(settings.child("env"), name)
+			}
+			delete(l.withheld, name)
+		case slices.Contains(claudeClouds, name) && !slices.Contains([]string{"", "0", "false"}, value):
+			return fmt.Errorf("your settings have %s, and without it the prompts would go to another service\n"+
+				"hint: add --env %[1]s, with that service's variables and --allow; or "+declineHint, name)
+		}
+	}
+	return nil
+}
+
+var claudeClouds = []string{"CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"}
+
+// nameClaudeMemory names the notes that Claude Code has kept on the host for this project.
+func (l *loader) nameClaudeMemory() {
+	name := strings.Map(func(r rune) rune {
+		if inName(r) && r != '_' {
+			return r
+		}
+		return '-'
+	}, cmp.Or(l.Checkout, l.Project))
+	if dir := filepath.Join(l.dir, "projects", name, "memory"); exists(filepath.Join(dir, "MEMORY.md")) {
+		l.leaveOut("%s; the sandbox keeps a memory of its own", dir)
 	}
 }
 
 func adaptClaude(l *loader, settings Object) error {
+	if err := l.adaptClaudeVariables(settings); err != nil {
+		return err
+	}
+	l.nameClaudeMemory()
 	err := addManagedGuards(settings, managedSettings,
 		"permissions.deny", "permissions.ask", "permissions.disableBypassPermissionsMode", "hooks.*")
 	if err != nil {
@@ -60,7 +109,7 @@ func adaptClaude(l *loader, settings Object) error {
 		}
 	}
 	// "Always allow" saves a command as it was run.
-	hasKey := func(rule any) bool { return holdsKey(fmt.Sprint(rule)) }
+	hasKey := func(rule any) bool { return holdsKey(fmt.Sprint(rule)) || hasRandomWord(fmt.Sprint(rule)) }
 	if slices.ContainsFunc(permissions.list("allow"), hasKey) {
 		permissions["allow"] = slices.DeleteFunc(permissions.list("allow"), hasKey)
 		l.leaveOut("the rules in permissions.allow that have a key written in them")
@@ -74,7 +123,7 @@ func adaptClaude(l *loader, settings Object) error {
 	if err := l.addClaudePlugins(settings); err != nil {
 		return err
 	}
-	return l.addClaudeServers()
+	return l.addClaudeServers(settings)
 }
 
 // addManagedGuards adds some keys of an administrator's file to the user's settings.
@@ -107,7 +156,8 @@ func (l *loader) addClaudePlugins(settings Object) error {
 		for _, item := range installed.child("plugins").list(id) {
 			plugin := asObject(item)
 			project, dir := plugin.text("projectPath"), plugin.text("installPath")
-			if project == "" && enabled[id] != true || project != "" && project != l.Project || !isDir(dir) {
+			isElsewhere := project != "" && project != l.Project && project != l.Checkout
+			if project == "" && enabled[id] != true || isElsewhere || !isDir(dir) {
 				continue
 			}
 			if err := l.addClaudePlugin(id, dir); err != nil {
@@ -139,7 +189,7 @@ func (l *loader) checkHooksFile(path string) error {
 }
 
 // addClaudeServers bridges the user's MCP servers, and those that were added for this project.
-func (l *loader) addClaudeServers() error {
+func (l *loader) addClaudeServers(settings Object) error {
 	path := filepath.Join(l.Home, ".claude.json")
 	if os.Getenv(l.Variable) != "" {
 		path = filepath.Join(l.dir, ".claude.json")
@@ -151,6 +201,8 @@ func (l *loader) addClaudeServers() error {
 	type scope struct {
 		Servers  Object   `json:"mcpServers"`
 		Disabled []string `json:"disabledMcpServers"`
+		// Declined are those of the project's own .mcp.json.
+		Declined []string `json:"disabledMcpjsonServers"`
 	}
 	var state struct {
 		scope
@@ -162,11 +214,17 @@ func (l *loader) addClaudeServers() error {
 			return explainSyntax(path, errorAt(data, int(syntax.Offset)-1, "not valid JSON"))
 		}
 	}
-	servers, project := overlay(Object{}, state.Servers), state.Projects[l.Project]
-	for name, server := range project.Servers {
-		servers[name] = server
+	servers := overlay(Object{}, state.Servers)
+	for _, dir := range slices.Compact([]string{l.Checkout, l.Project}) {
+		project := state.Projects[dir]
+		for name, server := range project.Servers {
+			servers[name] = server
+		}
+		drop(servers, project.Disabled...)
+		for _, name := range slices.Concat(project.Disabled, project.Declined) {
+			settings["disabledMcpjsonServers"] = append(settings.list("disabledMcpjsonServers"), name)
+		}
 	}
-	drop(servers, project.Disabled...)
 	l.adaptServers(servers)
 	document := Document{Name: ClaudeState, Host: Object{}, Optional: true}
 	if len(servers) > 0 {
@@ -178,7 +236,8 @@ func (l *loader) addClaudeServers() error {
 
 // namesServers spares a start the parsing of a file that grows to megabytes.
 func namesServers(state []byte) bool {
-	return slices.ContainsFunc(bytes.Split(state, []byte(`"mcpServers"`))[1:], func(value []byte) bool {
-		return bytes.HasPrefix(bytes.TrimLeft(value, ":{ \t\r\n"), []byte(`"`))
+	// The key of each list of them ends so.
+	return slices.ContainsFunc(bytes.Split(state, []byte(`Servers"`))[1:], func(value []byte) bool {
+		return bytes.HasPrefix(bytes.TrimLeft(value, ":{[ \t\r\n"), []byte(`"`))
 	})
 }

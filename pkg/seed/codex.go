@@ -8,7 +8,9 @@ import (
 )
 
 const (
-	codexConfig = "config.toml"
+	// CodexBaseURL is the setting that names another API. [Agent.Variables] has it.
+	CodexBaseURL = "openai_base_url"
+	codexConfig  = "config.toml"
 	// codexProfile ends the name of a profile's file, which Codex lays over its configuration.
 	codexProfile = "." + codexConfig
 )
@@ -40,6 +42,10 @@ func Codex(profile string) Agent {
 		Installed:   []string{"hooks"}, // so that a hook's absolute path can stay as it is
 		GuardEvents: []string{"PreToolUse", "PermissionRequest", "UserPromptSubmit"},
 		Documents:   documents, pinsHooks: true, profiles: "*" + codexProfile,
+		variablesIn: func(dir string) Object {
+			settings, _ := codexSettings(dir, profile) // the bridge reports a broken one
+			return Object{CodexBaseURL: settings.text(CodexBaseURL)}
+		},
 	}
 }
 
@@ -57,13 +63,6 @@ func codexSettings(dir, profile string) (Object, error) {
 		return nil, err
 	}
 	return overlay(settings, settings.child("profiles").child(cmp.Or(profile, settings.text("profile")))), nil
-}
-
-// CodexIsReadOnly reports whether the settings in dir keep Codex from writing, under a profile or else their own.
-func CodexIsReadOnly(dir, profile string) (bool, error) {
-	settings, err := codexSettings(dir, profile)
-	mode := cmp.Or(settings.text("sandbox_mode"), settings.text("default_permissions"))
-	return strings.TrimPrefix(mode, ":") == "read-only", err
 }
 
 func adaptCodex(l *loader, settings Object, profile string) error {
@@ -96,7 +95,8 @@ func adaptCodex(l *loader, settings Object, profile string) error {
 	drop(settings, "plugins", "marketplaces")
 	for _, name := range l.profilesIn(l.dir) {
 		if other := strings.TrimSuffix(name, codexProfile); profile == "" {
-			l.leaveOut("the profile %s, until a run chooses it\nhint: aisb-runtime sandbox codex -p %[1]s", quoteIfNeeded(other))
+			l.leaveOut("the profile %s, until a run chooses it\n"+
+				"hint: aisb-runtime sandbox codex -p %[1]s", quoteIfNeeded(other))
 		}
 	}
 	for _, name := range []string{codexConfig, "managed_config.toml", "requirements.toml"} {

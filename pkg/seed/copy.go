@@ -158,6 +158,10 @@ func (h *home) copy(f File, manifest Object) (entry string, err error) {
 			return entry, nil
 		}
 	case manifest != nil && digest(current) != seeded:
+		if digest(data) != seeded && !bytes.Equal(current, data) {
+			h.notes = append(h.notes, fmt.Sprintf("the host's %s has changed, and the copy that a run changed is kept\n"+
+				"hint: for the host's, remove ~/%s in the sandbox", quoteIfNeeded(f.Name), quoteIfNeeded(name)))
+		}
 		return entry, nil
 	}
 	if err := h.mkdirAll(path.Dir(name)); err != nil {

@@ -3,6 +3,7 @@ package seed
 import (
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // Gemini describes gemini-cli.
@@ -21,8 +22,20 @@ func Gemini() Agent {
 				Fixed:  []string{"tools.core", "mcp.allowed", "hooksConfig", "security.folderTrust"},
 			},
 		}},
-		hasImports: true, instructionsIn: geminiInstructions,
+		hasImports: true, instructionsIn: geminiInstructions, variablesIn: geminiVariables,
 	}
+}
+
+// geminiVariables reads the agent's own .env.
+func geminiVariables(dir string) Object {
+	text, _ := readHost(filepath.Join(dir, ".env")) // most have none
+	variables := Object{}
+	for line := range strings.Lines(strings.TrimPrefix(string(text), "\ufeff")) {
+		name, value, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(line), "export "), "=")
+		value, _, _ = strings.Cut(value, " #")
+		variables[strings.TrimSpace(name)] = strings.Trim(value, ` "'`)
+	}
+	return variables
 }
 
 // geminiInstructions reads context.fileName, which is a name or a list of them.

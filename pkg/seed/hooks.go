@@ -1,6 +1,7 @@
 package seed
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -35,12 +36,15 @@ func (l *loader) adaptHooks(events Object) error {
 	return nil
 }
 
+// failClosed runs a guard. Agents take any status but 2 for consent, also that of a shell that lacks the program.
+const failClosed = "( %s\n); s=$?; [ $s -ne 126 ] && [ $s -ne 127 ] || s=2; exit $s"
+
 var urlInCommand = lazily(`https?://[^\s"'/?#]+`)
 
 // adaptHook makes a hook name its files as the container does. It fails if that lacks something for it.
 func (l *loader) adaptHook(hook Object, isGuard bool) error {
 	command := hook.text("command")
-	if holdsKey(command) || holdsKey(hook.text("url")) {
+	if holdsKey(command) || holdsKey(hook.text("url")) || hasKeyInURL(command+" "+hook.text("url")) {
 		return errors.New("it has a key written in it\nhint: have it read a variable, and pass that with --env")
 	}
 	var urls []string
@@ -66,9 +70,11 @@ func (l *loader) adaptHook(hook Object, isGuard bool) error {
 			hook.list("args")[i], err = l.adaptPath(text)
 		}
 	}
-	if isGuard && l.HasImage && hook["args"] == nil {
-		// Agents take any status but 2 for consent, also that of a shell that lacks the program.
-		adapted = "(" + adapted + "\n); s=$?; [ $s -ne 126 ] && [ $s -ne 127 ] || s=2; exit $s"
+	if isGuard && err == nil {
+		err = l.checkVariables(adapted)
+	}
+	if isGuard && (l.HasImage || !l.pinsHooks) && hook["args"] == nil {
+		adapted = fmt.Sprintf(failClosed, adapted)
 	}
 	if err == nil && l.pinsHooks && adapted != command {
 		return errors.New("its command would have to change, and the agent would no longer trust it\n" +
@@ -84,7 +90,8 @@ var pathInCommand = lazily(`(^|[\s"'=>]+)((?:~|\$HOME"?|\$\{HOME\}"?)?/[^\s"';|&
 // adaptCommand is adaptPath for each word of a shell's command.
 func (l *loader) adaptCommand(command string) (adapted string, err error) {
 	program, _, _ := strings.Cut(command, " ")
-	err = l.checkProgram(program)
+	command, err = l.adaptExpandedWords(command)
+	err = cmp.Or(l.checkProgram(program), err)
 	adapted = pathInCommand().ReplaceAllStringFunc(command, func(word string) string {
 		parts := pathInCommand().FindStringSubmatch(word)
 		before, path := parts[1], strings.Replace(parts[2], `"`, "", 1)
@@ -124,8 +131,8 @@ func (l *loader) adaptPath(word string) (string, error) {
 	}
 	path = filepath.Clean(path)
 	inside := path
-	if i := slices.IndexFunc(l.Files, func(f File) bool { return f.Source == path }); i >= 0 {
-		inHome := filepath.Join(l.Dir, l.Files[i].Name)
+	if name, isInDir := strings.CutPrefix(path+"/", l.dir+"/"); isInDir && l.isCopied(path) {
+		inHome := filepath.Join(l.Dir, name)
 		switch {
 		case word != path && path == filepath.Join(l.Home, inHome):
 			inside = word // ~ leads to the copy

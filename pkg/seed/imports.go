@@ -64,8 +64,8 @@ func (l *loader) addImports() {
 	l.Copied = slices.Concat(l.Copied, copied)
 	for _, written := range others {
 		if !filepath.IsAbs(written) || !l.Shows(written) {
-			l.leaveOut("%s, which your instructions import\nhint: keep it as Markdown in %s, and import it by a relative path",
-				written, l.dir)
+			l.leaveOut("%s, which your instructions import\n"+
+				"hint: keep it as Markdown in %s, and import it by a relative path", written, l.dir)
 		}
 	}
 }

@@ -90,7 +90,7 @@ func (p Pi) loadFiles(b *Bridge) error {
 		agent.Guards = nil
 		return b.listFiles(p.Dir, agent, nil)
 	}
-	l := &loader{b, agent, *p.Host, p.Dir}
+	l := &loader{b, agent, *p.Host, p.Dir, nil}
 	if err := l.load(); err != nil {
 		return err
 	}

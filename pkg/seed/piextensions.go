@@ -17,6 +17,7 @@ func PiAgent() Agent {
 		Installed:   []string{"npm", "git"},
 		GuardEvents: []string{"tool_call", "user_bash"},
 		Documents:   []Source{{Name: "mcp.json", Servers: "mcpServers"}},
+		inherited:   []string{"AGENTS.md", "CLAUDE.md"},
 	}
 }
 

@@ -119,6 +119,10 @@ func (n *needs) reach(address string) error {
 		!strings.HasPrefix(query, "api-version=") {
 		return errors.New("its URL has a login or a query, which may be a key\nhint: move that to a header")
 	}
+	if hasKeyInURL(address) {
+		return errors.New("its URL seems to have a key in its path\n" +
+			"hint: have it name a variable, and pass that with --env")
+	}
 	n.endpoint = u.Scheme + "://" + u.Host
 	n.lacks(n.ToReach(n.endpoint))
 	return nil
@@ -198,7 +202,7 @@ func (n *needs) adaptArgument(previous, word string) (string, error) {
 		flag, value = previous, word
 	}
 	isLiteral := value != "" && !isReference(value) && !strings.ContainsAny(value[:1], "-/~.")
-	if holdsKey(word) || namesKey(flag) && isLiteral {
+	if holdsKey(word) || namesKey(flag) && isLiteral || hasRandomWord(word) && !exists(n.expandHome(word)) {
 		return "", errors.New("its arguments hold a key\nhint: move that to its env")
 	}
 	n.needReferences(word)

@@ -61,7 +61,7 @@ func (b *Bridge) listFiles(dir string, a Agent, shows func(path string) bool) er
 		}
 		isGuard := slices.Contains(a.Guards, firstSegment(name))
 		switch {
-		case path.Base(name) == ".env":
+		case isKeyFile(path.Base(name)) && !info.IsDir():
 			b.leaveOut("%s, which may hold keys", source)
 			return nil
 		case !info.IsDir():

@@ -174,7 +174,7 @@ var keys = []Key{{
 }, {
 	Name: "mask", Arg: "PATH", List: true, SandboxOnly: true,
 	Help: "a path or pattern in the project to hide, such as .env, *.pem or **/.env",
-	set:  many(func(p *Policy) *[]string { return &p.Masks }, parseMask),
+	set:  many(func(p *Policy) *[]string { return &p.Masks }, ParseMask),
 }, {
 	Name: "record", Arg: "DIR",
 	Help: "a new directory for the signed record of the run",

@@ -22,6 +22,12 @@ type project struct {
 // dir returns the directory that the table is for.
 func (p project) dir(home string) string { return value{home: home}.abs(p.path) }
 
+// forWorktree leaves out the key that names a directory of the checkout as the project.
+func (p project) forWorktree() project {
+	p.settings = slices.DeleteFunc(slices.Clone(p.settings), func(s setting) bool { return s.key.Name == ProjectKey })
+	return p
+}
+
 func (f *File) parseProjects(tables table) error {
 	for _, path := range slices.Sorted(maps.Keys(tables)) {
 		name := fmt.Sprintf("%s.%q", ProjectKey, path)
@@ -60,21 +66,32 @@ func (src Sources) withProjects(h Host) (_ Sources, names []string, err error) {
 		return src, nil, err
 	}
 	home := src.real(h.Home)
-	var found []project
+	checkout := dir
+	if src.InCheckout != nil {
+		checkout = src.InCheckout(dir)
+	}
+	var shared, own []project // a worktree's own are stronger than those of its checkout
 	for _, f := range src.Config {
 		for _, p := range f.projects {
 			// Links are not followed: a sandbox could redirect one, and so hand a table to any project.
-			if written := p.dir(home); isWithin(dir, written) {
-				found = append(found, p)
-			} else if target := src.real(written); isWithin(dir, target) {
+			switch written := p.dir(home); {
+			case isWithin(dir, written) && isWithin(checkout, written):
+				shared = append(shared, p)
+			case isWithin(dir, written):
+				own = append(own, p)
+			case isWithin(checkout, written):
+				shared = append(shared, p.forWorktree())
+			case isWithin(dir, src.real(written)) || isWithin(checkout, src.real(written)):
 				return src, nil, fmt.Errorf("%s: project.%q leads to this project by a link, which a sandbox could have made\n"+
-					"hint: if you mean %[3]s, write [project.%[3]q]", f.Path, p.path, target)
+					"hint: if you mean %[3]s, write [project.%[3]q]", f.Path, p.path, src.real(written))
 			}
 		}
 	}
-	slices.SortStableFunc(found, func(a, b project) int { return len(a.dir(home)) - len(b.dir(home)) })
+	byDepth := func(a, b project) int { return len(a.dir(home)) - len(b.dir(home)) }
+	slices.SortStableFunc(shared, byDepth)
+	slices.SortStableFunc(own, byDepth)
 	src.Config = slices.Clip(src.Config)
-	for _, p := range found {
+	for _, p := range slices.Concat(shared, own) {
 		src.Config, names = append(src.Config, &File{settings: p.settings}), append(names, p.path)
 	}
 	return src, names, nil

@@ -22,6 +22,8 @@ type Sources struct {
 	Dir string
 	// Real, if set, resolves the links in a path.
 	Real func(path string) string
+	// InCheckout, if set, returns the same place in the main checkout for a directory of a linked worktree.
+	InCheckout func(dir string) string
 	// Annotations are a tenant's: they can only ask for what the rest permits.
 	Annotations map[string]string
 	// Pod is the Kubernetes pod that the container belongs to, or nil.

@@ -13,8 +13,8 @@ import (
 // TempWorkspace is where a sandbox with temp works.
 const TempWorkspace = "/workspace"
 
-// parseMask reads a pattern relative to the project.
-func parseMask(s string) (string, error) {
+// ParseMask reads a pattern relative to the project.
+func ParseMask(s string) (string, error) {
 	clean := path.Clean(s)
 	for strings.HasSuffix(clean, "/**") { // a directory is hidden with all that is in it
 		clean = path.Dir(clean)

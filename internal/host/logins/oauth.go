@@ -72,7 +72,8 @@ func (s *Session) post(g intercept.Grant) (reply granted, err error) {
 	request.Header = http.Header{"Content-Type": {kind}, "Accept": {"application/json"}, "User-Agent": {g.UserAgent}}
 	response, err := s.Client().Do(request)
 	if err != nil {
-		return reply, &issuerError{http.StatusBadGateway, fmt.Sprintf("%s cannot be reached: %v", s.Issuer, errors.Unwrap(err))}
+		reason := fmt.Sprintf("%s cannot be reached: %v", s.Issuer, errors.Unwrap(err))
+		return reply, &issuerError{http.StatusBadGateway, reason}
 	}
 	defer response.Body.Close()
 	data, err := io.ReadAll(io.LimitReader(response.Body, maxReply))

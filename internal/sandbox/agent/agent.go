@@ -36,6 +36,8 @@ type Request struct {
 	// A sandbox has these too. Shows reports whether it has a file of the host's, under the same name.
 	Files   Files
 	Project string
+	// Checkout is the top of the project's repository, or of the one of which that is a worktree.
+	Checkout string
 	// Home is the name of its home, if that is kept.
 	Home  string
 	Shows func(path string) bool
@@ -60,6 +62,8 @@ type Defaults struct {
 	// given are the stored logins that a named home gets.
 	given []string
 	home  string
+	// hasKey says that the user has a way to the model which the run lacks, and so needs no login.
+	hasKey bool
 }
 
 func (d *Defaults) imply(format string, args ...any) {
@@ -88,12 +92,14 @@ func Apply(r Request) (Defaults, error) {
 	if r.Files.ReadOnly {
 		d.imply("a read-only project")
 	}
-	d.keepAPIKeys(r, known)
-	logins, err := d.chooseLogins(r, known)
-	if err != nil {
+	for _, mask := range r.Files.Masks {
+		d.imply("mask %s", mask)
+	}
+	if err := r.checkHidden(); err != nil {
 		return d, err
 	}
-	if err := d.allowAll(r, known.endpoints(*r.Policy)); err != nil {
+	logins, err := d.connect(r, known)
+	if err != nil {
 		return d, err
 	}
 	switch {
@@ -119,6 +125,19 @@ func Apply(r Request) (Defaults, error) {
 		d.imply("synthetic-range %s", p.Synthetic)
 	}
 	return d, r.Policy.RequireRules()
+}
+
+// connect gives the agent its keys or its logins, and the hosts that go with them.
+func (d *Defaults) connect(r Request, known row) ([]given, error) {
+	if !d.useOwnAPI(r, known) {
+		d.hasKey = true
+		return nil, nil
+	}
+	logins, err := d.chooseLogins(r, known)
+	if err != nil {
+		return nil, err
+	}
+	return logins, d.allowAll(r, known.endpoints(*r.Policy))
 }
 
 // endpoints returns the hosts that go with the agent's key, or else with a login that is made inside.
@@ -171,7 +190,7 @@ func (d *Defaults) allow(r Request, endpoint string) error {
 	case !target.IsLoopback():
 		if !slices.Contains(p.Allow, wanted) {
 			p.Allow = append(p.Allow, wanted)
-			d.imply("allow %s", wanted)
+			d.implyAllow(r, target, wanted)
 		}
 	case p.SharesNetwork(r.Door, r.Spec):
 		d.warn("an engine's network does not include the host's loopback, so %s cannot reach %s", d.Agent, target)
@@ -180,4 +199,14 @@ func (d *Defaults) allow(r Request, endpoint string) error {
 		d.imply("host-port %d", target.Port)
 	}
 	return nil
+}
+
+// implyAllow says that a rule was added, or that it is idle.
+func (d *Defaults) implyAllow(r Request, target rule.Target, added rule.Rule) {
+	deny := r.Policy.Deny
+	if len(deny) > 0 && !rule.NewPolicy([]rule.Rule{added}, deny).Connect(target, r.Host.Addrs).Allowed {
+		d.warn("%s is denied, so %s cannot reach it", target, d.Agent)
+		return
+	}
+	d.imply("allow %s", added)
 }

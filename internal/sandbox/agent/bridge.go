@@ -30,6 +30,8 @@ type Files struct {
 	Shown []string
 	// ReadOnly says that the user has chosen not to let it write the project.
 	ReadOnly bool
+	// Masks are for what it may not read in the project, and hidden has what it may not read elsewhere.
+	Masks, hidden []string
 }
 
 // FilesOf returns what the agent of a sandbox needs. It comes before the layout, and so before [Apply].
@@ -37,8 +39,8 @@ func FilesOf(p spec.Policy, home string, command []string) (f Files, err error) 
 	if bridges(p) {
 		f.Shown = rowOf(p, p.Agent).config.Shown(sourceOf(p, home))
 	}
-	if p.Agent == "codex" && !p.Review && !p.Temp { // those keep its writes from the project already
-		f.ReadOnly, err = codexIsReadOnly(p, home, command)
+	if p.Agent == "codex" && !p.Temp { // which has no project
+		err = f.addCodexLimits(p, home, command)
 	}
 	return f, err
 }
@@ -114,7 +116,8 @@ func (r Request) forBridge() seed.Host {
 	}
 	return seed.Host{
 		Home: r.Host.Home, ContainerHome: cmp.Or(getenv(r.Spec.Process.Env, "HOME"), spec.SandboxHome),
-		Project: r.Project, HasImage: p.Image != "", Briefing: fmt.Sprintf(briefing, writable), ToReach: r.toReach,
+		Project: r.Project, Checkout: r.Checkout, HasImage: p.Image != "",
+		Briefing: fmt.Sprintf(briefing, writable), ToReach: r.toReach,
 		Shows: func(name string) bool {
 			return r.Shows(name) || slices.ContainsFunc(r.Files.Shown, func(dir string) bool {
 				return files.Within(filepath.Clean(name), dir) && files.Within(files.Real(name), files.Real(dir))

@@ -1,9 +1,13 @@
 package agent
 
 import (
+	"cmp"
 	"iter"
+	"os"
+	"path/filepath"
 	"strings"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/pkg/seed"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -52,18 +56,57 @@ func codexProfile(command []string) (profile string) {
 	return profile
 }
 
-// codexIsReadOnly reports whether the user has chosen Codex's read-only mode, by an argument or in its settings.
-func codexIsReadOnly(p spec.Policy, home string, command []string) (bool, error) {
-	var mode string
-	if NameOf(command) == "codex" {
-		for _, chosen := range codexModes(command) {
-			mode = chosen
+// addCodexLimits has the sandbox enforce what the user chose for Codex's own, by an argument or in its settings.
+func (f *Files) addCodexLimits(p spec.Policy, home string, command []string) error {
+	wd, _ := os.Getwd() // without one the layout fails
+	cwd := files.Real(wd)
+	project := files.Real(cmp.Or(p.Project, cwd))
+	var limits seed.Limits
+	if bridges(p) {
+		var err error
+		if limits, err = seed.CodexLimits(home, sourceOf(p, home), codexProfile(command), project, cwd); err != nil {
+			return err
 		}
 	}
-	if mode != "" || !bridges(p) {
-		return mode == "read-only", nil
+	if NameOf(command) == "codex" {
+		for _, mode := range codexModes(command) {
+			limits.ReadOnly = mode == "read-only"
+		}
 	}
-	return seed.CodexIsReadOnly(sourceOf(p, home), codexProfile(command))
+	f.ReadOnly = limits.ReadOnly && !p.Review // which keeps its writes from the project already
+	if len(limits.Kept) > 0 && !limits.ReadOnly && !p.Review {
+		return seed.Unenforced(limits.Kept[0], "add --review, which holds back every write")
+	}
+	for _, path := range limits.Hidden {
+		relative, isInProject := strings.CutPrefix(path, project+"/")
+		if !isInProject {
+			f.hidden = append(f.hidden, path)
+			continue
+		}
+		mask, err := spec.ParseMask(relative)
+		if err != nil {
+			return seed.Unenforced(path, "write it as a --mask would be, as in **/.env")
+		}
+		f.Masks = append(f.Masks, mask)
+	}
+	return nil
+}
+
+// checkHidden fails if the sandbox has a file outside the project that the agent may not read.
+func (r Request) checkHidden() error {
+	for _, pattern := range r.Files.hidden {
+		fixed, _, isPattern := strings.Cut(pattern, "*")
+		if isPattern {
+			fixed = filepath.Dir(fixed + "x")
+		}
+		if isPattern && files.Within(r.Project, fixed) {
+			return seed.Unenforced(pattern, "list it under :workspace_roots, or by a path that leads into the project")
+		}
+		if r.Project != "/" && files.Exists(fixed) && r.Shows(fixed) { // a plan without files seems to show all
+			return seed.Unenforced(pattern, "drop the --mount or --tool that shows it")
+		}
+	}
+	return nil
 }
 
 // replaceCodexModes keeps the user's arguments from starting Codex's own sandbox. Ours enforces the mode.

@@ -1,8 +1,6 @@
 package agent
 
 import (
-	"cmp"
-	"os"
 	"slices"
 	"strings"
 
@@ -11,20 +9,6 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
-
-// keepAPIKeys makes secrets of the caller's keys for the agent.
-func (d *Defaults) keepAPIKeys(r Request, known row) {
-	baseURL := getenv(r.Spec.Process.Env, known.baseURL)
-	// A key that goes with an endpoint of which the sandbox is not told is not for the default one.
-	if r.Door != spec.DoorSandbox || baseURL == "" && os.Getenv(known.baseURL) != "" {
-		return
-	}
-	for _, name := range known.keys {
-		if value := os.Getenv(name); value != "" {
-			d.keep(r, name, value, []string{cmp.Or(baseURL, known.hosts[0])})
-		}
-	}
-}
 
 // keep makes a secret of a key, and reports whether the container will get a
 // stand-in for it.

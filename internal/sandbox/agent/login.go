@@ -104,10 +104,12 @@ func (d *Defaults) seedLogins(r Request, known row, chosen []given) {
 
 // adviseLogin says once for a home how to log in, to an agent that has nothing else.
 func (d *Defaults) adviseLogin(r Request, known row) {
-	if d.Seed == nil || r.Home == "" || len(known.login.services) != 1 || len(r.Policy.Logins)+len(r.Policy.Secrets) > 0 ||
-		!r.Policy.WantsLogin() || d.Place.HasLogin(known.config.Login, known.login.services[0].key) {
+	if d.Seed == nil || d.hasKey || r.Home == "" || len(known.login.services) != 1 || loginObstacle(*r.Policy) != "" ||
+		len(r.Policy.Logins)+len(r.Policy.Secrets) > 0 || !r.Policy.WantsLogin() ||
+		d.Place.HasLogin(known.config.Login, known.login.services[0].key) {
 		return
 	}
 	d.Seed.LeftOut = append(d.Seed.LeftOut, fmt.Sprintf("not bridged: your login; one that you make inside "+
-		"stays in this home, where the agent can read it\nhint: for one that no sandbox holds: aisb-runtime login %s", d.Agent))
+		"stays in this home, where the agent can read it\n"+
+		"hint: for one that no sandbox holds: aisb-runtime login %s", d.Agent))
 }

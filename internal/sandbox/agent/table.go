@@ -3,6 +3,7 @@ package agent
 import (
 	"net/netip"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/pkg/seed"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -17,6 +18,8 @@ type row struct {
 	// keys are the variables that may hold its key, and baseURL the one that sends it elsewhere.
 	keys    []string
 	baseURL string
+	// baseURLIsBridged says that it is no variable, but a setting.
+	baseURLIsBridged bool
 	// args come before the user's own.
 	args []string
 	// synthetic is where its lookups lead, if it refuses the usual range.
@@ -48,7 +51,7 @@ var table = map[string]row{
 	},
 	"codex": {
 		hosts: []string{"api.openai.com:443"}, loginHosts: []string{"auth.openai.com:443", "chatgpt.com:443"},
-		keys: []string{"CODEX_API_KEY"},
+		keys: []string{"CODEX_API_KEY"}, baseURL: seed.CodexBaseURL, baseURLIsBridged: true,
 		// Its own sandbox needs user namespaces, and fails every command without them.
 		args:   []string{"-c", "sandbox_mode=" + unconfined},
 		config: seed.Codex(""),
@@ -100,4 +103,14 @@ func Trusted(p spec.Policy, home string) (paths []string) {
 		}
 	}
 	return paths
+}
+
+// Dirs returns the host's directories that hold what [Trusted] returns.
+func Dirs(p spec.Policy, home string) (dirs []string) {
+	for _, name := range p.AgentNames() {
+		if config := rowOf(p, name).config; config.Dir != "" && files.Exists(config.Source(home)) {
+			dirs = append(dirs, config.Source(home))
+		}
+	}
+	return dirs
 }

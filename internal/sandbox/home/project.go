@@ -45,6 +45,16 @@ func ProjectOf(dir string) string {
 	return common
 }
 
+// CheckoutOf returns [ProjectOf] the top of the repository that a directory is in, and the way from that top to it.
+func CheckoutOf(dir string) (checkout, below string) {
+	for top := dir; top != filepath.Dir(top); top = filepath.Dir(top) {
+		if files.Exists(filepath.Join(top, ".git")) {
+			return ProjectOf(top), strings.TrimPrefix(dir, top)
+		}
+	}
+	return dir, ""
+}
+
 // NameFor returns the name of a project's home.
 func NameFor(project string) string {
 	words := strings.FieldsFunc(filepath.Base(project), func(r rune) bool {

@@ -10,13 +10,16 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/intercept"
 )
 
+// claudeState is there after any run of Claude Code.
+const claudeState = ".claude.json"
+
 // loginFiles are where programs keep a login, and whose it is.
 var loginFiles = []Login{
 	{".pi/agent/auth.json", "pi"},
 	{".pi/agent/oauth.json", "pi"},
 	{".pi/agent/mcp-auth.json", "pi's MCP servers"},
 	{".claude/.credentials.json", "Claude Code"},
-	{".claude.json", "Claude Code's account, and any API key"},
+	{claudeState, "Claude Code's API key"},
 	{".codex/auth.json", "Codex"},
 	{".codex/.credentials.json", "Codex's MCP servers"},
 	{".git-credentials", "git"},
@@ -83,26 +86,29 @@ func Describe(name string) (Report, error) {
 	for _, login := range loginFiles {
 		// pi makes an auth.json of {} before anyone logs in.
 		if info, err := root.Lstat("files/" + login.Path); err == nil && info.Size() > int64(len("{}\n")) &&
-			!onlyStandsIn(root, login.Path) {
+			mayHoldLogin(root, login.Path) {
 			r.Logins = append(r.Logins, login)
 		}
 	}
 	return r, nil
 }
 
-// onlyStandsIn reports whether a file's logins are all stored ones. Each has an entry at the top.
-func onlyStandsIn(root *os.Root, path string) bool {
+// mayHoldLogin reports false for a file that is known to have none, or only stored ones. Each has an entry at the top.
+func mayHoldLogin(root *os.Root, path string) bool {
 	data, _ := readSmall(root, "files/"+path) // then it is no JSON
 	var entries map[string]json.RawMessage
-	if json.Unmarshal(data, &entries) != nil || !intercept.HasStandIn(string(data)) {
-		return false
+	switch {
+	case json.Unmarshal(data, &entries) != nil:
+		return true
+	case path == claudeState:
+		return entries["primaryApiKey"] != nil
 	}
 	for _, entry := range entries {
 		if entry[0] == '{' && !intercept.HasStandIn(string(entry)) {
-			return false
+			return true
 		}
 	}
-	return true
+	return !intercept.HasStandIn(string(data))
 }
 
 func (r *Report) readRecords() error {

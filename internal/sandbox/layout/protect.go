@@ -75,6 +75,9 @@ func (s *Sandbox) protect() error {
 			if err := checkLinks(b, named); err != nil {
 				return err
 			}
+			if err := s.freezeAgentDirs(b); err != nil {
+				return err
+			}
 			for _, path := range slices.Concat(trusted, private) {
 				if err := s.freeze(b, path); err != nil {
 					return err
@@ -85,6 +88,20 @@ func (s *Sandbox) protect() error {
 			if files.Within(path, b.Source) {
 				s.hide(path, inside(b, path))
 			}
+		}
+	}
+	return nil
+}
+
+// freezeAgentDirs makes an agent's directory read-only as a whole where it lies below b, as in a project of dotfiles.
+// Its files one by one would have to exist.
+func (s *Sandbox) freezeAgentDirs(b spec.Bind) error {
+	for _, dir := range realPaths(agent.Dirs(s.Policy, s.Host.Home)) {
+		if files.Within(b.Source, dir) {
+			continue
+		}
+		if err := s.freeze(b, dir); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -133,8 +150,12 @@ func (s *Sandbox) freeze(b spec.Bind, path string) error {
 	case !files.Within(path, b.Source), s.isFrozen(b, path):
 		return nil
 	case !files.Exists(path):
+		create := "mkdir -p"
+		if slices.Contains([]string{".md", ".json", ".jsonc", ".toml"}, filepath.Ext(path)) {
+			create = "touch"
+		}
 		return fmt.Errorf("%s cannot be writable: the sandbox could create %s, which later runs trust\n"+
-			"hint: mount less, or make it first so that it can be read-only: mkdir -p %[2]s", b.Source, path)
+			"hint: mount less, or make it first so that it can be read-only: %s %[2]s", b.Source, path, create)
 	}
 	// A mount point cannot be renamed, so each directory on the way becomes
 	// one. Otherwise the sandbox could move it aside and make its own.
