@@ -89,6 +89,9 @@ bench: test-deps runc
 	@hack/bench-deps
 	$(TESTHOST) $(GOBUILD) -run '^$$' -bench . -benchtime 1x -timeout 30m -v $(TESTFLAGS) ./integration
 	$(TESTHOST) $(GOBUILD) -run '^$$' -bench . $(TESTFLAGS) ./pkg/netgate/rule ./pkg/netgate/intercept
+	@hack/deps vm
+	@hack/vm build
+	$(TESTHOST) $(SLOW) -run '^$$' -bench BenchmarkGuest -benchtime 1x -timeout 30m -v $(TESTFLAGS) ./integration
 	@hack/engine-deps bench
 	$(TESTHOST) $(GOBUILD) -run '^$$' -bench . -benchtime 31x $(TESTFLAGS) ./integration/engines
 

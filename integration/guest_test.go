@@ -37,20 +37,40 @@ func TestGuest(t *testing.T) {
 	}
 }
 
+// BenchmarkGuest times the starts on cgroup v2 with systemd. The guest is emulated, so only its ratios mean anything.
+func BenchmarkGuest(b *testing.B) {
+	boot(b, "", "./integration.test -test.v -test.run '^$' -test.bench BenchmarkInGuest -test.benchtime 1x",
+		peers(b, lab.AsRoot(b))+"/runc")
+}
+
+func BenchmarkInGuest(b *testing.B) {
+	asEach(b, func(b *testing.B, u *lab.User) {
+		runc := lab.Dir + "/runc"
+		lab.Start(b, exec.Command("install", "runc", runc)).Wait().OK()
+		repository(u)
+		plain, dockers, _ := benchBundles(b, u, "/bin/true")
+		compare(b, "ms", 5, []string{"runc"},
+			timed(b, u, "runc", runc, "run", "--bundle", dockers, "bench"),
+			timed(b, u, "run", lab.Runtime, "run", "--bundle", plain, "bench"),
+			timed(b, u, "sandbox", lab.Runtime, trueSandbox()...))
+	})
+}
+
 // inGuest returns a command that runs the tests.
 func inGuest(tests ...string) string {
 	pattern := "'^(" + strings.Join(tests, "|") + ")$'"
 	return "./integration.test -test.v -test.run " + pattern
 }
 
-func boot(t *testing.T, kernelParameters, script string) {
+// boot runs a script in a guest, beside the runtime, these tests and some more files.
+func boot(t testing.TB, kernelParameters, script string, more ...string) {
 	t.Helper()
 	checkout, err := lab.Checkout()
 	lab.Check(t, err)
 	self, err := os.Executable()
 	lab.Check(t, err)
 	share := t.TempDir()
-	lab.Start(t, exec.Command("cp", self, lab.Runtime, checkout+"/hack/testhost", share)).Wait().OK()
+	lab.Start(t, exec.Command("cp", append(more, self, lab.Runtime, checkout+"/hack/testhost", share)...)).Wait().OK()
 
 	vm := exec.Command(checkout+"/hack/vm", "run", share, "sh", "-c",
 		"cp * /root && cd /root && export LAB_RUNTIME=/root/aisb-runtime && "+script)
