@@ -29,6 +29,7 @@ func TestSlowPackages(t *testing.T) {
 	contents := []string{
 		"bin/aisb-runtime", "man1/aisb-runtime.1.gz", "man1/aisb-runtime-review-apply.1.gz", "completions/aisb-runtime", "/_aisb-runtime", "aisb-runtime.fish",
 		"apparmor/aisb-runtime", "licences/github.com/opencontainers/runc/LICENSE", "licences/libseccomp2/copyright", "licences/go/LICENSE",
+		"CHANGELOG.md", "python/pyproject.toml", "python/src/aisb/inspect_provider.py",
 		"deploy/kubernetes/kustomization.yaml", "licences/github.com/klauspost/compress/zstd/internal/xxhash/LICENSE.txt",
 	}
 	root.Sh("rpm --dbpath $PWD/db -qlp *.rpm").OK().Shows(contents...)
