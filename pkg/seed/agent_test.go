@@ -165,7 +165,7 @@ func TestHooks(t *testing.T) {
 	}
 	for command, says := range map[string]string{
 		"~/tool": "--tool " + p.home + "/tool", `sh "$HOME"/tool`: "--tool", "~/.claude/hooks/odd": "--tool " + p.home + "/tool",
-		"curl https://a.test/ok": "--allow https://a.test", "TOKEN=0123456789abcdef0 true": "has a key",
+		"curl https://a.test/ok": "--allow https://a.test", "TOKEN=0123456789abcdef0 true": "has a key", // gitleaks:allow
 	} {
 		p.host("settings.json", hooks("PreToolUse", command))
 		p.wantRefusal("a PreToolUse hook guards the agent", says, "--no-bridge")
@@ -217,7 +217,7 @@ func TestGuardsThatAShellFinds(t *testing.T) {
 func TestKeysInCommands(t *testing.T) {
 	for command, want := range map[string]bool{
 		"Bash(PGPASSWORD=Tr0ub-x psql:*)": true, "Bash(mysql -u root -pTr0ub:*)": true, "curl -su me:Tr0ub a.test": true,
-		`curl -H "Authorization: Basic bWU6cHcxMg=="`: true, "sshpass -p Tr0ub ssh": true,
+		`curl -H "Authorization: Basic bWU6cHcxMg=="`: true, "sshpass -p Tr0ub ssh": true, // gitleaks:allow
 		"Bash(gh auth token:*)": false, "Bash(mysql -u root -p:*)": false, "curl -u me:$PASSWORD a.test": false,
 		"PGPASSWORD=$PW psql": false, "grep -E 'password=|secret='": false, "curl a.test; date -u +%H:%M": false,
 		"docker run -u 1000:1000": false, "npx server@latest": false,

@@ -187,7 +187,7 @@ func TestDrift(t *testing.T) {
 		{secret, "", secret + "pids = 9000", "", "map[pids:false]"},
 		{allowed, "", secret, "", "map[a first secret or path rule:false secret:false]"},
 		{secret, "", secret, "secret=MINE=b.test", "map[secret:true]"},
-		{secret, "", secret, "secret=ABSENT=b.test", "map[secret:false]"},
+		{secret, "", secret, "secret=ABSENT=b.test", "map[secret:false]"}, // gitleaks:allow
 		{allowed, "", allowed + "upstream-proxy = 'p.test:1'", "", "map[upstream-proxy:true]"},
 		{"", "", "", "timeout=5 read-only=true", "map[read-only:true timeout:true]"},
 		{"", "timeout=5", "", "timeout=9", "map[timeout:false]"},
