@@ -1,7 +1,6 @@
 package checkpoint
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -98,12 +97,15 @@ func (u *Undo) move() error {
 }
 
 func rename(from *os.Root, old string, to *os.Root, name string) error {
-	source, sourceErr := from.Open(".")
-	defer source.Close()
-	target, targetErr := to.Open(".")
-	defer target.Close()
-	if err := errors.Join(sourceErr, targetErr); err != nil {
+	source, err := from.Open(".")
+	if err != nil {
 		return err
 	}
+	defer source.Close()
+	target, err := to.Open(".")
+	if err != nil {
+		return err
+	}
+	defer target.Close()
 	return os.NewSyscallError("rename", unix.Renameat2(int(source.Fd()), old, int(target.Fd()), name, unix.RENAME_NOREPLACE))
 }
