@@ -73,7 +73,8 @@ func TestRefusalsAreGrouped(t *testing.T) {
 		check(t, f.logs["p"].Write(refused(host)))
 	}
 	const want = "Refused lookup of b.test: no rule allows it (2 times); lookup of c.test: no rule allows it. " +
-		`If the node's policy permits, set the annotation aisb.allow: "a.test, b.test, c.test"`
+		`If the node's policy permits, set the annotation aisb.allow: "a.test, b.test, c.test". ` +
+		"A name that it does not permit cuts the pod's network until it is removed"
 	if events := f.after(gatherFor); len(events) != 1 || events[0].message != want {
 		t.Errorf("got %+v", events)
 	}

@@ -120,5 +120,6 @@ func advice(rules []string, annotations map[string]string) string {
 	if strings.EqualFold(annotations["aisb.net"], "deny") {
 		verb = "remove aisb.net and " + verb
 	}
-	return fmt.Sprintf("If the node's policy permits, %s the annotation aisb.allow: %q", verb, strings.Join(rules, ", "))
+	return fmt.Sprintf("If the node's policy permits, %s the annotation aisb.allow: %q. "+
+		"A name that it does not permit cuts the pod's network until it is removed", verb, strings.Join(rules, ", "))
 }

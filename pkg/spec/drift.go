@@ -44,10 +44,14 @@ func (n Network) Drift(want Network) []Drift {
 	d.add(firstInspection, want.Inspects() && !n.HasCA(), false)
 	// The gate goes on sending a value where it once did. That is no gain to a container that may now hold it.
 	moved := slices.ContainsFunc(n.OwnSecrets, func(s rule.Secret) bool {
-		return !slices.Contains(want.OwnSecrets, s) &&
+		looser := s
+		looser.Tokens = true
+		return !slices.Contains(want.OwnSecrets, s) && !slices.Contains(want.OwnSecrets, looser) &&
 			slices.ContainsFunc(want.OwnSecrets, func(w rule.Secret) bool { return w.Name == s.Name })
 	})
 	d.add("the removal of a secret", moved || lacks(want.Secrets, n.Secrets), true)
+	// It also goes on refusing other credentials there, however often the containers restart.
+	d.add("a secret that the gate keeps until the pod is made anew", !moved && lacks(want.OwnSecrets, n.OwnSecrets), false)
 	return d
 }
 

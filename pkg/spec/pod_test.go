@@ -175,6 +175,8 @@ func TestDrift(t *testing.T) {
 	const (
 		allowed = "allow = 'a.test'\n"
 		secret  = allowed + "secret = 'T=a.test'\n"
+		own     = "secret=MINE=a.test"
+		kept    = "map[a secret that the gate keeps until the pod is made anew:false secret:false]"
 	)
 	for _, c := range []struct{ config, annotations, nextConfig, nextAnnotations, want string }{
 		{allowed, "", "deny = 'a.test'", "allow=b.test", "map[]"},
@@ -188,6 +190,9 @@ func TestDrift(t *testing.T) {
 		{allowed, "", secret, "", "map[a first secret or path rule:false secret:false]"},
 		{secret, "", secret, "secret=MINE=b.test", "map[secret:true]"},
 		{secret, "", secret, "secret=ABSENT=b.test", "map[secret:false]"}, // gitleaks:allow
+		{allowed, own, allowed, "", kept},
+		{allowed, own, allowed, own + "+tokens", kept},
+		{allowed, own + "+tokens", allowed, own, "map[secret:false the removal of a secret:true]"},
 		{allowed, "", allowed + "upstream-proxy = 'p.test:1'", "", "map[upstream-proxy:true]"},
 		{"", "", "", "timeout=5 read-only=true", "map[read-only:true timeout:true]"},
 		{"", "timeout=5", "", "timeout=9", "map[timeout:false]"},
@@ -206,6 +211,9 @@ func TestDrift(t *testing.T) {
 		plan, err := spec.Harden(spec.DoorEngine, "id", s, was, testHost)
 		if err != nil {
 			t.Fatal(err)
+		}
+		if len(was.OwnSecrets) > 0 {
+			plan.Network.OwnStandIns = map[string]string{"MINE": "stand-in"}
 		}
 		got := map[string]bool{}
 		for _, d := range append(plan.Network.Drift(want.Network()), plan.Drift(want, testHost)...) {

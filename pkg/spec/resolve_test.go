@@ -125,6 +125,7 @@ func TestMistakes(t *testing.T) {
 	for g, want := range map[given]string{
 		{flags: "net=allow"}:                            "is empty",
 		{flags: "deny="}:                                "is empty",
+		{flags: "dney=a.test"}:                          "did you mean --deny",
 		{flags: "net=alow"}:                             `did you mean "allow"`,
 		{flags: "net=none allow=a.test"}:                "would do nothing",
 		{flags: "net=full deny=a.test"}:                 "nothing would enforce",

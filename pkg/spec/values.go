@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -173,6 +174,9 @@ func Nearest(word string, candidates []string) (nearest string, likely bool) {
 		d := levenshtein.ComputeDistance(word, candidate)
 		if len(word) > 2 && (strings.HasPrefix(candidate, word) || strings.HasPrefix(word, candidate)) {
 			d = min(d, 2)
+		}
+		if d == 2 && slices.Equal(slices.Sorted(slices.Values([]byte(word))), slices.Sorted(slices.Values([]byte(candidate)))) {
+			d = 1 // two letters were swapped
 		}
 		if d < best {
 			nearest, best = candidate, d
