@@ -111,8 +111,9 @@ func testReports(t *testing.T, k cluster) {
 	k.awaitEvent("pod timed", "TimedOut", `aisb.timeout: "1"`)
 	k.Sh(inAgents + `logs daemonset/aisb-node | grep -F '{"namespace":"default","pod":"old",' | grep deny`).OK().
 		Shows(`"host":"c.test"`)
+	await(t, k.User, scrape+` | grep -Fx 'aisb_pods{state="current"} 2'`) // once the timed pod has had its grace
 	k.Sh(scrape).OK().Shows(`aisb_decisions_total{kind="dns",namespace="default",verdict="deny"} `,
-		`aisb_timeouts_total{namespace="default"} 1`, `aisb_pods{state="current"} 2`)
+		`aisb_timeouts_total{namespace="default"} 1`)
 }
 
 func testLiveChanges(t *testing.T, k cluster, policy string) {
@@ -125,7 +126,7 @@ func testLiveChanges(t *testing.T, k cluster, policy string) {
 	k.applyPolicy("alow = ['b.test']")
 	k.awaitEvent("-n aisb-system configmap aisb-policy", "PolicyRejected", "did you mean allow?")
 	k.Sh("cat " + hostConfig).Prints(good)
-	k.Sh(scrape).Shows("aisb_policy_rejected 1")
+	await(t, k.User, scrape+" | grep -x 'aisb_policy_rejected 1'")
 	k.applyPolicy(policy)
 	k.awaitReach("live", "b.test")
 
