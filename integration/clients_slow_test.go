@@ -128,7 +128,7 @@ func TestClientJava(t *testing.T) {
 		System.out.println(System.getProperty("its"));
 	} }`)
 	const fetch = "java Get.java https://"
-	u.Sandbox(fetch+"a.test", "--allow", "a.test").Fails().Says("PKIX")
+	u.Sh(fetch + "a.test").Fails().Says("PKIX") // the host's own store has neither the lab's CA nor ours
 	u.Sandbox(fetch+"a.test", "--allow", "GET a.test").OK().Prints(lab.Hello("a.test") + "null\n").Omits("Picked up")
 	u.Run("run", "--allow", "GET a.test", overHostSystem(u, fetch+"a.test")).OK().Prints(lab.Hello("a.test") + "own\n")
 
