@@ -203,3 +203,9 @@ func Unmount(dir string) {
 		err = unix.Unmount(dir, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
 	}
 }
+
+// IsRegular reports whether path is a regular file, and no link to one.
+func IsRegular(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.Mode().IsRegular()
+}

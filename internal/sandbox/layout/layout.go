@@ -125,6 +125,8 @@ type Sandbox struct {
 	pins []pin
 	// trees are the project, and its git directory if that lies outside.
 	trees []string
+	// trustedPaths are those that protect has made read-only, without links.
+	trustedPaths []string
 	// protected is as in [workspace.Layout].
 	protected []string
 }

@@ -84,8 +84,8 @@ func (s *Sandbox) guardProject() error {
 	for _, path := range s.git.Protected {
 		job.Fix(path)
 	}
-	for _, path := range realPaths(s.trusted()) {
-		if files.Within(path, job.Project) && isRegular(path) { // an editor replaces it, and the mount comes loose
+	for _, path := range s.trustedPaths {
+		if files.Within(path, job.Project) && files.IsRegular(path) { // an editor replaces it, and the mount comes loose
 			job.Fix(path)
 		}
 	}

@@ -3,7 +3,6 @@ package layout
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -60,6 +59,7 @@ func realPaths(paths []string) []string {
 func (s *Sandbox) protect() error {
 	named := s.trusted()
 	trusted, private := realPaths(slices.Clone(named)), s.private()
+	s.trustedPaths = trusted
 	for _, m := range s.Policy.Mounts {
 		named = append(named, m.Source)
 	}
@@ -110,14 +110,9 @@ func (s *Sandbox) freezeAgentDirs(b spec.Bind) error {
 // hide covers a host path where the sandbox has it. A single file needs the guard, since the host may replace it.
 func (s *Sandbox) hide(path, at string) {
 	s.Layout.Hidden = append(s.Layout.Hidden, at)
-	if isRegular(path) {
+	if files.IsRegular(path) {
 		s.guard.Hidden = append(s.guard.Hidden, guard.Hidden{Path: path, Inside: at})
 	}
-}
-
-func isRegular(path string) bool {
-	info, err := os.Lstat(path)
-	return err == nil && info.Mode().IsRegular()
 }
 
 // inside returns where b shows a host path that lies within it.

@@ -32,7 +32,7 @@ func (s *Sandbox) completeWorkspace() error {
 		s.Layout.Binds = append(s.Layout.Binds, spec.Bind{Source: source, Destination: s.Shape.Dir, Writable: true})
 	}
 	if s.Shape.Layer != nil {
-		for _, path := range realPaths(s.trusted()) {
+		for _, path := range s.trustedPaths {
 			if files.Within(path, s.Layout.Dir) {
 				s.protected = append(s.protected, path)
 			}

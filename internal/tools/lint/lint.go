@@ -84,7 +84,7 @@ func (s *scan) directory(path string) (repos []repository) {
 		switch {
 		case entry.Name() == ".git":
 			repos = append(repos, repository{gitDir: name})
-			if config := filepath.Join(name, "config"); isRegular(filepath.Join(s.dir, config)) {
+			if config := filepath.Join(name, "config"); files.IsRegular(filepath.Join(s.dir, config)) {
 				s.file(config) // a remote's URL can hold a token
 			}
 		case s.rules.ignores(name):
@@ -95,11 +95,6 @@ func (s *scan) directory(path string) (repos []repository) {
 		}
 	}
 	return repos
-}
-
-func isRegular(path string) bool {
-	info, err := os.Lstat(path)
-	return err == nil && info.Mode().IsRegular()
 }
 
 func (s *scan) file(path string) {
