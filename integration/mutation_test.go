@@ -51,7 +51,7 @@ var mutants = []mutant{
 	{"read-only mounts", "files/toolchain files/agents fakeroot/read-only", []edit{{"pkg/spec/sandbox.go", "if !b.Writable {", "if false {"}}},
 	{"trusted paths are frozen", "files/agents-by-project files/policy", []edit{
 		{"internal/sandbox/layout/protect.go", "slices.Concat(trusted, private) {", "trusted[:0] {"},
-		{"internal/sandbox/layout/project.go", "realPaths(s.trusted()) {", "s.trusted()[:0] {"},
+		{"internal/sandbox/layout/project.go", "range s.trustedPaths {", "range s.trustedPaths[:0] {"},
 	}},
 	{"our data is hidden", "files/runtime-data", []edit{{"internal/sandbox/layout/protect.go", "for _, path := range hidden {", "for _, path := range hidden[:0] {"}}},
 	{"masks", "files/mask", []edit{{"internal/sandbox/guard/mask.go", "g.sandbox.cover(covers)", "g.sandbox.cover(covers[:0])"}}},
