@@ -13,8 +13,8 @@ import (
 )
 
 // underReview runs a script under review, and another on the host during that run or after it.
-func underReview(u *lab.User, script, host string, during bool) {
-	p := u.Start(lab.SandboxArgs(script+"\n"+idle, "--review")...)
+func underReview(u *lab.User, script, host string, during bool, flags ...string) {
+	p := u.Start(lab.SandboxArgs(script+"\n"+idle, append(flags, "--review")...)...)
 	if p.Await("ready"); during {
 		u.Sh(host).OK()
 	}
@@ -222,4 +222,33 @@ func TestDetachedReviewMerges(t *testing.T) {
 		u.Run("review", "apply").OK()
 		u.Sh("grep '[a-z]' list").Prints("theirs\nmine\n")
 	})
+}
+
+// No checkpoint says that these files were there. sed saves a new file over the old, and the shell writes in place.
+func TestHostDeletesWhatNoCheckpointHas(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		const (
+			files  = "rm -rf out; mkdir -p out/sub out/idle; cd out; seq 3 | tee saved written moved kept sub/file idle/file"
+			script = "cd out; sed -i 1cbox saved moved kept sub/file; echo box >>written; rm idle/file; mkdir made; touch new made/new"
+			host   = "cd out; rm -r saved written sub idle; mv moved away"
+		)
+		u.Sh("git init -q; echo out >.gitignore").OK()
+		for _, flags := range [][]string{nil, {"--no-undo"}} {
+			u.Sh(files).OK()
+			underReview(u, script, host, true, flags...)
+			u.Run("review", "apply").Fails().Says("out/saved\n", "out/written\n", "out/moved\n", "out/sub/file\n").
+				Omits("new", "kept", "idle")
+			u.Run("review", "discard", "out/saved", "out/written", "out/moved", "out/sub").OK()
+			u.Run("review", "apply").OK()
+			u.Sh("cd out; echo * made/*; head -n1 kept").Prints("away kept made new made/new\nbox\n")
+		}
+	})
+}
+
+// Beyond the names that a start lists, a directory that the host has changed may have lost the file.
+func TestHostDeletesInAVeryLargeDirectory(t *testing.T) {
+	u := inMemory(t)
+	u.Sh("git init -q; echo out >.gitignore; mkdir -p out/a out/b; cd out; seq 20000 | xargs touch; seq 3 >a/file").OK()
+	underReview(u, "sed -i 1cbox out/a/file; touch out/b/new", "rm out/a/file", true)
+	u.Run("review", "apply").Fails().Says("out/a/file\n").Omits("new")
 }

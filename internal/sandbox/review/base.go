@@ -18,6 +18,7 @@ type base map[files.Name]state
 func (r *Review) updateBase(items []*item) (err error) {
 	var start *checkpoint.Base
 	openStart := sync.OnceFunc(func() { start, _ = checkpoint.OpenBase(r.Project(), r.Start) }) // there may be none
+	listed := sync.OnceValue(r.readNames)
 	updated := make(base, len(items))
 	for _, it := range items {
 		was, known := r.base[files.Name{Path: it.abs}]
@@ -31,6 +32,8 @@ func (r *Review) updateBase(items []*item) (err error) {
 		}
 		switch {
 		case known:
+		case it.host.Kind == "" && it.layer.Kind != "" && !it.inGit && r.Since != 0:
+			was = listed().before(it, r.Since)
 		case isUnchanged || it.host.Kind == "":
 			was, err = it.host.whole()
 		case it.host.isIndex && r.Staged != "" && r.Since != 0 && it.abs == r.indexPath():

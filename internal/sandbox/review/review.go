@@ -4,6 +4,7 @@
 //
 //	reviews/ID-HASH/review.json       whose it is
 //	reviews/ID-HASH/base.json         what the host had at each changed path
+//	reviews/ID-HASH/names             the project's paths when the last run began
 //	reviews/ID-HASH/reserve           room for when the disk is full
 //	reviews/ID-HASH/layers/N/upper/   the changes to the Nth tree
 //	reviews/ID-HASH/layers/git-HASH/  a held repository
@@ -73,6 +74,7 @@ type Review struct {
 	roots  []*os.Root
 	held   []*heldRepository
 	staged <-chan string
+	listed <-chan struct{}
 }
 
 // ID returns the review's name.

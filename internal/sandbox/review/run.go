@@ -90,7 +90,7 @@ func (r *Review) Enter(run Run) (earlier int, err error) {
 	}
 	r.Staged, r.NoUndo = "", run.Checkpoint == ""
 	if r.Since == 0 {
-		r.Start = run.Checkpoint
+		r.Start, r.listed = run.Checkpoint, listNames(r.Project(), r.path(namesFile))
 	}
 	r.Updated, r.Since = time.Now().UTC(), cmp.Or(r.Since, time.Now().UnixNano())
 	if err := r.prepare(run.User); err != nil {
@@ -126,6 +126,7 @@ func (r *Review) resume() ([]Change, error) {
 
 // Begin is for when the sandbox's command is about to start.
 func (r *Review) Begin() error {
+	r.awaitNames()
 	if r.HasHeld() {
 		return nil
 	}
@@ -195,6 +196,7 @@ func (r *Review) prepare(user spec.User) error {
 // a review that has none.
 func (r *Review) Leave() (changes []Change, err error) {
 	defer r.Close()
+	r.awaitNames()
 	r.Unmount()
 	if changes, err = r.Changes(); err != nil || len(changes) > 0 {
 		return changes, err
