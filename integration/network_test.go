@@ -203,3 +203,10 @@ func TestSandboxesDoNotShareRules(t *testing.T) {
 		u.Run("exec", "first", "sh", "-c", "! curl -s b.test && curl -s a.test").OK().Prints(lab.Hello("a.test"))
 	})
 }
+
+func TestOwnNameIsNoRefusal(t *testing.T) {
+	u := lab.AsUser(t)
+	u.Sandbox("getent hosts $(hostname); ! getent hosts b.test").OK().Shows("127.0.0.1").
+		Says("lookup of b.test").Omits("lookup of sandbox")
+	unseen(t, lab.Seen())
+}

@@ -40,6 +40,9 @@ func (g *Gate) admitLookup(query string) (netip.Addr, bool) {
 		return netip.Addr{}, false
 	}
 	d := g.policy.Load().Lookup(name)
+	if !d.Allowed && name == g.hostname {
+		return netip.Addr{}, false // the client wants an IPv6 address, and then takes the one in /etc/hosts
+	}
 	if d.Undecided() && g.questions.isWatched() && !gatelog.New(gatelog.DNS, name, 0).IsIdleLookup() {
 		d = rule.Decision{Allowed: true, Reason: "the user will be asked about a connection"}
 	}

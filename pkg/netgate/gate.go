@@ -40,6 +40,8 @@ type Config struct {
 	HostPorts []uint16
 	// HostAddrs are the host's addresses. The gate adds those of its own namespace.
 	HostAddrs []netip.Addr
+	// Hostname is the sandbox's own name. Unless a rule allows it, its lookups fail and are not logged.
+	Hostname string
 	// ResolvConf and Hosts are the uplink's files, or nil. They are read again
 	// when they change. They say where an allowed name leads, so the sandbox
 	// must not be able to write them.
@@ -86,6 +88,7 @@ type Gate struct {
 	// finishTaps, which Serve sets, returns once all that the taps hold has been read.
 	finishTaps atomic.Pointer[func()]
 
+	hostname  string
 	hostPorts []uint16
 	uplink    uplink
 	shared    bool
@@ -118,6 +121,7 @@ func New(c Config) *Gate {
 		upstream:   c.Upstream,
 		proxied:    c.Upstream.selector(),
 		inspector:  c.Inspector,
+		hostname:   c.Hostname,
 		hostPorts:  c.HostPorts,
 		uplink:     uplink{host: c.HostAddrs, refresh: c.Refresh},
 		shared:     c.Mark != 0,

@@ -48,6 +48,8 @@ type Network struct {
 	Shared bool `json:"shared,omitempty"`
 	// LoopbackDNS says that the container has no resolv.conf, and so asks 127.0.0.1.
 	LoopbackDNS bool `json:"loopbackDNS,omitempty"`
+	// Hostname is a sandbox's own name, which is in its /etc/hosts.
+	Hostname string `json:"hostname,omitempty"`
 	// ResolvConf and Hosts are the files of the network that the gate dials from.
 	ResolvConf string `json:"resolvConf,omitempty"`
 	Hosts      string `json:"hosts,omitempty"`
@@ -119,6 +121,9 @@ func (plan *Plan) planNetwork(h Host) error {
 	s, n := plan.Spec, plan.Policy.Network()
 	if plan.Policy.SharesNetwork(plan.Door, s) {
 		n.Shared, n.ResolvConf, n.Hosts = true, boundAt(s, resolvConf), boundAt(s, hosts)
+	}
+	if plan.Door == DoorSandbox {
+		n.Hostname = s.Hostname
 	}
 	plan.Network = n
 

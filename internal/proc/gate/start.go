@@ -152,7 +152,7 @@ func (c config) start(netns *os.File, m memory, early reexec.Early) (_ *reexec.P
 func Configure(n spec.Network, hostAddrs []netip.Addr) (netgate.Config, error) {
 	opened, err := openFiles(n)
 	c := netgate.Config{
-		Allow: n.Allow, Deny: n.Deny, HostPorts: n.HostPorts, HostAddrs: hostAddrs,
+		Allow: n.Allow, Deny: n.Deny, HostPorts: n.HostPorts, HostAddrs: hostAddrs, Hostname: n.Hostname,
 		ResolvConf: opened.ResolvConf, Hosts: opened.Hosts, ByAddress: n.NoGate, Synthetic: n.Synthetic,
 	}
 	if err == nil && n.Proxy.Address != "" {
