@@ -210,3 +210,26 @@ func TestOwnNameIsNoRefusal(t *testing.T) {
 		Says("lookup of b.test").Omits("lookup of sandbox")
 	unseen(t, lab.Seen())
 }
+
+func TestLogShowsALookupOnce(t *testing.T) {
+	u := lab.AsUser(t)
+	u.Sandbox("getent ahosts a.test; getent hosts b.test").Fails()
+	u.Sh("aisb-runtime gate logs | cut -d' ' -f2-4").Prints("deny dns a.test:\ndeny dns b.test:\n")
+	u.Sh("aisb-runtime gate logs --json | grep -c b.test").Prints("2\n")
+	u.Run("gate", "logs").Shows("to allow it: --allow b.test")
+}
+
+func TestCheckOfANameWithNoAddress(t *testing.T) {
+	u := lab.AsUser(t)
+	u.Run("gate", "check", "--allow", "none.example", "none.example").OK().
+		Shows("allow connect").Says("the name alone was judged").Omits("failed")
+	u.Run("gate", "check", "--allow", "a.test", "a.test").OK().Shows("allow connect").Omits("alone")
+}
+
+func TestLogOfAnEnginesContainerNamesTheAnnotation(t *testing.T) {
+	u := lab.AsRoot(t)
+	container := create(t, u, "box", u.Bundle("wget -qO- http://b.test; "+idle))
+	u.Run("start", "box").OK()
+	container.Await("ready")
+	u.Run("gate", "logs", "box").OK().Shows("add b.test to the annotation aisb.allow").Omits("--allow")
+}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/launch"
@@ -64,17 +65,40 @@ func gateLogsCommand() *cobra.Command {
 		if *hosts || *suggest {
 			return printSummary(log, *suggest, *asJSON)
 		}
-		for entry, err := range gatelog.Read(log) {
-			if err == nil {
-				err = printEntry(entry, *asJSON)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
+		return printLog(log, run, *asJSON)
 	}
 	return cmd
+}
+
+// printLog prints JSON as it was logged, and text as it helps a person.
+func printLog(log io.Reader, run *store.Run, asJSON bool) error {
+	var last gatelog.Entry
+	for entry, err := range gatelog.Read(log) {
+		if err != nil {
+			return err
+		}
+		if !asJSON && entry.RepeatsLookup(last) {
+			continue
+		}
+		last = entry
+		if !asJSON && run.Project == "" { // an engine's container, which was given no flags
+			entry.Fix = fixForEngine(entry.Fix)
+		}
+		if err := printEntry(entry, asJSON); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func fixForEngine(flag string) string {
+	if rule, ok := strings.CutPrefix(flag, "--allow "); ok {
+		return "add " + rule + " to the annotation aisb.allow, or to allow in the host's configuration"
+	}
+	if port, ok := strings.CutPrefix(flag, "--host-port "); ok {
+		return "add " + port + " to host-port in the host's configuration"
+	}
+	return flag
 }
 
 // follower reads a log that grows for as long as its container exists.
@@ -107,6 +131,7 @@ func gateCheckCommand(g *globals) *cobra.Command {
 		Short: "Say whether a policy lets a connection through, and why",
 		Long: "Judge a connection (to port 443 by default), or a request (GET by default),\n" +
 			"as a sandbox with these flags would, without making it.\n" +
+			"A name that the rules allow is looked up, since its addresses are judged too.\n" +
 			"The exit status is 0 if it is allowed, 1 if it is refused and 2 on an error.",
 		Example: "  aisb-runtime gate check --allow '*.example.com' git.example.com:22",
 		Args:    arguments(1, 1),
@@ -124,6 +149,10 @@ func gateCheckCommand(g *globals) *cobra.Command {
 			return err
 		}
 		entry, err := launch.Check(cmd.Context(), r, target, method, path)
+		if entry.Error != "" && !*asJSON {
+			logrus.Warnf("the name alone was judged, as it has no address here (%s)", entry.Error)
+			entry.Error = ""
+		}
 		if err == nil {
 			err = printEntry(entry, *asJSON)
 		}

@@ -9,6 +9,7 @@ import (
 	"io"
 	"iter"
 	"strings"
+	"time"
 )
 
 const (
@@ -100,6 +101,13 @@ func (e Entry) IsIdleLookup() bool {
 	reverse := strings.HasSuffix(e.Host, ".in-addr.arpa") || strings.HasSuffix(e.Host, ".ip6.arpa")
 	service := strings.HasPrefix(e.Host, "_http._tcp.") || strings.HasPrefix(e.Host, "_https._tcp.")
 	return e.Kind == DNS && (reverse || service)
+}
+
+// RepeatsLookup reports whether e is the lookup before it once more, as when a client asks for A and for AAAA.
+func (e Entry) RepeatsLookup(before Entry) bool {
+	isSoon := e.Time.Sub(before.Time) < time.Second
+	before.Time = e.Time
+	return e.Kind == DNS && isSoon && e == before
 }
 
 func (k Kind) subject() string {
