@@ -218,3 +218,21 @@ func TestProgramKeepsItsLibraries(t *testing.T) {
 	u.Sh(script).OK().Prints("mine\nhush")
 	u.Sandbox(script).Fails().Prints("mine\n")
 }
+
+func TestUnusedManagerIsNotMissed(t *testing.T) {
+	u := lab.AsUser(t)
+	u.Write("~/.pyenv/shims/shim", "#!/bin/sh\n")
+	u = u.With("PYENV_ROOT=" + u.Path("~/.pyenv"))
+	u.Sandbox("echo $PYENV_ROOT").OK().Prints("\n").Omits("left out")
+	u.Sh("PATH=$PYENV_ROOT/shims:$PATH aisb-runtime sandbox -- printenv PYENV_ROOT").Prints(u.Path("~/.pyenv") + "\n")
+}
+
+func TestToolThatHoldsOurData(t *testing.T) {
+	lab.Each(t, func(_ *testing.T, u *lab.User) {
+		u.Write("~/.local/readme", "shown\n")
+		u.Write("~/.local/share/aisb/note", "hush")
+		local := u.Path("~/.local")
+		u.Sh("chmod 755 ~/.local; chmod 700 ~/.local/share").OK()
+		u.Sandbox("cd "+local+"; cat readme share/aisb/note", "--tool", local).Exits(1).Prints("shown\n")
+	})
+}

@@ -46,7 +46,7 @@ func Variables(named []string, resolve func(path string) string) (env, leftOut [
 				kept = append(kept, path)
 			} else if inside := resolve(filepath.Clean(path)); inside != "" {
 				kept = append(kept, inside)
-			} else if files.Exists(path) {
+			} else if files.Exists(path) && !isManagers(name) {
 				leftOut = append(leftOut, fmt.Sprintf("%q is left out of %s: the sandbox does not have it\n"+
 					"hint: show it with --tool, or unset the variable", path, name))
 			}
@@ -56,4 +56,10 @@ func Variables(named []string, resolve func(path string) string) (env, leftOut [
 		}
 	}
 	return env, leftOut
+}
+
+// isManagers reports whether a variable names a version manager's directory. That is shown if
+// it is in use, and a profile often exports the variable for one that is not.
+func isManagers(variable string) bool {
+	return slices.ContainsFunc(managers, func(m manager) bool { return m.variable == variable })
 }

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/agent"
@@ -86,6 +88,7 @@ func (s *Sandbox) protect() error {
 		}
 		for _, path := range hidden {
 			if files.Within(path, b.Source) {
+				path = s.firstClosed(b, path)
 				s.hide(path, inside(b, path))
 			}
 		}
@@ -105,6 +108,22 @@ func (s *Sandbox) freezeAgentDirs(b spec.Bind) error {
 		}
 	}
 	return nil
+}
+
+// firstClosed returns the topmost directory on the way from b to path that root's sandbox cannot
+// enter, or else path. The mounts are made as that sandbox's user, so none can be made below it.
+func (s *Sandbox) firstClosed(b spec.Bind, path string) string {
+	closed := path
+	for dir := filepath.Dir(path); s.Host.Privileged && len(dir) > len(b.Source); dir = filepath.Dir(dir) {
+		var st unix.Stat_t
+		if unix.Stat(dir, &st) != nil || st.Mode&unix.S_IXOTH != 0 {
+			continue
+		}
+		if b.Owner == nil || st.Uid != b.Owner.UID && (st.Gid != b.Owner.GID || st.Mode&unix.S_IXGRP == 0) {
+			closed = dir
+		}
+	}
+	return closed
 }
 
 // hide covers a host path where the sandbox has it. A single file needs the guard, since the host may replace it.
