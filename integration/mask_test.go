@@ -84,3 +84,22 @@ func TestCoversOutlastAnEditor(t *testing.T) {
 		u.Sh(attempt).Shows("hush", "writable")
 	})
 }
+
+func TestReadOnlyFileInAWritableMountOutlastsAnEditor(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		for _, flag := range []string{"--temp", "--review", "--no-undo"} {
+			u.Sh("rm -rf ~/data; mkdir ~/data; cd ~/data; touch free named policy.toml").OK()
+			id := detach(t, u, flag, "--mount", "~/data:/mnt:rw", "--mount", "~/data/named:/mnt/named",
+				"--policy", u.Path("~/data/policy.toml"))
+			const writable = "cd /mnt; for f in *; do test -w $f && echo $f; done; true"
+			for range 2 {
+				u.Sh("cd ~/data; for f in *; do echo >.new && mv .new $f; done").OK()
+				lab.Eventually(t, "the covers", func() bool { return u.Run("exec", id, "sh", "-c", writable).OK().Stdout == "free\n" })
+			}
+			// No mount holds what a link leads to.
+			u.Sh("ln -sf free ~/data/named").OK()
+			awaitStop(t, u, id)
+			u.Sh("readlink ~/data/named").Prints("free\n")
+		}
+	})
+}

@@ -24,6 +24,8 @@ const (
 	Pinned Kind = "pinned"
 	// Frozen is read-only.
 	Frozen Kind = "frozen"
+	// Kept is read-only too, but a link that takes its place is not ours to move.
+	Kept Kind = "kept"
 	// Link is a link that is mounted on itself, which libcontainer cannot do.
 	Link Kind = "link"
 	// Absent must stay so.
@@ -70,6 +72,19 @@ func (j *Job) Fix(path string) {
 
 // Pin keeps a directory from being renamed.
 func (j *Job) Pin(dir string) { j.fix(Fixed{Path: dir, Kind: Pinned}) }
+
+// Keep has a path that is read-only in a writable mount stay so, in the project or not.
+func (j *Job) Keep(path string, in View) {
+	if j.inGitDir(path) || slices.Contains(j.GitDirs, path) {
+		return
+	}
+	if !slices.Contains(j.Views, in) {
+		j.Views = append(j.Views, in)
+	}
+	if !slices.ContainsFunc(j.Fixed, func(f Fixed) bool { return f.Path == path && f.Kind == Frozen }) {
+		j.Fixed = append(j.Fixed, Fixed{Path: path, Kind: Kept, Covered: identify(path)})
+	}
+}
 
 func (j *Job) fix(f Fixed) {
 	if !strings.HasPrefix(f.Path, j.Project+"/") || j.inGitDir(f.Path) || slices.Contains(j.GitDirs, f.Path) {
@@ -124,6 +139,9 @@ func (g *Guard) coverAgain(f *Fixed) error {
 		return err
 	}
 	if info.Mode()&fs.ModeSymlink != 0 && f.Kind != Link {
+		if f.Kind == Kept {
+			return fmt.Errorf("%s was read-only, and has become a link", g.name(f.Path))
+		}
 		return g.setAside(f.Path, "has become a link")
 	}
 	if err := g.sandbox.cover(g.covers(f.Path, f.Kind)); err != nil {
@@ -133,7 +151,7 @@ func (g *Guard) coverAgain(f *Fixed) error {
 		return nil // that change brings another round
 	}
 	f.Covered = before
-	if f.Kind != Frozen {
+	if f.Kind != Frozen && f.Kind != Kept {
 		return nil
 	}
 	g.say("%s was replaced during the run, and could be written for a moment until it was read-only again\n"+

@@ -90,7 +90,7 @@ func (g *Guard) holdAll() (err error) {
 func (g *Guard) Finish() {
 	g.sandbox, g.watcher = nil, nil
 	if err := g.holdAll(); err != nil {
-		g.say("a file that git obeys could not be put right: %v\nhint: look at that before you run git here", err)
+		g.say("a protected file could not be put right: %v\nhint: look at it before you run git here, or rely on it", err)
 	}
 	if g.auditor != nil {
 		g.auditor.Finish()

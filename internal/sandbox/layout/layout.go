@@ -166,8 +166,8 @@ func Plan(r Request) (_ *Sandbox, err error) {
 		s.readImage,
 		s.chooseWorkspace, s.checkProject, s.findGit, s.showSystem, s.showTools, s.showProject, s.showMounts,
 		s.showGitFiles, s.showAgents, s.showAgentFiles, s.showDevices, s.showPrograms, s.protect,
-		s.replaceMavenSettings, s.guardProject, s.hideSockets, s.checkMountPoints, s.completeWorkspace, s.coverGit,
-		s.showHome,
+		s.replaceMavenSettings, s.guardProject, s.hideSockets, s.checkMountPoints, s.keepReadOnly,
+		s.completeWorkspace, s.coverGit, s.showHome,
 	} {
 		if err := step(); err != nil {
 			return nil, err
@@ -221,7 +221,7 @@ func (s *Sandbox) listResources() {
 	if s.gitResource != nil {
 		s.Resources = append(s.Resources, s.gitResource)
 	}
-	if s.guard.Audit != nil || s.guard.MayHide() {
+	if s.guard.Audit != nil || s.guard.MayHide() || len(s.guard.Fixed) > 0 {
 		s.Resources = append(s.Resources, &guard.Resource{Job: s.guard})
 	}
 }

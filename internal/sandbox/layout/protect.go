@@ -180,6 +180,21 @@ func (s *Sandbox) freeze(b spec.Bind, path string) error {
 	return nil
 }
 
+// keepReadOnly has the guard mount again on a read-only file in a writable mount, as the kernel
+// detaches a mount from what the host replaces.
+func (s *Sandbox) keepReadOnly() error {
+	for _, b := range s.Layout.Binds {
+		if b.Writable {
+			continue
+		}
+		parent, point := s.mountPoint(b)
+		if parent.Writable && parent.Layer == "" && files.IsRegular(point) {
+			s.guard.Keep(point, guard.View{Source: parent.Source, Destination: parent.Destination})
+		}
+	}
+	return nil
+}
+
 // pinsDir is hidden, and has the mounts that keep directories from being renamed.
 const pinsDir = "/run/aisb/pins"
 
@@ -227,21 +242,25 @@ func (s *Sandbox) isFrozen(b spec.Bind, path string) bool {
 // making it would leave a file in the host's directory.
 func (s *Sandbox) checkMountPoints() error {
 	for _, b := range s.Layout.Binds {
-		var parent spec.Bind
-		for _, o := range s.Layout.Binds {
-			if o.Destination != b.Destination && files.Within(b.Destination, o.Destination) &&
-				len(o.Destination) >= len(parent.Destination) {
-				parent = o
-			}
-		}
+		parent, point := s.mountPoint(b)
 		if parent.Source == "" {
 			continue
 		}
-		point := inside(spec.Bind{Source: parent.Destination, Destination: parent.Source}, b.Destination)
 		if !files.Exists(point) || parent.Writable && files.Real(point) != point {
 			return fmt.Errorf("cannot mount at %s: the host's %s does not exist, or is behind a link\n"+
 				"hint: make it first, or mount somewhere else", b.Destination, point)
 		}
 	}
 	return nil
+}
+
+// mountPoint returns the mount that b lies in, if any, and the host's path that b covers there.
+func (s *Sandbox) mountPoint(b spec.Bind) (parent spec.Bind, point string) {
+	for _, o := range s.Layout.Binds {
+		if o.Destination != b.Destination && files.Within(b.Destination, o.Destination) &&
+			len(o.Destination) >= len(parent.Destination) {
+			parent = o
+		}
+	}
+	return parent, inside(spec.Bind{Source: parent.Destination, Destination: parent.Source}, b.Destination)
 }
