@@ -157,3 +157,20 @@ func TestDetachedSandboxHoldsNothingOfTheCallers(t *testing.T) {
 		}
 	})
 }
+
+func TestExecTimeoutEndsItsOwnDaemons(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		const daemon = "(env -i setsid sleep $((600+%d)) >/dev/null 2>&1 &); "
+		id := detach(t, u, "--temp")
+		u.Run("exec", "--timeout", "1h", id, "sh", "-c", fmt.Sprintf(daemon, 1)).OK()
+		// With --ignore-paused it is libcontainer that starts the exec, and not PID 1.
+		for _, way := range []string{"--ignore-paused=false", "--ignore-paused"} {
+			client := u.Start("exec", way, "--timeout", "2", id, "sh", "-c", fmt.Sprintf(daemon, 2)+idle)
+			lab.Eventually(t, "the daemon", func() bool { return len(lab.Running(t, "sleep 602")) == 1 })
+			client.Wait().Exits(timedOut)
+			if own, other := lab.Running(t, "sleep 602"), lab.Running(t, "sleep 601"); len(own) != 0 || len(other) != 1 {
+				t.Errorf("%s: left are its daemons %v, and the other command's %v", way, own, other)
+			}
+		}
+	})
+}

@@ -38,7 +38,7 @@ func (c *Container) Exec(e Exec) (r Result, err error) {
 	}
 	var clock *timer.Timer
 	if e.Timeout > 0 {
-		if clock, err = timer.Start(e.Timeout, e.IO.PidfdSocket); err != nil {
+		if clock, err = timer.Start(process, e.Timeout, e.IO.PidfdSocket); err != nil {
 			return r, err
 		}
 		e.IO.pidfd = clock.Socket

@@ -59,6 +59,9 @@ func (c command) encode() ([]byte, error) {
 		terminal: C.bool(p.Terminal), detach: C.bool(c.detach), idle: C.bool(slices.Equal(p.Args, Idle())),
 		in_image: C.bool(c.inImage), many_users: C.bool(c.manyUsers), changes_user: C.bool(c.manyUsers && !isUsual),
 	}
+	if i := slices.IndexFunc(p.Rlimits, isMark); i >= 0 {
+		h.locks = C.uint64_t(p.Rlimits[i].Soft)
+	}
 	return slices.Concat(bytesOf(&h), body), nil
 }
 

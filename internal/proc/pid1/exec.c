@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -100,6 +101,8 @@ void pid1_exec(int client)
 	count = receive_streams(client, fds);
 	pid1_read(client, &c);
 	connect_streams(&c, fds, count);
+	if (c.h.locks)
+		pid1_check(setrlimit(RLIMIT_LOCKS, &(struct rlimit){ c.h.locks, RLIM_INFINITY }), "set the limit on locks");
 	// It ignores what its client does, and not what the sandbox's caller did.
 	for (int sig = 1; sig < 32; sig++)
 		signal(sig, c.h.ignored >> sig & 1 ? SIG_IGN : SIG_DFL);

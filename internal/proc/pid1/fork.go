@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"syscall"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -44,10 +45,16 @@ func (l Launch) CanFork() bool {
 	rest := func(p specs.Process) specs.Process {
 		p.Args, p.Env, p.Cwd, p.User, p.Capabilities = nil, nil, "", specs.User{}, nil
 		p.Terminal, p.ConsoleSize = false, nil
+		p.Rlimits = slices.DeleteFunc(append([]specs.POSIXRlimit{}, p.Rlimits...), isMark)
 		return p
 	}
 	return len(l.Files) == 0 && reflect.DeepEqual(rest(*l.Process), rest(*l.Plan.Spec.Process)) &&
 		files.Exists(l.socketPath())
+}
+
+// isMark picks out the one limit that PID 1 can set, by which a timer knows its command.
+func isMark(l specs.POSIXRlimit) bool {
+	return l.Type == "RLIMIT_LOCKS" && l.Hard == unix.RLIM_INFINITY
 }
 
 // Forked is an exec that is a child of PID 1.

@@ -24,6 +24,8 @@ struct header {
 	uint64_t capabilities;
 	// Sets of signals, in which bit n is signal n.
 	uint64_t forwarded, ignored;
+	// locks is the soft limit on file locks, or 0.
+	uint64_t locks;
 	uint32_t body_size, filter_size, groups, args, variables;
 	uint32_t uid, gid;
 	// These are descriptors, or 0.

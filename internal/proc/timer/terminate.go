@@ -18,26 +18,32 @@ const (
 )
 
 // terminate ends a command and what it started. It is the leader of a session.
-func terminate(pid int) {
+func terminate(pid int, m mark) {
 	family := sessions{pid: true}
-	family.signal(unix.SIGTERM)
-	family.signalUntilGone(0, grace)
-	family.signalUntilGone(unix.SIGKILL, killTimeout)
+	family.signal(m, unix.SIGTERM)
+	family.signalUntilGone(m, 0, grace)
+	family.signalUntilGone(m, unix.SIGKILL, killTimeout)
 }
 
 // sessions is a set of sessions, which grows by those that their members start.
 type sessions map[int]bool
 
-func (s sessions) signalUntilGone(sig unix.Signal, limit time.Duration) {
+func (s sessions) signalUntilGone(m mark, sig unix.Signal, limit time.Duration) {
 	deadline := time.Now().Add(limit)
-	for s.signal(sig) && time.Now().Before(deadline) {
+	for s.signal(m, sig) && time.Now().Before(deadline) {
 		time.Sleep(10 * time.Millisecond)
 	}
 }
 
-// signal signals each live member, and reports whether there is one.
-func (s sessions) signal(sig unix.Signal) (found bool) {
-	for _, pid := range s.members(liveProcesses()) {
+// signal signals each live member, and reports whether there is one. A process with the mark is a member.
+func (s sessions) signal(m mark, sig unix.Signal) (found bool) {
+	processes := liveProcesses()
+	for pid, p := range processes {
+		if !s[p.session] && m.isOn(pid) {
+			s[p.session] = true
+		}
+	}
+	for _, pid := range s.members(processes) {
 		if unix.Kill(pid, sig) == nil {
 			found = true
 		}

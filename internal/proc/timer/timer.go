@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/opencontainers/runc/libcontainer/utils"
+	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
@@ -38,11 +39,19 @@ type Timer struct {
 	// Socket is where the command must send its pidfd.
 	Socket  *os.File
 	process *reexec.Process
+	mark    mark
 }
 
-// Start starts a timer for a command that is yet to be started. A process has
+// job is what a timer is told.
+type job struct {
+	Timeout time.Duration
+	Mark    mark
+}
+
+// Start starts a timer for a command that is yet to be started, and marks the command. A process has
 // only one pidfd socket, so the timer passes the pidfd on to forward, if that is a path.
-func Start(timeout time.Duration, forward string) (*Timer, error) {
+func Start(command *specs.Process, timeout time.Duration, forward string) (*Timer, error) {
+	j := job{timeout, addMark(command)}
 	next, err := dial(forward)
 	if err != nil {
 		return nil, err
@@ -55,13 +64,13 @@ func Start(timeout time.Duration, forward string) (*Timer, error) {
 	defer timers.Close()
 	process, err := reexec.Start(&exec.Cmd{Args: []string{Verb}, Env: []string{"GOMAXPROCS=1"}})
 	if err == nil {
-		err = reexec.Tell(process, timeout, []*os.File{fileSocket: timers, fileForward: next}...)
+		err = reexec.Tell(process, j, []*os.File{fileSocket: timers, fileForward: next}...)
 	}
 	if err != nil {
 		commands.Close()
 		return nil, err
 	}
-	return &Timer{Socket: commands, process: process}, nil
+	return &Timer{Socket: commands, process: process, mark: j.Mark}, nil
 }
 
 func dial(path string) (*os.File, error) {
@@ -86,14 +95,14 @@ func (t *Timer) Wait(pid int) (expired bool, err error) {
 	if t.process.ProcessState.ExitCode() == statusExpired {
 		return true, nil
 	}
-	terminate(pid)
+	terminate(pid, t.mark)
 	return false, fmt.Errorf("the command was ended, because the process that timed it has died: %w", err)
 }
 
 // Run is the timer. It returns its exit status.
 func Run() (status int, err error) {
 	reexec.Rename()
-	timeout, passed, err := reexec.Receive[time.Duration]()
+	j, passed, err := reexec.Receive[job]()
 	if err != nil {
 		return 1, err
 	}
@@ -118,7 +127,7 @@ func Run() (status int, err error) {
 	select {
 	case <-exited:
 		return 0, nil
-	case <-time.After(timeout):
+	case <-time.After(j.Timeout):
 	}
 	pid, err := files.PidOf(pidfd)
 	if errors.Is(err, unix.ESRCH) {
@@ -127,6 +136,6 @@ func Run() (status int, err error) {
 	if err != nil {
 		return 1, err
 	}
-	terminate(pid)
+	terminate(pid, j.Mark)
 	return statusExpired, nil
 }
