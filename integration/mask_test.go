@@ -7,6 +7,8 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
 )
 
@@ -101,5 +103,35 @@ func TestReadOnlyFileInAWritableMountOutlastsAnEditor(t *testing.T) {
 			awaitStop(t, u, id)
 			u.Sh("readlink ~/data/named").Prints("free\n")
 		}
+	})
+}
+
+func TestSocketThatTheHostMakesDuringTheRun(t *testing.T) {
+	const resolveUnix = 9
+	abi, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
+	fenced := errno == 0 && abi >= resolveUnix
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u.Write("connect.py", "import socket, sys\nsocket.socket(socket.AF_UNIX).connect(sys.argv[1])\n")
+		u.Write("serve.py", "import socket, time\ns = socket.socket(socket.AF_UNIX)\ns.bind('own')\ns.listen()\ntime.sleep(600)\n")
+		id := detach(t, u, "--mount", u.Mkdir("~/shared")+":/mnt")
+		for _, name := range []string{"late", "~/shared/late"} {
+			listener, err := net.Listen("unix", u.Path(name))
+			lab.Check(t, err)
+			defer listener.Close()
+			lab.Check(t, os.Chown(u.Path(name), u.UID, u.UID))
+			lab.Check(t, os.Chmod(u.Path(name), 0o666))
+		}
+		// With --ignore-paused it is libcontainer that starts the exec, and not PID 1.
+		for _, way := range []string{"--ignore-paused=false", "--ignore-paused"} {
+			u.Run("exec", way, id, "python3", "connect.py", "/mnt/late").OK()
+			if r := u.Run("exec", way, id, "python3", "connect.py", "late"); fenced {
+				r.Fails().Says("Permission denied")
+			} else {
+				r.OK() // as the manual says of such a kernel
+			}
+		}
+		u.Sh("aisb-runtime exec --detach " + id + " python3 serve.py >/dev/null 2>&1").OK()
+		lab.Eventually(t, "its own server", func() bool { return u.Run("exec", id, "python3", "connect.py", "own").Status == 0 })
+		u.Run("exec", id, "sh", "-c", "mkdir a b && touch a/f && ln a/f b/f && python3 -c 'import os; os.rename(\"a\", \"b/a\")'").OK()
 	})
 }

@@ -55,7 +55,10 @@ var mutants = []mutant{
 	}},
 	{"our data is hidden", "files/runtime-data", []edit{{"internal/sandbox/layout/protect.go", "for _, path := range hidden {", "for _, path := range hidden[:0] {"}}},
 	{"masks", "files/mask", []edit{{"internal/sandbox/guard/mask.go", "g.sandbox.cover(covers)", "g.sandbox.cover(covers[:0])"}}},
-	{"sockets are covered", "net/project-socket", []edit{{"internal/sandbox/layout/sockets.go", "!guard.Listens(path)", "true"}}},
+	{"sockets are covered", "net/project-socket", []edit{
+		{"internal/sandbox/layout/sockets.go", "!guard.Listens(path)", "true"},
+		{"internal/proc/pid1/launch.go", `if l.Project == "" {`, "if true {"},
+	}},
 	{"the overlay", "files/review", []edit{{"pkg/spec/sandbox.go", `if b.Layer == "" {`, "if true {"}}},
 	{"cp stays inside", "cp/traversal cp/absolute cp/link", []edit{{
 		"cmd/aisb-runtime/cp.go", `id, name, _ := strings.Cut(arg, ":")`, `id, name, _ := strings.Cut(arg, ":"); if true { return transfer.At(name) }`,

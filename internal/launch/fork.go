@@ -8,8 +8,12 @@ import (
 )
 
 // suitsFork reports whether an exec can be a child of a sandbox's PID 1, which lives in the sandbox's own
-// cgroup and is frozen with it. The caller of a detached exec may be a subreaper, and expect to become its parent.
-func (io IO) suitsFork() bool { return !io.Detach && len(io.cgroups) == 0 && !io.ignorePaused }
+// cgroup and is frozen with it. The caller of a detached exec who asks for its pid may be a subreaper,
+// and expect to become its parent.
+func (io IO) suitsFork() bool {
+	isLeft := io.PidFile == "" && io.PidfdSocket == "" && io.ConsoleSocket == "" && io.stdio[0] == nil
+	return (!io.Detach || isLeft) && len(io.cgroups) == 0 && !io.ignorePaused
+}
 
 // fork has a sandbox's PID 1 start an exec.
 func (c *Container) fork(p *Process, step pid1.Launch, io IO) error {
@@ -21,9 +25,10 @@ func (c *Container) fork(p *Process, step pid1.Launch, io IO) error {
 	if err := c.openPipesToAll(p, false); err != nil {
 		return err
 	}
-	s := p.streams
-	streams := []*os.File{s.Stdin, s.Stdout, s.Stderr}
-	if s.Console != nil {
+	streams := []*os.File{os.Stdin, os.Stdout, os.Stderr}
+	if s := p.streams; s != nil && s.Console == nil {
+		streams = []*os.File{s.Stdin, s.Stdout, s.Stderr}
+	} else if s != nil {
 		streams = []*os.File{s.Console}
 		if size := stdio.Size(); size != nil {
 			step.Process.ConsoleSize = size

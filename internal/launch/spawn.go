@@ -190,6 +190,9 @@ func (c *Container) step(p *Process, process *specs.Process, io IO) pid1.Launch 
 	step := pid1.Launch{
 		Plan: c.Plan(), Dir: c.Dir(), Process: process, Files: io.Files, FirstRelease: c.state.Version == 1,
 	}
+	if c.Run.HasProject && !c.Plan().Policy.Review { // no listener is reached through an overlay
+		step.Project = c.Run.Project
+	}
 	if process.Terminal && p.streams != nil {
 		step.Stderr = p.streams.Stderr
 	}

@@ -147,5 +147,6 @@ void pid1_read(int fd, struct command *c)
 	c->id_map = take_text(&at);
 	c->args = take_list(&at, c->h.args);
 	c->env = take_list(&at, c->h.variables);
+	c->sockets = take_list(&at, c->h.sockets);
 	require(c->h.args > 0 && at.left == 0);
 }

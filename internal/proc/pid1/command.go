@@ -26,6 +26,8 @@ type command struct {
 	process *specs.Process
 	// filter is compiled. An exec that PID 1 forks has it already.
 	filter []byte
+	// sockets is as [Launch.socketPlaces] returns it.
+	sockets []string
 	// These are descriptors, or 0.
 	stderr, caller, exit, listener, userns int
 	size                                   specs.Box
@@ -40,7 +42,8 @@ func (c command) encode() ([]byte, error) {
 	for _, gid := range user.AdditionalGids {
 		body = binary.NativeEndian.AppendUint32(body, gid)
 	}
-	for _, text := range slices.Concat([]string{name[1 : len(name)-1], p.Cwd, spec.NestedMap()}, p.Args, p.Env) {
+	texts := []string{name[1 : len(name)-1], p.Cwd, spec.NestedMap()}
+	for _, text := range slices.Concat(texts, p.Args, p.Env, c.sockets) {
 		if before, _, found := strings.Cut(text, "\x00"); found {
 			return nil, fmt.Errorf("an argument, a variable or the directory has a zero byte, after %.40q", before)
 		}
@@ -51,7 +54,7 @@ func (c command) encode() ([]byte, error) {
 		capabilities: capabilitySet(p.Capabilities.Bounding),
 		forwarded:    signalSet(func(os.Signal) bool { return true }), ignored: signalSet(signal.Ignored),
 		body_size: C.uint32_t(len(body)), filter_size: C.uint32_t(len(c.filter)),
-		args: C.uint32_t(len(p.Args)), variables: C.uint32_t(len(p.Env)),
+		args: C.uint32_t(len(p.Args)), variables: C.uint32_t(len(p.Env)), sockets: C.uint32_t(len(c.sockets)),
 		uid: C.uint32_t(user.UID), gid: C.uint32_t(user.GID), groups: C.uint32_t(len(user.AdditionalGids)),
 		stderr_fd: C.int(c.stderr), caller_fd: C.int(c.caller), exit_fd: C.int(c.exit),
 		listener_fd: C.int(c.listener), userns_fd: C.int(c.userns),

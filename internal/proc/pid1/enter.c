@@ -190,6 +190,7 @@ void pid1_enter(int config)
 	pid1_redirect_stderr(&c);
 	pid1_check(setns(c.h.userns_fd, CLONE_NEWUSER), "join the user namespace");
 	close(c.h.userns_fd);
+	pid1_fence_sockets(&c);
 	pid1_confine(&c);
 	pid1_drop(&c);
 	pid1_execute(&c);

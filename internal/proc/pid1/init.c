@@ -268,6 +268,7 @@ static void be_init(int config)
 	sigprocmask(SIG_BLOCK, &handled, NULL);
 	pid1_check(signals = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK), "wait for signals");
 
+	pid1_fence_sockets(&first); // before any fork, so that all commands can reach each other
 	start_first();
 	pid1_caller = 0;
 	if (first.h.detach)

@@ -17,6 +17,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -27,6 +28,8 @@ type Launch struct {
 	// Dir is the container's directory.
 	Dir     string
 	Process *specs.Process
+	// Project, if set, is the host's directory that the sandbox works in.
+	Project string
 	// Files are passed on to the command as descriptors 3 and up.
 	Files []*os.File
 	// Stderr, if set, replaces the terminal as standard error.
@@ -135,8 +138,25 @@ func (l Launch) command() (command, descriptors) {
 	extra := descriptors(slices.Clone(l.Files))
 	c := command{process: l.Process, detach: l.Detach, manyUsers: spec.IDsOf(l.Plan.Spec).Many()}
 	c.inImage = PathIn(l.Plan.Spec) == ImagePath
-	c.stderr = extra.add(l.Stderr)
+	c.stderr, c.sockets = extra.add(l.Stderr), l.socketPlaces()
 	return c, extra
+}
+
+// socketPlaces returns where a command may reach a listener that it did not start: in what the user
+// has mounted, and in the sandbox's own directories. Nil is anywhere.
+func (l Launch) socketPlaces() (places []string) {
+	if l.Project == "" {
+		return nil
+	}
+	for _, dir := range []string{"/tmp", "/var/tmp", "/dev", spec.SandboxHome} {
+		if !files.Within(l.Project, dir) {
+			places = append(places, dir)
+		}
+	}
+	for _, m := range l.Plan.Policy.Mounts {
+		places = append(places, m.Destination)
+	}
+	return places
 }
 
 // encode returns a command, with the filter, for a step that libcontainer starts.

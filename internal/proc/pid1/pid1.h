@@ -19,14 +19,14 @@ enum {
 
 // A header begins a command. Its body follows: the filter, the groups, and then texts that each
 // end in a zero byte. Those are the name for messages, the directory, the id map, the
-// arguments and the variables.
+// arguments, the variables and the places for sockets.
 struct header {
 	uint64_t capabilities;
 	// Sets of signals, in which bit n is signal n.
 	uint64_t forwarded, ignored;
 	// locks is the soft limit on file locks, or 0.
 	uint64_t locks;
-	uint32_t body_size, filter_size, groups, args, variables;
+	uint32_t body_size, filter_size, groups, args, variables, sockets;
 	uint32_t uid, gid;
 	// These are descriptors, or 0.
 	int stderr_fd, caller_fd, exit_fd, listener_fd, userns_fd;

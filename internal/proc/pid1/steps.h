@@ -10,7 +10,7 @@ struct command {
 	struct header h;
 	struct sock_fprog filter;
 	gid_t *groups;
-	char *name, *cwd, *id_map, **args, **env;
+	char *name, *cwd, *id_map, **args, **env, **sockets;
 };
 
 // command.c
@@ -30,6 +30,9 @@ void pid1_execute(const struct command *c) __attribute__((noreturn));
 void pid1_redirect_stderr(const struct command *c);
 void pid1_prefer_as_victim(void);
 void pid1_enter(int config) __attribute__((noreturn));
+
+// sockets.c
+void pid1_fence_sockets(const struct command *c);
 
 // exec.c
 void pid1_exec(int client) __attribute__((noreturn));
