@@ -121,6 +121,7 @@ clean:
 test-deps: build
 	@hack/deps test
 	@$(GO) mod download
+	@source=$$(mktemp -d) && trap 'rm -r "$$source"' EXIT && hack/released-source "$$source" && $(GO) -C "$$source" mod download
 	@hack/testhost true # asks for sudo's password once, before tests run side by side
 
 have-go:

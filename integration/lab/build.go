@@ -41,13 +41,9 @@ func Build(t testing.TB, script string) string {
 	return out
 }
 
-// released is the commit of the last release.
-const released = "596b97264560ff8313bf9047647fb4528ede2273"
-
 // BuildReleased returns a directory with the released binary.
 func BuildReleased(t testing.TB) string {
-	return Build(t, "git cat-file -e "+released+` || { echo 'hint: this test needs the history: git fetch --unshallow'; exit 1; }
-		mkdir "$OUT/src" && git archive `+released+` | tar -xC "$OUT/src" && cd "$OUT/src" &&
+	return Build(t, `hack/released-source "$OUT/src" && cd "$OUT/src" &&
 		go build -trimpath -tags seccomp,runc_nocriu,netgo,osusergo \
 			-ldflags '-s -w -linkmode external -extldflags -static' -o "$OUT" ./cmd/aisb-runtime`)
 }
