@@ -3,7 +3,6 @@ package container
 import (
 	"fmt"
 	"os"
-	"syscall"
 
 	"github.com/opencontainers/runc/libcontainer/configs"
 
@@ -58,30 +57,4 @@ func MapOwner(uid, gid uint32, to spec.User) (*os.File, error) {
 		UIDMappings: []configs.IDMap{{ContainerID: int64(uid), HostID: int64(to.UID), Size: 1}},
 		GIDMappings: []configs.IDMap{{ContainerID: int64(gid), HostID: int64(to.GID), Size: 1}},
 	})
-}
-
-func newUserNamespace(mapping *configs.MountIDMapping) (*os.File, error) {
-	convert := func(ranges []configs.IDMap) (out []syscall.SysProcIDMap) {
-		for _, r := range ranges {
-			out = append(out, syscall.SysProcIDMap{
-				ContainerID: int(r.ContainerID), HostID: int(r.HostID), Size: int(r.Size),
-			})
-		}
-		return out
-	}
-	child, err := os.StartProcess("/proc/self/exe", []string{"aisb-runtime", "--version"}, &os.ProcAttr{
-		Env: []string{},
-		Sys: &syscall.SysProcAttr{
-			Cloneflags:  syscall.CLONE_NEWUSER,
-			UidMappings: convert(mapping.UIDMappings), GidMappings: convert(mapping.GIDMappings),
-		},
-	})
-	if err != nil {
-		return nil, err
-	}
-	// A process has its user namespace until it is reaped, so it does not matter if it has exited.
-	ns, err := os.Open(fmt.Sprintf("/proc/%d/ns/user", child.Pid))
-	_ = child.Kill()
-	_, _ = child.Wait()
-	return ns, err
 }
