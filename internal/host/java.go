@@ -1,11 +1,13 @@
 package host
 
 import (
-	"crypto/x509"
-	"encoding/binary"
+	"bytes"
 	"os"
 	"path/filepath"
 	"slices"
+
+	"golang.org/x/crypto/cryptobyte"
+	"golang.org/x/crypto/cryptobyte/asn1"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 )
@@ -28,23 +30,31 @@ func JavaStores(searchPath string) (stores []string) {
 	return slices.Compact(stores)
 }
 
-// JavaRoots returns the certificates in a trust store, as DER, but for those that are known.
-// Both of Java's formats, JKS and PKCS #12 without a password, hold them unencrypted and in one piece.
-func JavaRoots(store []byte, known map[string]bool) (found [][]byte) {
-	const header = 4 // of a DER sequence whose length takes two bytes
-	const sequence, twoBytes = 0x30, 0x82
-	for len(store) > 0 {
-		step := 1
-		// A certificate is a sequence that starts with another.
-		if len(store) > header && store[0] == sequence && store[1] == twoBytes && store[header] == sequence {
-			der := store[:min(len(store), header+int(binary.BigEndian.Uint16(store[2:])))]
-			if known[string(der)] {
-				step = len(der)
-			} else if _, err := x509.ParseCertificate(der); err == nil {
-				found, step = append(found, der), len(der)
-			}
+// JavaRoots returns the certificates in a trust store, as DER. Both of Java's formats,
+// JKS and PKCS #12 without a password, hold them unencrypted and in one piece.
+func JavaRoots(store []byte) (found [][]byte) {
+	const sequence, twoBytes = 0x30, 0x82 // how one begins whose length takes two bytes
+	for {
+		start := bytes.Index(store, []byte{sequence, twoBytes})
+		if start < 0 {
+			return found
 		}
-		store = store[step:]
+		size := max(1, certificateSize(store[start:]))
+		if size > 1 {
+			found = append(found, store[start:start+size])
+		}
+		store = store[start+size:]
 	}
-	return found
+}
+
+// certificateSize returns the size of the certificate that data begins with, or 0.
+// It goes by the outline, since parsing a whole store would take milliseconds.
+func certificateSize(data cryptobyte.String) int {
+	before := len(data)
+	var c cryptobyte.String
+	if data.ReadASN1(&c, asn1.SEQUENCE) &&
+		c.SkipASN1(asn1.SEQUENCE) && c.SkipASN1(asn1.SEQUENCE) && c.SkipASN1(asn1.BIT_STRING) && c.Empty() {
+		return before - len(data)
+	}
+	return 0
 }

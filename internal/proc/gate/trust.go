@@ -127,6 +127,10 @@ func (t trust) fill(n spec.Network, lease string) error {
 		}
 		roots = append(roots, own...)
 	}
+	added, err := addedRoots(own, n.CA)
+	if err != nil {
+		return err
+	}
 	for _, name := range t.names {
 		content := roots
 		switch name {
@@ -134,12 +138,12 @@ func (t trust) fill(n spec.Network, lease string) error {
 			content = own
 		case aptName:
 			content = []byte(`Acquire::https::CAInfo "` + spec.TrustFile + `";` + "\n")
-		case chromiumName:
-			if content, err = chromiumPolicy(own, n.CA); err != nil {
+		case chromiumName: // it has roots built in
+			if content, err = json.Marshal(struct{ CACertificates [][]byte }{added}); err != nil {
 				return err
 			}
 		case javaName:
-			if content, err = t.javaStore(roots); err != nil {
+			if content, err = t.javaStore(added, roots); err != nil {
 				return err
 			}
 		}
@@ -150,47 +154,53 @@ func (t trust) fill(n spec.Network, lease string) error {
 	return nil
 }
 
-// chromiumPolicy adds the gate's CA and the policy's files to the roots that Chromium has built in.
-func chromiumPolicy(roots []byte, more []string) ([]byte, error) {
+// addedRoots returns the gate's CA and the roots in the policy's files, as DER.
+func addedRoots(own []byte, more []string) ([][]byte, error) {
+	added := decodeRoots(own)
 	for _, path := range more {
 		certificates, err := host.ReadCertificates(path)
 		if err != nil {
 			return nil, err
 		}
-		roots = slices.Concat(roots, certificates)
+		added = append(added, decodeRoots(certificates)...)
 	}
-	var policy struct{ CACertificates [][]byte }
-	for block, rest := pem.Decode(roots); block != nil; block, rest = pem.Decode(rest) {
-		policy.CACertificates = append(policy.CACertificates, block.Bytes)
-	}
-	return json.Marshal(policy)
+	return added, nil
 }
 
-// javaStore returns roots as a JKS file, with what an administrator has added for Java alone.
-func (t trust) javaStore(roots []byte) ([]byte, error) {
-	known := map[string]bool{}
-	for block, rest := pem.Decode(roots); block != nil; block, rest = pem.Decode(rest) {
+func decodeRoots(text []byte) (roots [][]byte) {
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type == "CERTIFICATE" {
-			known[string(block.Bytes)] = true
+			roots = append(roots, block.Bytes)
 		}
 	}
+	return roots
+}
+
+// javaStore returns a JKS file with the roots of the host's Java and the added ones.
+// Where Java has none that we can read, as in an image, it gets all.
+func (t trust) javaStore(added [][]byte, all []byte) ([]byte, error) {
+	var roots [][]byte
 	for _, path := range t.javaStores {
-		data, _ := os.ReadFile(path) // Java outside gets nothing from one that cannot be read either
-		for _, der := range host.JavaRoots(data, known) {
-			known[string(der)] = true
+		data, _ := os.ReadFile(path) // then it has none
+		found := host.JavaRoots(data)
+		if len(found) == 0 {
+			found = decodeRoots(all)
 		}
+		roots = append(roots, found...)
 	}
-	store, count := keystore.New(), 0
-	for der := range known {
-		count++
-		err := store.SetTrustedCertificateEntry(strconv.Itoa(count), keystore.TrustedCertificateEntry{
-			CreationTime: time.Now(), Certificate: keystore.Certificate{Type: "X.509", Content: []byte(der)},
+	if len(roots) == 0 {
+		roots = decodeRoots(all)
+	}
+	store := keystore.New()
+	for i, der := range append(roots, added...) {
+		err := store.SetTrustedCertificateEntry(strconv.Itoa(i), keystore.TrustedCertificateEntry{
+			CreationTime: time.Now(), Certificate: keystore.Certificate{Type: "X.509", Content: der},
 		})
 		if err != nil {
 			return nil, err
 		}
 	}
-	var out bytes.Buffer
-	err := store.Store(&out, []byte("changeit")) // the password of every Java's store
+	out := bytes.NewBuffer(make([]byte, 0, len(all)))
+	err := store.Store(out, []byte("changeit")) // the password of every Java's store
 	return out.Bytes(), err
 }
