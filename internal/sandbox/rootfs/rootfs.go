@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path"
 	"path/filepath"
 	"time"
 
@@ -134,110 +133,4 @@ func (root *Root) Release(*store.Run, store.Outcome) (err error) {
 		time.Sleep(10 * time.Millisecond)
 	}
 	return err
-}
-
-func (root *Root) generate() error {
-	dir, err := os.OpenRoot(root.Dir)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	w := writer{dir, root.IDs.Host(spec.User{})}
-	for _, source := range root.Copies {
-		content, err := os.ReadFile(source)
-		if err != nil {
-			return err
-		}
-		if err := w.write(source, string(content)); err != nil {
-			return err
-		}
-	}
-	for name, content := range root.Files {
-		if err := w.write(name, content); err != nil {
-			return err
-		}
-	}
-	for _, name := range root.Executable {
-		if err := dir.Chmod("."+name, 0o755); err != nil {
-			return err
-		}
-	}
-	for name, target := range root.Links {
-		if err := w.link(name, target); err != nil {
-			return err
-		}
-	}
-	for _, name := range root.Dirs {
-		if err := w.mkdir(name); err != nil {
-			return err
-		}
-	}
-	for _, needed := range root.Needed {
-		if err := w.provide(needed, root.IDs.Host(needed.Owner)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// writer makes files of a user's at absolute paths in a root.
-type writer struct {
-	root *os.Root
-	user spec.User
-}
-
-func (w writer) write(name, content string) error {
-	if err := w.makeRoom(name); err != nil {
-		return err
-	}
-	if err := w.root.WriteFile("."+name, []byte(content), 0o644); err != nil {
-		return err
-	}
-	return w.own(name, 0o644)
-}
-
-func (w writer) link(name, target string) error {
-	if err := w.makeRoom(name); err != nil {
-		return err
-	}
-	return w.root.Symlink(target, "."+name)
-}
-
-// makeRoom removes the image's file of a name, or else makes its directory.
-func (w writer) makeRoom(name string) error {
-	if w.root.Remove("."+name) == nil {
-		return nil
-	}
-	return w.mkdir(path.Dir(name))
-}
-
-func (w writer) mkdir(dir string) error {
-	if _, err := w.root.Stat("." + dir); err == nil || dir == "/" {
-		return err
-	}
-	if err := w.mkdir(path.Dir(dir)); err != nil {
-		return err
-	}
-	if err := w.root.Mkdir("."+dir, 0o755); err != nil {
-		return err
-	}
-	return w.own(dir, 0o755)
-}
-
-func (w writer) provide(d Dir, owner spec.User) error {
-	if _, err := w.root.Lstat("." + d.Path); !errors.Is(err, os.ErrNotExist) {
-		return nil // it is there, or behind a link that only the sandbox can follow
-	}
-	if err := w.mkdir(d.Path); err != nil {
-		return err
-	}
-	return writer{w.root, owner}.own(d.Path, d.Mode)
-}
-
-// own sets the mode too, which the umask may have closed to the sandbox's other users.
-func (w writer) own(name string, mode os.FileMode) error {
-	if err := w.root.Chmod("."+name, mode); err != nil {
-		return err
-	}
-	return w.root.Lchown("."+name, int(w.user.UID), int(w.user.GID))
 }
