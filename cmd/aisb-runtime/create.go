@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -16,7 +16,7 @@ func createCommand(g *globals) *cobra.Command {
 	}
 	flags := addBundleFlags(cmd, spec.DoorEngine)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		go host.WarmCgroups()
+		launch.WarmUp()
 		flags.io.Detach = true
 		io, err := flags.resolve()
 		if err != nil {

@@ -8,12 +8,10 @@ import (
 
 func runMonitor() error {
 	reexec.Rename()
-	reexec.TrimMemoryLater()
 	return launch.Monitor()
 }
 
 func runGate() error {
 	reexec.Rename()
-	reexec.TrimMemoryLater()
 	return gate.Serve()
 }

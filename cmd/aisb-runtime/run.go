@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -26,7 +26,7 @@ func runCommand(g *globals) *cobra.Command {
 	keep := cmd.Flags().Bool("keep", false, "do not delete the container when it ends")
 	cmd.Flags().Bool("no-subreaper", false, "accepted as in runc: this runtime is never a subreaper")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		go host.WarmCgroups()
+		launch.WarmUp()
 		io, err := flags.resolve()
 		if err != nil {
 			return err

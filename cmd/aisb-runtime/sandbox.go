@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/container/stdio"
-	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/agent"
@@ -37,7 +36,6 @@ func sandboxCommand(g *globals) *cobra.Command {
 	detach := cmd.Flags().BoolP("detach", "d", false,
 		"print the id and return; with no command, the sandbox waits for exec")
 	cmd.RunE = func(cmd *cobra.Command, command []string) error {
-		go host.WarmCgroups()
 		if cmd.ArgsLenAtDash() != 0 {
 			flags.implyAgent(command)
 		}
@@ -45,7 +43,7 @@ func sandboxCommand(g *globals) *cobra.Command {
 			command = pid1.Idle()
 		}
 		r := launch.Request{
-			Door: spec.DoorSandbox, Name: cmp.Or(*name, randomID()), Named: *name != "",
+			Door: spec.DoorSandbox, Name: cmp.Or(*name, randomID()), Named: *name != "", Unshare: true,
 			Command: command, Detach: *detach, Terminal: !*detach && stdio.Interactive(),
 		}
 		c, err := g.startSandbox(cmd.Context(), r, flags)
@@ -55,7 +53,7 @@ func sandboxCommand(g *globals) *cobra.Command {
 		if !*detach {
 			return wait(c, false)
 		}
-		_, err = fmt.Println(r.Name)
+		_, err = fmt.Println(c.ID)
 		return err
 	}
 	return cmd
@@ -63,12 +61,12 @@ func sandboxCommand(g *globals) *cobra.Command {
 
 func (g *globals) startSandbox(ctx context.Context, r launch.Request, flags *policyFlags) (*launch.Container, error) {
 	warnings, err := g.resolve(&r, flags)
+	warn(warnings)
 	if err != nil {
-		warn(warnings)
 		return nil, err
 	}
+	launch.WarmUp()
 	hold, err := r.Pull(showProgress)
-	warn(warnings) // only now, since Pull may start the process over
 	if err != nil {
 		return nil, err
 	}

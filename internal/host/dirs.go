@@ -150,3 +150,14 @@ func ReadConfig() ([]*spec.File, error) {
 	}
 	return ParsePolicyFiles(config...)
 }
+
+// HomeOfOwner returns the home of the person who owns path. For a service, whose
+// home may well be its project, it returns "".
+func HomeOfOwner(path string) string {
+	const firstPerson = 1000
+	var st unix.Stat_t
+	if unix.Stat(path, &st) != nil || st.Uid < firstPerson {
+		return ""
+	}
+	return HomeOf(int(st.Uid))
+}

@@ -85,7 +85,7 @@ func deleteIfOrphan(containers container.Store, id string, lockFlags int) error 
 // after a reboot. Every monitor and every delete calls it. What fails for one run
 // stays for the next call, and for doctor to report.
 func Collect(dataDir string) {
-	for _, run := range store.Unfinished(dataDir) {
+	for _, run := range store.Unattended(dataDir) {
 		_ = collectRun(run)
 		run.Close()
 	}
@@ -95,7 +95,7 @@ func Collect(dataDir string) {
 }
 
 func collectRun(run *store.Run) error {
-	if run.IsInUse() {
+	if run.IsInUse() { // it may have been new when it was listed
 		return nil
 	}
 	if run.Exists() {
@@ -151,8 +151,8 @@ func Leftovers(root string) (left []Leftover) {
 			left = append(left, Leftover{"the container " + id + " " + why, "aisb-runtime delete --force " + id})
 		}
 	}
-	for _, run := range store.Unfinished(host.DataDir()) {
-		if run.IsInUse() || run.Exists() {
+	for _, run := range store.Unattended(host.DataDir()) {
+		if run.Exists() {
 			continue
 		}
 		found := Leftover{

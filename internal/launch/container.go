@@ -1,11 +1,13 @@
 package launch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
@@ -52,7 +54,10 @@ func Load(root, id string) (*Container, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.load(); err != nil {
+	var inner errgroup.Group // each of the two states takes milliseconds to decode
+	inner.Go(c.Load)
+	ourErr := c.loadState()
+	if err := cmp.Or(ourErr, inner.Wait()); err != nil {
 		c.Close()
 		return nil, err
 	}
@@ -78,6 +83,13 @@ func open(root, id string) (*Container, error) {
 }
 
 func (c *Container) load() error {
+	if err := c.loadState(); err != nil {
+		return err
+	}
+	return c.Load()
+}
+
+func (c *Container) loadState() error {
 	s, err := container.ReadState[state](c.Container)
 	if err != nil {
 		return err
@@ -93,7 +105,7 @@ func (c *Container) load() error {
 			c.Run.Version, c.Run.Root, c.Run.Name = s.Version, filepath.Dir(c.Dir()), c.ID
 		}
 	}
-	return c.Load()
+	return nil
 }
 
 // Close closes this process's files of the container. It changes nothing.

@@ -3,38 +3,20 @@ package launch
 import (
 	"os"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/host"
-	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
-	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/image"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/layout"
 )
 
 // Pull gets the image of a resolved request, if it has one. The returned file
 // keeps the image from being pruned; close it once the run has started.
-//
-// An ordinary user can mount layers only in namespaces of their own. So for them
-// Pull starts the process over, with the policy files that it has read.
 func (r *Request) Pull(observe image.Observer) (hold *os.File, err error) {
 	if r.Policy.Image == "" {
 		return nil, nil
 	}
-	owners := layout.Owners(r.Policy, r.Host)
-	if r.Host.User.UID != 0 {
-		carried, err := reexec.Pack(r.sources)
-		if err != nil {
-			return nil, err
-		}
-		defer carried.Close()
-		first, _ := host.Subordinates() // the plan says what their lack means
-		if err := confine.OwnCarrying(0, first, carried); err != nil {
-			return nil, err
-		}
-	}
 	if hold, err = image.Hold(); err != nil {
 		return nil, err
 	}
-	if err := r.fetch(owners, observe); err != nil {
+	if err := r.fetch(layout.Owners(r.Policy, r.Host), observe); err != nil {
 		hold.Close()
 		return nil, err
 	}

@@ -9,11 +9,13 @@ import (
 	"slices"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/gate"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/agent"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/home"
@@ -53,11 +55,17 @@ type Request struct {
 	// Systemd and Rootless choose the cgroup driver. Nil leaves it to us.
 	Systemd, Rootless *bool
 
+	// Unshare lets [Request.Resolve] start an ordinary user's process over, in namespaces of its own.
+	Unshare bool
+
 	// [Request.Resolve] sets these.
 	Policy  spec.Policy
 	Host    spec.Host
 	sources sources
 	all     spec.Sources
+	// unshared says that the process has started over. It may have started the monitor before.
+	unshared bool
+	monitor  reexec.Early
 
 	// A bundle brings its spec, whose relative paths lie in Bundle.
 	Spec                  *specs.Spec
@@ -91,6 +99,9 @@ type Plan struct {
 	// resources are prepared and attached in this order, and released in reverse.
 	resources []store.Resource
 	seeder    *agent.Seeder
+	// These are as in the request.
+	unshared bool
+	monitor  reexec.Early
 }
 
 // NewPlan turns a request into a plan or a refusal. It reads the host, and changes nothing.
@@ -102,7 +113,13 @@ func NewPlan(r Request) (*Plan, error) {
 	if !r.DryRun {
 		id = store.NewID(r.Name)
 	}
-	p := &Plan{Run: store.New(r.Root, r.Name, id), detach: r.Detach}
+	p := &Plan{Run: store.New(r.Root, r.Name, id), detach: r.Detach, unshared: r.unshared, monitor: r.monitor}
+	var cgroup errgroup.Group // systemd takes a while to answer
+	wanted, facts := r.cgroupRequest(id), r.Host.Cgroup
+	cgroup.Go(func() (err error) {
+		p.config.Cgroup, err = container.ChooseCgroup(wanted, &facts)
+		return err
+	})
 	sandbox := &layout.Sandbox{}
 	var err error
 	if r.Door == spec.DoorSandbox {
@@ -119,6 +136,10 @@ func NewPlan(r Request) (*Plan, error) {
 	if r.Policy.Pod != nil {
 		p.Run.Pod = *r.Policy.Pod
 	}
+	if err := cgroup.Wait(); err != nil {
+		return nil, err
+	}
+	r.Host.Cgroup = facts
 	if err := p.harden(r, sandbox); err != nil {
 		return nil, err
 	}
@@ -139,8 +160,7 @@ func NewPlan(r Request) (*Plan, error) {
 func (p *Plan) layOut(r *Request) (sandbox *layout.Sandbox, err error) {
 	asked := layout.Request{
 		Run: p.Run, Policy: r.Policy, Host: r.Host, Named: r.Named, DryRun: r.DryRun,
-
-		Command: r.Command, PolicyFile: r.sources.policyPath(),
+		Command: r.Command, PolicyFile: r.sources.policyPath(), OwnersHome: r.sources.OwnersHome,
 	}
 	if asked.Agent, err = agent.FilesOf(r.Policy, r.Host.Home, r.Command); err != nil {
 		return nil, err
@@ -176,10 +196,7 @@ func umask() uint32 {
 
 // harden applies the agent's defaults and the policy to the spec, for this host.
 func (p *Plan) harden(r Request, sandbox *layout.Sandbox) (err error) {
-	p.config = container.Config{Bundle: r.Bundle, NoPivot: r.NoPivot, NoNewKeyring: r.NoNewKeyring}
-	if p.config.Cgroup, err = container.ChooseCgroup(r.cgroupRequest(p.Run.ID()), &r.Host.Cgroup); err != nil {
-		return err
-	}
+	p.config.Bundle, p.config.NoPivot, p.config.NoNewKeyring = r.Bundle, r.NoPivot, r.NoNewKeyring
 	var checkout string
 	if r.Policy.Agent != "" && sandbox.Shape.Project {
 		checkout, _ = home.CheckoutOf(sandbox.Layout.Dir)

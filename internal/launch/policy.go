@@ -9,7 +9,6 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/host/mirrors"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
-	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/home"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
@@ -20,6 +19,8 @@ type sources struct {
 	Config []host.PolicyFile
 	// Policy is the file that the caller named.
 	Policy *host.PolicyFile
+	// OwnersHome is the home of the person who owns the working directory, if one does.
+	OwnersHome string
 }
 
 func (s sources) policyPath() string {
@@ -30,10 +31,7 @@ func (s sources) policyPath() string {
 }
 
 func readSources(policyPath string) (s sources, err error) {
-	if carried := confine.Carried(); carried != nil { // this process has started over, in Pull
-		defer carried.Close()
-		return reexec.Unpack[sources](carried)
-	}
+	s.OwnersHome = host.HomeOfOwner(".")
 	if s.Config, err = host.ReadConfigFiles(); err != nil || policyPath == "" {
 		return s, err
 	}
@@ -45,8 +43,17 @@ func readSources(policyPath string) (s sources, err error) {
 // Resolve probes the host, and folds into the request's policy the host's configuration,
 // the file at policyPath if there is one, the variables, the flags and a bundle's annotations.
 func (r *Request) Resolve(policyPath string, flags []spec.Flag) (warnings []string, err error) {
+	var earlier []string
+	if packed := confine.Carried(); packed != nil {
+		if earlier, err = r.resume(packed); err != nil {
+			return nil, err
+		}
+	}
 	if err := r.readSources(policyPath, flags); err != nil {
 		return nil, err
+	}
+	if r.Unshare && !confine.Owns && r.Host.User.UID != 0 {
+		return nil, r.unshare()
 	}
 	if r.Door == spec.DoorEngine { // whose variables are for its own downloads
 		return r.resolveForEngine()
@@ -54,7 +61,7 @@ func (r *Request) Resolve(policyPath string, flags []spec.Flag) (warnings []stri
 	var leftOut []string
 	r.all.Roots, leftOut = host.UnseenRoots(files.Real(r.all.Dir))
 	r.Policy, warnings, err = spec.Resolve(r.Door, r.all, r.Host)
-	return append(warnings, leftOut...), err
+	return slices.Concat(earlier, warnings, leftOut), err
 }
 
 // readSources probes the host, and gathers all that has a say in the policy.
@@ -62,8 +69,10 @@ func (r *Request) readSources(policyPath string, flags []spec.Flag) (err error) 
 	if r.Host, err = host.Probe(); err != nil {
 		return err
 	}
-	if r.sources, err = readSources(policyPath); err != nil {
-		return err
+	if !r.unshared {
+		if r.sources, err = readSources(policyPath); err != nil {
+			return err
+		}
 	}
 	r.all = spec.Sources{Environ: os.Environ(), Flags: flags, Real: files.Real, InCheckout: inCheckout}
 	r.all.Dir, _ = os.Getwd() // an engine may call us from a directory that is gone

@@ -71,19 +71,26 @@ func Start(ctx context.Context, p *Plan, io IO, report func(store.Event)) (*Cont
 // claim takes the plan's name, and returns its container locked and empty.
 func claim(p *Plan) (*Container, error) {
 	containers := container.Store{Root: p.Run.Root}
-	if err := containers.Prepare(); err != nil {
-		return nil, fmt.Errorf("prepare the state directory: %w\nhint: name one of your own with --root", err)
-	}
-	if err := collectOrphans(containers, p.Run.Name, p.Run.Warn); err != nil {
-		return nil, err
+	if !p.unshared {
+		if err := prepareStore(containers, p.Run.Name, p.Run.Warn); err != nil {
+			return nil, err
+		}
 	}
 	dir, err := containers.Claim(p.Run.Name)
 	if err != nil {
 		return nil, err
 	}
-	return &Container{Container: dir, Run: p.Run, monitor: monitor.New(p.Run), state: state{
+	return &Container{Container: dir, Run: p.Run, monitor: monitor.New(p.Run, p.monitor), state: state{
 		Version: stateVersion, Plan: p.Plan, Cgroup: p.config.Cgroup, RunDir: p.Run.Dir, Agent: p.Agent, Image: p.Image,
 	}}, nil
+}
+
+// prepareStore makes a state directory ready for a container of that name.
+func prepareStore(containers container.Store, name string, warn func(string)) error {
+	if err := containers.Prepare(); err != nil {
+		return fmt.Errorf("prepare the state directory: %w\nhint: name one of your own with --root", err)
+	}
+	return collectOrphans(containers, name, warn)
 }
 
 // prepare makes what must exist before the container does. The state comes first, since delete starts from it.

@@ -2,8 +2,9 @@ package launch
 
 import (
 	"errors"
+	"runtime/debug"
+	"time"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/record"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
@@ -30,7 +31,7 @@ type Result struct {
 func (c *Container) Wait(keep bool) (r Result, err error) {
 	// The terminal is raw until the output is flushed.
 	c.Run.Report = func(e store.Event) { r.Events = append(r.Events, e) }
-	reexec.TrimMemoryLater()
+	time.AfterFunc(2*time.Second, debug.FreeOSMemory) // what the start took, if the run lasts
 	if r.Status, err = c.first.Wait(); err != nil {
 		return r, errors.Join(err, c.delete(store.Outcome{Aborted: true}), c.first.Flush())
 	}

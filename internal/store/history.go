@@ -110,11 +110,20 @@ func Images() (digests []string) {
 }
 
 // Unfinished returns the runs that have a journal or a scratch directory.
-func Unfinished(dataDir string) (runs []*Run) {
+func Unfinished(dataDir string) []*Run { return unfinished(dataDir, func(*Run) bool { return true }) }
+
+// Unattended returns the unfinished runs that are not in use. It reads nothing of the others.
+func Unattended(dataDir string) []*Run {
+	return unfinished(dataDir, func(r *Run) bool { return !r.IsInUse() })
+}
+
+func unfinished(dataDir string, wanted func(unread *Run) bool) (runs []*Run) {
 	ids := append(names(filepath.Join(dataDir, "journals")), names(filepath.Join(dataDir, "scratch"))...)
 	slices.Sort(ids)
 	for _, id := range slices.Compact(ids) {
-		runs = append(runs, Open(filepath.Join(dataDir, "runs", id)))
+		if dir := filepath.Join(dataDir, "runs", id); wanted(&Run{Dir: dir}) {
+			runs = append(runs, Open(dir))
+		}
 	}
 	return runs
 }

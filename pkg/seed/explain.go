@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 	"syscall"
 	"unicode"
 
+	"github.com/moby/sys/user"
 	"github.com/moby/sys/userns"
 	"golang.org/x/sys/unix"
 )
@@ -45,12 +47,18 @@ func (h *home) explain(err error) error {
 	switch {
 	case int(info.Sys().(*syscall.Stat_t).Uid) == unix.Geteuid():
 		repair = "chmod u+rwX"
-	case userns.RunningInUserNS():
+	case underRootlessEngine():
 		repair = "podman unshare chown -hR " + owner
 	}
 	// Of an error with the words "permission denied", podman shows that line alone.
 	return fmt.Errorf("cannot %s %s: the container's user has no access\nhint: %s, run: %s %s",
 		failure.Op, h.containerPath(failure.Path), where, repair, target)
+}
+
+// underRootlessEngine tells an engine's user namespace, which has a root, from a sandbox's caller's.
+func underRootlessEngine() bool {
+	ranges, _ := user.CurrentProcessUIDMap() // it only chooses a hint
+	return userns.RunningInUserNS() && slices.ContainsFunc(ranges, func(r user.IDMap) bool { return r.ID == 0 })
 }
 
 func quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }

@@ -37,37 +37,15 @@ type Sources struct {
 
 // Resolve merges the sources into one policy, and returns warnings to print.
 func Resolve(door Door, src Sources, h Host) (_ Policy, warnings []string, err error) {
-	var projects []string
-	if door == DoorSandbox {
-		if src, projects, err = src.withProjects(h); err != nil {
-			return Policy{}, nil, err
-		}
-	}
-	p := Policy{Agents: src.Agents()}
-	src.Flags = slices.DeleteFunc(slices.Clone(src.Flags), func(f Flag) bool { return f.Implied && !p.KnowsAgent(f.Value) })
-	layers, warnings, err := src.trusted(door)
+	f, err := src.fold(door, h)
 	if err != nil {
 		return Policy{}, nil, err
 	}
-	tenant, err := fromAnnotations(src.Annotations)
-	if err != nil {
-		return Policy{}, nil, err
-	}
-	name, chosen, err := src.chooseProfile(layers, tenant)
-	if err != nil {
-		return Policy{}, nil, err
-	}
-	layers = slices.Insert(layers, len(src.Config), chosen)
-
-	for _, layer := range layers {
-		if err := p.applySource(door, layer, h); err != nil {
-			return Policy{}, nil, err
-		}
-	}
+	p, src, tenant, warnings := f.Policy, f.sources, f.tenant, f.warnings
 	if err := src.applyNamespaceCeiling(&p, h); err != nil {
 		return Policy{}, nil, err
 	}
-	p.Profile, p.ProjectTables, p.Pod = name, projects, src.Pod
+	p.Pod = src.Pod
 	if len(tenant) == 0 {
 		p.dropPresets("ceiling") // only annotations are held to it
 	}
@@ -96,6 +74,54 @@ func Resolve(door Door, src Sources, h Host) (_ Policy, warnings []string, err e
 		return p, warnings, err
 	}
 	return p, warnings, p.checkNet()
+}
+
+// Image returns the image of a sandbox's policy, or "". It looks up no preset, which can take a while.
+func (src Sources) Image(h Host) (string, error) {
+	f, err := src.fold(DoorSandbox, h)
+	return f.Image, err
+}
+
+// folded is what the trusted sources add up to.
+type folded struct {
+	Policy
+	// sources include the tables of the project.
+	sources  Sources
+	tenant   []setting
+	warnings []string
+}
+
+func (src Sources) fold(door Door, h Host) (f folded, err error) {
+	if door == DoorSandbox {
+		if src, f.ProjectTables, err = src.withProjects(h); err != nil {
+			return f, err
+		}
+	}
+	f.Agents = src.Agents()
+	src.Flags = slices.DeleteFunc(slices.Clone(src.Flags), func(flag Flag) bool {
+		return flag.Implied && !f.KnowsAgent(flag.Value)
+	})
+	layers, warnings, err := src.trusted(door)
+	if err != nil {
+		return f, err
+	}
+	f.tenant, err = fromAnnotations(src.Annotations)
+	if err != nil {
+		return f, err
+	}
+	name, chosen, err := src.chooseProfile(layers, f.tenant)
+	if err != nil {
+		return f, err
+	}
+	layers = slices.Insert(layers, len(src.Config), chosen)
+
+	for _, layer := range layers {
+		if err := f.applySource(door, layer, h); err != nil {
+			return f, err
+		}
+	}
+	f.Profile, f.sources, f.warnings = name, src, warnings
+	return f, nil
 }
 
 // trusted returns the settings of each trusted source, weakest first.

@@ -15,8 +15,6 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 )
 
-const alternatives = "/etc/alternatives"
-
 // addDir adds a directory of PATH, given by that name and by its real one.
 func (s *Search) addDir(name, real string) {
 	if !files.Exists(real + "/.") {
@@ -31,8 +29,8 @@ func (s *Search) addDir(name, real string) {
 	if !s.first("dir", real) {
 		return
 	}
-	if real == "/usr/bin" || real == "/usr/sbin" || real == "/bin" || real == "/sbin" {
-		s.addSystemLinks(real)
+	if links, ok := s.sandbox.System[real]; ok {
+		s.addSystemLinks(real, links())
 		return
 	}
 	s.addInstallation(real)
@@ -59,18 +57,10 @@ func (s *Search) showPrograms(dir string) {
 
 // addSystemLinks adds the programs elsewhere that a directory of the distribution's links to.
 // It has hundreds of links, so most are judged by their text alone.
-func (s *Search) addSystemLinks(dir string) {
-	for _, entry := range readDir(dir) {
-		if entry.Type() != fs.ModeSymlink {
-			continue
-		}
-		link := dir + "/" + entry.Name()
-		target, _ := readLink(link)
-		if filepath.Dir(target) == alternatives {
-			target, _ = readLink(target)
-		}
-		if filepath.Dir(target) != dir && (!s.sandbox.Has(target) || files.Within(target, "/usr/local")) {
-			s.AddProgram(link)
+func (s *Search) addSystemLinks(dir string, links []link) {
+	for _, link := range links {
+		if !s.sandbox.Has(link.target) || files.Within(link.target, "/usr/local") {
+			s.AddProgram(dir + "/" + link.name)
 		}
 	}
 }

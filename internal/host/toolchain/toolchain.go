@@ -18,6 +18,7 @@ import (
 type Sandbox struct {
 	// Home is the caller's, and Dir its working directory.
 	Home, Dir string
+	System    System
 	// Has reports whether a path of the host's is inside already, under the same name.
 	Has func(path string) bool
 	// CanWrite reports whether a mount lets it write a path. InProject reports whether the path lies in
@@ -192,10 +193,14 @@ func (s *Search) recreateLinks(name string) {
 // readLink returns the absolute path that a link holds.
 func readLink(path string) (target string, ok bool) {
 	text, err := os.Readlink(path)
-	if filepath.IsAbs(text) {
-		return filepath.Clean(text), true
+	return absolute(filepath.Dir(path), text), err == nil
+}
+
+func absolute(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
 	}
-	return filepath.Join(filepath.Dir(path), text), err == nil
+	return filepath.Join(dir, path)
 }
 
 // readDir lists a directory in no order, which saves time in /usr/bin. What cannot be read holds no program for us.

@@ -34,12 +34,22 @@ static void join_namespaces(void)
 	}
 }
 
+static void fail_to_unshare(void)
+{
+	const char *hint = getenv("_AISB_HINT");
+
+	perror("aisb-runtime: make namespaces");
+	if (hint != NULL)
+		fprintf(stderr, "aisb-runtime: hint: %s\n", hint);
+	_exit(125);
+}
+
 static void write_own(const char *path, const char *format, unsigned id)
 {
 	int fd = open(path, O_WRONLY | O_CLOEXEC);
 
 	if (fd < 0 || dprintf(fd, format, id, id) < 0 || close(fd) < 0)
-		fail(path);
+		fail_to_unshare();
 }
 
 // Only a set-user-id tool can map subordinate ids, and only from outside the
@@ -69,7 +79,7 @@ static void await_mapper(pid_t pid)
 	if (waitpid(pid, &status, 0) == pid && status == 0)
 		return;
 	fputs("aisb-runtime: your subordinate ids could not be mapped\n"
-	      "hint: check /etc/subuid and /etc/subgid, and that newuidmap is set-user-id\n", stderr);
+	      "aisb-runtime: hint: check /etc/subuid and /etc/subgid, and that newuidmap is set-user-id\n", stderr);
 	_exit(125);
 }
 
@@ -107,7 +117,7 @@ static void own_namespaces(void)
 		mappers[1] = fork_mapper("/usr/bin/newgidmap", ends, gid, first_gid, count);
 	}
 	if (unshare(atoi(value)) < 0)
-		fail("aisb-runtime: make namespaces (aisb-runtime doctor looks for the cause)");
+		fail_to_unshare();
 	if (many) {
 		close(ends[0]);
 		close(ends[1]);
@@ -160,6 +170,7 @@ __attribute__((constructor)) static void before_threads(void)
 import "C"
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -167,6 +178,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -179,7 +191,11 @@ const Forgoing = "_AISB_FORGO=1"
 // when the pipe at its descriptor 3 loses its reader, it kills the pidfd at 4.
 const Watchdog = "_AISB_WATCHDOG=1"
 
-const owning, carrying = "_AISB_OWN", "_AISB_CARRY"
+const owning, carrying, advising = "_AISB_OWN", "_AISB_CARRY", "_AISB_HINT"
+
+// OuterUID is the variable that tells libcontainer, in a user namespace, as whom to
+// log in to systemd. Without it, libcontainer runs busctl to find out.
+const OuterUID = "ROOTLESSKIT_PARENT_EUID"
 
 // Owns says that this process has been through [Own].
 var Owns = os.Getenv(owning) != ""
@@ -202,14 +218,15 @@ func Owning(more int, first spec.User) []string {
 	if first != (spec.User{}) {
 		entry += fmt.Sprintf(" %d %d %d", first.UID, first.GID, spec.Subordinates)
 	}
-	return []string{entry}
+	advice := cmp.Or(host.UsernsAdvice(), "aisb-runtime doctor looks for the cause")
+	return []string{entry, advising + "=" + advice, fmt.Sprint(OuterUID, "=", os.Geteuid())}
 }
 
 // OwnCarrying is Own for a process that has read something which cannot be read
 // twice, and has put that in a file. [Carried] returns the file. first is as in [Owning].
 func OwnCarrying(more int, first spec.User, f *os.File) error {
 	if Owns {
-		return errors.Join(os.Unsetenv(owning), os.Unsetenv(carrying))
+		return forget()
 	}
 	self, err := os.Executable()
 	if err != nil {
@@ -232,7 +249,13 @@ func Carried() *os.File {
 	if !Owns || err != nil {
 		return nil
 	}
+	_ = forget() // the names are valid
 	return os.NewFile(uintptr(fd), "carried")
+}
+
+// forget keeps the programs that we run from acting on our variables.
+func forget() error {
+	return errors.Join(os.Unsetenv(owning), os.Unsetenv(carrying), os.Unsetenv(advising))
 }
 
 // Joining returns the variable that makes a new process of this binary enter

@@ -57,7 +57,7 @@ func (n *Network) keepRunning(ctx context.Context, r *store.Run, packed *os.File
 	// A gate's lock is not enough to wait for: all its sockets must be closed before the next one starts.
 	died := make(chan struct{}, 1)
 	go func(first *os.File) {
-		files.Await(first, -1)
+		<-files.Ready(first)
 		died <- struct{}{}
 	}(r.Take(passedPidfd))
 	for {

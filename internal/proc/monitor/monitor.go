@@ -70,25 +70,38 @@ type Monitor struct {
 	pidfd   *os.File
 }
 
-// New returns the monitor of a run. It has no process yet.
-func New(run *store.Run) *Monitor { return &Monitor{run: run} }
+// New returns the monitor of a run. It has no process yet, unless it is given one from [Inherit].
+func New(run *store.Run, early reexec.Early) *Monitor { return &Monitor{run: run, early: early} }
 
 // Boot starts the process in the background, since booting takes it a while.
 func (m *Monitor) Boot() {
-	if m.early != nil {
-		return
+	if m.early == nil {
+		m.early = reexec.StartEarly(func() (*reexec.Process, error) { return reexec.Start(command(m.run.Name)) })
 	}
-	cmd := &exec.Cmd{Args: []string{Verb, m.run.Name}, Env: []string{"GOMAXPROCS=1"}}
+}
+
+func command(name string) *exec.Cmd {
+	cmd := &exec.Cmd{Args: []string{Verb, name}, Env: []string{"GOMAXPROCS=1"}}
 	// Cleaning up after a dead caller needs the way to systemd, and runs hooks.
 	// Ending a run needs the caller's checkpoints, and the rules of its git.
 	for _, name := range []string{
-		"XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS", "PATH", "HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME",
+		"XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS", confine.OuterUID, "PATH", "HOME", "XDG_DATA_HOME",
+		"XDG_CONFIG_HOME",
 	} {
 		if value, ok := os.LookupEnv(name); ok {
 			cmd.Env = append(cmd.Env, name+"="+value)
 		}
 	}
-	m.early = reexec.StartEarly(func() (*reexec.Process, error) { return reexec.Start(cmd) })
+	return cmd
+}
+
+// BootAhead starts the process for a caller that is about to exec, and returns a descriptor for [Inherit].
+func BootAhead(name string) (fd int, err error) { return reexec.StartAhead(command(name)) }
+
+// Inherit returns the process that [BootAhead] started.
+func Inherit(fd int) reexec.Early {
+	p := reexec.Inherit(Verb, fd)
+	return func() (*reexec.Process, error) { return p, nil }
 }
 
 // Assign gives the monitor its container. The caller keeps the file at ownerPath
@@ -110,7 +123,7 @@ func (m *Monitor) Assign(job Job, ownerPath string) (err error) {
 	if err := unix.Mkfifo(path, 0o600); err != nil {
 		return &os.PathError{Op: "mkfifo", Path: path, Err: err}
 	}
-	fifo, err := os.OpenFile(path, os.O_RDWR, 0)
+	fifo, err := os.OpenFile(path, os.O_RDWR|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return err
 	}
@@ -121,7 +134,7 @@ func (m *Monitor) Assign(job Job, ownerPath string) (err error) {
 		return err
 	}
 	m.Gone = when(func() {
-		files.Await(ours, -1)
+		<-files.Ready(ours)
 		ours.Close()
 	})
 	return reexec.Send(m.process, job, []*os.File{filePidfd: m.pidfd, fileFIFO: fifo, fileOwner: owner}...)

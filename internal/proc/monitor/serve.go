@@ -134,8 +134,7 @@ func (w *watch) kill() {
 // awaitExit kills the container when it is time to, and records its outcome when it has ended.
 func (w *watch) awaitExit(callerGone <-chan struct{}) (outcome store.Outcome, err error) {
 	counters := watchCounters(w.Cgroups, w.Usage)
-	started := when(func() { files.Await(w.fifo, -1) })
-	exited := when(func() { files.Await(w.pidfd, -1) })
+	started, exited := files.Ready(w.fifo), files.Ready(w.pidfd)
 	stateCheck := time.Tick(stateCheckEvery)
 	var term, kill <-chan time.Time
 	for {

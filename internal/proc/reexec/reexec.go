@@ -11,10 +11,8 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"runtime/debug"
 	"sync"
 	"syscall"
-	"time"
 
 	"github.com/opencontainers/runc/libcontainer/utils"
 	"golang.org/x/sys/unix"
@@ -202,7 +200,3 @@ func Unpack[T any](r io.Reader) (config T, err error) {
 	}
 	return config, err
 }
-
-// TrimMemoryLater returns to the kernel the memory that starting up took, if the
-// process stays for long enough to make that worth it.
-func TrimMemoryLater() { time.AfterFunc(2*time.Second, debug.FreeOSMemory) }

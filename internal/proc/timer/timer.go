@@ -123,7 +123,6 @@ func Run() (status int, err error) {
 		files.Await(pidfd, -1)
 		close(exited)
 	}()
-	reexec.TrimMemoryLater()
 	select {
 	case <-exited:
 		return 0, nil

@@ -122,7 +122,7 @@ func IsLocked(path string) (bool, error) {
 
 // Pidfd returns a file that stands for a process, and that becomes readable when that has exited.
 func Pidfd(pid int) (*os.File, error) {
-	fd, err := unix.PidfdOpen(pid, 0)
+	fd, err := unix.PidfdOpen(pid, unix.PIDFD_NONBLOCK)
 	if err != nil {
 		return nil, os.NewSyscallError("pidfd_open", err)
 	}
@@ -138,6 +138,20 @@ func Await(f *os.File, milliseconds int) (ready bool) {
 			return n > 0
 		}
 	}
+}
+
+// Ready returns a channel that closes when a non-blocking file is readable or hung up. A
+// goroutine in [Await] can keep a processor from all others for 10 ms, and this one does not.
+func Ready(f *os.File) <-chan struct{} {
+	ready := make(chan struct{})
+	go func() {
+		if conn, err := f.SyscallConn(); err == nil {
+			_ = conn.Read(func(uintptr) bool { return Await(f, 0) }) // Go takes a lost reader for an error
+		}
+		Await(f, -1)
+		close(ready)
+	}()
+	return ready
 }
 
 // Same reports whether two paths lead to one file.
@@ -184,6 +198,9 @@ func Follow(path string) (target string, turns []string) {
 			turns = append(turns, target)
 		}
 		next := filepath.Join(target, name)
+		if next == target {
+			continue
+		}
 		link, err := os.Readlink(next)
 		if err != nil || len(turns) > maxTurns {
 			target = next

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/host/toolchain"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/agent"
@@ -76,6 +77,8 @@ type Request struct {
 	Image image.Image
 	// PolicyFile is the file that the caller named, if any.
 	PolicyFile string
+	// OwnersHome is the home of the person who owns the project, if one does.
+	OwnersHome string
 	// Agent is what the configuration of its agent asks for.
 	Agent agent.Files
 }
@@ -104,7 +107,8 @@ type Sandbox struct {
 	account  account
 	imageDir string
 	// tools are the host's directories and files that are shown as toolchains.
-	tools []string
+	tools  []string
+	system toolchain.System
 	// installations are where their credential files may lie, and toolEnv describes them.
 	installations, toolEnv []string
 	// links are made in the generated root: path to target.
@@ -159,6 +163,9 @@ func newSandbox(r Request) *Sandbox {
 func Plan(r Request) (_ *Sandbox, err error) {
 	s := newSandbox(r)
 	s.started = time.Now()
+	if s.hasHostPrograms() {
+		s.system = toolchain.ReadSystem()
+	}
 	if s.self, err = os.Executable(); err != nil {
 		return nil, err
 	}
@@ -242,11 +249,9 @@ func (s *Sandbox) shell() string {
 // homes returns the caller's home, whatever HOME says. Under sudo, that of the
 // person who owns the project counts too.
 func (s *Sandbox) homes() []string {
-	const firstPerson = 1000 // a service's home may well be its project
 	homes := []string{s.Host.Home, host.HomeOf(os.Geteuid())}
-	var project unix.Stat_t
-	if unix.Stat(".", &project) == nil && project.Uid >= firstPerson {
-		homes = append(homes, host.HomeOf(int(project.Uid)))
+	if s.OwnersHome != "" {
+		homes = append(homes, s.OwnersHome)
 	}
 	return slices.Compact(homes)
 }

@@ -84,7 +84,7 @@ func (s *Sandbox) isTaken(path string) bool {
 
 // showPrograms shows what runs from the caller's PATH, and the command. It comes after all that is writable.
 func (s *Sandbox) showPrograms() error {
-	if s.Policy.NoTools || s.Policy.Image != "" { // the host's programs need the host's libraries
+	if !s.hasHostPrograms() {
 		return nil
 	}
 	search := toolchain.NewSearch(s.forToolchains())
@@ -121,6 +121,9 @@ func (s *Sandbox) showPrograms() error {
 	return nil
 }
 
+// hasHostPrograms is false in an image, since they need the host's libraries.
+func (s *Sandbox) hasHostPrograms() bool { return !s.Policy.NoTools && s.Policy.Image == "" }
+
 // commandPath returns the command if it is given as a path outside the workspace.
 func (s *Sandbox) commandPath() string {
 	command := s.Layout.Args[0]
@@ -146,7 +149,7 @@ func (s *Sandbox) forToolchains() toolchain.Sandbox {
 		})
 	}
 	return toolchain.Sandbox{
-		Home: s.Host.Home, Dir: dir, Has: s.shows, CanWrite: canWrite,
+		Home: s.Host.Home, Dir: dir, System: s.system, Has: s.shows, CanWrite: canWrite,
 		InProject: func(path string) bool {
 			return isProject && files.Within(path, dir) ||
 				slices.ContainsFunc(s.trees, func(top string) bool { return files.Within(path, top) })
