@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"testing"
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
@@ -49,22 +50,68 @@ func TestTerminalIsTheSandboxsOwn(t *testing.T) {
 	})
 }
 
-// With its output in a pipe the sandbox has no terminal of its own, and must not type into the caller's.
+// With its output in a pipe too, what the sandbox types goes to its own terminal. The caller's would echo it.
 func TestCannotTypeIntoTheCallersTerminal(t *testing.T) {
 	lab.Each(t, func(_ *testing.T, u *lab.User) {
 		u.Write("inject.py", `
-import fcntl, termios
-try:
-    fcntl.ioctl(0, termios.TIOCSTI, b"x")
-    print("injected")
-except OSError:
-    print("refused")
+import contextlib, fcntl, sys, termios
+for key in b"typed":
+    with contextlib.suppress(OSError):
+        fcntl.ioctl(open(sys.argv[1]) if sys.argv[1:] else 0, termios.TIOCSTI, bytes([key]))
+print("tried")
 `)
-		if !u.Rootless() { // many kernels keep TIOCSTI for root alone
-			u.Terminal("sh", "-c", "python3 inject.py | cat").Wait().OK().Shows("injected")
+		for _, inject := range []string{"python3 inject.py | cat", "python3 inject.py /dev/tty </dev/null"} {
+			if !u.Rootless() { // many kernels keep TIOCSTI for root alone
+				u.Terminal("sh", "-c", inject).Wait().OK().Shows("typed")
+			}
+			u.Terminal("sh", "-c", "aisb-runtime sandbox -- "+inject).Wait().OK().Shows("tried").Omits("typed")
 		}
-		u.Terminal("sh", "-c", "aisb-runtime sandbox -- python3 inject.py | cat").Wait().OK().Shows("refused")
 	})
+}
+
+func TestTerminalBesidePipes(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u.Write("ask.py", `
+import getpass, os, sys, tty
+terminal = open("/dev/tty", "r+b", buffering=0)
+terminal.write(b"line, in %d columns?" % os.get_terminal_size(terminal.fileno()).columns)
+line, secret = terminal.readline(), getpass.getpass()
+tty.setcbreak(terminal)
+terminal.write(b"key?")
+print(line, secret.upper(), terminal.read(1), flush=True)
+`)
+		for _, form := range []string{"echo piped | %s", "%s | cat", "%s </dev/null | cat"} {
+			ask := fmt.Sprintf(form, "aisb-runtime sandbox -- python3 ask.py")
+			term := u.Terminal("sh", "-c", "read go; "+ask+"; echo back; read go")
+			before := term.Modes()
+			for _, step := range [][2]string{
+				{"", "\r"}, {"120 columns?", "helx\x7flo\r"}, {"Password:", "hush\r"}, {"key?", "k"},
+			} {
+				term.Await(step[0])
+				term.Type(step[1])
+			}
+			term.Await("back")
+			if after := term.Modes(); after != before {
+				t.Errorf("%s: the terminal's modes went from %+v to %+v", form, before, after)
+			}
+			term.Type("\r")
+			term.Wait().OK().Shows(`b'hello\n' HUSH b'k'`).Omits("hush")
+		}
+	})
+}
+
+func TestKeysGoToWhoReadsThem(t *testing.T) {
+	u := lab.AsUser(t)
+	typedAhead := func(script, keys string) lab.Result {
+		term := u.Terminal("sh", "-c", script)
+		term.Type(keys)
+		return term.Wait().OK()
+	}
+	typedAhead(`echo x | aisb-runtime sandbox -- sh -c 'read y </dev/tty; echo $(cat)$y'`, "y\r").Shows("xy")
+	typedAhead(`echo x | aisb-runtime sandbox -- sleep .2; read y; echo left $y`, "y\r").Shows("left y")
+	typedAhead(`aisb-runtime sandbox -- sh -c 'sleep .2; wc -c' | sed s/^/got/`, "a\rb\r\x04").Shows("got4")
+	// A program that only happens to run in a terminal lends it to no sandbox.
+	typedAhead(`aisb-runtime sandbox -- sh -c 'echo >/dev/tty' </dev/null 2>&1 | cat`, "").Shows("No such device")
 }
 
 func TestCtrlC(t *testing.T) {
@@ -150,4 +197,22 @@ func TestTerminalIsRecognised(t *testing.T) {
 	// Only a description comes in this way.
 	u.Sh("ln -sf " + u.Write("~/secret", "hush") + " ~/.terminfo/m/made-up").OK()
 	u.Sandbox("ls /run/aisb").OK().Shows("init").Omits("terminfo")
+}
+
+func TestCtrlZAndCtrlCBesidePipes(t *testing.T) {
+	u := lab.AsUser(t)
+	u.Write("reader", "#!/bin/sh\nstty -echo; echo ready; read line; echo \"read $line\"; read line")
+	term := u.Terminal("bash", "--norc", "-i")
+	for _, step := range [][2]string{
+		{"bash-", "aisb-runtime sandbox -- ./reader > >(cat)\r"},
+		{"ready", lab.CtrlZ},
+		{"Stopped", ""},
+		{"bash-", "fg; exit $?\r"},
+		{"./reader", "hello\n"},
+		{"read hello", lab.CtrlC},
+	} {
+		term.Await(step[0])
+		term.Type(step[1])
+	}
+	term.Wait().Exits(130)
 }

@@ -219,6 +219,12 @@ func (c *Container) throughInit(p *Process, process *specs.Process, io IO) (*spe
 		}
 		step.Exit = exit
 	}
+	if !io.Detach && !process.Terminal {
+		var err error
+		if step.Side, step.SideIsStdin, err = p.streams.AddSide(); err != nil {
+			return nil, nil, err
+		}
+	}
 	ours, theirs, err := utils.NewSockPair("init")
 	if err != nil {
 		return nil, nil, err

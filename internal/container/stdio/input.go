@@ -112,10 +112,15 @@ func (in *input) stop() {
 
 // await returns the events that a descriptor has within a timeout in milliseconds; -1 is none.
 func await(fd int, events int16, timeout int) int16 {
+	fds := []unix.PollFd{{Fd: int32(fd), Events: events}}
+	poll(fds, timeout)
+	return fds[0].Revents
+}
+
+func poll(fds []unix.PollFd, timeout int) {
 	for {
-		fds := []unix.PollFd{{Fd: int32(fd), Events: events}}
 		if _, err := unix.Poll(fds, timeout); !errors.Is(err, unix.EINTR) {
-			return fds[0].Revents
+			return
 		}
 	}
 }

@@ -34,6 +34,7 @@ type Streams struct {
 
 	copyOf   Copies
 	input    *input
+	side     *side
 	console  *os.File
 	received func() (*os.File, error)
 	terminal *os.File
@@ -173,7 +174,9 @@ func (s *Streams) Attach() error {
 	if s.console != nil {
 		return s.attachTerminal()
 	}
-	go s.input.relay()
+	if s.input != nil {
+		go s.input.relay()
+	}
 	return nil
 }
 
@@ -197,6 +200,9 @@ func (s *Streams) Close() error {
 	defer s.restore()
 	if s.input != nil {
 		s.input.stop()
+	}
+	if s.side != nil {
+		s.side.close()
 	}
 	s.closeTheirs()
 	s.copyWaiting()

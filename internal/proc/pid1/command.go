@@ -29,9 +29,9 @@ type command struct {
 	// sockets is as [Launch.socketPlaces] returns it.
 	sockets []string
 	// These are descriptors, or 0.
-	stderr, caller, exit, listener, userns int
-	size                                   specs.Box
-	detach, inImage, manyUsers             bool
+	stderr, caller, exit, listener, userns, side int
+	size                                         specs.Box
+	detach, inImage, manyUsers, sideIsStdin      bool
 }
 
 // encode writes what pid1_read reads.
@@ -58,6 +58,7 @@ func (c command) encode() ([]byte, error) {
 		uid: C.uint32_t(user.UID), gid: C.uint32_t(user.GID), groups: C.uint32_t(len(user.AdditionalGids)),
 		stderr_fd: C.int(c.stderr), caller_fd: C.int(c.caller), exit_fd: C.int(c.exit),
 		listener_fd: C.int(c.listener), userns_fd: C.int(c.userns),
+		side_fd: C.int(c.side), side_is_stdin: C.bool(c.sideIsStdin),
 		rows: C.uint16_t(c.size.Height), columns: C.uint16_t(c.size.Width),
 		terminal: C.bool(p.Terminal), detach: C.bool(c.detach), idle: C.bool(slices.Equal(p.Args, Idle())),
 		in_image: C.bool(c.inImage), many_users: C.bool(c.manyUsers), changes_user: C.bool(c.manyUsers && !isUsual),

@@ -46,32 +46,39 @@ static int receive_streams(int client, int *fds)
 	return size / sizeof *fds;
 }
 
-// open_terminal makes a terminal, sends its master to the console socket, and returns the other end.
 // No command can change where this path leads, since /dev and /dev/pts are mount points.
-static int open_terminal(const struct command *c, int console)
-{
-	static const char path[] = "/dev/pts/ptmx";
-	struct winsize size = { .ws_row = c->h.rows, .ws_col = c->h.columns };
-	int master = open(path, O_RDWR | O_NOCTTY | O_CLOEXEC), own;
+static const char ptmx[] = "/dev/pts/ptmx";
 
-	pid1_check(master, "open a terminal");
-	pid1_check(unlockpt(master), "unlock the terminal");
-	own = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+// pid1_open_terminal makes the session's terminal, and returns the command's end.
+int pid1_open_terminal(const struct command *c, int *master)
+{
+	struct winsize size = { .ws_row = c->h.rows, .ws_col = c->h.columns };
+	int own;
+
+	pid1_check(*master = open(ptmx, O_RDWR | O_NOCTTY | O_CLOEXEC), "open a terminal");
+	pid1_check(unlockpt(*master), "unlock the terminal");
+	own = ioctl(*master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
 	pid1_check(own, "open the terminal's other end");
-	pid1_check(ioctl(master, TIOCSWINSZ, &size), "size the terminal");
+	pid1_check(ioctl(*master, TIOCSWINSZ, &size), "size the terminal");
 	pid1_check(ioctl(own, TIOCSCTTY, 0), "take the terminal");
-	pid1_send(console, path, sizeof path - 1, master);
+	return own;
+}
+
+void pid1_send_terminal(int console, int master)
+{
+	pid1_send(console, ptmx, sizeof ptmx - 1, master);
 	// The client closes the socket once it has set the modes, which must hold for the first output.
 	pid1_check(read(console, &(char){ 0 }, 1), "wait for the terminal's modes");
-	return own;
+	close(master);
 }
 
 // With a terminal, the client sends a console socket and perhaps a standard error. Otherwise it sends three pipes.
 static void connect_streams(const struct command *c, int *fds, int count)
 {
 	if (c->h.terminal) {
-		int own = open_terminal(c, fds[0]);
+		int master, own = pid1_open_terminal(c, &master);
 
+		pid1_send_terminal(fds[0], master);
 		fds[2] = count > 1 ? fds[1] : own;
 		fds[0] = fds[1] = own;
 	}

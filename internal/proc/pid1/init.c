@@ -11,6 +11,7 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -79,24 +80,43 @@ static void prepare_userns(void)
 	close(fd);
 }
 
+// open_side makes the terminal that a command with pipes has beside them.
+static int open_side(int *master)
+{
+	int own = pid1_open_terminal(&first, master);
+
+	if (first.h.side_is_stdin)
+		pid1_check(dup2(own, STDIN_FILENO), "connect the streams");
+	if (first.h.many_users) // as the pipes are, for /dev/stdin
+		pid1_check(fchmod(own, 0666), "open the terminal to its user");
+	return own;
+}
+
 // start_first lets the command go on once this process is confined too.
 static void start_first(void)
 {
-	int ends[2];
+	int ends[2], master = -1, side = first.h.side_fd ? open_side(&master) : -1;
 	char byte;
 
 	pid1_check(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), "fork the command");
 	pid1_check(first_pid = fork(), "fork the command");
 	close(ends[first_pid != 0]);
-	if (first_pid == 0)
+	if (first_pid == 0) {
+		close(side);
 		run_first(ends[1]);
+	}
 	if (read(ends[0], &byte, 1) < 1)
 		pid1_die(STATUS_FAILED, "the command got no user namespace\n"
 			 "hint: the sysctl user.max_user_namespaces must allow two for each sandbox");
 	prepare_userns();
 	pid1_check(setpgid(first_pid, first_pid), "make a process group");
-	if (first.h.terminal)
-		pid1_check(tcsetpgrp(STDIN_FILENO, first_pid), "give the terminal to the command");
+	if (first.h.terminal || side >= 0)
+		pid1_check(tcsetpgrp(side >= 0 ? side : STDIN_FILENO, first_pid), "give the terminal to the command");
+	if (side >= 0) {
+		close(side); // first, since the caller passes its keys on while this is open
+		pid1_send_terminal(first.h.side_fd, master);
+		close(first.h.side_fd);
+	}
 	pid1_confine(&first);
 	pid1_limit(0);
 	pid1_check(getrlimit(RLIMIT_NOFILE, &files), "read the limit on files");
@@ -259,6 +279,7 @@ static void be_init(int config)
 	pid1_redirect_stderr(&first);
 	close_on_exec(first.h.caller_fd);
 	close_on_exec(first.h.exit_fd);
+	close_on_exec(first.h.side_fd);
 	close_on_exec(first.h.listener_fd);
 
 	sigemptyset(&handled);

@@ -34,6 +34,9 @@ type Launch struct {
 	Files []*os.File
 	// Stderr, if set, replaces the terminal as standard error.
 	Stderr *os.File
+	// Side, if set, is a socket over which PID 1 sends a terminal that it has beside its pipes.
+	Side        *os.File
+	SideIsStdin bool
 	// Exit, if set, is where PID 1 leaves an [Exit].
 	Exit *os.File
 	// Detach lets the sandbox outlive its caller, who calls [AwaitLaunch].
@@ -52,6 +55,7 @@ func (l Launch) Init(caller *os.File) (*specs.Process, []*os.File, error) {
 	}
 	c, extra := l.command()
 	c.caller, c.exit, c.listener = extra.add(caller), extra.add(l.Exit), extra.add(listener)
+	c.side, c.sideIsStdin = extra.add(l.Side), l.SideIsStdin
 	message, err := l.encode(c)
 	if err != nil {
 		return nil, nil, err

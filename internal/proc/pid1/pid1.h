@@ -29,9 +29,9 @@ struct header {
 	uint32_t body_size, filter_size, groups, args, variables, sockets;
 	uint32_t uid, gid;
 	// These are descriptors, or 0.
-	int stderr_fd, caller_fd, exit_fd, listener_fd, userns_fd;
+	int stderr_fd, caller_fd, exit_fd, listener_fd, userns_fd, side_fd;
 	uint16_t rows, columns;
-	bool terminal, detach, idle, in_image, many_users, changes_user;
+	bool terminal, detach, idle, in_image, many_users, changes_user, side_is_stdin;
 };
 
 // The client of an exec that PID 1 forks gets these in this order, or REPORT_FAILED in place of one.

@@ -35,4 +35,6 @@ void pid1_enter(int config) __attribute__((noreturn));
 void pid1_fence_sockets(const struct command *c);
 
 // exec.c
+int pid1_open_terminal(const struct command *c, int *master);
+void pid1_send_terminal(int console, int master);
 void pid1_exec(int client) __attribute__((noreturn));
