@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/pkg/keyscan"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -64,7 +65,7 @@ func (s *scan) history(repo repository) error {
 			place = Finding{Path: repo.gitDir, Object: o.id}
 		}
 		switch {
-		case o.kind == "tree", !named && repo.only != "", named && s.rules.ignores(place.Path):
+		case o.kind == "tree", !named && repo.only != "", named && keyscan.Ignores(place.Path):
 		case o.size > maxFile:
 			s.unread(place.Path+", object "+o.id, errTooLarge)
 		default:
@@ -128,7 +129,7 @@ func (s *scan) placeBlobs(repo repository, objects []object) (map[string]Finding
 			field = strings.TrimSuffix(field, "\x00")
 			if blob != "" {
 				// One harmless name must not hide a blob that also has another.
-				if known := places[blob].Path; known == "" || s.rules.ignores(known) {
+				if known := places[blob].Path; known == "" || keyscan.Ignores(known) {
 					places[blob] = Finding{Path: repo.relative(field), Object: blob, Commit: commit}
 				}
 				blob = ""

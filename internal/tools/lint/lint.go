@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/pkg/keyscan"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -42,8 +43,7 @@ type Finding struct {
 
 type scan struct {
 	Report
-	dir   string
-	rules *ruleSet
+	dir string
 	// seen keeps a secret from being reported for each version of its file.
 	seen map[findingKey]bool
 }
@@ -61,9 +61,6 @@ func Scan(dir string) (Report, error) {
 	}
 	s := scan{
 		Report: Report{Findings: []Finding{}, Unread: []string{}}, dir: files.Real(dir), seen: map[findingKey]bool{},
-	}
-	if s.rules, err = loadRules(); err != nil {
-		return Report{}, err
 	}
 	for _, repo := range append(s.directory("."), s.enclosing()...) {
 		if err := s.history(repo); err != nil {
@@ -87,7 +84,7 @@ func (s *scan) directory(path string) (repos []repository) {
 			if config := filepath.Join(name, "config"); files.IsRegular(filepath.Join(s.dir, config)) {
 				s.file(config) // a remote's URL can hold a token
 			}
-		case s.rules.ignores(name):
+		case keyscan.Ignores(name):
 		case entry.IsDir():
 			repos = append(repos, s.directory(name)...)
 		case entry.Type().IsRegular():
@@ -112,14 +109,14 @@ func (s *scan) file(path string) {
 
 // check reports the secrets in data, which is at the given place.
 func (s *scan) check(place Finding, data []byte) {
-	for _, m := range s.rules.find(place.Path, data) {
-		key := findingKey{place.Path, m.rule, m.secret}
+	for _, m := range keyscan.Find(place.Path, data) {
+		key := findingKey{place.Path, m.Rule, m.Secret}
 		if place.Object != "" && s.seen[key] {
 			continue
 		}
 		s.seen[key] = true
 		s.Findings = append(s.Findings, Finding{
-			m.rule, s.rules.redact(place.Path), m.number, place.Object, place.Commit,
+			m.Rule, keyscan.Redact(place.Path), m.Line, place.Object, place.Commit,
 		})
 	}
 }
@@ -128,5 +125,5 @@ func (s *scan) unread(what string, err error) {
 	if withPath, ok := errors.AsType[*fs.PathError](err); ok {
 		err = withPath.Err
 	}
-	s.Unread = append(s.Unread, s.rules.redact(what+" ("+err.Error()+")"))
+	s.Unread = append(s.Unread, keyscan.Redact(what+" ("+err.Error()+")"))
 }

@@ -7,15 +7,10 @@ import (
 	"sync"
 )
 
-// lazily spares every other process of ours the compilation of a pattern.
-func lazily(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
-}
-
 var (
-	userinfo = lazily(`([a-zA-Z][a-zA-Z0-9+.-]*)://([^/\s]*)@`)
+	userinfo = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`([a-zA-Z][a-zA-Z0-9+.-]*)://([^/\s]*)@`) })
 	// A token may also be passed as a query.
-	query = lazily(`(://[^\s?]*)\?[^\s"']*`)
+	query = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(://[^\s?]*)\?[^\s"']*`) })
 )
 
 // secretNames are parts of the names of settings that hold a secret, or lead to one.
