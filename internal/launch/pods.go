@@ -231,6 +231,9 @@ func CheckForPods(file host.PolicyFile) error {
 		if err == nil && len(policy.CA) > 0 {
 			_, err = host.Roots(policy.CA)
 		}
+		for i := 0; err == nil && i < len(policy.Secrets); i++ {
+			_, err = host.SecretInFile(policy.Secrets[i].Name, host.SecretDirs())
+		}
 		if err != nil {
 			return fmt.Errorf("a pod of the namespace %s could not start: %w", use.Namespace, err)
 		}
