@@ -127,6 +127,13 @@ func testLiveChanges(t *testing.T, k cluster, policy string) {
 	k.awaitEvent("-n aisb-system configmap aisb-policy", "PolicyRejected", "did you mean allow?")
 	k.Sh("cat " + hostConfig).Prints(good)
 	await(t, k.User, scrape+" | grep -x 'aisb_policy_rejected 1'")
+
+	withSecret := good + "[profile.own]\nselectable = true\nnamespaces = ['other']\nsecret = ['NODES_OWN=a.test']\n"
+	k.applyPolicy(withSecret)
+	k.awaitEvent("-n aisb-system configmap aisb-policy", "PolicyRejected", "the secret NODES_OWN has no value")
+	k.Sh("cat " + hostConfig).Prints(good)
+	k.Sh("mkdir -p /etc/aisb/secrets && umask 077 && echo value >/etc/aisb/secrets/NODES_OWN").OK()
+	await(t, k.User, "grep NODES_OWN "+hostConfig) // at the next resync, with no further change
 	k.applyPolicy(policy)
 	k.awaitReach("live", "b.test")
 
