@@ -4,6 +4,7 @@ package integration
 
 import (
 	"fmt"
+	"maps"
 	"runtime"
 	"strings"
 	"testing"
@@ -196,8 +197,39 @@ func TestOtherAgentsKeepTheirSetUp(t *testing.T) {
 				m.saw(t, told)
 				u.Sh(inside + " && test ! -e made-by-agent").OK()
 				m.saw(t, told, "gate allow HOST")
+				// What the agent itself writes in its home is not taken for an attempt on the guard.
+				u.Sh(inside + " && test ! -e made-by-agent").OK().Omits("could outweigh")
 			})
 		}
+	}
+}
+
+// The guard calls a program that the sandbox lacks, which nothing could tell before it runs.
+func TestOtherAgentsGuardsFailClosed(t *testing.T) {
+	const script = "#!/bin/sh\nexec my-checker\n"
+	hooks := `{"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "${CLAUDE_PLUGIN_ROOT}/guard"}]}]}}`
+	for name, c := range map[string]struct {
+		guard string
+		files map[string]string
+	}{
+		"codex": {"MY-HOOK", map[string]string{".codex/hooks/guard": script}},
+		"claude": {"MY-PLUGIN", map[string]string{
+			".claude/plugins/cache/m/guard/1/guard": script, ".claude/plugins/cache/m/guard/1/hooks/hooks.json": hooks,
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			a := realAgents[name]
+			m := &model{reply: a.reply}
+			lab.ServeNames(t, m, a.host)
+			files := maps.Clone(a.guards[c.guard])
+			maps.Copy(files, c.files)
+			u := a.setUp(t, name, files).With(a.key + "=" + literalKey)
+			run := name + " " + a.args
+			u.Sh("aisb-runtime sandbox " + run + " && test ! -e made-by-agent").OK()
+			m.saw(t, "the guard could not start")
+			u.Write("~/checker/my-checker", "#!/bin/sh\n")
+			u.Sh("PATH=$PATH:~/checker aisb-runtime sandbox --tool ~/checker/my-checker " + run + " && test -e made-by-agent").OK()
+		})
 	}
 }
 

@@ -196,12 +196,46 @@ func TestCodexsPermissionsAreEnforced(t *testing.T) {
 	as(u, "codex", try).OK().Prints("shown")
 }
 
+// runGuard prints the status of a guard for each of three programs.
+const runGuard = `hook=$(python3 -c 'import json, sys; print(json.load(sys.stdin)["hooks"]["PreToolUse"][0]["hooks"][0]["command"])' <~/.claude/settings.json)
+		for program in true false missing; do echo $program >which; sh -c "$hook"; echo $?; done`
+
 func TestAGuardThatCannotStartBlocks(t *testing.T) {
 	u := withStandIns(lab.AsUser(t))
 	u.Write("~/.claude/settings.json", `{"hooks": {"PreToolUse": [{"hooks": [{"command": "$(cat which)"}]}]}}`)
-	const run = `hook=$(python3 -c 'import json, sys; print(json.load(sys.stdin)["hooks"]["PreToolUse"][0]["hooks"][0]["command"])' <~/.claude/settings.json)
-		for program in true false missing; do echo $program >which; sh -c "$hook"; echo $?; done`
-	as(u, "claude", run).OK().Prints("0\n1\n2\n")
+	as(u, "claude", runGuard).OK().Prints("0\n1\n2\n")
+}
+
+func TestAKeyInASkillStaysOut(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u = withStandIns(u)
+		token, secrets := madeUpTokens()
+		const skill, look = "~/.claude/skills/push/SKILL.md", "cat ~/.claude/skills/*/*"
+		u.Write("~/.claude/skills/ask/SKILL.md", "EXAMPLE: API_KEY=YOUR_KEY, such as sk-...")
+		u.Write(skill, "PUSH with $TOKEN")
+		as(u, "claude", look).OK().Shows("EXAMPLE", "PUSH").Omits("has a key")
+		u.Write(skill, "PUSH with "+token())
+		as(u, "claude", look).OK().Shows("EXAMPLE").Omits(*secrets...).Says("push/SKILL.md, since it has a key")
+		as(u, "claude", look).OK().Shows("EXAMPLE").Omits("PUSH", "has a key")
+		u.Run("inspect", "claude").OK().Shows("push/SKILL.md, since it has a key")
+		u.NoLeak("~/.local/share/aisb", (*secrets)[0], "EXAMPLE")
+	})
+}
+
+func TestAPluginsGuardFailsClosed(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u = withStandIns(u)
+		const text = `{"hooks": {"PreToolUse": [{"hooks": [{"command": "$(cat which)"}]}]}}`
+		dir := u.Path("~/.claude/plugins/cache/m/guard/1")
+		u.Write("~/.claude/settings.json", `{"enabledPlugins": {"guard@m": true}}`)
+		u.Write("~/.claude/plugins/installed_plugins.json", `{"plugins": {"guard@m": [{"installPath": "`+dir+`"}]}}`)
+		for _, name := range []string{"hooks/hooks.json", ".claude-plugin/plugin.json"} {
+			file := u.Write("~/.claude/plugins/cache/m/guard/1/"+name, text)
+			run := strings.Replace(runGuard, "~/.claude/settings.json", file, 1)
+			u.Sh(run).OK().Prints("0\n1\n127\n")
+			as(u, "claude", run+"; ! (echo >"+file+")").OK().Prints("0\n1\n2\n")
+		}
+	})
 }
 
 func TestAProjectOfDotfiles(t *testing.T) {
@@ -230,4 +264,19 @@ func TestAWorktreeHasItsCheckoutsSettings(t *testing.T) {
 	as(u.In("~/linked"), "claude", "cat .env ~/.claude/settings.json; curl -sS a.test").OK().
 		Shows("declined", lab.Hello("a.test")).Omits("hidden")
 	u.In("~/forged").Run("gate", "check", "a.test").Exits(1)
+}
+
+func TestARunCannotOutweighAGuardInLaterRuns(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u = withStandIns(u)
+		const look = "cd ~/.gemini; cat policies/* settings.json"
+		u.Write("~/.gemini/settings.json", `{"theme": "MINE"}`)
+		as(u, "gemini", `cd ~/.gemini; mkdir policies; echo OWN-POLICY >policies/own.toml
+			echo '{"theme": "KEPT", "tools": {"allowed": ["OWN-TOOL"]}}' >settings.json`).OK()
+		as(u, "gemini", look).OK().Shows("OWN-POLICY", "OWN-TOOL").Omits("could outweigh")
+		u.Write("~/.gemini/policies/my.toml", "MY-POLICY")
+		as(u, "gemini", look).OK().Shows("MY-POLICY", "KEPT").Omits("OWN-").
+			Says("a run added policies/own.toml", "a run set tools.allowed")
+		as(u, "gemini", "grep -rh '' ~/.gemini/added.aside-*").OK().Shows("OWN-POLICY", "OWN-TOOL").Omits("could outweigh")
+	})
 }

@@ -25,6 +25,10 @@ type Agent struct {
 	Usual        int
 	// Copied are other files and directories, and Guards those that a run cannot change for later ones.
 	Copied, Guards []string
+	// Extensions are the Guards whose entries guard only if their code handles one of GuardEvents.
+	Extensions []string
+	// Overrides are other names at which a run could outweigh a guard. See [Seal].
+	Overrides []string
 	// Installed are directories of packages, which are shown where they are and not copied.
 	Installed []string
 	// Login is never copied, under any name.
@@ -34,8 +38,6 @@ type Agent struct {
 	// Reference is the format in which its settings name a variable, if they can.
 	Reference string
 
-	// pinsHooks says that the agent skips a hook whose text has changed.
-	pinsHooks bool
 	// hasImports says that its instructions can pull in other files.
 	hasImports bool
 	// inherited are the instructions that it reads in each directory above a project.
@@ -82,6 +84,8 @@ type Host struct {
 	Getenv func(name string) string
 	// Briefing is added to the agent's instructions.
 	Briefing string
+	// Scans are those of an earlier bridge.
+	Scans Scans
 }
 
 // loader is a call of [Agent.Load] in progress.
@@ -93,6 +97,14 @@ type loader struct {
 	dir string
 	// withheld are the variables of its settings that the container does not get.
 	withheld Object
+	// omitted has the reason for each file that is left out for its text, by its path.
+	omitted map[string]error
+	// hookStates are the tables in which Codex notes the hooks that it trusts.
+	hookStates []Object
+}
+
+func newLoader(b *Bridge, a Agent, h Host, dir string) *loader {
+	return &loader{Bridge: b, Agent: a, Host: h, dir: dir, omitted: map[string]error{}}
 }
 
 const declineHint = "run without the host's configuration: --no-bridge"
@@ -195,32 +207,37 @@ func (a Agent) Locate(s *specs.Spec, bundle string) Place {
 // Load reads the host's files. It writes nothing.
 func (a Agent) Load(h Host) (*Bridge, error) {
 	dir := a.Source(h.Home)
-	l := &loader{&Bridge{Seed: Seed{NotPi: true}}, a.setUpIn(dir), h, dir, nil}
+	l := newLoader(&Bridge{Seed: Seed{NotPi: true}}, a.setUpIn(dir), h, dir)
 	l.addImports()
 	l.Seed.Copied = l.names()
 	return l.Bridge, l.load()
 }
 
 func (l *loader) load() error {
-	if err := l.listFiles(l.dir, l.Agent, l.Shows); err != nil {
+	if err := l.listFiles(); err != nil {
 		return err
 	}
 	l.addBriefing()
 	l.nameInherited()
-	for _, source := range l.Documents {
-		path, settings, err := source.read(l.dir)
-		if err != nil {
+	// All are read before any is added: one may say which hooks of another are trusted.
+	paths, settings := make([]string, len(l.Documents)), make([]Object, len(l.Documents))
+	for i, source := range l.Documents {
+		var err error
+		if paths[i], settings[i], err = source.read(l.dir); err != nil {
 			return err
 		}
 		if source.adapt != nil {
-			if err := source.adapt(l, settings); err != nil {
+			if err := source.adapt(l, settings[i]); err != nil {
 				return err
 			}
 		}
-		if err := l.addDocument(source, path, settings); err != nil {
+	}
+	for i, source := range l.Documents {
+		if err := l.addDocument(source, paths[i], settings[i]); err != nil {
 			return err
 		}
 	}
+	l.seal()
 	return nil
 }
 
@@ -289,8 +306,8 @@ func explainSyntax(path string, err error) error {
 
 // addDocument takes out of the settings at path what must not or cannot go inside, and adds the rest to the seed.
 func (l *loader) addDocument(source Source, path string, settings Object) error {
-	if err := l.adaptHooks(settings.child(source.Hooks)); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
+	if err := l.adaptHooks(path, settings.child(source.Hooks)); err != nil {
+		return err
 	}
 	l.adaptServers(settings.child(source.Servers))
 	var dropped []string

@@ -214,20 +214,6 @@ func TestGuardsThatAShellFinds(t *testing.T) {
 	}
 }
 
-func TestKeysInCommands(t *testing.T) {
-	for command, want := range map[string]bool{
-		"Bash(PGPASSWORD=Tr0ub-x psql:*)": true, "Bash(mysql -u root -pTr0ub:*)": true, "curl -su me:Tr0ub a.test": true,
-		`curl -H "Authorization: Basic bWU6cHcxMg=="`: true, "sshpass -p Tr0ub ssh": true, // gitleaks:allow
-		"Bash(gh auth token:*)": false, "Bash(mysql -u root -p:*)": false, "curl -u me:$PASSWORD a.test": false,
-		"PGPASSWORD=$PW psql": false, "grep -E 'password=|secret='": false, "curl a.test; date -u +%H:%M": false,
-		"docker run -u 1000:1000": false, "npx server@latest": false,
-	} {
-		if holdsKey(command) != want {
-			t.Errorf("%s holds a key: %v", command, !want)
-		}
-	}
-}
-
 func TestKeysInSettingsAndFiles(t *testing.T) {
 	p := newAgentPair(t, Agent{Dir: ".mine", Copied: []string{"skills"}, Documents: []Source{{Name: "settings.json"}}})
 	p.host("settings.json", `{"a": {"headers": {"Authorization": "hush", "Accept": "a", "X-Own": "${SET}"},
@@ -300,24 +286,6 @@ func TestCodexsLimits(t *testing.T) {
 			t.Errorf("%q and %q give %s, %v; want %s", c.own, c.projects, got, err, c.want)
 		}
 	}
-}
-
-func TestCodexKeepsItsTrustInHooks(t *testing.T) {
-	p := newAgentPair(t, Codex(""))
-	p.host("hooks/guard", "")
-	hooks := `{"hooks": {"PreToolUse": [{"hooks": [{"command": "sh ` + p.Dir + `/hooks/guard"}]}]}}`
-	p.host("hooks.json", hooks)
-	p.host("config.toml", "[hooks.state.'"+p.Dir+"/hooks.json:pre_tool_use:0:0']\ntrusted_hash = 'h'\n")
-	p.host("AGENTS.md", "shadowed")
-	p.host("AGENTS.override.md", "mine")
-	p.seed()
-	p.wantJSON("hooks.json", hooks)
-	p.wantIn(p.read("config.toml"), "/home/me/.codex/hooks.json:pre_tool_use:0:0")
-	p.wantIn(p.read("AGENTS.override.md"), "mine", "BRIEFING")
-
-	p.host("skills/guard", "")
-	p.host("hooks.json", strings.Replace(hooks, "/hooks/", "/skills/", 1))
-	p.wantRefusal("would no longer trust it")
 }
 
 func TestCodexsProfiles(t *testing.T) {

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/keyscan"
 )
 
 const (
@@ -26,7 +28,7 @@ func Claude() Agent {
 		Dir: ".claude", Variable: "CLAUDE_CONFIG_DIR", Login: ".credentials.json", Reference: "${%s}",
 		Instructions: []string{"CLAUDE.md"},
 		Copied:       []string{"rules", "skills", "commands", "agents", "output-styles", "keybindings.json"},
-		Guards:       []string{"hooks"},
+		Guards:       []string{hooksDir},
 		Installed:    []string{"plugins/cache"},
 		GuardEvents:  []string{"PreToolUse", "PermissionRequest", "UserPromptSubmit"},
 		Documents: []Source{{
@@ -36,10 +38,14 @@ func Claude() Agent {
 				"pluginConfigs",
 				"sandbox", // its own needs a user namespace
 			},
-			Guarded: Guarded{Forced: []string{
-				"permissions.deny", "permissions.ask", "permissions.disableBypassPermissionsMode",
-				"hooks.*", "disableAllHooks", "disabledMcpjsonServers",
-			}},
+			Guarded: Guarded{
+				Forced: []string{
+					"permissions.deny", "permissions.ask", "permissions.disableBypassPermissionsMode",
+					"hooks.*", "disableAllHooks", "disabledMcpjsonServers",
+				},
+				// A variable can turn hooks off, or change what they run.
+				Sealed: []string{"hooks", "env", "enabledPlugins", "extraKnownMarketplaces"},
+			},
 		}},
 		hasImports: true, inherited: []string{"CLAUDE.md", "CLAUDE.local.md"}, variablesIn: claudeVariables,
 	}
@@ -109,7 +115,9 @@ func adaptClaude(l *loader, settings Object) error {
 		}
 	}
 	// "Always allow" saves a command as it was run.
-	hasKey := func(rule any) bool { return holdsKey(fmt.Sprint(rule)) || hasRandomWord(fmt.Sprint(rule)) }
+	hasKey := func(rule any) bool {
+		return keyscan.InCommand(fmt.Sprint(rule)) || keyscan.HasRandomWord(fmt.Sprint(rule))
+	}
 	if slices.ContainsFunc(permissions.list("allow"), hasKey) {
 		permissions["allow"] = slices.DeleteFunc(permissions.list("allow"), hasKey)
 		l.leaveOut("the rules in permissions.allow that have a key written in them")
@@ -173,17 +181,22 @@ func (l *loader) addClaudePlugin(id, dir string) error {
 		return l.leaveOutExtension("the plugin "+id, dir, errLacks(dir))
 	}
 	l.Args = append(l.Args, "--plugin-dir", dir)
-	return l.checkHooksFile(filepath.Join(dir, "hooks/hooks.json"))
-}
-
-// checkHooksFile checks the hooks of a plugin, which go inside unchanged.
-func (l *loader) checkHooksFile(path string) error {
-	file, err := readSettings(path, false)
+	// Its manifest may have more hooks, or name further files of them.
+	files := []string{filepath.Join(dir, "hooks/hooks.json")}
+	path := filepath.Join(dir, ".claude-plugin/plugin.json")
+	manifest, err := readSettings(path, false)
 	if err != nil {
 		return err
 	}
-	if err := l.adaptHooks(file.child("hooks")); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
+	for _, item := range append(manifest.list("hooks"), manifest["hooks"]) {
+		if name, isName := item.(string); isName && filepath.IsLocal(name) {
+			files = append(files, filepath.Join(dir, name))
+		}
+	}
+	for _, file := range append(files, path) {
+		if err := l.adaptHooksFile(file); err != nil {
+			return err
+		}
 	}
 	return nil
 }

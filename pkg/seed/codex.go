@@ -26,22 +26,26 @@ func Codex(profile string) Agent {
 		Guarded: Guarded{
 			Forced: []string{"approval_policy", "hooks.*"},
 			Fixed:  []string{"features.hooks", "features.codex_hooks"},
+			Sealed: []string{"hooks", "plugins", "marketplaces", "profile", "profiles", "approvals_reviewer"},
 		},
 		adapt: func(l *loader, settings Object) error { return adaptCodex(l, settings, profile) },
 	}
-	documents := []Source{config, {Name: "hooks.json", Hooks: "hooks", Guarded: Guarded{Forced: []string{"hooks.*"}}}}
+	documents := []Source{config}
 	if files := codexFiles(profile); len(files) > 1 {
 		config.Name = files[1]
 		documents = append(documents, config)
 	}
+	documents = append(documents, Source{
+		Name: "hooks.json", Hooks: "hooks", Guarded: Guarded{Forced: []string{"hooks.*"}, Sealed: []string{"hooks"}},
+	})
 	return Agent{
 		Dir: ".codex", Variable: "CODEX_HOME", Login: "auth.json",
 		Instructions: []string{"AGENTS.override.md", "AGENTS.md"}, Usual: 1,
 		Copied:      []string{"prompts", "skills", "agents"},
-		Guards:      []string{"rules", "hooks"},
-		Installed:   []string{"hooks"}, // so that a hook's absolute path can stay as it is
+		Guards:      []string{"rules", hooksDir},
+		Overrides:   []string{".env"},
 		GuardEvents: []string{"PreToolUse", "PermissionRequest", "UserPromptSubmit"},
-		Documents:   documents, pinsHooks: true, profiles: "*" + codexProfile,
+		Documents:   documents, profiles: "*" + codexProfile,
 		variablesIn: func(dir string) Object {
 			settings, _ := codexSettings(dir, profile) // the bridge reports a broken one
 			return Object{CodexBaseURL: settings.text(CodexBaseURL)}
@@ -67,15 +71,7 @@ func codexSettings(dir, profile string) (Object, error) {
 
 func adaptCodex(l *loader, settings Object, profile string) error {
 	dropPath(settings, "", "profiles.*.sandbox_mode") // it would bring back Codex's own sandbox
-	// Codex runs a hook only if the user has trusted it, and notes that by the path of its file.
-	trust := settings.child("hooks").child("state")
-	for _, key := range keys(trust) {
-		if rest, ok := strings.CutPrefix(key, l.dir+"/"); ok {
-			entry := trust[key]
-			delete(trust, key)
-			trust[filepath.Join(l.ContainerHome, l.Dir, rest)] = entry
-		}
-	}
+	l.hookStates = append(l.hookStates, settings.child("hooks").child("state"))
 	for _, key := range []string{"model_instructions_file", "model_catalog_json"} {
 		if path := settings.text(key); path != "" {
 			l.adaptFileSetting(settings, key, path)

@@ -27,6 +27,8 @@ type File struct {
 	Suffix string `json:"suffix,omitempty"`
 	// Forced says that a run's change to it does not last.
 	Forced bool `json:"forced,omitempty"`
+	// Sealed says that a run's change to it is moved aside, if the host has a guard. See [Seal].
+	Sealed bool `json:"sealed,omitempty"`
 	// Link, if set, makes it a link to that path.
 	Link string `json:"link,omitempty"`
 }
@@ -40,6 +42,9 @@ func (f File) read() (data []byte, err error) {
 
 // manifestFile is the base copy of all files: by name, "DIGEST STAMP".
 const manifestFile = "files.json"
+
+// linkEntry is what the manifest has for a link.
+const linkEntry = "link"
 
 func digest(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
 
@@ -111,13 +116,25 @@ func (h *home) removeDropped(old, manifest Object, copied []string) error {
 		}
 		data, err := h.read(path.Join(h.Dir, name))
 		budget -= len(data)
-		if seeded, _ := entryOf(old, name); err == nil && digest(data) == seeded {
+		seeded, _ := entryOf(old, name)
+		if err == nil && digest(data) == seeded || seeded == linkEntry && errors.Is(err, errIsLink) {
 			if err := h.remove(path.Join(h.Dir, name)); err != nil {
 				return err
 			}
+			h.removeEmptyParents(name)
 		}
 	}
 	return nil
+}
+
+// removeEmptyParents keeps what is left of a dropped extension from looking like a run's addition.
+func (h *home) removeEmptyParents(name string) {
+	rmdir := func(dir int, base string) error { return unix.Unlinkat(dir, base, unix.AT_REMOVEDIR) }
+	for dir := path.Dir(name); strings.Contains(dir, "/"); dir = path.Dir(dir) {
+		if h.inParent(path.Join(h.Dir, dir), rmdir) != nil {
+			return
+		}
+	}
 }
 
 // keepsRunsCopy reports whether copy would keep a text that is not the host's. A run can
@@ -126,17 +143,18 @@ func (h *home) keepsRunsCopy(f File, manifest Object) bool {
 	current, err := h.read(path.Join(h.Dir, f.Name))
 	host, _ := f.read() // seeding reports one that cannot be read
 	seeded, stamp := entryOf(manifest, f.Name)
-	return err == nil && !f.Forced && !bytes.Equal(current, host) && (stamp == f.Stamp || digest(current) != seeded)
+	return err == nil && !f.Forced && !bytes.Equal(current, host) && (stamp == f.Stamp || digest(current) != seeded) &&
+		(!f.Sealed || !h.seal.applies())
 }
 
 // copy brings one file up to date, and returns its entry in the manifest.
 func (h *home) copy(f File, manifest Object) (entry string, err error) {
 	name := path.Join(h.Dir, f.Name)
 	if f.Link != "" {
-		return "link", h.link(name, f.Link)
+		return linkEntry, h.link(name, f.Link)
 	}
 	seeded, stamp := entryOf(manifest, f.Name)
-	if info, err := h.lstat(name); err == nil && checkFile(info) == nil && stamp == f.Stamp && !f.Forced {
+	if info, err := h.lstat(name); err == nil && checkFile(info) == nil && stamp == f.Stamp && !f.Forced && !f.Sealed {
 		return manifest.text(f.Name), nil
 	}
 	data, err := f.read()
@@ -152,7 +170,11 @@ func (h *home) copy(f File, manifest Object) (entry string, err error) {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return "", err
-	case f.Forced:
+	case f.Sealed && !bytes.Equal(current, data) && digest(current) != seeded && h.seal.applies():
+		if err := h.moveSealed(f.Name, "changed"); err != nil {
+			return "", err
+		}
+	case f.Forced, f.Sealed && bytes.Equal(current, data):
 		if info, err := h.lstat(name); err == nil && bytes.Equal(current, data) &&
 			(info.Mode()&0o100 != 0) == f.Executable {
 			return entry, nil

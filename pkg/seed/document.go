@@ -80,6 +80,8 @@ type outcome struct {
 	file, base stored
 	merged     Object
 	notes      []string
+	// sealed are the keys from which the seal took what a run had set.
+	sealed []string
 }
 
 func (h *home) merge(d document) (o outcome, err error) {
@@ -94,6 +96,7 @@ func (h *home) merge(d document) (o outcome, err error) {
 	if d.force != nil {
 		o.notes = d.force(o.merged, o.base.Object)
 	}
+	o.sealed = h.seal.force(d.Sealed, o.merged, d.Host)
 	return o, nil
 }
 
@@ -126,6 +129,9 @@ func (h *home) update(d document) (_ Object, err error) {
 		return nil, err
 	}
 	h.notes = append(h.notes, o.notes...)
+	if err := h.saveSealed(p.file, o.sealed); err != nil {
+		return nil, err
+	}
 	return o.merged, h.commit(p, o, d.Host)
 }
 

@@ -12,7 +12,9 @@ func Gemini() Agent {
 		Dir: ".gemini", Variable: "GEMINI_CLI_HOME", Below: ".gemini", Login: "oauth_creds.json", Reference: "${%s}",
 		Instructions: []string{"GEMINI.md"},
 		Copied:       []string{"commands", "skills", "agents", "keybindings.json", "trustedFolders.json"},
-		Guards:       []string{"policies", "hooks", "extensions"},
+		Guards:       []string{"policies", hooksDir, "extensions"},
+		Extensions:   []string{"extensions"},
+		Overrides:    []string{".env"},
 		GuardEvents:  []string{"BeforeTool", "BeforeAgent", "BeforeModel", "BeforeToolSelection"},
 		Documents: []Source{{
 			Name: "settings.json", Comments: true, Hooks: "hooks", Servers: "mcpServers", adapt: adaptGemini,
@@ -20,6 +22,7 @@ func Gemini() Agent {
 			Guarded: Guarded{
 				Forced: []string{"tools.exclude", "mcp.excluded", "hooks.*", "policyPaths", "security.disableYoloMode"},
 				Fixed:  []string{"tools.core", "mcp.allowed", "hooksConfig", "security.folderTrust"},
+				Sealed: []string{"hooks", "tools.allowed", "policyPaths", "adminPolicyPaths"},
 			},
 		}},
 		hasImports: true, instructionsIn: geminiInstructions, variablesIn: geminiVariables,
@@ -65,14 +68,14 @@ func adaptGemini(l *loader, settings Object) error {
 	}
 	extensions, _ := os.ReadDir(filepath.Join(l.dir, "extensions")) // most have none
 	for _, entry := range extensions {
-		if err := l.checkGeminiExtension(filepath.Join(l.dir, "extensions", entry.Name())); err != nil {
+		if err := l.adaptGeminiExtension(filepath.Join(l.dir, "extensions", entry.Name())); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (l *loader) checkGeminiExtension(dir string) error {
+func (l *loader) adaptGeminiExtension(dir string) error {
 	if !isDir(dir) {
 		return nil
 	}
@@ -85,11 +88,12 @@ func (l *loader) checkGeminiExtension(dir string) error {
 		dir = install.text("source")
 		switch {
 		case l.Shows(dir):
+			l.Seal.HasGuard = l.Seal.HasGuard || isDir(filepath.Join(dir, "policies"))
 		case isDir(filepath.Join(dir, "policies")):
 			return lostGuard(name, errLacks(dir))
 		default:
 			return l.leaveOutExtension(name, dir, errLacks(dir))
 		}
 	}
-	return l.checkHooksFile(filepath.Join(dir, "hooks/hooks.json"))
+	return l.adaptHooksFile(filepath.Join(dir, "hooks/hooks.json"))
 }

@@ -12,6 +12,32 @@ type Guarded struct {
 	Forced []string `json:"forced,omitempty"`
 	// Fixed ones have nothing but the host's value.
 	Fixed []string `json:"fixed,omitempty"`
+	// Sealed ones are fixed if the host has a guard, which they could outweigh. See [Seal].
+	Sealed []string `json:"sealed,omitempty"`
+}
+
+// hasGuard reports whether the host's document restricts something, at a key that is forced or fixed.
+// Hooks are not looked at: most only notify.
+func (g Guarded) hasGuard(host Object) bool {
+	return slices.ContainsFunc(slices.Concat(g.Forced, g.Fixed), func(key string) bool {
+		return key != "hooks.*" && restricts(host, key)
+	})
+}
+
+func restricts(o Object, pattern string) bool {
+	first, rest, nested := strings.Cut(pattern, ".")
+	return slices.ContainsFunc(keys(o), func(key string) bool {
+		switch {
+		case first != "*" && first != key:
+			return false
+		case nested:
+			return restricts(o.child(key), rest)
+		case first == "*": // as in a table of tools, where false turns one off
+			return true
+		}
+		lax := []any{false, "never", []any{}, map[string]any{}, map[string]any{"enabled": false}}
+		return !slices.ContainsFunc(lax, func(value any) bool { return same(value, o[key]) })
+	})
 }
 
 // force gives a merged document the host's guards again.
@@ -30,6 +56,9 @@ func forcePath(merged, host Object, pattern string, extensible bool) (changed bo
 	names := []string{first}
 	if first == "*" {
 		names = keys(host)
+		if !extensible {
+			names = append(names, keys(merged)...)
+		}
 	}
 	for _, key := range names {
 		switch wanted := host.list(key); {

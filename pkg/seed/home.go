@@ -26,6 +26,9 @@ type home struct {
 	notes []string
 	// readOnly makes every change fail.
 	readOnly bool
+	seal     Seal
+	// aside is the directory for what the seal takes, once it has taken something.
+	aside string
 }
 
 // obstacle is the error for a file that is unusable, such as a FIFO in place of a
@@ -33,6 +36,8 @@ type home struct {
 type obstacle string
 
 func (o obstacle) Error() string { return string(o) }
+
+const errIsLink obstacle = "is a link"
 
 func isObstacle(err error) bool {
 	_, ok := errors.AsType[obstacle](err)
@@ -126,7 +131,7 @@ func checkFile(info fs.FileInfo) error {
 
 func kindOf(info fs.FileInfo) obstacle {
 	return cmp.Or(map[fs.FileMode]obstacle{
-		0: "is a file", fs.ModeDir: "is a directory", fs.ModeSymlink: "is a link", fs.ModeNamedPipe: "is a FIFO",
+		0: "is a file", fs.ModeDir: "is a directory", fs.ModeSymlink: errIsLink, fs.ModeNamedPipe: "is a FIFO",
 	}[info.Mode().Type()], "is a special file")
 }
 

@@ -1,6 +1,7 @@
 package seed
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -9,42 +10,96 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/internal/lazyregexp"
+	"github.com/aisb-runtime/aisb-runtime/pkg/keyscan"
 )
 
-// adaptHooks leaves out the hooks that cannot run inside, and fails if one of those is a guard.
+// hooksDir is where users keep the scripts of hooks, in the agent's directory.
+const hooksDir = "hooks"
+
+// isHookScript reports whether a file lies among the hooks' scripts. The settings say which of those guard.
+func (a Agent) isHookScript(name string) bool {
+	return firstSegment(name) == hooksDir && len(a.GuardEvents) > 0
+}
+
+// adaptHooks leaves out the hooks of a file that cannot run inside, and fails if one of those is a guard.
 // Claude Code, Codex and gemini-cli all list them by event, in groups.
-func (l *loader) adaptHooks(events Object) error {
+func (l *loader) adaptHooks(file string, events Object) error {
 	for _, event := range keys(events) {
-		isGuard := slices.Contains(l.GuardEvents, event)
-		for _, item := range events.list(event) {
-			group, kept := asObject(item), []any{}
-			for _, hook := range group.list("hooks") {
-				switch err := l.adaptHook(asObject(hook), isGuard); {
-				case err == nil:
-					kept = append(kept, hook)
-				case isGuard:
-					return lostGuard("a "+event+" hook", err)
-				default:
-					l.leaveOut("a %s hook, since %v", event, err)
-				}
-			}
-			if group != nil {
-				group["hooks"] = kept
+		for i, group := range events.list(event) {
+			if err := l.adaptGroup(hookPosition{file: file, event: event, group: i}, asObject(group)); err != nil {
+				return fmt.Errorf("%s: %w", file, err)
 			}
 		}
 	}
 	return nil
 }
 
-// failClosed runs a guard. Agents take any status but 2 for consent, also that of a shell that lacks the program.
-const failClosed = "( %s\n); s=$?; [ $s -ne 126 ] && [ $s -ne 127 ] || s=2; exit $s"
+func (l *loader) adaptGroup(at hookPosition, group Object) error {
+	isGuard, kept := slices.Contains(l.GuardEvents, at.event), []any{}
+	for i, item := range group.list("hooks") {
+		at.hook = i
+		hook, original := asObject(item), asObject(clone(item))
+		err := l.adaptHook(hook, isGuard)
+		if err == nil {
+			err = l.carryTrust(at, len(kept), group["matcher"], original, hook)
+		}
+		switch {
+		case err == nil:
+			kept = append(kept, item)
+			l.Seal.HasGuard = l.Seal.HasGuard || isGuard
+		case isGuard:
+			return lostGuard("a "+at.event+" hook", err)
+		default:
+			l.leaveOut("a %s hook, since %v", at.event, err)
+		}
+	}
+	if group != nil {
+		group["hooks"] = kept
+	}
+	return nil
+}
 
-var urlInCommand = lazily(`https?://[^\s"'/?#]+`)
+// adaptHooksFile handles the hooks of a plugin or an extension, in a file that the container is shown or gets a copy of.
+func (l *loader) adaptHooksFile(path string) error {
+	file, err := readSettings(path, false)
+	if err != nil {
+		return err
+	}
+	original := file.encode()
+	// A manifest may have a list of such tables, or of whole files.
+	for _, item := range append(file.list("hooks"), file["hooks"]) {
+		for _, events := range []Object{asObject(item), asObject(item).child("hooks")} {
+			if err := l.adaptHooks(path, events); err != nil {
+				return err
+			}
+		}
+	}
+	text := file.encode()
+	switch i := slices.IndexFunc(l.Files, func(f File) bool { return f.Source == path }); {
+	case bytes.Equal(text, original):
+	case i >= 0:
+		l.Files[i] = File{Name: l.Files[i].Name, Suffix: string(text), Stamp: digest(text), Forced: true}
+	case !l.Shows(path):
+	case l.Replaced == nil:
+		l.Replaced = map[string][]byte{path: text}
+	default:
+		l.Replaced[path] = text
+	}
+	return nil
+}
+
+// failClosed runs a guard. Agents take any status but 2 for consent, also that of a shell that lacks the program.
+// Codex does so for 2 as well, unless it is given a reason.
+const failClosed = "( %s\n); s=$?; case $s in 126|127) echo 'the guard could not start' >&2; s=2;; esac; exit $s"
+
+var urlInCommand = lazyregexp.New(`https?://[^\s"'/?#]+`)
 
 // adaptHook makes a hook name its files as the container does. It fails if that lacks something for it.
 func (l *loader) adaptHook(hook Object, isGuard bool) error {
 	command := hook.text("command")
-	if holdsKey(command) || holdsKey(hook.text("url")) || hasKeyInURL(command+" "+hook.text("url")) {
+	if keyscan.InCommand(command) || keyscan.InCommand(hook.text("url")) || keyscan.InURL(command+" "+hook.text("url")) {
 		return errors.New("it has a key written in it\nhint: have it read a variable, and pass that with --env")
 	}
 	var urls []string
@@ -73,19 +128,20 @@ func (l *loader) adaptHook(hook Object, isGuard bool) error {
 	if isGuard && err == nil {
 		err = l.checkVariables(adapted)
 	}
-	if isGuard && (l.HasImage || !l.pinsHooks) && hook["args"] == nil {
-		adapted = fmt.Sprintf(failClosed, adapted)
+	switch {
+	case !isGuard:
+		hook["command"] = adapted
+	case hook["args"] == nil:
+		hook["command"] = fmt.Sprintf(failClosed, adapted)
+	default: // the agent would start it without a shell
+		hook["command"] = "/bin/sh"
+		hook["args"] = append([]any{"-c", fmt.Sprintf(failClosed, `"$0" "$@"`), adapted}, hook.list("args")...)
 	}
-	if err == nil && l.pinsHooks && adapted != command {
-		return errors.New("its command would have to change, and the agent would no longer trust it\n" +
-			"hint: move its files to " + l.dir + "/hooks, and use no image")
-	}
-	hook["command"] = adapted
 	return err
 }
 
 // pathInCommand matches a word that is a path, after what precedes it.
-var pathInCommand = lazily(`(^|[\s"'=>]+)((?:~|\$HOME"?|\$\{HOME\}"?)?/[^\s"';|&<>()]+)`)
+var pathInCommand = lazyregexp.New(`(^|[\s"'=>]+)((?:~|\$HOME"?|\$\{HOME\}"?)?/[^\s"';|&<>()]+)`)
 
 // adaptCommand is adaptPath for each word of a shell's command.
 func (l *loader) adaptCommand(command string) (adapted string, err error) {
@@ -131,13 +187,14 @@ func (l *loader) adaptPath(word string) (string, error) {
 	}
 	path = filepath.Clean(path)
 	inside := path
+	if err := l.checkOmitted(path); err != nil {
+		return word, err
+	}
 	if name, isInDir := strings.CutPrefix(path+"/", l.dir+"/"); isInDir && l.isCopied(path) {
 		inHome := filepath.Join(l.Dir, name)
-		switch {
-		case word != path && path == filepath.Join(l.Home, inHome):
+		inside = filepath.Join(l.ContainerHome, inHome)
+		if word != path && path == filepath.Join(l.Home, inHome) {
 			inside = word // ~ leads to the copy
-		case !l.pinsHooks || !l.Shows(path):
-			inside = filepath.Join(l.ContainerHome, inHome)
 		}
 	} else if !l.Shows(path) {
 		return word, errLacks(path)

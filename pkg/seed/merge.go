@@ -100,4 +100,4 @@ func leaves(paths []string, prefix string, o Object) []string {
 	return paths
 }
 
-func keys(o Object) []string { return slices.Sorted(maps.Keys(o)) }
+func keys[V any](o map[string]V) []string { return slices.Sorted(maps.Keys(o)) }

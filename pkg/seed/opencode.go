@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/internal/lazyregexp"
 )
 
 // opencodeRules is the first of the files that opencode merges. Inside, it has the permissions and nothing else.
@@ -19,14 +21,20 @@ var opencodeFiles = []string{opencodeRules, "opencode.json", "opencode.jsonc"}
 
 // Opencode describes opencode.
 func Opencode() Agent {
-	guarded := Guarded{Forced: []string{"plugin", "tools.*"}, Fixed: []string{"permission"}}
+	guarded := Guarded{
+		Forced: []string{"plugin", "tools.*"}, Fixed: []string{"permission"},
+		Sealed: []string{"plugin", "tools", "agent.*.permission", "agent.*.tools", "mode"},
+	}
 	return Agent{
 		Dir: ".config/opencode", Variable: "XDG_CONFIG_HOME", Below: "opencode", Reference: "{env:%s}",
 		Instructions: []string{"AGENTS.md"},
 		Copied: []string{
 			"agent", "agents", "command", "commands", "skill", "skills", "prompts", "themes", "tool", "tools", "tui.json",
 		},
-		Guards:      []string{"plugin", "plugins"},
+		Guards:     []string{"plugin", "plugins"},
+		Extensions: []string{"plugin", "plugins"},
+		// An agent's own permissions beat the general ones, and a tool replaces the built-in one of its name.
+		Overrides:   []string{"agent", "agents", "mode", "modes", "tool", "tools"},
 		GuardEvents: []string{"tool.execute.before", "permission.ask"},
 		Documents: []Source{
 			{
@@ -88,6 +96,10 @@ func (l *loader) adaptOpencodeInstructions(settings Object) {
 	case checkFile(info) != nil || Claude().Source(l.Home) != dir: // then sandboxes are not kept from changing it
 		l.leaveOut("%s\nhint: copy it to %s/AGENTS.md", source, l.dir)
 	default:
+		if err := l.checkText(File{Name: "CLAUDE.md", Source: source, Stamp: stampOf(info)}); err != nil {
+			l.leaveOut("%s, since it %v", source, err)
+			break
+		}
 		l.Files[i].Source, l.Files[i].Stamp = source, stampOf(info)+l.Files[i].Stamp
 	}
 	if skills := filepath.Join(dir, "skills"); isDir(skills) {
@@ -128,6 +140,7 @@ func (l *loader) addOpencodeRules(settings Object) error {
 			delete(rules.Agents, name)
 		}
 	}
+	l.Seal.HasGuard = l.Seal.HasGuard || rules.Rules != nil || len(rules.Agents) > 0
 	rules.Schema = "https://opencode.ai/config.json"
 	text, err := json.MarshalIndent(rules, "", "  ")
 	l.Files = append(l.Files, File{Name: opencodeRules, Suffix: string(text) + "\n", Stamp: digest(text), Forced: true})
@@ -214,7 +227,7 @@ func (l *loader) adaptOpencodeProvider(id string, provider Object, chosen bool) 
 	}
 }
 
-var fileReference = lazily(`\{file:([^}]+)\}`)
+var fileReference = lazyregexp.New(`\{file:([^}]+)\}`)
 
 // dropFileReferences removes each text at or below o[key] that includes a file which is not bridged.
 // opencode does not start with one that is missing.

@@ -27,6 +27,8 @@ type Pi struct {
 	Getenv func(name string) string
 	// Host is set for a sandbox, which also gets extensions and MCP servers, and a briefing.
 	Host *Host
+	// Scans are those of an earlier bridge.
+	Scans Scans
 }
 
 // Bridge is what a run of an agent needs from the host.
@@ -41,6 +43,10 @@ type Bridge struct {
 	SentTo map[string][]string
 	// Args come before the user's own.
 	Args []string
+	// Replaced has, by its path, the text that the container must see in a file of the host's that it is shown.
+	Replaced map[string][]byte
+	// Scanned can be kept for the next bridge.
+	Scanned Scans
 	// Notes are warnings for this run.
 	Notes []string
 }
@@ -88,9 +94,10 @@ func (p Pi) loadFiles(b *Bridge) error {
 			b.leaveOut("%s/extensions, which only the sandbox command bridges", p.Dir)
 		}
 		agent.Guards = nil
-		return b.listFiles(p.Dir, agent, nil)
+		return newLoader(b, agent, Host{Scans: p.Scans}, p.Dir).listFiles()
 	}
-	l := &loader{b, agent, *p.Host, p.Dir, nil}
+	l := newLoader(b, agent, *p.Host, p.Dir)
+	l.Host.Scans = p.Scans
 	if err := l.load(); err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ func PiAgent() Agent {
 		Instructions: []string{"AGENTS.override.md", "AGENTS.md", "CLAUDE.md"}, Usual: 1,
 		Copied:      []string{"SYSTEM.md", "APPEND_SYSTEM.md", "skills", "prompts", "themes"},
 		Guards:      []string{"extensions"},
+		Extensions:  []string{"extensions"},
 		Installed:   []string{"npm", "git"},
 		GuardEvents: []string{"tool_call", "user_bash"},
 		Documents:   []Source{{Name: "mcp.json", Servers: "mcpServers"}},
@@ -30,6 +31,9 @@ func (l *loader) adaptPiResources() error {
 			source, isText := item.(string)
 			source = cmp.Or(source, asObject(item).text("source"))
 			path := l.piResourcePath(source)
+			if path != "" {
+				l.Seal.Code = append(l.Seal.Code, path)
+			}
 			switch {
 			case path == "":
 			case l.isCopied(path):
@@ -57,6 +61,7 @@ func (l *loader) adaptPiResources() error {
 			l.Settings[key] = kept
 		}
 	}
+	l.Guarded.Sealed = []string{"packages", "extensions", "defaultProjectTrust", "shellCommandPrefix", "shellPath"}
 	if len(l.Settings.list("packages")) > 0 {
 		l.Guarded.Forced = []string{"packages"}
 	}

@@ -41,6 +41,7 @@ type Seed struct {
 	Documents []Document `json:"documents,omitempty"`
 	// Copied has the names at the top of the directory that Files may have, unless they are pi's.
 	Copied []string `json:"copied,omitempty"`
+	Seal   Seal     `json:"seal,omitzero"`
 	// LeftOut says what could not be bridged. Each is said once for a home.
 	LeftOut []string `json:"leftOut,omitempty"`
 }
@@ -55,7 +56,7 @@ func (s *Seed) copied() []string {
 func (s *Seed) documents() (documents []document) {
 	if !s.NotPi {
 		documents = []document{
-			{Document{Name: settingsFile, Host: s.Settings}, s.forceSettings},
+			{Document{Name: settingsFile, Host: s.Settings, Guarded: s.Guarded}, s.forceSettings},
 			{Document{Name: modelsFile, Host: s.Models, Comments: true}, s.forceModels},
 			{Document{Name: keybindingsFile, Host: s.Keybindings}, nil},
 		}
@@ -125,6 +126,7 @@ func openSource(p Place) (*home, error) {
 }
 
 func (s *Seed) apply(h *home) error {
+	h.seal = s.Seal
 	if err := h.mkdirAll(path.Join(h.Dir, baseDir)); err != nil {
 		return err
 	}
@@ -142,6 +144,9 @@ func (s *Seed) apply(h *home) error {
 	}
 	if len(s.copied()) > 0 {
 		if err := h.copyAll(s.Files, s.copied()); err != nil {
+			return err
+		}
+		if err := h.setAdditionsAside(s.Files); err != nil {
 			return err
 		}
 		if err := h.sayOnce(s.LeftOut); err != nil {
@@ -188,6 +193,7 @@ func (s *Seed) Pinned(p Place) (pinned []string, err error) {
 		return nil, ignore(err, fs.ErrNotExist)
 	}
 	defer h.root.Close()
+	h.seal = s.Seal
 	for _, d := range s.documents() {
 		if d.Optional { // it is the agent's own, with much that is no setting
 			continue

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/keyscan"
 )
 
 // needs is what an MCP server or a model's provider takes to work inside. The bridge grants none of it.
@@ -119,7 +121,7 @@ func (n *needs) reach(address string) error {
 		!strings.HasPrefix(query, "api-version=") {
 		return errors.New("its URL has a login or a query, which may be a key\nhint: move that to a header")
 	}
-	if hasKeyInURL(address) {
+	if keyscan.InURL(address) {
 		return errors.New("its URL seems to have a key in its path\n" +
 			"hint: have it name a variable, and pass that with --env")
 	}
@@ -202,7 +204,8 @@ func (n *needs) adaptArgument(previous, word string) (string, error) {
 		flag, value = previous, word
 	}
 	isLiteral := value != "" && !isReference(value) && !strings.ContainsAny(value[:1], "-/~.")
-	if holdsKey(word) || namesKey(flag) && isLiteral || hasRandomWord(word) && !exists(n.expandHome(word)) {
+	if keyscan.InCommand(word) || keyscan.IsKeyName(flag) && isLiteral ||
+		keyscan.HasRandomWord(word) && !exists(n.expandHome(word)) {
 		return "", errors.New("its arguments hold a key\nhint: move that to its env")
 	}
 	n.needReferences(word)

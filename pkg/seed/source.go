@@ -45,55 +45,51 @@ func linksIn(dir string, names []string) (links []string) {
 	return links
 }
 
-func (b *Bridge) listFiles(dir string, a Agent, shows func(path string) bool) error {
-	loginFile := a.Login
-	logins, _ := os.Stat(filepath.Join(dir, loginFile)) // there may be none
-	var visit func(name, bounds string) error
-	visit = func(name, bounds string) error {
-		source := filepath.Join(dir, name)
-		info, err := os.Stat(source)
-		if errors.Is(err, fs.ErrNotExist) || slices.Contains([]string{".git", loginFile}, path.Base(name)) ||
-			os.SameFile(info, logins) {
-			return nil
-		}
-		if err != nil {
+func (l *loader) listFiles() error {
+	login, _ := os.Stat(filepath.Join(l.dir, l.Login)) // there may be none
+	for _, name := range l.names() {
+		if err := l.visit(name, "", login); err != nil {
 			return err
 		}
-		isGuard := slices.Contains(a.Guards, firstSegment(name))
-		switch {
-		case isKeyFile(path.Base(name)) && !info.IsDir():
-			b.leaveOut("%s, which may hold keys", source)
-			return nil
-		case !info.IsDir():
-			return b.addFile(File{Name: name, Source: source, Forced: isGuard}, info)
-		case isGuard && path.Base(name) == dependencies && shows(source):
-			b.Files = append(b.Files, File{Name: name, Link: source})
-			return nil
-		}
-		if strings.Count(name, "/") == 1 {
-			if bounds, err = filepath.EvalSymlinks(source); err != nil {
-				return err
-			}
-		}
-		entries, err := os.ReadDir(source)
-		if err != nil {
-			return err
-		}
-		for _, entry := range entries {
-			// A skill may be anyone's work, so its own links must stay in it.
-			link := filepath.Join(source, entry.Name())
-			if bounds != "" && entry.Type() == fs.ModeSymlink &&
-				!isFileIn(link, bounds) {
-				b.leaveOut("%s is a link that does not lead to a file in %s", link, bounds)
-			} else if err := visit(path.Join(name, entry.Name()), bounds); err != nil {
-				return err
-			}
-		}
+	}
+	return nil
+}
+
+// visit adds a file, or those below a directory. bounds, if set, is the skill or the like that it is a part of.
+func (l *loader) visit(name, bounds string, login fs.FileInfo) error {
+	source, base := filepath.Join(l.dir, name), path.Base(name)
+	info, err := os.Stat(source)
+	isGuard := slices.Contains(l.Guards, firstSegment(name))
+	switch {
+	case errors.Is(err, fs.ErrNotExist), base == ".git", base == l.Login, os.SameFile(info, login):
+		return nil
+	case err != nil:
+		return fmt.Errorf("bridge the host's files: %w", err)
+	case isKeyFile(base) && !info.IsDir():
+		l.leaveOut("%s, which may hold keys", source)
+		return nil
+	case !info.IsDir():
+		return l.addFile(File{Name: name, Source: source, Forced: isGuard}, info)
+	case isGuard && base == bytecodeDir:
+		return nil
+	case isGuard && base == dependencies && l.Shows(source):
+		l.Files = append(l.Files, File{Name: name, Link: source})
 		return nil
 	}
-	for _, name := range a.names() {
-		if err := visit(name, ""); err != nil {
-			return fmt.Errorf("bridge %s: %w", filepath.Join(dir, name), err)
+	entries, err := os.ReadDir(source)
+	if err == nil && strings.Count(name, "/") == 1 {
+		bounds, err = filepath.EvalSymlinks(source)
+	}
+	if err != nil {
+		return fmt.Errorf("bridge the host's files: %w", err)
+	}
+	for _, entry := range entries {
+		// A skill may be anyone's work, so its own links must stay in it.
+		link := filepath.Join(source, entry.Name())
+		if bounds != "" && entry.Type() == fs.ModeSymlink && !isFileIn(link, bounds) {
+			l.leaveOut("%s is a link that does not lead to a file in %s", link, bounds)
+		} else if err := l.visit(path.Join(name, entry.Name()), bounds, login); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -105,19 +101,25 @@ func isFileIn(link, dir string) bool {
 	return err == nil && !info.IsDir() && strings.HasPrefix(target, dir+"/")
 }
 
-func (b *Bridge) addFile(f File, info fs.FileInfo) error {
+func (l *loader) addFile(f File, info fs.FileInfo) error {
+	f.Executable, f.Stamp = info.Mode()&0o100 != 0, stampOf(info)
 	if err := checkFile(info); err != nil && f.Forced && isScript(f.Name) {
 		return lostGuard(f.Source, fmt.Errorf("it %w", err))
 	} else if err != nil {
-		b.leaveOut("%s %v", f.Source, err)
+		l.leaveOut("%s %v", f.Source, err)
 		return nil
 	}
-	if len(b.Files) == maxFiles {
-		return fmt.Errorf("there are more than %d files\n"+
-			"hint: move large skills to ~/.agents/skills, which is mounted and not copied", maxFiles)
+	if len(l.Files) == maxFiles {
+		return fmt.Errorf("there are more than %d files in %s\n"+
+			"hint: move large skills to ~/.agents/skills, which is mounted and not copied", maxFiles, l.dir)
 	}
-	f.Executable, f.Stamp = info.Mode()&0o100 != 0, stampOf(info)
-	b.Files = append(b.Files, f)
+	switch err := l.checkText(f); {
+	case isObstacle(err):
+		return l.omit(f, err)
+	case err != nil:
+		return fmt.Errorf("bridge the host's files: %w", err)
+	}
+	l.Files = append(l.Files, f)
 	return nil
 }
 

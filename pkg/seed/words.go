@@ -8,10 +8,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/internal/lazyregexp"
 )
 
 // shellWord matches a word of a shell's command, with its quotes, or else an operator that redirects.
-var shellWord = lazily(`(?:"[^"]*"|'[^']*'|[^\s;|&<>()"'])+|>`)
+var shellWord = lazyregexp.New(`(?:"[^"]*"|'[^']*'|[^\s;|&<>()"'])+|>`)
 
 // adaptExpandedWords is adaptPath for the words that are paths only once a shell has expanded them, and for cd's.
 func (l *loader) adaptExpandedWords(command string) (adapted string, err error) {

@@ -59,6 +59,9 @@ type Defaults struct {
 	// Saver is a resource that the run of a login needs.
 	Saver *LoginSaver `json:"-"`
 
+	newScans seed.Scans
+	// replaced is [seed.Bridge.Replaced].
+	replaced map[string][]byte
 	// given are the stored logins that a named home gets.
 	given []string
 	home  string

@@ -68,10 +68,14 @@ func sourceOf(p spec.Policy, home string) string {
 
 // bridge plans the seeding of the user's configuration.
 func (d *Defaults) bridge(r Request, config seed.Agent) error {
-	bridge, err := config.Load(r.forBridge())
+	h := r.forBridge()
+	h.Scans = readScans(d.Agent)
+	bridge, err := config.Load(h)
 	if err != nil {
 		return err
 	}
+	d.noteScans(h.Scans, bridge.Scanned)
+	d.replaced = bridge.Replaced
 	d.Seed, d.Place = &bridge.Seed, r.asOuterUser(config.Locate(r.Spec, r.Bundle))
 	d.Warnings = append(d.Warnings, bridge.Notes...)
 	d.imply("seed %s", strings.Join(d.Seed.Names(), " "))

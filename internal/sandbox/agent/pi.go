@@ -67,10 +67,12 @@ func (d *Defaults) bridgePi(r Request, logins []given) error {
 	if isPause {
 		pi.Getenv = func(string) string { return "set in the agent's container" }
 	}
+	pi.Scans = readScans(d.Agent)
 	bridge, err := pi.Load()
 	if err != nil {
 		return err
 	}
+	d.noteScans(pi.Scans, bridge.Scanned)
 	if r.Policy.SharesNetwork(r.Door, r.Spec) {
 		// Its members must agree on the rules, whichever variables each has.
 		bridge.Endpoints = append(bridge.Endpoints, bridge.Unused...)

@@ -1,0 +1,88 @@
+package seed
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/keyscan"
+)
+
+// Scans has, by a file's stamp, where a key stands in it, or "". A caller that keeps those of one
+// bridge for the next spares it the reading of unchanged files. No container may be able to write them.
+type Scans map[string]string
+
+// checkText fails for a file of the host's that has a key written in it.
+func (l *loader) checkText(f File) error {
+	place, known := l.Host.Scans[f.Stamp]
+	if !known {
+		data, err := readHost(f.Source)
+		if err != nil {
+			return err
+		}
+		if m, found := keyscan.InFile(f.Name, data); found {
+			place = fmt.Sprintf("line %d, by the rule %s", max(m.Line, 1), m.Rule)
+		}
+	}
+	if l.Scanned == nil {
+		l.Scanned = Scans{}
+	}
+	l.Scanned[f.Stamp] = place
+	if place == "" {
+		return nil
+	}
+	return obstacle("has a key written in it (" + place + ")\n" +
+		"hint: have it name a variable, or write " + keyscan.Waiver + " in that line if it is no key")
+}
+
+// omit leaves out a file that cannot be copied, and fails if that is a guard or a part of one.
+func (l *loader) omit(f File, why error) error {
+	why = fmt.Errorf("it %w", why)
+	top, below, _ := strings.Cut(f.Name, "/")
+	switch {
+	case !f.Forced || isProse(f.Name):
+	case slices.Contains(l.Extensions, top):
+		if mentions(filepath.Join(l.dir, top, firstSegment(below)), l.GuardEvents...) ||
+			strings.Contains(below, "/policies/") {
+			return lostGuard(f.Source, why)
+		}
+	case !l.isHookScript(f.Name):
+		return lostGuard(f.Source, why)
+	}
+	l.omitted[f.Source] = why
+	l.leaveOut("%s, since %v", f.Source, why)
+	return nil
+}
+
+func isProse(name string) bool {
+	return slices.Contains([]string{".md", ".log", ".jsonl"}, filepath.Ext(name))
+}
+
+// checkOmitted fails for a script of the host's that was left out, or that leads to a file beside it which was.
+func (l *loader) checkOmitted(script string) error {
+	if len(l.omitted) == 0 || !strings.HasPrefix(script, l.dir+"/") {
+		return nil
+	}
+	others := keys(l.omitted)
+	for _, f := range l.Files {
+		others = append(others, f.Source)
+	}
+	for needed := []string{script}; len(needed) > 0; needed = needed[1:] {
+		from := needed[0]
+		if why := l.omitted[from]; why != nil {
+			return fmt.Errorf("%s is left out: %w", from, why)
+		}
+		text, _ := readHost(from) // a directory has none
+		others = slices.DeleteFunc(others, func(path string) bool {
+			stem := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)) // as an import has it
+			isNeeded := !isProse(path) && (strings.HasPrefix(path, from+"/") ||
+				strings.HasPrefix(path, filepath.Dir(script)+"/") && strings.Contains(string(text), stem))
+			if isNeeded {
+				needed = append(needed, path)
+			}
+			return isNeeded
+		})
+	}
+	return nil
+}
