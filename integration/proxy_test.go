@@ -14,7 +14,7 @@ import (
 
 const (
 	proxyPassword = "pa55/word"
-	proxyURL      = "http://me:pa55%2Fword@proxy.test:3128"
+	proxyURL      = "http://me:pa55%2Fword@proxy.test:3128" // gitleaks:allow
 )
 
 // companyProxy takes every name to the lab's web servers, for one account.
