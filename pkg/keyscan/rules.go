@@ -66,7 +66,7 @@ type Match struct {
 	text, wholeLine string
 }
 
-// Waiver, anywhere in a line, says that it holds no real secret.
+// Waiver says, anywhere in a line, that it holds no real secret.
 const Waiver = "gitleaks:allow"
 
 // genericRule matches much that a more exact rule also names, and so do our own.

@@ -89,7 +89,7 @@ func TestKeysInFiles(t *testing.T) {
 	}
 	for _, text := range []string{
 		"export OPENAI_API_KEY=sk-...", "API_KEY=YOUR_KEY", "token: <your-token>", "key = sk-ant-api03-...",
-		"curl -H 'Authorization: Bearer YOUR_API_KEY' a.test", `curl -H "Authorization: Bearer $TOKEN" a.test`,
+		"curl -H 'Authorization: Bearer YOUR_API_KEY' a.test", `curl -H "Authorization: Bearer $TOKEN" a.test`, // gitleaks:allow
 		"curl -u username:password a.test", "postgres://user:password@localhost/db", "ghp_" + strings.Repeat("x", 36),
 		"AKIAIOSFODNN7" + "EXAMPLE", "api_key = 'sk-" + "1234567890abcdef'", "sk-" + "learn-is-a-library-for-python-3-and-more",
 		"-----BEGIN " + armour + "MIIEv...\n-----END " + armour, "ghp_" + madeUp(36) + " # " + Waiver,

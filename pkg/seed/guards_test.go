@@ -143,23 +143,28 @@ func TestWhatARunAddsDoesNotOutweighAGuard(t *testing.T) {
 		settings, settingsText string
 	}{
 		{
-			Claude(), "settings.json", `{"permissions": {"deny": ["Bash"]}}`, []string{"hooks/json.py"},
+			Claude(), "settings.json", `{"permissions": {"deny": ["Bash"]}}`,
+			[]string{"hooks/json.py"},
 			"settings.json", `{"model": "KEPT", "env": {"ADDED": "1"}, "hooks": {"ADDED": []}, "enabledPlugins": {"ADDED": true}}`,
 		},
 		{
-			Codex(""), "rules/my.rules", "", []string{"rules/own.rules", ".env"},
+			Codex(""), "rules/my.rules", "",
+			[]string{"rules/own.rules", ".env"},
 			"config.toml", "model = 'KEPT'\nprofile = 'ADDED'\n[hooks.state.ADDED]\nenabled = false",
 		},
 		{
-			Gemini(), "policies/my.toml", "", []string{"policies/own.toml", "extensions/own/hooks/hooks.json", ".env"},
+			Gemini(), "policies/my.toml", "",
+			[]string{"policies/own.toml", "extensions/own/hooks/hooks.json", ".env"},
 			"settings.json", `{"theme": "KEPT", "tools": {"allowed": ["ADDED"]}}`,
 		},
 		{
-			Opencode(), "opencode.json", `{"permission": "deny"}`, []string{"agents/build.md", "plugins/own.js", "tools/bash.ts"},
+			Opencode(), "opencode.json", `{"permission": "deny"}`,
+			[]string{"agents/build.md", "plugins/own.js", "tools/bash.ts"},
 			"opencode.jsonc", `{"theme": "KEPT", "agent": {"build": {"permission": "ADDED"}}}`,
 		},
 		{
-			PiAgent(), "extensions/a.ts", `pi.on("tool_call")`, []string{"extensions/own.ts"},
+			PiAgent(), "extensions/a.ts", `pi.on("tool_call")`,
+			[]string{"extensions/own.ts"},
 			settingsFile, `{"theme": "KEPT", "packages": ["ADDED"], "defaultProjectTrust": "ADDED"}`,
 		},
 	} {

@@ -97,7 +97,7 @@ func (p Pi) loadFiles(b *Bridge) error {
 		return newLoader(b, agent, Host{Scans: p.Scans}, p.Dir).listFiles()
 	}
 	l := newLoader(b, agent, *p.Host, p.Dir)
-	l.Host.Scans = p.Scans
+	l.Scans = p.Scans
 	if err := l.load(); err != nil {
 		return err
 	}

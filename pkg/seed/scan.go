@@ -15,7 +15,7 @@ type Scans map[string]string
 
 // checkText fails for a file of the host's that has a key written in it.
 func (l *loader) checkText(f File) error {
-	place, known := l.Host.Scans[f.Stamp]
+	place, known := l.Scans[f.Stamp]
 	if !known {
 		data, err := readHost(f.Source)
 		if err != nil {
