@@ -118,7 +118,7 @@ func (c *Container) spawn(process *specs.Process, io IO, first bool) (_ *Process
 		p.Pid, err = p.inner.Pid()
 	}
 	// If the step inside died for another reason, it says so itself.
-	died := err != nil || p.deliver != nil && !p.deliver(p.Pid)
+	died := err != nil || !first && !p.reachesCommand()
 	if died && c.state.ForksRefused() > refused {
 		if p.streams != nil {
 			p.streams.Discard()
@@ -130,6 +130,14 @@ func (c *Container) spawn(process *specs.Process, io IO, first bool) (_ *Process
 		return nil, err
 	}
 	return p, nil
+}
+
+// reachesCommand reports whether an exec that libcontainer has started lives to run its command.
+func (p *Process) reachesCommand() bool {
+	if p.deliver != nil {
+		return p.deliver(p.Pid)
+	}
+	return !container.DiesBeforeExec(p.Pid)
 }
 
 // openPipesToAll lets any user of a sandbox open /dev/stdout and the like, where those are

@@ -8,12 +8,12 @@ import (
 	"path"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/opencontainers/runc/libcontainer/utils"
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/container"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/confine"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
@@ -100,7 +100,9 @@ func (l Launch) Exec(pid int) (*specs.Process, []*os.File, Deliver, error) {
 	if l.FirstRelease { // its step is Go, whose threads count against the process limit
 		p.Env = append(p.Env, "GOMAXPROCS=1", confine.Joining(c.userns))
 	}
-	return p, extra, func(step int) bool { return deliver(ours, message) && !diedAs(step, p.Args[0]) }, nil
+	return p, extra, func(step int) bool {
+		return deliver(ours, message) && !container.DiedAs(step, path.Base(p.Args[0]))
+	}, nil
 }
 
 // deliver relies on the kernel to reset a socket whose peer closes with data unread.
@@ -111,19 +113,6 @@ func deliver(socket *os.File, message []byte) bool {
 	}
 	_, err := socket.Read(make([]byte, 1))
 	return errors.Is(err, io.EOF)
-}
-
-// diedAs reports whether a child of ours is exiting without having run another program.
-func diedAs(pid int, program string) bool {
-	const exiting, flagsField = 0x4, 6
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)) // it is there until we reap it
-	_, rest, same := strings.Cut(string(stat), "("+path.Base(program)+") ")
-	fields := strings.Fields(rest)
-	if !same || len(fields) <= flagsField {
-		return false
-	}
-	flags, _ := strconv.ParseUint(fields[flagsField], 10, 64)
-	return flags&exiting != 0
 }
 
 // descriptors are what a step inherits beyond its standard streams.
