@@ -183,7 +183,11 @@ func (src Sources) chooseProfile(layers [][]setting, tenant []setting) (name str
 	var byCaller, byTenant bool
 	for i, layer := range append(slices.Clip(layers), tenant) {
 		for _, s := range layer {
-			if s.key.Name != "profile" || s.items[0] == name {
+			if s.key.Name != "profile" {
+				continue
+			}
+			if s.items[0] == name { // a caller who names the default has picked it too
+				byCaller = byCaller || name != "" && i >= len(src.Config)
 				continue
 			}
 			byTenant = i == len(layers)

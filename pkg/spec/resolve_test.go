@@ -193,6 +193,17 @@ func TestTenant(t *testing.T) {
 	}
 }
 
+func TestACallerCanFixTheDefaultProfile(t *testing.T) {
+	g := given{
+		config: "profile = 'strict'", policy: "[profile.strict]\npids = 100\n[profile.open]\nselectable = true",
+		annotations: "profile=open",
+	}
+	wantEqual(t, "in place of a default", g.must(t).Profile, "open")
+	g.flags = "profile=strict"
+	_, err := g.resolve()
+	wantError(t, err, "fixed")
+}
+
 // Whatever a tenant writes, the policy has no hatch, path or limit that the host did not give.
 func TestAnnotationsNeverLoosen(t *testing.T) {
 	values := rapid.SampledFrom([]string{
