@@ -83,3 +83,20 @@ func TestGitHubReadCannotWrite(t *testing.T) {
 		}
 	}
 }
+
+func TestAPresetAddedLaterUsesTheConfiguredProxy(t *testing.T) {
+	config, err := spec.ParseFile("/etc/aisb/config.toml", []byte("upstream-proxy = 'proxy.test:3128'"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var proxy string
+	find := func(p spec.Policy) (spec.Expansion, error) {
+		proxy = p.Proxy.Address
+		return testRegistries["npm"](p)
+	}
+	src := spec.Sources{Config: []*spec.File{config}, Registries: map[string]spec.Finder{"npm": find}}
+	if _, err := src.Rules("@npm"); err != nil {
+		t.Fatal(err)
+	}
+	wantEqual(t, "the proxy", proxy, "proxy.test:3128")
+}

@@ -30,12 +30,32 @@ func (src Sources) Rules(text string) (l RuleList, err error) {
 	for _, preset := range p.Presets {
 		l.Items = append(l.Items, "@"+preset.Name)
 	}
-	err = (&expander{Sources: src, found: map[string]Expansion{}}).expand(&p, &p)
+	proxy, err := src.configuredProxy()
+	if err != nil {
+		return l, err
+	}
+	err = (&expander{Sources: src, found: map[string]Expansion{}}).expand(&p, &Policy{Proxy: proxy})
 	if err == nil && len(p.Allow) == 0 {
 		err = errors.New("the rule is empty\nhint: name a host, such as example.com")
 	}
 	l.Allow, l.Presets = p.Allow, p.Presets
 	return l, err
+}
+
+// configuredProxy returns the upstream-proxy of the host's configuration, through which a preset asks its registry.
+func (src Sources) configuredProxy() (Proxy, error) {
+	var p Policy
+	for _, f := range src.Config {
+		for _, s := range f.settings {
+			if s.key.Name != "upstream-proxy" {
+				continue
+			}
+			if err := s.apply(&p, Host{}); err != nil {
+				return Proxy{}, err
+			}
+		}
+	}
+	return p.Proxy, nil
 }
 
 // Env returns the variables of the presets, but for those that name a file which a preset would have brought.
