@@ -15,6 +15,9 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/intercept"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 )
 
 func TestRealClients(t *testing.T) {
@@ -102,6 +105,22 @@ func TestFalseHost(t *testing.T) {
 	if log := string(must(os.ReadFile(l.log))); strings.Contains(log, "secret") {
 		t.Errorf("the log holds a query string:\n%s", log)
 	}
+}
+
+// Requests for a host with a secret are checked for other credentials, so they must not pass under another name.
+func TestAHostWithASecretIsReachedOnlyByItsOwnName(t *testing.T) {
+	server := newEcho(t, "")
+	secret := intercept.Secret{Secret: must(rule.ParseSecret(fmt.Sprint("TOKEN=b.test:", server.port)))}
+	l := newLab(t, Config{
+		Allow:     rules("a.test:* b.test:* two.test:* 127.0.0.1:*"),
+		Inspector: intercept.New(must(intercept.NewAuthority()), nil, []intercept.Secret{secret}),
+	})
+	for host, want := range map[string]bool{"two.test": true, "b.test": false} {
+		if got := say(must(l.dial("a.test", server.port)), get(host)); (got == get(host)) != want {
+			t.Errorf("Host %s: got %q", host, got)
+		}
+	}
+	l.wantRefusal("it has a secret")
 }
 
 func TestStatedPort(t *testing.T) {

@@ -132,6 +132,9 @@ func (w *watch) judge(stated rule.Target) error {
 	if d.Allowed && (w.gate.hasRequestRules(t) || w.gate.hasRequestRules(stated)) {
 		d = rule.Decision{Reason: "its method and path rules would not be applied"}
 	}
+	if d.Allowed && (w.gate.inspector.HasSecret(t) || w.gate.inspector.HasSecret(stated)) {
+		d = rule.Decision{Reason: "it has a secret, and its requests would not be checked for other credentials"}
+	}
 	if !d.Allowed {
 		d.Reason += ", on a connection to " + w.target.String()
 		return w.refuse(t, d)
