@@ -58,10 +58,12 @@ func (s *search) maven() error {
 	var addresses []*string
 	replacesCentral := false
 	for i, m := range settings.Mirrors {
-		if !m.Blocked {
-			addresses = append(addresses, &settings.Mirrors[i].URL)
-			replacesCentral = replacesCentral || m.replaces("central")
+		if m.Blocked {
+			settings.Mirrors[i].URL = "https://blocked.invalid" // it is never asked, and may hold a password
+			continue
 		}
+		addresses = append(addresses, &settings.Mirrors[i].URL)
+		replacesCentral = replacesCentral || m.replaces("central")
 	}
 	for _, profile := range settings.Profiles {
 		for _, list := range [][]mavenRepository{profile.Repositories, profile.Plugins} {

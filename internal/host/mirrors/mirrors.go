@@ -56,7 +56,7 @@ func parseURL(text string) (*url.URL, error) {
 
 // withoutCredentials returns a URL without what could be a credential.
 func withoutCredentials(u *url.URL) string {
-	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
+	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}).String()
 }
 
 // ruleBelow returns the rule for a pattern under a URL's path.

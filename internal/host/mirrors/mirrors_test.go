@@ -118,3 +118,36 @@ func FuzzDeclared(f *testing.F) {
 		}
 	})
 }
+
+// GitLab names a project by its path, with the slashes escaped.
+func TestARegistryKeepsItsEscapes(t *testing.T) {
+	const want = "https://git.test/api/v4/projects/acme%2Fapp/packages/npm/"
+	var s search
+	u, err := s.allowRegistry(strings.Replace(want, "//", "//me:password@", 1))
+	check(t, err)
+	inside, err := parseURL(withoutCredentials(u))
+	check(t, err)
+	to := rule.Target{Name: "git.test", Port: 443}
+	if d := rule.NewPolicy(s.Rules, nil).Request(to, nil, "GET", inside.EscapedPath()+"x"); !d.Allowed {
+		t.Errorf("%s is refused: %s", inside, d.Reason)
+	}
+	if inside.String() != want {
+		t.Errorf("got %s, want %s", inside, want)
+	}
+}
+
+func TestMavenSettingsHoldNoPassword(t *testing.T) {
+	s := search{host: toolbox{home: t.TempDir()}}
+	s.Files = map[string]string{}
+	check(t, os.Mkdir(s.host.home+"/.m2", 0o755))
+	check(t, os.WriteFile(s.host.home+"/.m2/settings.xml", []byte(`<settings><mirrors>
+		<mirror><id>new</id><mirrorOf>central</mirrorOf><url>https://me:hunter2@new.test/m2</url></mirror>
+		<mirror><id>old</id><mirrorOf>old</mirrorOf><url>https://me:hunter2@old.test/m2</url><blocked>true</blocked></mirror>
+	</mirrors></settings>`), 0o600))
+	check(t, s.maven())
+	got := s.Files["/etc/maven-settings.xml"]
+	if strings.Contains(got, "hunter2") || !strings.Contains(got, "https://new.test/m2") ||
+		!strings.Contains(got, "<id>old</id>") {
+		t.Errorf("the sandbox gets:\n%s", got)
+	}
+}
