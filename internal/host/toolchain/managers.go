@@ -63,7 +63,9 @@ var managers = []manager{
 
 const (
 	miseDir = ".local/share/mise"
-	maxPin  = 64 << 10
+	// miseConfig is where a sandbox gets the user's global configuration of mise.
+	miseConfig = "/etc/mise/config.toml"
+	maxPin     = 64 << 10
 )
 
 func (m manager) path(home string) string {
@@ -115,7 +117,7 @@ func (s *Search) addManager(m manager, name, real string) {
 	}
 	if m.dir == miseDir {
 		config := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(s.sandbox.Home, ".config"))
-		s.copyPin(cmp.Or(os.Getenv("MISE_GLOBAL_CONFIG_FILE"), config+"/mise/config.toml"), "/etc/mise/config.toml")
+		s.copyPin(cmp.Or(os.Getenv("MISE_GLOBAL_CONFIG_FILE"), config+"/mise/config.toml"), miseConfig)
 		// Trust protects the host from a project, which is the sandbox's job here.
 		s.view.Env = append(s.view.Env, "MISE_TRUSTED_CONFIG_PATHS=/")
 	}
@@ -159,7 +161,7 @@ func (s *Search) copyPin(source, destination string) {
 		return
 	}
 	text, err := files.ReadAtMost(real, maxPin)
-	if err == nil && strings.Contains(destination, "mise") && filepath.Ext(destination) == ".toml" {
+	if err == nil && (destination == miseConfig || strings.HasSuffix(destination, "mise.toml")) {
 		text, err = onlyTools(text)
 	}
 	if err != nil {
