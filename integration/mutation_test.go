@@ -128,7 +128,7 @@ var mutants = []mutant{
 	{"the fence", "net/udp net/loopback net/abstract-socket net/icmp dns/server closed/gate-dies", []edit{
 		{"pkg/spec/network.go", "\tplan.Network = n\n", "\tn.Mode = NetFull\n\tplan.Network = n\n"},
 	}},
-	{"names in the stream", "net/http-host net/tls-name", []edit{{"pkg/netgate/watch.go", "|| stated.Addr == w.dialled {", "|| true {"}}},
+	{"names in the stream", "net/http-host net/tls-name", []edit{{"pkg/netgate/sniffer.go", "|| stated.Addr == s.dialled {", "|| true {"}}},
 	{"classes of address", "net/link-local net/name-to-link-local net/name-to-loopback net/name-to-private", []edit{{
 		"pkg/netgate/rule/class.go", "\tisOwn := ", "\tif true { return public, 0 }\n\tisOwn := ",
 	}}},

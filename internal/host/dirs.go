@@ -12,7 +12,6 @@ import (
 	"strconv"
 
 	"github.com/moby/sys/userns"
-
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"

@@ -66,8 +66,8 @@ func (g *Gate) handle(conn *net.TCPConn, dst netip.AddrPort) {
 	if carry != nil {
 		carry()
 	}
-	if w := r.flow.watch; w != nil {
-		w.account(0)
+	if s := r.flow.sniffer; s != nil {
+		s.account(0)
 	}
 }
 
@@ -93,18 +93,18 @@ func (g *Gate) open(r *route, conn *net.TCPConn, addr netip.Addr) (carry func())
 	case r.entry.Kind == gatelog.HostPort, g.byAddress:
 		return g.connect(client, r, func(server *relay.Conn) error { return client.CopyTo(server, relay.All) })
 	}
-	return g.connectWatched(client, r, addr)
+	return g.connectSniffed(client, r, addr)
 }
 
-// connectWatched is connect for a client whose bytes are judged. Unless it has been
+// connectSniffed is connect for a client whose bytes are judged. Unless it has been
 // dialled already, the server hears nothing of a client that opens with a false name.
-func (g *Gate) connectWatched(client *relay.Conn, r *route, dialled netip.Addr) (carry func()) {
-	w := g.newWatch(client, r.target, dialled)
-	w.flow, r.flow.watch = r.flow, w
+func (g *Gate) connectSniffed(client *relay.Conn, r *route, dialled netip.Addr) (carry func()) {
+	s := g.newSniffer(client, r.target, dialled)
+	s.flow, r.flow.sniffer = r.flow, s
 	var first []byte
 	if r.dialled == nil {
 		var err error
-		first, err = w.next(time.Now().Add(firstBytesWait(r.target.Port)))
+		first, err = s.next(time.Now().Add(firstBytesWait(r.target.Port)))
 		if err != nil && !errors.Is(err, io.EOF) {
 			client.Reset()
 			return nil
@@ -116,7 +116,7 @@ func (g *Gate) connectWatched(client *relay.Conn, r *route, dialled netip.Addr) 
 		if err != nil {
 			return err
 		}
-		return w.forward(server)
+		return s.forward(server)
 	})
 }
 

@@ -17,11 +17,11 @@ const maxClaims = 16
 // flow is an open connection, kept so that a change of the rules can reach it
 // and its bytes can be logged.
 type flow struct {
-	gate   *Gate
-	client *relay.Conn
-	policy *rule.Policy // in force when the client connected
-	once   rule.Rule    // granted to it alone, or zero
-	watch  *watch       // nil unless its bytes are judged
+	gate    *Gate
+	client  *relay.Conn
+	policy  *rule.Policy // in force when the client connected
+	once    rule.Rule    // granted to it alone, or zero
+	sniffer *sniffer     // nil unless its bytes are judged
 
 	mu       sync.Mutex
 	claims   []rule.Target // the targets that it was allowed for

@@ -77,8 +77,8 @@ func (g *Gate) locate(ctx context.Context, r *route) (proxied bool) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, proxiedLookupWait)
 	defer cancel()
-	// The proxy's loopback is not the one that a rule opened.
 	g.resolve(ctx, r)
+	// A loopback address is dialled directly: the proxy's loopback is not the one that a rule opened.
 	if !r.entry.Allowed() || slices.ContainsFunc(r.addrs, netip.Addr.IsLoopback) {
 		return false
 	}

@@ -128,8 +128,7 @@ func checkKeys(data []byte) error {
 	for line := range bytes.Lines(data) {
 		line = bytes.TrimSpace(line)
 		name, _, assigns := bytes.Cut(line, []byte("="))
-		if !bytes.HasPrefix(line, []byte("#")) &&
-			(assigns || bytes.HasPrefix(line, []byte("["))) {
+		if !bytes.HasPrefix(line, []byte("#")) && (assigns || bytes.HasPrefix(line, []byte("["))) {
 			keys += max(1, bytes.Count(line, []byte("="))) + bytes.Count(name, []byte("."))
 		}
 	}

@@ -127,8 +127,7 @@ func checkUnitProperties(s *specs.Spec, _ Policy, _ Host) error {
 	}
 	for _, annotation := range slices.Sorted(maps.Keys(s.Annotations)) {
 		property, ok := strings.CutPrefix(annotation, "org.systemd.property.")
-		if ok &&
-			!slices.Contains(harmless, property) {
+		if ok && !slices.Contains(harmless, property) {
 			return fmt.Errorf("annotation %q is refused: it could change the container's limits\n"+
 				"hint: use the aisb.memory, aisb.cpus and aisb.pids annotations", annotation)
 		}

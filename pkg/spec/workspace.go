@@ -56,7 +56,7 @@ func MaskMatches(mask, name string) bool {
 	if hasDeeper != hasRest {
 		return false
 	}
-	matched, _ := path.Match(pattern, first) // see above
+	matched, _ := path.Match(pattern, first) // ParseMask admits no bad pattern
 	return (matched || pattern == first) && (!hasRest || MaskMatches(deeper, rest))
 }
 

@@ -109,7 +109,7 @@ func newLogin(name string, g intercept.Grant, reply granted, now time.Time) Logi
 	return l
 }
 
-// take keeps no ID token. Nothing needs it, and it can be exchanged for a key.
+// take stores the tokens of a reply, but not its ID token: nothing needs that, and it can be exchanged for a key.
 func (l *Login) take(reply granted, now time.Time) {
 	l.Tokens = Tokens{Access: reply.Access, Refresh: cmp.Or(reply.Refresh, l.Tokens.Refresh)}
 	l.Refreshed, l.Expires = now.UTC(), time.Time{}
@@ -154,10 +154,11 @@ func claimsOf(token string) (claims map[string]json.RawMessage) {
 
 // standIn keeps a token's shape. Of a JWT it keeps the claims from which agents read the account, and no signature.
 func standIn(seed, token string) string {
-	claims := claimsOf(token)
 	if token == "" {
 		return ""
-	} else if claims == nil {
+	}
+	claims := claimsOf(token)
+	if claims == nil {
 		return intercept.StandIn(seed, token)
 	}
 	claims = only(claims, "email", "https://api.openai.com/auth", "https://api.openai.com/profile")

@@ -12,10 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/net/http/httpproxy"
-
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
-	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 )
 
 const (
@@ -63,7 +60,7 @@ func (s *search) firstDownloadLink(document *url.URL, link *regexp.Regexp) (*url
 	trust.RootCAs.AppendCertsFromPEM(roots)
 	client := http.Client{
 		Timeout: registryTimeout, CheckRedirect: stayOnHost,
-		Transport: &http.Transport{Proxy: s.proxy, TLSClientConfig: trust},
+		Transport: &http.Transport{Proxy: host.ProxyFunc(s.policy.Proxy), TLSClientConfig: trust},
 	}
 	defer client.CloseIdleConnections()
 	response, err := client.Get(document.String())
@@ -87,20 +84,6 @@ func (s *search) firstDownloadLink(document *url.URL, link *regexp.Regexp) (*url
 		return nil, errors.New("its download link is not a URL")
 	}
 	return parseURL(u.String())
-}
-
-// proxy takes the way out that the gate will.
-func (s *search) proxy(r *http.Request) (*url.URL, error) {
-	p := s.policy.Proxy
-	via := &url.URL{Scheme: "http", Host: p.Address}
-	if user, password, ok := strings.Cut(p.Credentials, ":"); ok {
-		via.User = url.UserPassword(user, password)
-	}
-	var config httpproxy.Config
-	if p.Address != "" {
-		config = httpproxy.Config{HTTPProxy: via.String(), HTTPSProxy: via.String(), NoProxy: rule.NoProxy(p.Except)}
-	}
-	return config.ProxyFunc()(r.URL)
 }
 
 // stayOnHost keeps a registry from sending this request, which no gate judges, elsewhere.

@@ -21,7 +21,7 @@ var offline = []string{
 	"NODE_DISABLE_COMPILE_CACHE=1", "DISABLE_V8_COMPILE_CACHE=1", // or they leave one in the temporary directory
 }
 
-// askYarn takes a yarn that does not answer for none: npm does not need it.
+// askYarn returns the registry of the host's yarn. One that does not answer counts as not installed.
 func (h toolbox) askYarn() yarnSetting {
 	if err := h.checkOutsideProject(filepath.Join(h.home, ".yarnrc"),
 		filepath.Join(h.home, ".yarnrc.yml")); err != nil {

@@ -62,8 +62,7 @@ func (d *Document) Remove(k Key) {
 		}
 		d.removeLines(s)
 		header, ok := d.last(func(h statement) bool { return slices.Equal(h.table, s.table) })
-		if ok &&
-			d.isBare(header) {
+		if ok && d.isBare(header) {
 			d.removeLines(header)
 		}
 	}

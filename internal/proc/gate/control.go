@@ -25,7 +25,7 @@ type request struct {
 	netgate.Change
 	Once    *netgate.Question `json:"once,omitempty"`
 	Watch   bool              `json:"watch,omitempty"`
-	Secrets []handed          `json:"secrets,omitempty"`
+	Secrets []handedSecret    `json:"secrets,omitempty"`
 	// Shipped asks the gate to empty its log, if that has this size.
 	Shipped int64 `json:"shipped,omitempty"`
 }

@@ -11,19 +11,19 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-// handed is a secret that a container brings to a gate that already runs.
-type handed struct {
+// handedSecret is a secret that a container brings to a gate that already runs.
+type handedSecret struct {
 	Secret         rule.Secret
 	StandIn, Value string
 }
 
 // addTo reports whether the secret is new to the inspector.
-func (h handed) addTo(in *intercept.Inspector) bool {
+func (h handedSecret) addTo(in *intercept.Inspector) bool {
 	return in.Add(intercept.Secret{Secret: h.Secret, StandIn: h.StandIn, Value: h.Value})
 }
 
 // takeSecrets is the gate's side of handOver.
-func takeSecrets(secrets []handed, in *intercept.Inspector, m memory) error {
+func takeSecrets(secrets []handedSecret, in *intercept.Inspector, m memory) error {
 	for _, h := range secrets {
 		if in == nil {
 			return errors.New("the gate has no CA, and so can keep no secret")
@@ -39,16 +39,16 @@ func takeSecrets(secrets []handed, in *intercept.Inspector, m memory) error {
 }
 
 // ownSecrets returns those of a network for which the container has a value.
-func ownSecrets(n spec.Network) (secrets []handed) {
+func ownSecrets(n spec.Network) (secrets []handedSecret) {
 	for _, s := range n.OwnSecrets {
 		if value := n.OwnValues[s.Name]; value != "" {
-			secrets = append(secrets, handed{s, n.OwnStandIns[s.Name], value})
+			secrets = append(secrets, handedSecret{s, n.OwnStandIns[s.Name], value})
 		}
 	}
 	return secrets
 }
 
-func handOver(lease string, secrets []handed) error {
+func handOver(lease string, secrets []handedSecret) error {
 	if len(secrets) == 0 {
 		return nil
 	}
@@ -57,7 +57,7 @@ func handOver(lease string, secrets []handed) error {
 }
 
 // addSecrets gives the gate a joining container's own secrets, and those of the host's that are new to it.
-func (p *present) addSecrets(lease string, planned spec.Network) error {
+func (p *netnsState) addSecrets(lease string, planned spec.Network) error {
 	secrets := ownSecrets(planned)
 	for _, s := range planned.Secrets {
 		if slices.Contains(p.Network.Secrets, s) {
@@ -67,7 +67,7 @@ func (p *present) addSecrets(lease string, planned spec.Network) error {
 		if err != nil {
 			return err
 		}
-		secrets = append(secrets, handed{s, planned.StandIns[s.Name], value})
+		secrets = append(secrets, handedSecret{s, planned.StandIns[s.Name], value})
 		p.Network.Secrets = append(p.Network.Secrets, s)
 	}
 	for _, s := range planned.OwnSecrets {

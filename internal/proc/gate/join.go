@@ -19,7 +19,7 @@ func (n *Network) join(r *store.Run, lease *os.File, pid int) error {
 		return err
 	}
 	defer netns.Close()
-	return amend(lease.Name(), func(t terms, p *present) error {
+	return updateState(lease.Name(), func(t leaseInfo, p *netnsState) error {
 		if err := n.checkJoin(*p); err != nil {
 			return err
 		}
@@ -48,7 +48,7 @@ func (n *Network) join(r *store.Run, lease *os.File, pid int) error {
 	})
 }
 
-func (n *Network) checkJoin(p present) error {
+func (n *Network) checkJoin(p netnsState) error {
 	if !n.membership.Updates && n.planned.String() != p.Network.String() {
 		return fmt.Errorf("the first container of this network namespace fixed its policy (%s), "+
 			"and this one asks for another (%s)\nhint: give every container of the pod the same policy",

@@ -7,19 +7,15 @@ import (
 	"errors"
 	"net"
 	"net/http"
-	"net/url"
 	"os"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"golang.org/x/net/http/httpproxy"
-
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/host/logins"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/intercept"
-	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 )
 
 // A gate cannot open a file, so its monitor reads the secrets that may change, and keeps the logins.
@@ -67,14 +63,10 @@ func newKeeper(c config) *keeper {
 func (c config) issuerClient() *http.Client {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(c.Inspection.Roots)
-	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}
-	if p := c.Network.Proxy; p.Address != "" {
-		proxy := url.URL{Scheme: "http", Host: p.Address}
-		if user, password, given := strings.Cut(c.ProxyCredentials, ":"); given {
-			proxy.User = url.UserPassword(user, password)
-		}
-		choose := (&httpproxy.Config{HTTPSProxy: proxy.String(), NoProxy: rule.NoProxy(p.Except)}).ProxyFunc()
-		transport.Proxy = func(r *http.Request) (*url.URL, error) { return choose(r.URL) }
+	proxy := c.Network.Proxy
+	proxy.Credentials = c.ProxyCredentials
+	transport := &http.Transport{
+		Proxy: host.ProxyFunc(proxy), TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true,
 	}
 	return &http.Client{
 		Transport: transport, Timeout: issuerWait,

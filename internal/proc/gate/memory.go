@@ -30,7 +30,7 @@ type memory struct {
 type event struct {
 	Change netgate.Change `json:"change,omitzero"`
 	// Secret is one that a container handed over.
-	Secret *handed `json:"secret,omitempty"`
+	Secret *handedSecret `json:"secret,omitempty"`
 	// LogLost says that the gate could not log its last decisions.
 	LogLost bool `json:"logLost,omitempty"`
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-// terms is the content of a lease file: what the first container of the namespace fixed.
-type terms struct {
+// leaseInfo is the content of a lease file: what the first container of the namespace fixed.
+type leaseInfo struct {
 	Version int          `json:"version"`
 	Network spec.Network `json:"network"`
 	Log     string       `json:"log"`
@@ -40,8 +40,8 @@ func openOccupied(path string) (lease *os.File, err error) {
 	return lease, nil
 }
 
-// inForce returns the present of the namespace at netns, if containers of a state directory are in it.
-func inForce(root, netns string) (n present, occupied bool) {
+// inForce returns the state of the namespace at netns, if containers of a state directory are in it.
+func inForce(root, netns string) (n netnsState, occupied bool) {
 	path, err := leasePath(filepath.Join(root, sharedName), netns)
 	if err != nil {
 		return n, false // creating the container reports a bad path
@@ -54,9 +54,9 @@ func inForce(root, netns string) (n present, occupied bool) {
 	if held, _ := heldByOthers(lease, byteMembers, unix.F_RDLCK); !held {
 		return n, false
 	}
-	t, err := files.ReadJSON[terms](path)
+	t, err := files.ReadJSON[leaseInfo](path)
 	if err == nil {
-		n, err = readPresent(path, t)
+		n, err = readState(path, t)
 	}
 	return n, err == nil
 }
@@ -87,7 +87,7 @@ func leave(path, netns string) error {
 	}
 	_ = os.Remove(controlPath(path))     // only a namespace with a gate has one
 	_ = os.Remove(certificatePath(path)) // and only one that inspects
-	_ = os.Remove(presentPath(path))     // and only one that is shared
+	_ = os.Remove(statePath(path))       // and only one that is shared
 	return os.RemoveAll(path)
 }
 

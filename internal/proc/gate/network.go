@@ -48,7 +48,7 @@ type Network struct {
 	// joins says that the plan counts on other containers in the namespace.
 	joins      bool
 	membership Membership
-	// seed is that of the namespace's present.
+	// seed is the namespace's [netnsState.Seed].
 	seed string
 	// restarts is for an engine, whose container may have run before. taken is what an operator took from it then.
 	restarts bool
@@ -130,11 +130,11 @@ func (n *Network) fence(r *store.Run, pid int, path string) error {
 				other)
 		}
 	}
-	if err := files.WriteJSON(path, terms{1, n.planned, r.GateLog()}); err != nil {
+	if err := files.WriteJSON(path, leaseInfo{1, n.planned, r.GateLog()}); err != nil {
 		return err
 	}
 	if n.Shared {
-		first := present{Version: 1, Origin: n.membership.Origin, Seed: n.seed, Network: n.planned}
+		first := netnsState{Version: 1, Origin: n.membership.Origin, Seed: n.seed, Network: n.planned}
 		first.Network.PodCA = n.planned.HasCA() // it stays, whatever becomes of the rules
 		if err := first.save(path); err != nil {
 			return err

@@ -37,7 +37,7 @@ func writeChanges(runDir string, c netgate.Change) error {
 
 // Override is [Change] for an engine's gate, where an operator's change must outlast those of the policy.
 func Override(lease string, c netgate.Change) (o Outcome, err error) {
-	err = amend(lease, func(t terms, _ *present) error {
+	err = updateState(lease, func(t leaseInfo, _ *netnsState) error {
 		if o, err = Change(lease, c); err != nil {
 			return err
 		}

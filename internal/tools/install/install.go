@@ -131,7 +131,3 @@ func (e engine) apply(o Options) (Result, error) {
 func errIsDefault(key string) error {
 	return fmt.Errorf("%s is the default runtime\nhint: change %s first", name, key)
 }
-
-func errSyntax(line int, err error) error {
-	return fmt.Errorf("line %d is not valid JSON: %w\nhint: repair the file, then run this again", line, err)
-}

@@ -13,7 +13,9 @@ import (
 // parseJSON is as strict as dockerd, to which a comment is an error.
 func parseJSON(text string) (hujson.Value, error) {
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), new(json.RawMessage))); ok {
-		return hujson.Value{}, errSyntax(1+strings.Count(text[:max(syntax.Offset-1, 0)], "\n"), syntax)
+		line := 1 + strings.Count(text[:max(syntax.Offset-1, 0)], "\n")
+		return hujson.Value{}, fmt.Errorf("line %d is not valid JSON: %w\n"+
+			"hint: repair the file, then run this again", line, syntax)
 	}
 	return hujson.Parse([]byte(text))
 }

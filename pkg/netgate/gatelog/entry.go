@@ -36,7 +36,7 @@ const (
 	Request  Kind = "request"   // an HTTP request to an inspected host
 	Publish  Kind = "publish"   // a connection from the host to a published port
 	Closed   Kind = "closed"    // no decision: the end of a connection, with its bytes
-	Control  Kind = "control"   // no decision: Rule was added to the list that Verdict names
+	Control  Kind = "control"   // no decision: Rule was added or removed; Verdict is Allow if that allows more
 	Restart  Kind = "restart"   // no decision: a new gate took the place of one that died
 	Full     Kind = "log-full"  // the last line of a log that reached its bound
 )

@@ -16,7 +16,8 @@ func Failures(r io.Reader) (lines []string, err error) {
 	var failed []Entry
 	reached := map[destination]bool{}
 	for e, readErr := range Read(r) {
-		if err = readErr; err != nil || !e.Allowed() || e.Kind != Connect && e.Kind != HostPort {
+		err = readErr
+		if err != nil || !e.Allowed() || e.Kind != Connect && e.Kind != HostPort {
 			continue
 		}
 		to := destination{e.Host, e.Port}

@@ -27,8 +27,8 @@ const (
 	fairShare = 4 << 10
 )
 
-// watch judges the host names in what one client sends.
-type watch struct {
+// sniffer judges the host names in what one client sends.
+type sniffer struct {
 	gate    *Gate
 	flow    *flow
 	client  *relay.Conn
@@ -44,19 +44,19 @@ type refusal struct{ gatelog.Entry }
 
 func (r refusal) Error() string { return r.String() }
 
-func (g *Gate) newWatch(client *relay.Conn, t rule.Target, dialled netip.Addr) *watch {
-	w := &watch{gate: g, client: client, target: t, dialled: dialled}
-	w.scanner = sniff.New(w.judge)
-	return w
+func (g *Gate) newSniffer(client *relay.Conn, t rule.Target, dialled netip.Addr) *sniffer {
+	s := &sniffer{gate: g, client: client, target: t, dialled: dialled}
+	s.scanner = sniff.New(s.judge)
+	return s
 }
 
 // forward passes the client's bytes to server until one fails, ends or is refused.
-func (w *watch) forward(server *relay.Conn) error {
+func (s *sniffer) forward(server *relay.Conn) error {
 	for {
-		if err := w.client.CopyTo(server, w.scanner.Unchecked()); err != nil {
+		if err := s.client.CopyTo(server, s.scanner.Unchecked()); err != nil {
 			return err
 		}
-		passed, err := w.next(time.Time{})
+		passed, err := s.next(time.Time{})
 		if err != nil {
 			return err
 		}
@@ -69,90 +69,90 @@ func (w *watch) forward(server *relay.Conn) error {
 // next returns the next bytes that may be forwarded, or none if the client is
 // still silent at the deadline. Once a handshake or a request has begun, it
 // waits for as long as that takes.
-func (w *watch) next(deadline time.Time) (passed []byte, err error) {
-	defer func() { _ = w.client.SetReadDeadline(time.Time{}) }()
+func (s *sniffer) next(deadline time.Time) (passed []byte, err error) {
+	defer func() { _ = s.client.SetReadDeadline(time.Time{}) }()
 	releaseAt := time.Time{}
 	for len(passed) == 0 && err == nil {
-		if w.scanner.Undecided() {
+		if s.scanner.Undecided() {
 			releaseAt = cmp.Or(releaseAt, time.Now().Add(undecidedWait))
 			deadline = releaseAt
-		} else if w.scanner.Held() > 0 {
+		} else if s.scanner.Held() > 0 {
 			deadline = time.Time{}
 		}
-		_ = w.client.SetReadDeadline(deadline) // if this fails, so does Receive
-		err = w.client.Receive(func(data []byte) (err error) {
-			passed, err = w.scan(data)
+		_ = s.client.SetReadDeadline(deadline) // if this fails, so does Receive
+		err = s.client.Receive(func(data []byte) (err error) {
+			passed, err = s.scan(data)
 			return err
 		})
 	}
 	var refused refusal
 	switch {
-	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, io.EOF) && w.scanner.Undecided():
-		return w.scanner.Release(), nil
+	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, io.EOF) && s.scanner.Undecided():
+		return s.scanner.Release(), nil
 	case errors.As(err, &refused):
-		w.gate.record(refused.Entry)
-		if w.scanner.FirstRequest() {
-			w.forbid(refused.Entry)
+		s.gate.record(refused.Entry)
+		if s.scanner.FirstRequest() {
+			s.forbid(refused.Entry)
 		}
 	}
 	return passed, err
 }
 
-func (w *watch) scan(data []byte) ([]byte, error) {
-	passed, err := w.scanner.Scan(data)
+func (s *sniffer) scan(data []byte) ([]byte, error) {
+	passed, err := s.scanner.Scan(data)
 	var malformed sniff.Malformed
 	if errors.As(err, &malformed) {
-		return nil, w.refuse(w.target, rule.Decision{Reason: malformed.Error()})
+		return nil, s.refuse(s.target, rule.Decision{Reason: malformed.Error()})
 	}
-	if total := w.account(w.scanner.Held()); err == nil && total > maxHeld && w.held > fairShare {
-		return nil, w.refuse(w.target, rule.Decision{Reason: "too many long handshakes and headers are unfinished"})
+	if total := s.account(s.scanner.Held()); err == nil && total > maxHeld && s.held > fairShare {
+		return nil, s.refuse(s.target, rule.Decision{Reason: "too many long handshakes and headers are unfinished"})
 	}
 	return passed, err
 }
 
 // account notes that this connection holds n bytes, and returns what all do.
-func (w *watch) account(n int) int64 {
-	change := n - w.held
-	w.held = n
-	return w.gate.held.Add(int64(change))
+func (s *sniffer) account(n int) int64 {
+	change := n - s.held
+	s.held = n
+	return s.gate.held.Add(int64(change))
 }
 
 // judge allows a host that the client names if a connection to it would be
 // allowed, on this connection's port or on the one that the client states.
-func (w *watch) judge(stated rule.Target) error {
-	if stated.Name == w.target.Name && stated.Name != "" || stated.Addr == w.dialled {
+func (s *sniffer) judge(stated rule.Target) error {
+	if stated.Name == s.target.Name && stated.Name != "" || stated.Addr == s.dialled {
 		return nil
 	}
 	t := stated
-	t.Port = w.target.Port
-	d := w.gate.judge(t)
+	t.Port = s.target.Port
+	d := s.gate.judge(t)
 	if !d.Allowed && stated.Port != 0 {
-		t, d = stated, w.gate.judge(stated)
+		t, d = stated, s.gate.judge(stated)
 	}
-	if d.Allowed && (w.gate.hasRequestRules(t) || w.gate.hasRequestRules(stated)) {
+	if d.Allowed && (s.gate.hasRequestRules(t) || s.gate.hasRequestRules(stated)) {
 		d = rule.Decision{Reason: "its method and path rules would not be applied"}
 	}
-	if d.Allowed && (w.gate.inspector.HasSecret(t) || w.gate.inspector.HasSecret(stated)) {
+	if d.Allowed && (s.gate.inspector.HasSecret(t) || s.gate.inspector.HasSecret(stated)) {
 		d = rule.Decision{Reason: "it has a secret, and its requests would not be checked for other credentials"}
 	}
 	if !d.Allowed {
-		d.Reason += ", on a connection to " + w.target.String()
-		return w.refuse(t, d)
+		d.Reason += ", on a connection to " + s.target.String()
+		return s.refuse(t, d)
 	}
-	if t != w.logged {
-		w.logged = t
-		w.flow.claim(t)
-		w.gate.record(newEntry(w.kind(), t, d))
+	if t != s.logged {
+		s.logged = t
+		s.flow.claim(t)
+		s.gate.record(newEntry(s.kind(), t, d))
 	}
 	return nil
 }
 
-func (w *watch) refuse(t rule.Target, d rule.Decision) error {
-	return refusal{newEntry(w.kind(), t, d)}
+func (s *sniffer) refuse(t rule.Target, d rule.Decision) error {
+	return refusal{newEntry(s.kind(), t, d)}
 }
 
-func (w *watch) kind() gatelog.Kind {
-	switch w.scanner.Protocol() {
+func (s *sniffer) kind() gatelog.Kind {
+	switch s.scanner.Protocol() {
 	case sniff.TLS:
 		return gatelog.SNI
 	case sniff.HTTP1, sniff.HTTP2:
@@ -162,17 +162,17 @@ func (w *watch) kind() gatelog.Kind {
 }
 
 // forbid answers a refused request, then waits for the client to hang up.
-func (w *watch) forbid(e gatelog.Entry) {
+func (s *sniffer) forbid(e gatelog.Entry) {
 	const head = "HTTP/1.1 403 Forbidden\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n"
 	body := "The sandbox's network gate refused this request.\n" + e.String() + "\n"
-	err := w.client.Send(fmt.Appendf(nil, head+"%s", len(body), body))
+	err := s.client.Send(fmt.Appendf(nil, head+"%s", len(body), body))
 	if err == nil {
-		err = w.client.CloseWrite()
+		err = s.client.CloseWrite()
 	}
 	if err == nil {
-		err = w.client.SetReadDeadline(time.Now().Add(lingerAfter403))
+		err = s.client.SetReadDeadline(time.Now().Add(lingerAfter403))
 	}
 	for err == nil {
-		err = w.client.Receive(func([]byte) error { return nil })
+		err = s.client.Receive(func([]byte) error { return nil })
 	}
 }

@@ -26,9 +26,9 @@ type Origin struct {
 	Infra bool `json:"infra,omitempty"`
 }
 
-// present is what a shared namespace has become since its terms were fixed. It is
-// a file beside the lease, which cannot be replaced while it is locked.
-type present struct {
+// netnsState is what can change about a shared namespace after its first container has started.
+// It is a file of its own, since the lease cannot be replaced while it is locked.
+type netnsState struct {
 	Version int    `json:"version"`
 	Origin  Origin `json:"origin"`
 	// Seed is what the stand-ins of later secrets are drawn from. It is empty for a gate that takes none.
@@ -40,14 +40,14 @@ type present struct {
 	Cut   bool         `json:"cut,omitempty"`
 }
 
-func presentPath(lease string) string { return lease + ".policy" }
+func statePath(lease string) string { return lease + ".policy" }
 
-func (p present) save(lease string) error { return files.WriteJSON(presentPath(lease), p) }
+func (p netnsState) save(lease string) error { return files.WriteJSON(statePath(lease), p) }
 
-func readPresent(lease string, t terms) (present, error) {
-	p, err := files.ReadJSON[present](presentPath(lease))
+func readState(lease string, t leaseInfo) (netnsState, error) {
+	p, err := files.ReadJSON[netnsState](statePath(lease))
 	if errors.Is(err, fs.ErrNotExist) {
-		return present{Version: 1, Network: t.Network}, nil
+		return netnsState{Version: 1, Network: t.Network}, nil
 	}
 	return p, err
 }
@@ -60,7 +60,7 @@ func OriginOf(root, netns string) (o Origin, occupied bool) {
 
 // IsCut reports whether the namespace of a lease has lost its network to a change of policy.
 func IsCut(lease string) bool {
-	p, _ := files.ReadJSON[present](presentPath(lease)) // most have no such file
+	p, _ := files.ReadJSON[netnsState](statePath(lease)) // most have no such file
 	return p.Cut
 }
 
@@ -68,7 +68,7 @@ func IsCut(lease string) bool {
 // not change. stale is what its containers lack of that policy. If any of it all would have
 // tightened the policy, the namespace has no network until a later call finds otherwise.
 func Sync(lease string, netns *os.File, want spec.Network, stale []spec.Drift) (drift []spec.Drift, err error) {
-	err = amend(lease, func(t terms, p *present) error {
+	err = updateState(lease, func(t leaseInfo, p *netnsState) error {
 		p.Stale = stale
 		drift, err = p.converge(lease, t, netns, want)
 		return err
@@ -78,21 +78,21 @@ func Sync(lease string, netns *os.File, want spec.Network, stale []spec.Drift) (
 
 // Cut takes the network from a namespace for which there is no policy, until [Sync] brings one.
 func Cut(lease string, netns *os.File) error {
-	return amend(lease, func(_ terms, p *present) error { return p.setCut(lease, netns, true) })
+	return updateState(lease, func(_ leaseInfo, p *netnsState) error { return p.setCut(lease, netns, true) })
 }
 
-// amend changes a namespace's present, while nobody else changes that or the gate's rules.
-func amend(lease string, change func(terms, *present) error) error {
+// updateState changes a namespace's state, while nobody else changes that or the gate's rules.
+func updateState(lease string, change func(leaseInfo, *netnsState) error) error {
 	lock, err := files.Lock(lease, unix.LOCK_EX)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	t, err := files.ReadJSON[terms](lease)
+	t, err := files.ReadJSON[leaseInfo](lease)
 	if err != nil {
 		return err
 	}
-	p, err := readPresent(lease, t)
+	p, err := readState(lease, t)
 	if err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func amend(lease string, change func(terms, *present) error) error {
 	return p.save(lease)
 }
 
-func (p *present) converge(lease string, t terms, netns *os.File, want spec.Network) ([]spec.Drift, error) {
+func (p *netnsState) converge(lease string, t leaseInfo, netns *os.File, want spec.Network) ([]spec.Drift, error) {
 	drift := p.Network.Drift(want)
 	if p.Network.Mode.Gated() && want.Mode != spec.NetFull {
 		drift = append(drift, p.replaceRules(lease, t, rulesOf(want))...)
@@ -118,7 +118,7 @@ func (p *present) converge(lease string, t terms, netns *os.File, want spec.Netw
 func rulesOf(n spec.Network) netgate.Rules { return netgate.Rules{Allow: n.Allow, Deny: n.Deny} }
 
 // replaceRules gives the gate the policy's rules, with the operator's changes on top.
-func (p *present) replaceRules(lease string, t terms, want netgate.Rules) []spec.Drift {
+func (p *netnsState) replaceRules(lease string, t leaseInfo, want netgate.Rules) []spec.Drift {
 	was := rulesOf(p.Network)
 	now, target, err := p.tryRules(lease, t, want)
 	if err != nil {
@@ -132,7 +132,7 @@ func (p *present) replaceRules(lease string, t terms, want netgate.Rules) []spec
 	return []spec.Drift{{What: "rules that this gate did not take", Tightens: tightens}}
 }
 
-func (p *present) tryRules(lease string, t terms, want netgate.Rules) (now, target netgate.Rules, err error) {
+func (p *netnsState) tryRules(lease string, t leaseInfo, want netgate.Rules) (now, target netgate.Rules, err error) {
 	outcome, err := Change(lease, netgate.Change{})
 	if err != nil {
 		return now, target, err
@@ -168,7 +168,7 @@ func reconcile(now, was, want netgate.Rules, changes netgate.Change) (target net
 	return want.With(kept).With(others), kept
 }
 
-func (p *present) setCut(lease string, netns *os.File, cut bool) error {
+func (p *netnsState) setCut(lease string, netns *os.File, cut bool) error {
 	switch {
 	case cut:
 		p.Cut = true // noted first, so that a cut is never forgotten
