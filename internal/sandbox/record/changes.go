@@ -148,7 +148,7 @@ func compare(before, after stamps, unread []string) (changes []Change) {
 			c.Owner = fmt.Sprintf("%d:%d", now.Owner.UID, now.Owner.GID)
 		}
 		switch {
-		case !is && (slices.Contains(unread, ".") || spec.Masked(unread, name)):
+		case !is && slices.ContainsFunc(unread, func(dir string) bool { return dir == "." || files.Within(name, dir) }):
 		case !is:
 			changes = append(changes, Change{Path: name, Change: "deleted", Type: typeOf(old.Mode)})
 		case !was:
