@@ -199,6 +199,18 @@ func TestReviewHoldsBackHooks(t *testing.T) {
 	})
 }
 
+func TestReviewTakesNoLinkForADeletedHook(t *testing.T) {
+	u := lab.AsUser(t)
+	repository(u)
+	u.Sh("cd .git/hooks; echo mine | tee pre-commit >pre-push").OK()
+	u.Sandbox("cd .git/hooks; ln -sf ../../check.sh pre-commit; rm pre-push", "--review").OK()
+	u.Run("review", "apply", ".git/hooks/pre-push").OK()
+	u.Run("review", "apply", ".git/hooks/pre-commit").Fails().Says(`is a link to "../../check.sh"`)
+	u.Sh("test ! -e .git/hooks/pre-push && cat .git/hooks/pre-commit").OK().Prints("mine\n")
+	u.Run("review", "diff", ".git/hooks/pre-commit").OK().Shows("-mine", "+a link to ../../check.sh")
+	u.Run("review", "discard").OK()
+}
+
 func TestReviewInALinkedWorktree(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		repository(u)

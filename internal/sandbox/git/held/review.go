@@ -42,8 +42,11 @@ func (r *Repository) Texts(c Change) (before, after []byte) {
 			before = append([]byte{}, before...)
 		}
 		if c.After != "" {
-			after, _ = r.files.ReadFile(c.Place.Path) // a link has no text
+			after, _ = r.files.ReadFile(c.Place.Path) // then it looks empty
 			after = append([]byte{}, after...)
+		}
+		if target, err := r.files.Readlink(c.Place.Path); err == nil {
+			after = text("a link to " + target)
 		}
 		return before, after
 	}
@@ -80,6 +83,10 @@ func (c Change) IsDecisive() bool {
 func (r *Repository) Trust(c Change) error {
 	p := c.Place
 	if !isConfig(p) {
+		if target, err := r.files.Readlink(p.Path); err == nil {
+			return fmt.Errorf("%s is a link to %q, and the host's git directory takes no link from a sandbox\n"+
+				"hint: discard it, and make the link on the host if you want it", r.host.Describe(p.Path), target)
+		}
 		if !r.files.Has(p.Path, unix.S_IFREG) {
 			return repo.IfPresent(r.host.Host.Unlink(p.Path))
 		}
