@@ -87,7 +87,8 @@ func (s *Store) collect(bound int64) error {
 		if err := next.checkpoint(c); err != nil {
 			return err
 		}
-		if m.size += next.size; m.size <= bound || len(stays) == 0 || c.isNeeded() {
+		m.size += next.size
+		if m.size <= bound || len(stays) == 0 || c.isNeeded() {
 			stays[c.ID] = true
 			for sum := range next.used {
 				m.used[sum] = true
@@ -107,7 +108,8 @@ func (m *marks) sweep(stays map[string]bool) error {
 	}
 	objects, err := os.ReadDir(m.dir + "/objects")
 	for _, e := range objects {
-		if sum := (Sum{}); sum.UnmarshalText([]byte(e.Name())) != nil || !m.used[sum] {
+		var sum Sum
+		if sum.UnmarshalText([]byte(e.Name())) != nil || !m.used[sum] {
 			err = errors.Join(err, unix.Unlinkat(int(m.objects.Fd()), e.Name(), 0))
 		}
 	}

@@ -123,7 +123,8 @@ func (s *scan) putIndexes() (indexes []entry, err error) {
 			e.State = StateOf(info)
 		}
 		e.Sum, e.Size, err = s.put(f, e.Size)
-		if f.Close(); err != nil {
+		f.Close()
+		if err != nil {
 			return nil, err
 		}
 		indexes = append(indexes, e)
@@ -198,7 +199,8 @@ func (s *Store) openGitDir(dir string) (*gitDir, error) {
 		return nil, err
 	}
 	c := &repo.Context{Project: s.Project, Program: repo.FindProgram(s.Project), Home: host.Home()}
-	if c.Owner.UID = uint32(os.Geteuid()); c.Owner.UID == 0 {
+	c.Owner.UID = uint32(os.Geteuid())
+	if c.Owner.UID == 0 {
 		c.Owner = gitdir.Owner{UID: safefs.Stat(info).Uid, GID: safefs.Stat(info).Gid}
 	}
 	id, err := repo.Identify(unix.AT_FDCWD, common)

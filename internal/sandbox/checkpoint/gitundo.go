@@ -68,7 +68,7 @@ func (c GitChange) needs() (ids []string) {
 		return []string{c.Before}
 	}
 	for entry := range strings.SplitSeq(c.Before, "\x00") {
-		if fields := strings.Fields(entry); c.Part == Staged && len(fields) > 1 && fields[0] != "160000" { // a submodule's
+		if fields := strings.Fields(entry); c.Part == Staged && len(fields) > 1 && fields[0] != "160000" { // a gitlink
 			ids = append(ids, fields[1])
 		}
 	}
@@ -147,7 +147,8 @@ func (u *Undo) restoreGit() error {
 		case Unfinished:
 			err = g.setUnfinished(group)
 		}
-		if g.Close(); err != nil {
+		g.Close()
+		if err != nil {
 			return fmt.Errorf("%s: %w", group[0].Describe(u.Of.Project), err)
 		}
 	}

@@ -57,7 +57,8 @@ func (res *Resource) prepare(ctx context.Context, r *store.Run) error {
 	}
 	meter := progress.Start("taking a checkpoint of the project", r.Inform)
 	missed, err := s.begin(ctx, c, meter)
-	if meter.Stop(); err != nil {
+	meter.Stop()
+	if err != nil {
 		return err
 	}
 	res.taken = c

@@ -123,7 +123,7 @@ func (s *scan) directory(at place, dir, old *entry) error {
 	entries := *listing
 	if find(entries, ".git").Kind != None {
 		at.Scope = ignore.Of(at.path)
-		s.note(func() { s.gitDirs = append(s.gitDirs, at.GitDir()) })
+		s.locked(func() { s.gitDirs = append(s.gitDirs, at.GitDir()) })
 		at.hasSameIndex = !s.storedIndex(at.GitDir()).Sum.IsZero()
 	}
 	if find(entries, ignore.File).Kind == File {
@@ -198,7 +198,8 @@ func (s *scan) visit(at place, dir *entry, entries, before []entry) error {
 		if len(before) > 0 && before[0].name == e.name {
 			old = &before[0]
 		}
-		switch s.classify(at, dir, e, old); {
+		s.classify(at, dir, e, old)
+		switch {
 		case e.omitted != kept:
 		case e.Kind == Directory:
 			select {
@@ -215,10 +216,10 @@ func (s *scan) visit(at place, dir *entry, entries, before []entry) error {
 		case s.atEnd && old.omitted != kept && e.hasStampOf(old.State):
 			e.omitted = old.omitted
 		default:
-			s.note(func() { s.unread = append(s.unread, unreadFile{s.relative(at.path + "/" + e.name), e}) })
+			s.locked(func() { s.unread = append(s.unread, unreadFile{s.relative(at.path + "/" + e.name), e}) })
 		}
 	}
-	s.note(func() { s.size += size })
+	s.locked(func() { s.size += size })
 	return errors.Join(err, below.Wait())
 }
 
@@ -258,11 +259,11 @@ func (s *scan) descend(parent place, dir, old *entry) error {
 		defer unix.Close(at.fd)
 		err = s.directory(at, dir, old)
 	}
-	return s.excuse(s.relative(at.path), dir, err)
+	return s.omitOnError(s.relative(at.path), dir, err)
 }
 
-// excuse leaves out an entry if err concerns that alone.
-func (s *scan) excuse(path string, e *entry, err error) error {
+// omitOnError leaves out an entry that is gone or cannot be read, and returns any other error.
+func (s *scan) omitOnError(path string, e *entry, err error) error {
 	switch {
 	case safefs.IsAbsent(err): // it has just been replaced
 		e.omit(unreadable)
@@ -276,10 +277,11 @@ func (s *scan) excuse(path string, e *entry, err error) error {
 
 func (s *scan) miss(path string, e *entry, why Omission) {
 	e.omit(why)
-	s.note(func() { s.missed[why] = append(s.missed[why], path) })
+	s.locked(func() { s.missed[why] = append(s.missed[why], path) })
 }
 
-func (s *scan) note(change func()) {
+// locked makes a change to the fields that mu guards.
+func (s *scan) locked(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	change()

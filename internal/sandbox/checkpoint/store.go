@@ -94,7 +94,8 @@ func open(dataDir, project string) (*Store, error) {
 		if err == nil && files.IsAt(s.objects, s.dir+"/objects") { // or else it has just expired
 			return s, nil
 		}
-		if s.Close(); err != nil {
+		s.Close()
+		if err != nil {
 			return nil, err
 		}
 	}

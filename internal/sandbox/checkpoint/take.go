@@ -98,7 +98,7 @@ func (s *scan) read(digest func(io.Reader, int64) (Sum, int64, error), meter *pr
 func (s *scan) readFile(f unreadFile, digest func(io.Reader, int64) (Sum, int64, error)) error {
 	content, err := openContent(s.top, f.path, f.Kind)
 	if err != nil {
-		return s.excuse(f.path, f.entry, err)
+		return s.omitOnError(f.path, f.entry, err)
 	}
 	defer content.Close()
 	f.Sum, f.Size, err = digest(content, f.Size)

@@ -265,7 +265,8 @@ func (u *Undo) Do() (*Checkpoint, error) {
 	if err != nil {
 		return c, fmt.Errorf("put back %w", err)
 	}
-	if c.Partial = !u.whole || len(u.Conflicts)+len(u.Large) > 0; !c.Partial {
+	c.Partial = !u.whole || len(u.Conflicts)+len(u.Large) > 0
+	if !c.Partial {
 		_ = u.store.save(c) // or else the next undo finds nothing left to do
 	}
 	return c, nil

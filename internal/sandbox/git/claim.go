@@ -20,7 +20,7 @@ type claim struct {
 }
 
 // isUnchecked reports whether a repository appeared during another run that has not
-// ended. Its settings are then that sandbox's, and no leave to show the host's files.
+// ended. That sandbox may have written its settings, so they must not cause files of the host to be shown.
 func isUnchecked(c *repo.Context, r repo.Repository) bool {
 	if files.Exists(c.OwnDir(r.ID)) { // an earlier run has asked this
 		return false

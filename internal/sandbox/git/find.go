@@ -203,7 +203,7 @@ func (p *Project) examine(r repo.Repository) error {
 		}
 		p.Protected = append(p.Protected, local.Sources...)
 		p.protectNamed(p.global.Then(local), t.WorkTreeOf(d))
-		// Those of a bare repository that lies around give no leave to show the host's files.
+		// The settings of a stray bare repository must not cause files of the host to be shown.
 		isUsed := r.WorkTree != "" || r.Path == p.Outside
 		if isUsed {
 			p.locals = append(p.locals, local.Possible()...)

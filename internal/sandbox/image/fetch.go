@@ -19,7 +19,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-const sideBySide = 3 // layers
+const parallelLayers = 3
 
 // Fetch puts the policy's image in the store. The caller must [Hold] that, and be able to mount.
 func Fetch(p spec.Policy, owners Owners, observe Observer) (Image, error) {
@@ -79,7 +79,7 @@ func (s source) fetch(p spec.Policy, owners Owners, observe Observer) (Image, er
 // fetchLayers downloads side by side, and applies in order.
 func (img Image) fetchLayers(layers []v1.Layer, digests []v1.Hash, progress *Progress) error {
 	fetching, ctx := errgroup.WithContext(context.Background())
-	fetching.SetLimit(sideBySide)
+	fetching.SetLimit(parallelLayers)
 	for i, layer := range layers {
 		if !files.Exists(layerPath(img.Layers[i])) {
 			progress.expect(layer)

@@ -13,8 +13,9 @@ import (
 // platforms returns those that this machine runs, the best first.
 func platforms() (list []v1.Platform) {
 	variants := []string{""}
-	switch x := cpu.X86; runtime.GOARCH {
+	switch runtime.GOARCH {
 	case "amd64":
+		x := cpu.X86
 		variants = append(variants, "v1")
 		for i, has := range []bool{
 			x.HasSSE42 && x.HasSSSE3 && x.HasPOPCNT && x.HasCX16,

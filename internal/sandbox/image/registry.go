@@ -27,7 +27,7 @@ import (
 
 // A request that meets one of these is repeated for some fifteen seconds.
 var (
-	passingFailures = []int{
+	retriedStatuses = []int{
 		http.StatusRequestTimeout, http.StatusTooManyRequests, http.StatusInternalServerError,
 		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout,
 	}
@@ -41,7 +41,7 @@ func (s source) openRemote(p spec.Policy) (img v1.Image, digest v1.Hash, err err
 	}
 	found, err := remote.Get(s.remote, remote.WithTransport(t),
 		remote.WithAuthFromKeychain(authn.NewMultiKeychain(authn.DefaultKeychain, podmanLogins{})),
-		remote.WithRetryStatusCodes(passingFailures...), remote.WithRetryBackoff(backoff))
+		remote.WithRetryStatusCodes(retriedStatuses...), remote.WithRetryBackoff(backoff))
 	if err != nil {
 		return nil, digest, fmt.Errorf("%w\nhint: %s", err, s.advise(err))
 	}

@@ -94,5 +94,6 @@ func (s Snapshot) copyTo(dir string) (copied summary, err error) {
 	if err != nil {
 		return copied, err
 	}
-	return copied, json.Unmarshal(answer, &copied)
+	err = json.Unmarshal(answer, &copied)
+	return copied, err
 }

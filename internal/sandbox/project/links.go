@@ -59,7 +59,8 @@ func separate(ctx context.Context, project *os.Root, shared []string, meter *pro
 		if err != nil && !safefs.IsAbsent(err) {
 			return fmt.Errorf("%s is a hard link to a file outside the project, and could not get a copy of its own: %w", name, err)
 		}
-		if meter.Done(1); ctx.Err() != nil {
+		meter.Done(1)
+		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 	}

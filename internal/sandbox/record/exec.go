@@ -19,8 +19,8 @@ import (
 
 const execName = "exec.json"
 
-// execPatience is how long the clients of a sandbox that has ended get to finish their notes.
-const execPatience = 5 * time.Second
+// execGrace is how long the clients of a sandbox that has ended get to finish their notes.
+const execGrace = 5 * time.Second
 
 // ExecDraft is the part of a draft that one exec's client writes. It holds a lock on it meanwhile.
 type ExecDraft struct {
@@ -75,7 +75,7 @@ func (d Draft) addExecs(m *Manifest) error {
 	} else if err != nil {
 		return err
 	}
-	deadline := time.Now().Add(execPatience)
+	deadline := time.Now().Add(execGrace)
 	for _, entry := range entries {
 		dir := filepath.Join(d.Dir, execsName, entry.Name())
 		for isBusy(dir) && time.Now().Before(deadline) {

@@ -3,6 +3,7 @@ package record
 import (
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"slices"
@@ -92,9 +93,7 @@ func isOpaque(e safefs.Entry) bool {
 // changes compares the layer with what it held at the start.
 func (l layer) changes(start stamps) (found []Change, unread []string, now stamps) {
 	now, before, unread := l.survey()
-	for name, s := range start {
-		before[name] = s
-	}
+	maps.Copy(before, start)
 	return compare(before, now, unread), unread, now
 }
 

@@ -55,7 +55,8 @@ func (in Inside) Unpack(r io.Reader, source string, _ bool) (omitted []safefs.Om
 	if err := in.Run(append(in.args(directionIn), source), r, &answer); err != nil {
 		return nil, err
 	}
-	return omitted, json.Unmarshal(answer, &omitted)
+	err = json.Unmarshal(answer, &omitted)
+	return omitted, err
 }
 
 type boundedBuffer []byte

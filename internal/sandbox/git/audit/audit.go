@@ -42,7 +42,7 @@ type Job struct {
 
 // BootID tells this boot of the machine from every other.
 func BootID() string {
-	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // then all are one
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, no reboot is noticed
 	return string(id)
 }
 
@@ -121,7 +121,7 @@ func (a *Auditor) Search() error {
 	return err
 }
 
-// Finish has the last word, once the sandbox's processes are gone.
+// Finish makes the final check, once the sandbox's processes are gone.
 func (a *Auditor) Finish() {
 	found, err := a.search(last)
 	if err != nil {

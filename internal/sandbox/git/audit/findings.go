@@ -52,9 +52,10 @@ func (a *Auditor) findings(dir string) []finding {
 // file says what is wrong with a file in a git directory, if anything is.
 func (a *Auditor) file(l repo.Layer, dir, name string, kind fs.FileMode) (why string, safe []byte) {
 	if kind == fs.ModeSymlink {
-		// git init makes this one for a moment, to see whether it can.
-		if target, _ := l.Readlink(name); target == "testing" || slices.Contains(repo.OwnNames[:3], name) ||
-			isAside(name) {
+		target, _ := l.Readlink(name)
+		isProbe := target == "testing" // git init makes this one for a moment, to see whether it can
+		hasOwnCheck := name == gitdir.Config || name == gitdir.WorktreeConfig || name == gitdir.Hooks
+		if isProbe || hasOwnCheck || isAside(name) {
 			return "", nil
 		}
 		return "is a link, which git would write through", nil
@@ -76,7 +77,8 @@ func (a *Auditor) file(l repo.Layer, dir, name string, kind fs.FileMode) (why st
 			return "names a worktree outside the project", nil
 		}
 	case slices.Contains(gitdir.Sequences(), name):
-		if safe, _ = gitdir.FilterSequence(name, text, nil); a.depth == last && !bytes.Equal(safe, text) {
+		safe, _ = gitdir.FilterSequence(name, text, nil)
+		if a.depth == last && !bytes.Equal(safe, text) {
 			return "names a program for git to run on --continue", safe
 		}
 	default:

@@ -135,7 +135,8 @@ func (t *Table) readBlock(at int, kind byte, blocks map[int]bool) (next int, ok 
 		whole[end-len(c.rest)] = c.rest[0] == 0
 		var value int
 		name, value = c.key(name)
-		if number := c.varint(); kind == 'i' {
+		number := c.varint() // the offset of a block, or a ref's update index
+		if kind == 'i' {
 			c.bad = c.bad || !blocks[number]
 		} else {
 			t.readRef(&c, name, value)

@@ -129,7 +129,7 @@ func (r *Repository) refChanges(d repo.Dir, outer []Change) (changes []Change, d
 	for _, name := range changedKeys(before.Refs, after.Refs) {
 		p, value := d.At(name), after.Refs[name]
 		if _, bad := gitdir.CheckRef([]byte(value)); p.Class != gitdir.Checked || value != "" && bad != nil ||
-			name == stash || slices.Contains(passing, name) || value == host[name] ||
+			name == stash || slices.Contains(transient, name) || value == host[name] ||
 			name == gitdir.Head && value == "" {
 			continue
 		}

@@ -31,7 +31,7 @@ const (
 	// Files is the directory that the sandbox gets.
 	Files   = "files"
 	indexes = "indexes"
-	stash   = "refs/stash"
+	stash   = repo.Stash
 )
 
 // Repository is a held repository. Its methods must be called as the project's owner.
@@ -240,8 +240,8 @@ func copyAny(from, to repo.Layer, name string, kind fs.FileMode) error {
 	return from.Copy(name, to, name)
 }
 
-// passing are the files that say nothing of a command that is unfinished.
-var passing = []string{
+// transient are the files that do not come back, since no unfinished command depends on them.
+var transient = []string{
 	"FETCH_HEAD", "ORIG_HEAD", "AUTO_MERGE", "COMMIT_EDITMSG", "TAG_EDITMSG", "NOTES_EDITMSG",
 	"locked", gitdir.CommonDir,
 }
@@ -250,7 +250,7 @@ var passing = []string{
 func isState(p repo.Place) bool {
 	isFile := p.Class == gitdir.Data || p.Class == gitdir.Checked
 	return isFile && (p.Name == "shallow" || !gitdir.IsHistory(p.Name)) && p.Name != gitdir.Index &&
-		!slices.Contains(passing, p.Name)
+		!slices.Contains(transient, p.Name)
 }
 
 // digests reads the files that come back whole, and each index.

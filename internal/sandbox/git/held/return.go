@@ -313,7 +313,7 @@ func (r *Repository) ReturnAll() error {
 }
 
 // returnLog adds to the host's log of HEAD the lines from an offset on, by which commits that
-// no branch has can be found again. It is a courtesy, so where it cannot be done it is not.
+// no branch has can be found again. It is best effort: errors are ignored.
 func (r *Repository) returnLog(d repo.Dir, offset int64) {
 	p := d.At("logs/" + gitdir.Head)
 	log, _ := r.files.ReadFile(p.Path) // see above

@@ -61,7 +61,8 @@ func Around(dir string) Scope {
 		}
 		s, at := Of(top), top
 		for name := range strings.SplitSeq(strings.TrimPrefix(dir[len(top):], "/"), "/") {
-			if s, at = s.Enter(at), filepath.Join(at, name); s.Match(at, true) {
+			s, at = s.Enter(at), filepath.Join(at, name)
+			if s.Match(at, true) {
 				return Scope{}
 			}
 		}

@@ -66,7 +66,7 @@ func (t *Tree) refreshConfig(d Dir, name string) error {
 }
 
 func (t *Tree) giveConfig(p Place, latest []byte) error {
-	given, _ := t.given.ReadFile(p.Path) // then all of it is news
+	given, _ := t.given.ReadFile(p.Path) // without one, all of the host's settings are new
 	own, err := readSettings(t.Kept, p.Path)
 	if bytes.Equal(given, latest) && (err == nil || p.Name != gitdir.Config) {
 		return nil
@@ -178,7 +178,7 @@ func (t *Tree) refreshFiles(top string) error {
 		return err
 	}
 	for name, o := range originals {
-		if given, _ := t.given.ReadFile(name); string(given) == o.stamp { // else it is news
+		if given, _ := t.given.ReadFile(name); string(given) == o.stamp { // the host has not changed it
 			continue
 		}
 		if err := errors.Join(o.CopyTo(t.Kept, name), t.given.RemoveAll(name)); err != nil {
@@ -201,7 +201,7 @@ func (t *Tree) refreshFiles(top string) error {
 // Forget drops the sandbox's own files of a submodule or a worktree, if the host had
 // that and has removed it. It reports whether there were any.
 func (t *Tree) Forget(dir string) bool {
-	wasGiven := slices.ContainsFunc(OwnNames[:2], func(name string) bool {
+	wasGiven := slices.ContainsFunc([]string{gitdir.Config, gitdir.WorktreeConfig}, func(name string) bool {
 		return t.given.Has(dir+"/"+name, unix.S_IFREG)
 	})
 	return wasGiven && !t.Host.Has(dir, unix.S_IFDIR) && t.Kept.RemoveAll(dir) == nil && t.given.RemoveAll(dir) == nil

@@ -88,8 +88,8 @@ type Tree struct {
 	given   Layer
 	mode    uint32
 	objects gitdir.Checker
+	log     *os.File
 	// logged has the lines of the log that need not be repeated.
-	log    *os.File
 	logged map[Write]bool
 }
 
@@ -114,7 +114,7 @@ func (c *Context) OwnDir(id string) string { return path.Join(c.Store, "own", id
 func (c *Context) IndexFile() string { return path.Join(c.Store, "index") }
 
 // DistrustFile exists for a repository whose alternates a sandbox may have written.
-// A later run, in any project, must not take those for leave to show a directory.
+// A later run, in any project, must not show the directories that they name.
 func (c *Context) DistrustFile(id string) string {
 	return path.Join(path.Dir(c.Store), "distrusted", id)
 }

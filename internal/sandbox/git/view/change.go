@@ -27,7 +27,7 @@ func (u *union) mkdir(p repo.Place) error {
 // Git takes that first, and rm -r, which could not remove the repository, would leave it empty.
 func (u *union) mayDelete(p repo.Place) error {
 	ref := strings.TrimPrefix(p.Name, "logs/")
-	isWork := ref == "refs/stash" || p.Name == "logs/HEAD" ||
+	isWork := ref == repo.Stash || p.Name == "logs/HEAD" ||
 		strings.HasPrefix(ref, "refs/heads/") || strings.HasPrefix(ref, "refs/tags/")
 	if !isWork || p.Class == gitdir.Lock || p.Dir.IsWorktree() || !u.Host.Has(p.Path, unix.S_IFREG) ||
 		u.locks[p.Dir.At(ref+gitdir.LockSuffix).Path] {

@@ -67,7 +67,8 @@ func newFileSystem(owner fuse.Owner, unions []*union) *fileSystem {
 		dirs: map[uint64][]fuse.DirEntry{},
 	}
 	for i, u := range unions {
-		if id := firstTop + uint64(i); u != nil {
+		if u != nil {
+			id := firstTop + uint64(i)
 			s.nodes[id] = &node{key: key{union: u}, id: id, kind: unix.S_IFDIR}
 		}
 	}
@@ -187,7 +188,8 @@ func (s *fileSystem) Forget(id, lookups uint64) {
 
 func (n *node) stat() (st unix.Stat_t, err error) {
 	if len(n.open) > 0 {
-		return st, unix.Fstat(int(n.open[len(n.open)-1].Fd()), &st)
+		err = unix.Fstat(int(n.open[len(n.open)-1].Fd()), &st)
+		return st, err
 	}
 	_, st, err = n.union.find(n.place())
 	if err == nil && st.Mode&unix.S_IFMT != n.kind {

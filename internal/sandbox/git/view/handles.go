@@ -32,7 +32,7 @@ func (s *fileSystem) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, o
 			f.Close()
 			return err
 		}
-		s.hand(s.remember(u, p, st, &out.EntryOut), f, st, &out.OpenOut)
+		s.addHandle(s.remember(u, p, st, &out.EntryOut), f, st, &out.OpenOut)
 		return nil
 	})
 }
@@ -59,13 +59,13 @@ func (s *fileSystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut)
 			f.Close()
 			return err
 		}
-		s.hand(n, f, st, out)
+		s.addHandle(n, f, st, out)
 		return nil
 	})
 }
 
-// hand gives the kernel a handle.
-func (s *fileSystem) hand(n *node, f *file, st unix.Stat_t, out *fuse.OpenOut) {
+// addHandle gives the kernel a handle.
+func (s *fileSystem) addHandle(n *node, f *file, st unix.Stat_t, out *fuse.OpenOut) {
 	out.Fh = s.next()
 	s.files[out.Fh], n.open = f, append(n.open, f)
 	if f.redacted {
