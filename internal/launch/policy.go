@@ -116,7 +116,8 @@ func ParseRules(text, project string) (spec.RuleList, error) {
 	if err != nil {
 		return spec.RuleList{}, err
 	}
-	return spec.Sources{Config: config, Registries: mirrors.Finders(project, host.Home())}.Rules(text)
+	src := spec.Sources{Config: config, Environ: os.Environ(), Registries: mirrors.Finders(project, host.Home())}
+	return src.Rules(text)
 }
 
 // IsAgent reports whether a name is that of an agent, built in or of the host's configuration.

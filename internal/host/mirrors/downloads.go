@@ -95,13 +95,17 @@ func stayOnHost(next *http.Request, via []*http.Request) error {
 	return nil
 }
 
-// rootBefore returns a root function for the downloads of a sample package. What
-// precedes its name may be a hash, so only the first segment is kept: on a
+// rootBefore returns a root function for the downloads of a sample package. What precedes its name may be
+// a hash, so it keeps only what is in the registry's path too, or else the first segment: on a
 // storage host that is the bucket.
-func rootBefore(sample string) func(string) string {
+func rootBefore(registry *url.URL, sample string) func(string) string {
+	own := strings.Split(strings.Trim(registry.Path, "/"), "/")
 	return func(path string) string {
 		path, _, _ = strings.Cut(path, "/"+sample)
-		first, _, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
-		return "/" + first
+		segments, shared := strings.Split(strings.TrimPrefix(path, "/"), "/"), 0
+		for shared < min(len(own), len(segments)) && segments[shared] == own[shared] {
+			shared++
+		}
+		return "/" + strings.Join(segments[:max(shared, 1)], "/")
 	}
 }

@@ -75,19 +75,20 @@ func TestCargoDefault(t *testing.T) {
 }
 
 func TestDeclaredDownloads(t *testing.T) {
-	registry, err := parseURL("https://a.test/simple/")
+	registry, err := parseURL("https://a.test/store/api/team/simple/")
 	check(t, err)
 	for link, want := range map[string]string{
-		"https://a.test/simple/six/six-1.whl":          "[]",
-		"https://a.test/packages/ab/cd/six-1.whl":      "[GET|HEAD a.test:443/packages/**]",
-		"https://store.test/bucket/six/-/six-1.tgz":    "[GET|HEAD store.test:443/bucket/**]",
-		"http://u:p@files.test:81/six/-/six-1.tgz?k=v": "[GET|HEAD files.test:81/**]",
-		"http://192.0.2.7/six-1.whl":                   "only a name",
-		"http://localhost/six-1.whl":                   "loopback",
+		"https://a.test/store/api/team/simple/six/1.whl": "[]",
+		"https://a.test/store/api/team/ab/cd/six-1.whl":  "[GET|HEAD a.test:443/store/api/team/**]",
+		"https://a.test/packages/ab/cd/six-1.whl":        "[GET|HEAD a.test:443/packages/**]",
+		"https://store.test/bucket/six/-/six-1.tgz":      "[GET|HEAD store.test:443/bucket/**]",
+		"http://u:p@files.test:81/six/-/six-1.tgz?k=v":   "[GET|HEAD files.test:81/**]",
+		"http://192.0.2.7/six-1.whl":                     "only a name",
+		"http://localhost/six-1.whl":                     "loopback",
 	} {
 		u, err := parseURL(link)
 		check(t, err)
-		u.Path = rootBefore("six")(u.Path)
+		u.Path = rootBefore(registry, "six")(u.Path)
 		var s search
 		err = s.allowDownloads(registry, u)
 		if got := fmt.Sprint(s.Rules); err == nil && got != want || err != nil && !strings.Contains(err.Error(), want) {

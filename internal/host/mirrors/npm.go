@@ -114,7 +114,7 @@ func (s *search) allowNPMRegistry(text string) (*url.URL, error) {
 			return nil, err
 		}
 	}
-	s.findDownloads(u, npmSample, `"tarball"\s*:\s*"([^"]+)"`, rootBefore(npmSample))
+	s.findDownloads(u, npmSample, `"tarball"\s*:\s*"([^"]+)"`, rootBefore(u, npmSample))
 	return u, nil
 }
 

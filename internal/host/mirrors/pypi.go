@@ -76,7 +76,7 @@ func (s *search) allowIndex(text string) (*url.URL, error) {
 	if err != nil || len(s.Rules) == known {
 		return u, err
 	}
-	s.findDownloads(u, pypiSample+"/", `(?i)href\s*=\s*["']([^"'#]*/?`+pypiSample+`-[^"'#]+)`, rootBefore(pypiSample))
+	s.findDownloads(u, pypiSample+"/", `(?i)href\s*=\s*["']([^"'#]*/?`+pypiSample+`-[^"'#]+)`, rootBefore(u, pypiSample))
 	if path.Base(u.Path) != "simple" {
 		return u, nil
 	}
