@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitconfig"
-	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
 )
 
@@ -22,7 +20,7 @@ const File = ".gitignore"
 type Scope struct {
 	*Rules
 	workTree, gitDir string
-	tracked          func() []string
+	tracked          func() repo.Paths
 }
 
 // IsTop reports whether a directory is the top of a work tree.
@@ -37,7 +35,7 @@ func Of(workTree string) Scope {
 	common := repo.CommonOf(s.gitDir)
 	s.Rules = s.With(workTree, repo.ReadSmall(userFile(workTree, common))).
 		With(workTree, repo.ReadSmall(common+"/info/exclude"))
-	s.tracked = sync.OnceValue(func() []string { return readTracked(s.gitDir) })
+	s.tracked = sync.OnceValue(func() repo.Paths { return repo.ReadTracked(s.gitDir) })
 	return s
 }
 
@@ -82,48 +80,5 @@ func (s Scope) GitDir() string { return s.gitDir }
 
 // Tracks reports whether the index has a file, or anything in a directory.
 func (s Scope) Tracks(path string) bool {
-	if s.tracked == nil {
-		return false
-	}
-	tracked, name := s.tracked(), strings.TrimPrefix(path[len(s.workTree):], "/")
-	if _, found := slices.BinarySearch(tracked, name); found {
-		return true
-	}
-	i, _ := slices.BinarySearch(tracked, name+"/")
-	return i < len(tracked) && strings.HasPrefix(tracked[i], name+"/")
-}
-
-func readTracked(gitDir string) []string {
-	dir, err := repo.OpenLayer(gitDir)
-	if err != nil {
-		return nil
-	}
-	defer dir.Close()
-	paths, isPartial := readPaths(dir, gitdir.Index)
-	if !isPartial {
-		return paths
-	}
-	entries, _ := dir.List("") // then the shared part of a split index is missed
-	for _, e := range entries {
-		if strings.HasPrefix(e.Name(), "sharedindex.") {
-			shared, _ := readPaths(dir, e.Name())
-			paths = append(paths, shared...)
-		}
-	}
-	slices.Sort(paths)
-	return paths
-}
-
-func readPaths(dir repo.Layer, name string) (paths []string, isPartial bool) {
-	data, _ := dir.ReadFile(name) // then it tracks nothing
-	for _, hash := range []gitdir.Hash{gitdir.SHA1, gitdir.SHA256} {
-		if index, err := gitdir.ReadIndex(data, hash); err == nil {
-			paths = make([]string, len(index.Entries))
-			for i, e := range index.Entries {
-				paths[i] = e.Path
-			}
-			return paths, index.Partial
-		}
-	}
-	return nil, false
+	return s.tracked != nil && s.tracked().Has(strings.TrimPrefix(path[len(s.workTree):], "/"))
 }

@@ -80,25 +80,3 @@ func Alternates(objects string) (dirs []string) {
 	}
 	return dirs
 }
-
-// Tracked returns a test of whether the repository around dir, up to top, tracks a file.
-func Tracked(dir, top string) func(file string) bool {
-	for !files.Exists(dir+"/.git") && dir != top && dir != "/" {
-		dir = filepath.Dir(dir)
-	}
-	var entries []gitdir.Entry
-	if l, err := OpenLayer(Resolve(dir + "/.git")); err == nil {
-		defer l.Close()
-		data, _ := l.ReadFile(gitdir.Index) // then it tracks nothing
-		for _, hash := range []gitdir.Hash{gitdir.SHA1, gitdir.SHA256} {
-			if index, err := gitdir.ReadIndex(data, hash); err == nil {
-				entries = index.Entries
-				break
-			}
-		}
-	}
-	return func(file string) bool {
-		name := strings.TrimPrefix(file, dir+"/")
-		return slices.ContainsFunc(entries, func(e gitdir.Entry) bool { return files.Within(e.Path, name) })
-	}
-}
