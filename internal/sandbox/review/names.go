@@ -46,7 +46,9 @@ func listNames(project, to string) <-chan struct{} {
 				list = append(append(list, queue[0]...), '/', 0)
 			}
 		}
-		_ = os.WriteFile(to, list, 0o600)
+		if os.WriteFile(to, list, 0o600) != nil {
+			_ = os.Remove(to) // a name that is cut short could pass for a whole directory
+		}
 	}()
 	return done
 }

@@ -175,7 +175,7 @@ func (r *Review) load() error {
 		return fmt.Errorf("the review in %s has version %d, and this release reads %d\n"+
 			"hint: use the release that made it", r.dir, stored.Version, version)
 	}
-	stored.dir, stored.lock = r.dir, r.lock
+	stored.dir, stored.lock, stored.listed = r.dir, r.lock, r.listed
 	*r = stored
 	return nil
 }
