@@ -135,3 +135,10 @@ func TestSocketThatTheHostMakesDuringTheRun(t *testing.T) {
 		u.Run("exec", id, "sh", "-c", "mkdir a b && touch a/f && ln a/f b/f && python3 -c 'import os; os.rename(\"a\", \"b/a\")'").OK()
 	})
 }
+
+// Landlock refuses to move or link a file to where it would gain a right. An image's /tmp is on the mount of its root.
+func TestFilesLinkIntoAnImagesTmp(t *testing.T) {
+	u := lab.AsUser(t) // who has no subordinate ids, and so owns the image's files
+	const script = "echo text >/own && busybox ln /own /tmp/ && busybox ln /own /var/tmp/ && cat /tmp/own /var/tmp/own"
+	u.Sandbox(script, "--image", saveImage(t, u, "~/image.tar", busyboxImage(t))).OK().Prints("text\ntext\n")
+}

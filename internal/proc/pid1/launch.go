@@ -141,7 +141,12 @@ func (l Launch) socketPlaces() (places []string) {
 	if l.Project == "" {
 		return nil
 	}
-	for _, dir := range []string{"/tmp", "/var/tmp", "/dev", spec.SandboxHome} {
+	own := []string{"/dev", spec.SandboxHome}
+	// An image has these on the mount of its root, and Landlock lets no file move to where it gains a right.
+	if PathIn(l.Plan.Spec) != ImagePath {
+		own = append(own, "/tmp", "/var/tmp")
+	}
+	for _, dir := range own {
 		if !files.Within(l.Project, dir) {
 			places = append(places, dir)
 		}
