@@ -107,7 +107,7 @@ static void start_first(void)
 	}
 	if (read(ends[0], &byte, 1) < 1)
 		pid1_die(STATUS_FAILED, "the command got no user namespace\n"
-			 "hint: the sysctl user.max_user_namespaces must allow two for each sandbox");
+			 "hint: raise the sysctl user.max_user_namespaces; each sandbox takes several");
 	prepare_userns();
 	pid1_check(setpgid(first_pid, first_pid), "make a process group");
 	if (first.h.terminal || side >= 0)
