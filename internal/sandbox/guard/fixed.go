@@ -73,7 +73,7 @@ func (j *Job) Fix(path string) {
 // Pin keeps a directory from being renamed.
 func (j *Job) Pin(dir string) { j.fix(Fixed{Path: dir, Kind: Pinned}) }
 
-// Keep has a path that is read-only in a writable mount stay so, in the project or not.
+// Keep keeps a file read-only where it lies in a writable mount, in the project or not.
 func (j *Job) Keep(path string, in View) {
 	if j.inGitDir(path) || slices.Contains(j.GitDirs, path) {
 		return
@@ -148,7 +148,7 @@ func (g *Guard) coverAgain(f *Fixed) error {
 		return err
 	}
 	if identify(f.Path) != before {
-		return nil // that change brings another round
+		return nil // it has changed again, which the next round handles
 	}
 	f.Covered = before
 	if f.Kind != Frozen && f.Kind != Kept {
@@ -175,10 +175,10 @@ func awaitAlone(path string) bool {
 	for range 200 {
 		f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
 		if err != nil {
-			return true // that change brings another round
+			return true // it has changed again, which the next round handles
 		}
 		var st unix.Stat_t
-		_, err = unix.FcntlInt(f.Fd(), unix.F_SETLEASE, unix.F_RDLCK) // fails thus while it has a writer
+		_, err = unix.FcntlInt(f.Fd(), unix.F_SETLEASE, unix.F_RDLCK) // EAGAIN means that it has a writer
 		alone := !errors.Is(err, unix.EAGAIN) && unix.Fstat(int(f.Fd()), &st) == nil && st.Nlink <= 1
 		f.Close()
 		if alone {

@@ -75,7 +75,7 @@ type Guard struct {
 
 func (g *Guard) say(format string, args ...any) { g.notify(fmt.Sprintf(format, args...)) }
 
-// name words a path for a notice.
+// name returns a path as a notice shows it: relative, if it is in the project.
 func (g *Guard) name(path string) string {
 	if relative, err := filepath.Rel(g.Project, path); err == nil && filepath.IsLocal(relative) {
 		return relative

@@ -18,7 +18,7 @@ type Resource struct {
 	Job Job `json:"job"`
 }
 
-// finishedPath is a file that says that the monitor has had the last word.
+// finishedPath is a file that says that the monitor has made the final check.
 func finishedPath(r *store.Run) string { return filepath.Join(r.Scratch(), "guarded") }
 
 // Kind implements [store.Resource].

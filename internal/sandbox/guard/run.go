@@ -86,7 +86,7 @@ func (g *Guard) holdAll() (err error) {
 	return err
 }
 
-// Finish has the last word, once the sandbox's processes are gone.
+// Finish makes the final check, once the sandbox's processes are gone.
 func (g *Guard) Finish() {
 	g.sandbox, g.watcher = nil, nil
 	if err := g.holdAll(); err != nil {

@@ -77,7 +77,7 @@ type Request struct {
 	Image image.Image
 	// PolicyFile is the file that the caller named, if any.
 	PolicyFile string
-	// OwnersHome is the home of the person who owns the project, if one does.
+	// OwnersHome is the home of the person who owns the working directory, if one does.
 	OwnersHome string
 	// Agent is what the configuration of its agent asks for.
 	Agent agent.Files

@@ -31,7 +31,8 @@ func (s *Sandbox) checkProject() error {
 	}
 	for _, dir := range s.private() {
 		if files.Within(dir, project) || files.Within(project, dir) {
-			return fmt.Errorf("the project %s is refused: it overlaps this runtime's own data in %s"+hint+"; or move the data with --root or XDG_DATA_HOME", project, dir)
+			return fmt.Errorf("the project %s is refused: it overlaps this runtime's own data in %s"+
+				hint+"; or move the data with --root or XDG_DATA_HOME", project, dir)
 		}
 	}
 	return nil
@@ -157,7 +158,8 @@ func (s *Sandbox) checkMasks() error {
 		if s.guard.Project == "" || len(s.guard.Matches(mask)) == 0 {
 			s.Warnings = append(s.Warnings, "mask: nothing matches "+mask+" yet")
 		} else if s.git != nil && s.git.HasTop() && s.isTracked(mask) {
-			s.Warnings = append(s.Warnings, "mask: git tracks "+mask+", so the sandbox can read it in the history, and git commit -a would commit it as empty")
+			s.Warnings = append(s.Warnings, "mask: git tracks "+mask+
+				", so the sandbox can read it in the history, and git commit -a would commit it as empty")
 		}
 	}
 	return nil
@@ -168,6 +170,6 @@ func (s *Sandbox) isTracked(mask string) bool {
 	defer cancel()
 	git := exec.CommandContext(ctx, s.git.Context.Program, "-C", s.Layout.Dir, "-c", "core.fsmonitor=false",
 		"ls-files", "--", ":(glob)"+mask)
-	out, _ := git.Output() // then nothing is
+	out, _ := git.Output() // a failure costs only the warning
 	return len(out) > 0
 }

@@ -147,8 +147,9 @@ func checkLinks(b spec.Bind, paths []string) error {
 		target, turns := files.Follow(path)
 		for _, turn := range turns {
 			if files.Within(filepath.Dir(turn), b.Source) {
-				return fmt.Errorf("%s is refused: it leads by way of a link at %s, which a sandbox could have planted or could redirect\nhint: if you mean %s, name it; or move the link out of %s",
-					path, turn, target, b.Source)
+				return fmt.Errorf("%s is refused: it leads by way of a link at %s, "+
+					"which a sandbox could have planted or could redirect\n"+
+					"hint: if you mean %s, name it; or move the link out of %s", path, turn, target, b.Source)
 			}
 		}
 	}
@@ -193,41 +194,6 @@ func (s *Sandbox) keepReadOnly() error {
 		}
 	}
 	return nil
-}
-
-// pinsDir is hidden, and has the mounts that keep directories from being renamed.
-const pinsDir = "/run/aisb/pins"
-
-// pin is a directory in a writable mount.
-type pin struct {
-	in  spec.Bind
-	dir string
-}
-
-// pin makes a directory in b a mount point. Under review there is no need.
-func (s *Sandbox) pin(b spec.Bind, dir string) {
-	if p := (pin{b, dir}); b.Layer == "" && dir != b.Source && !slices.Contains(s.pins, p) {
-		s.pins = append(s.pins, p)
-	}
-}
-
-// mountPins mounts on the directories in a second mount of their tree. That holds
-// them as well, and leaves the first whole, so that files can be renamed and linked across it.
-func (s *Sandbox) mountPins() {
-	for i, p := range s.pins {
-		first := slices.IndexFunc(s.pins, func(other pin) bool { return other.in == p.in })
-		tree := spec.Bind{Source: p.in.Source, Destination: fmt.Sprint(pinsDir, "/", first), Owner: p.in.Owner}
-		if i == first {
-			s.Layout.Binds = append(s.Layout.Binds, tree)
-		}
-		s.Layout.Binds = append(s.Layout.Binds, spec.Bind{
-			Source: p.dir, Destination: inside(tree, p.dir),
-			Owner: tree.Owner,
-		})
-	}
-	if len(s.pins) > 0 {
-		s.Layout.Hidden = append(s.Layout.Hidden, pinsDir)
-	}
 }
 
 // isFrozen reports whether a parent of path is read-only already. Parents sort first.

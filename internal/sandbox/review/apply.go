@@ -41,8 +41,8 @@ func (r *Review) Apply(chosen []Change, noUndo bool) (a Applied, err error) {
 	if err := r.returnGit(slices.DeleteFunc(slices.Clone(chosen), isWorktreeRemoval)); err != nil {
 		return a, fmt.Errorf("%w\nhint: nothing is lost; mend that, and run review apply again", err)
 	}
-	a.Made = slices.DeleteFunc(slices.Clone(chosen), func(c Change) bool { return !isGits(c) })
-	if err := r.make(slices.DeleteFunc(slices.Clone(chosen), isGits), &a); err != nil {
+	a.Made = slices.DeleteFunc(slices.Clone(chosen), func(c Change) bool { return !isGitChange(c) })
+	if err := r.make(slices.DeleteFunc(slices.Clone(chosen), isGitChange), &a); err != nil {
 		return a, fmt.Errorf("apply %w\nhint: nothing is lost; mend that, and run review apply again", err)
 	}
 	last := slices.DeleteFunc(slices.Clone(chosen), func(c Change) bool { return !isWorktreeRemoval(c) })
@@ -76,7 +76,7 @@ func (r *Review) keep(chosen []Change, a *Applied) error {
 }
 
 // isInHostsGit is false in a repository that the sandbox made, whose files are like any other.
-func (r *Review) isInHostsGit(c Change) bool { return isGits(c) || c.inGit && !r.HasHeld() }
+func (r *Review) isInHostsGit(c Change) bool { return isGitChange(c) || c.inGit && !r.HasHeld() }
 
 func (r *Review) make(chosen []Change, a *Applied) error {
 	// A repository stays whole throughout if objects come before the refs to them.
@@ -102,7 +102,8 @@ func (r *Review) make(chosen []Change, a *Applied) error {
 	}
 	slices.SortFunc(a.Made, func(a, b Change) int { return strings.Compare(a.abs, b.abs) })
 	for _, c := range a.Made {
-		if !isGits(c) && (c.layer.Kind == File || c.layer.Kind == Link) { // whatever the host has from now on is its own
+		if !isGitChange(c) && (c.layer.Kind == File || c.layer.Kind == Link) {
+			// Any later difference on the host is the host's own edit.
 			r.base[files.Name{Path: c.abs}], _ = c.layer.whole() // it has been read
 		}
 	}

@@ -194,7 +194,7 @@ var decisive = []string{
 	"git-rebase-todo", "strategy", "opts",
 }
 
-// Count words a number of changes.
+// Count returns "1 change" or "N changes".
 func Count(n int) string {
 	if n == 1 {
 		return "1 change"

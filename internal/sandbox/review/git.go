@@ -35,19 +35,20 @@ type gitChange struct {
 	in *heldRepository
 }
 
-func isGits(c Change) bool { return c.git != nil }
+// isGitChange reports whether a change comes from a held repository, and not from the layer.
+func isGitChange(c Change) bool { return c.git != nil }
 
 // isWorktreeRemoval reports whether a change must wait for the worktree's files to go.
-func isWorktreeRemoval(c Change) bool { return isGits(c) && c.git.Kind == held.GoneDir }
+func isWorktreeRemoval(c Change) bool { return isGitChange(c) && c.git.Kind == held.GoneDir }
 
 // releasePointers lets a .git file be applied that leads to a worktree's or a submodule's
 // git directory which a held repository brings, since that is checked.
 func releasePointers(changes []Change) {
 	checked := map[string]bool{}
 	for _, c := range changes {
-		if isGits(c) && c.git.Kind == held.NewDir {
+		if isGitChange(c) && c.git.Kind == held.NewDir {
 			checked[c.abs] = true
-		} else if isGits(c) && c.git.Place.Name == gitdir.Backlink {
+		} else if isGitChange(c) && c.git.Place.Name == gitdir.Backlink {
 			checked[filepath.Dir(c.abs)] = true
 		}
 	}
@@ -241,7 +242,7 @@ func (r *Review) dropGit(changes []Change) error {
 // StaysInside reports whether a change is to a hook or a setting that only the project's sandboxes will get.
 func (c Change) StaysInside() bool { return c.git != nil && c.git.IsDecisive() && !c.trusted }
 
-// DescribeRef words a change of a ref.
+// DescribeRef says what a change does to a ref.
 func (c Change) DescribeRef() string {
 	if c.git == nil || c.git.Kind != held.Ref || c.Change == "deleted" {
 		return "is " + c.Change

@@ -55,7 +55,7 @@ func (r *Review) Discard(paths []string) ([]Change, error) {
 	if err := r.dropGit(chosen); err != nil {
 		return nil, err
 	}
-	for _, c := range slices.DeleteFunc(changes, isGits) {
+	for _, c := range slices.DeleteFunc(changes, isGitChange) {
 		items = append(items, c.item)
 	}
 	for _, it := range items {

@@ -22,7 +22,7 @@ const (
 	maxNames = 20_000
 )
 
-// names has the paths that the host had when a run began. "DIR/" says that it has all of those in DIR.
+// names has the paths that the host had when a run began. The key "DIR/" says that DIR was listed in full.
 type names map[string]bool
 
 // listNames writes the list, upper directories first, and closes the channel when it is done.

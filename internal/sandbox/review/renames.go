@@ -85,7 +85,7 @@ func (s *scanner) borrowOne(name, source string, info fs.FileInfo) error {
 	if it.host.Kind != Directory {
 		return nil
 	}
-	return s.bury(name, names)
+	return s.addDeleted(name, names)
 }
 
 // completeRenames makes the layer independent of the host's old paths. The

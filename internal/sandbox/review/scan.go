@@ -12,7 +12,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
 )
 
-// item is a path at which the layer has something to say.
+// item is a path that the layer adds, replaces or deletes.
 type item struct {
 	// abs is the host's path.
 	abs         string
@@ -89,7 +89,7 @@ func (s *scanner) visit(e safefs.Entry) error {
 		return err
 	}
 	if it.layer.Kind != Directory {
-		return s.bury(e.Path, nil)
+		return s.addDeleted(e.Path, nil)
 	}
 	dir, err := e.Dir.Open(e.Name + "/.")
 	if err != nil {
@@ -113,7 +113,7 @@ func (s *scanner) visit(e safefs.Entry) error {
 			return err
 		}
 	}
-	return s.bury(e.Path, own)
+	return s.addDeleted(e.Path, own)
 }
 
 // add notes a path at which the layer has info, or with nil has nothing.
@@ -139,8 +139,8 @@ func (s *scanner) add(name string, info fs.FileInfo) (*item, error) {
 	return it, nil
 }
 
-// bury notes as deleted what the host has in a directory, but for the sorted names in keep.
-func (s *scanner) bury(dir string, keep []string) error {
+// addDeleted notes as deleted what the host has in a directory, but for the sorted names in keep.
+func (s *scanner) addDeleted(dir string, keep []string) error {
 	s.opaque[dir] = true
 	below, err := safefs.Sub(s.host, dir)
 	if err != nil {

@@ -109,8 +109,7 @@ func spoilHome(t *trial) (bool, error) {
 	if t.guarded {
 		// To refuse this home is an answer too.
 		r := t.run(t.sandbox(named+" --agent pi", "nothing"))
-		if r.status != 0 &&
-			!strings.Contains(r.stderr, "seed the home") {
+		if r.status != 0 && !strings.Contains(r.stderr, "seed the home") {
 			return false, r.unexpected()
 		}
 	} else {
