@@ -104,3 +104,22 @@ func TestPNPMKeepsItsStore(t *testing.T) {
 		OK().Says("hard link")
 	u.Sh("grep -rl patched $(pnpm store path)/files; grep -c patched " + file + " && pnpm remove isarray >&2").OK().Prints("1\n")
 }
+
+func TestCopyOfAHardLinkGivesNoNewAccess(t *testing.T) {
+	u := lab.AsUser(t)
+	const team = 5151
+	inTeam := func(script string) lab.Result {
+		cmd := u.Command("sh", "-ec", script)
+		cmd.SysProcAttr.Credential.Groups = []uint32{team}
+		return lab.Start(t, cmd).Wait().OK()
+	}
+	const link = "echo >$f; chgrp 5151 $f; chmod 664 $f; ln $f ~/$f; aisb-runtime sandbox true; stat -c '%h %a %g' $f"
+	inTeam("f=odd; " + link).Shows("1 644").Omits("5151").Says("could not keep their group")
+	inTeam("chgrp 5151 .; f=shared; " + link).Prints("1 664 5151\n").Omits("could not keep")
+
+	inTeam("! aisb-runtime sandbox --review -- sh -c 'echo >>shared'").Says("Value too large", "newgrp")
+	cmd := u.Command(lab.Runtime, "sandbox", "--review", "--", "sh", "-c", "echo >>shared")
+	cmd.SysProcAttr.Credential.Gid = team
+	lab.Start(t, cmd).Wait().OK().Omits("newgrp")
+	inTeam("aisb-runtime review discard")
+}

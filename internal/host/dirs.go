@@ -160,3 +160,9 @@ func HomeOfOwner(path string) string {
 	}
 	return HomeOf(int(st.Uid))
 }
+
+// HasOtherGroup reports whether a file's group is not the caller's primary one.
+func HasOtherGroup(path string) bool {
+	var st unix.Stat_t
+	return unix.Stat(path, &st) == nil && int(st.Gid) != os.Getegid()
+}

@@ -53,7 +53,9 @@ func (r *Request) Resolve(policyPath string, flags []spec.Flag) (warnings []stri
 		return nil, err
 	}
 	if r.Unshare && !confine.Owns && r.Host.User.UID != 0 {
-		return nil, r.unshare()
+		if err := r.unshare(); err != nil {
+			return nil, err
+		}
 	}
 	if r.Door == spec.DoorEngine { // whose variables are for its own downloads
 		return r.resolveForEngine()

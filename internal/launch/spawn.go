@@ -2,7 +2,6 @@ package launch
 
 import (
 	"errors"
-	"net"
 	"os"
 	"os/signal"
 	"slices"
@@ -257,7 +256,7 @@ func (p *Process) connect(io IO) (err error) {
 	case io.stdio[0] != nil:
 		inner.Stdin, inner.Stdout, inner.Stderr = io.stdio[0], io.stdio[1], io.stdio[2]
 	case io.ConsoleSocket != "":
-		inner.ConsoleSocket, err = dial(io.ConsoleSocket)
+		inner.ConsoleSocket, err = files.DialFile(io.ConsoleSocket)
 	default:
 		inner.Stdin, inner.Stdout, inner.Stderr = os.Stdin, os.Stdout, os.Stderr
 	}
@@ -268,17 +267,5 @@ func (io IO) pidfdSocket() (*os.File, error) {
 	if io.pidfd != nil {
 		return io.pidfd, nil
 	}
-	return dial(io.PidfdSocket)
-}
-
-func dial(path string) (*os.File, error) {
-	if path == "" {
-		return nil, nil
-	}
-	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: path})
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close()
-	return conn.File()
+	return files.DialFile(io.PidfdSocket)
 }

@@ -27,10 +27,11 @@ type carried struct {
 // layers, and libcontainer seals the binary with an overlay, where it would otherwise copy it.
 //
 // In there, other users' files look like nobody's, and subordinate ids can no longer be mapped.
-// So what needs either is done first. unshare returns only if the policy or the host is at fault.
+// So what needs either is done first. Nor can a file be given another of the user's groups, so in
+// a directory that has one, unshare does nothing unless there is an image.
 func (r *Request) unshare() error {
 	image, err := r.all.Image(r.Host)
-	if err != nil {
+	if err != nil || image == "" && host.HasOtherGroup(".") {
 		return err
 	}
 	c := carried{Name: r.Name, Sources: r.sources}

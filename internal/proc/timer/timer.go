@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/exec"
 	"time"
@@ -52,7 +51,7 @@ type job struct {
 // only one pidfd socket, so the timer passes the pidfd on to forward, if that is a path.
 func Start(command *specs.Process, timeout time.Duration, forward string) (*Timer, error) {
 	j := job{timeout, addMark(command)}
-	next, err := dial(forward)
+	next, err := files.DialFile(forward)
 	if err != nil {
 		return nil, err
 	}
@@ -71,18 +70,6 @@ func Start(command *specs.Process, timeout time.Duration, forward string) (*Time
 		return nil, err
 	}
 	return &Timer{Socket: commands, process: process, mark: j.Mark}, nil
-}
-
-func dial(path string) (*os.File, error) {
-	if path == "" {
-		return nil, nil
-	}
-	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: path})
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close()
-	return conn.File()
 }
 
 // Wait waits until the command with that pid has ended, and reports whether the

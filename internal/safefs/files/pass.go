@@ -61,3 +61,16 @@ func DialSocket(path string) (*net.UnixConn, error) {
 		return net.DialUnix(network, nil, addr)
 	})
 }
+
+// DialFile connects to a Unix socket on behalf of another process. For no path it returns nil.
+func DialFile(path string) (*os.File, error) {
+	if path == "" {
+		return nil, nil
+	}
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: path})
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	return conn.File()
+}

@@ -47,14 +47,20 @@ func sharedFiles(root string, linked []string) (shared []string) {
 	return shared
 }
 
-// separate gives each file a copy of its own. The project must be locked.
-func separate(ctx context.Context, project *os.Root, shared []string, meter *progress.Meter) error {
+// separator gives files copies of their own.
+type separator struct {
+	// regrouped counts the copies that lack the group or the access list of their originals.
+	regrouped int
+}
+
+// separate copies each file. The project must be locked.
+func (s *separator) separate(ctx context.Context, project *os.Root, shared []string, meter *progress.Meter) error {
 	meter.Expect(int64(len(shared)))
 	for _, file := range shared {
 		name := strings.TrimPrefix(file, project.Name()+"/")
-		err := safefs.In(project, name, separateFile)
+		err := safefs.In(project, name, s.separateFile)
 		for deadline := time.Now().Add(2 * time.Second); errors.Is(err, safefs.ErrChanged) && time.Now().Before(deadline); {
-			err = safefs.In(project, name, separateFile)
+			err = safefs.In(project, name, s.separateFile)
 		}
 		if err != nil && !safefs.IsAbsent(err) {
 			return fmt.Errorf("%s is a hard link to a file outside the project, and could not get a copy of its own: %w", name, err)
@@ -72,7 +78,7 @@ func separate(ctx context.Context, project *os.Root, shared []string, meter *pro
 	return os.NewSyscallError("syncfs", unix.Syncfs(int(top.Fd())))
 }
 
-func separateFile(dir *os.Root, name string) (err error) {
+func (s *separator) separateFile(dir *os.Root, name string) (err error) {
 	held, err := safefs.Hold(dir, name)
 	if err != nil {
 		return err
@@ -84,7 +90,7 @@ func separateFile(dir *os.Root, name string) (err error) {
 	if info, err := dir.Stat("."); err == nil && info.Mode()&0o200 == 0 && dir.Chmod(".", info.Mode()|0o200) == nil {
 		defer dir.Chmod(".", info.Mode()) //nolint:errcheck // it has just worked
 	}
-	if err := stageCopy(dir, held); err != nil {
+	if err := s.stageCopy(dir, held); err != nil {
 		_ = dir.Remove(safefs.Staged) // it may never have been made
 		return err
 	}
@@ -92,7 +98,7 @@ func separateFile(dir *os.Root, name string) (err error) {
 }
 
 // stageCopy keeps the time of the last write, by which build tools and package managers know a file.
-func stageCopy(dir *os.Root, held *safefs.Held) error {
+func (s *separator) stageCopy(dir *os.Root, held *safefs.Held) error {
 	if err := dir.Remove(safefs.Staged); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -104,27 +110,36 @@ func stageCopy(dir *os.Root, held *safefs.Held) error {
 	if _, err := io.Copy(f, held.File()); err != nil {
 		return err
 	}
-	st := safefs.Stat(held.Info)
-	_ = f.Chown(int(st.Uid), int(st.Gid)) // only root can give a file away
-	copyAttributes(held.File(), f)
-	if err := f.Chmod(held.Info.Mode().Perm()); err != nil {
+	st, mode := safefs.Stat(held.Info), held.Info.Mode().Perm()
+	_ = f.Chown(int(st.Uid), -1) // only root can give a file away
+	hasGroup, hasList := f.Chown(-1, int(st.Gid)) == nil, copyAttributes(held.File(), f)
+	if !hasGroup || !hasList {
+		mode &^= 0o070 &^ (mode << 3) // the new group gets only what everybody had
+		s.regrouped++
+	}
+	if err := f.Chmod(mode); err != nil {
 		return err
 	}
 	times := []unix.Timespec{unix.Timespec(st.Atim), unix.Timespec(st.Mtim)}
 	return errors.Join(os.NewSyscallError("utimensat", unix.UtimesNanoAt(int(f.Fd()), "", times, unix.AT_EMPTY_PATH)), f.Close())
 }
 
-// copyAttributes copies the user's extended attributes and the access list, as far as it may.
-func copyAttributes(from, to *os.File) {
+// copyAttributes copies the user's extended attributes and the access list. It reports whether that list was kept.
+func copyAttributes(from, to *os.File) bool {
+	const accessList = "system.posix_acl_access"
+	hasList := true
 	list := make([]byte, 4096)
 	n, _ := unix.Flistxattr(int(from.Fd()), list)
 	for name := range strings.SplitSeq(string(list[:max(n, 0)]), "\x00") {
-		if !strings.HasPrefix(name, "user.") && name != "system.posix_acl_access" {
+		if !strings.HasPrefix(name, "user.") && name != accessList {
 			continue
 		}
 		value := make([]byte, 64<<10)
-		if n, err := unix.Fgetxattr(int(from.Fd()), name, value); err == nil {
-			_ = unix.Fsetxattr(int(to.Fd()), name, value[:n], 0)
+		n, err := unix.Fgetxattr(int(from.Fd()), name, value)
+		if err == nil {
+			err = unix.Fsetxattr(int(to.Fd()), name, value[:n], 0)
 		}
+		hasList = hasList && (err == nil || name != accessList)
 	}
+	return hasList
 }

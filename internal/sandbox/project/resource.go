@@ -74,7 +74,8 @@ func (res *Resource) separateLinks(ctx context.Context, r *store.Run) error {
 	if len(shared) == 0 {
 		return nil
 	}
-	if err := separate(ctx, project, shared, meter); err != nil {
+	var s separator
+	if err := s.separate(ctx, project, shared, meter); err != nil {
 		return err
 	}
 	what := shared[0][len(root)+1:] + " was a hard link to a file outside the project, and is now a copy"
@@ -82,6 +83,10 @@ func (res *Resource) separateLinks(ctx context.Context, r *store.Run) error {
 		what = fmt.Sprintf("%d files were hard links to files outside the project, and are now copies", len(shared))
 	}
 	r.Inform(strings.ReplaceAll(what, "\n", `\n`))
+	if s.regrouped > 0 {
+		r.Warn(fmt.Sprintf("of those copies, %d could not keep their group or their access list\n"+
+			"hint: if others need them, set that again with chgrp and chmod, or setfacl", s.regrouped))
+	}
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/review"
@@ -91,6 +92,10 @@ func (w *Workspace) Prepare(_ context.Context, r *store.Run) error {
 		return err
 	}
 	w.review = taken
+	if !host.Privileged() && host.HasOtherGroup(taken.Project()) { // which an ordinary user's overlay cannot map
+		r.Warn("the project's group is not your primary one, so under review a write to its files fails with EOVERFLOW\n" +
+			"hint: start the sandbox from a shell of that group: newgrp GROUP")
+	}
 	if earlier > 0 {
 		r.Inform(fmt.Sprintf("continuing the review %s, which holds %s", taken.ID(), review.Count(earlier)))
 	}
