@@ -207,12 +207,51 @@ func TestCtrlZAndCtrlCBesidePipes(t *testing.T) {
 		{"bash-", "aisb-runtime sandbox -- ./reader > >(cat)\r"},
 		{"ready", lab.CtrlZ},
 		{"Stopped", ""},
-		{"bash-", "fg; exit $?\r"},
+		{"bash-", "fg\r"},
 		{"./reader", "hello\n"},
 		{"read hello", lab.CtrlC},
+		{"bash-", "exit $?\r"},
 	} {
 		term.Await(step[0])
 		term.Type(step[1])
 	}
 	term.Wait().Exits(130)
+}
+
+func TestCtrlCEndsTheCallersScript(t *testing.T) {
+	u := lab.AsUser(t)
+	id := detach(t, u)
+	u.Write("dies", "#!/bin/sh\necho ready; exec sleep 100")
+	u.Write("exits", "#!/bin/sh\ntrap 'exit 7' INT; echo ready; while :; do sleep 0.05; done")
+	interrupt := func(command string) lab.Result {
+		term := u.Terminal("bash", "-c", command+"; echo went on")
+		term.Await("ready")
+		term.Type(lab.CtrlC)
+		return term.Wait()
+	}
+	for _, form := range []string{
+		"%s", "aisb-runtime sandbox %s", "aisb-runtime sandbox %s </dev/null",
+		"aisb-runtime exec " + id + " %s", "aisb-runtime exec --tty " + id + " %s",
+	} {
+		interrupt(fmt.Sprintf(form, "./dies")).Exits(130).Omits("went on")
+		interrupt(fmt.Sprintf(form, "./exits")).OK().Shows("went on")
+	}
+	u.Terminal("bash", "-c", "aisb-runtime sandbox -- sh -c 'kill -INT $$'; echo went on").Wait().OK().Shows("went on")
+}
+
+func TestDetachedExecGetsNoTerminal(t *testing.T) {
+	u := lab.AsUser(t)
+	id := detach(t, u)
+	const look = `sh -c 'for fd in 0 1 2; do test -t $fd && n=$n$fd; done; echo "terminals: $n." >seen; mv seen found'`
+	u.Terminal("sh", "-c", look+"; cat found; rm found").Wait().OK().Shows("terminals: 012.")
+	u.Terminal("sh", "-c", "aisb-runtime exec --detach "+id+" "+look+"; until cat found; do sleep .05; done").
+		Wait().OK().Shows("terminals: .")
+}
+
+func TestDetachedExecCannotWriteItsInput(t *testing.T) {
+	u := lab.AsUser(t)
+	id := detach(t, u)
+	const write = "sh -c 'cat; echo changed >/proc/self/fd/0' <~/input | cat; cat ~/input"
+	u.Sh("echo old >~/input; aisb-runtime exec --detach " + id + " " + write).OK().Prints("old\nold\n")
+	u.Sh(write).OK().Prints("old\nchanged\n")
 }

@@ -79,8 +79,8 @@ func (f *copyFlags) openEnd(arg string) (transfer.End, error) {
 	parts := strings.Split(strings.ReplaceAll(name, `\`, "/"), "/")
 	leadsOut := name != "" && parts[0] == "" || strings.Index(name, ":") == 1 || slices.Contains(parts, "..")
 	if leadsOut && !f.anyPath {
-		return nil, fmt.Errorf("%s is refused: it could lead out of the workspace\n"+
-			"hint: write a path relative to the workspace, with no .. and no drive letter; or use --any-path", arg)
+		return nil, fmt.Errorf("%s is refused: an absolute path, or one with .., could lead out of the workspace\n"+
+			"hint: write it relative to the workspace, with no drive letter; or use --any-path", arg)
 	}
 	return launch.OpenPath(f.root, id, launch.Path{Name: name, Any: f.anyPath, User: f.user})
 }

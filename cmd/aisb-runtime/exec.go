@@ -39,7 +39,7 @@ func execCommand(g *globals) *cobra.Command {
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	f.register(cmd)
-	flags.BoolVarP(&f.io.Detach, "detach", "d", false, "return once the command has started")
+	flags.BoolVarP(&f.io.Detach, "detach", "d", false, "return once the command has started; it keeps our pipes open")
 	flags.BoolVarP(&f.tty, "tty", "t", false, "give the command a terminal")
 	flags.StringVarP(&f.file, "process", "p", "", "read the whole process from a JSON `FILE`")
 	flags.StringVar(&f.timeout, "timeout", "", "end the command and what it started after `TIME`, with status 124")
@@ -85,7 +85,7 @@ func (f *execFlags) run(c *launch.Container, command []string) error {
 		logrus.Infof("the memory limit of %s killed a process while the command ran\n"+
 			"hint: start the container with a higher --memory", c.Plan().Limits.Memory)
 	}
-	return exitStatus(result.Status)
+	return endAs(c, result)
 }
 
 // process returns what was asked for: a file, or the flags over the container's own.

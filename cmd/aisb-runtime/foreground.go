@@ -55,7 +55,15 @@ func wait(c *launch.Container, keep bool) error {
 	if err != nil {
 		return err
 	}
-	return exitStatus(result.Status)
+	return endAs(c, result)
+}
+
+// endAs ends the program as a sandbox's command has ended. For a bundle's there is only the status, as in runc.
+func endAs(c *launch.Container, r launch.Result) error {
+	if c.Plan().Door == spec.DoorSandbox {
+		r.Interrupt.Pass()
+	}
+	return exitStatus(r.Status)
 }
 
 func printEvent(e store.Event) {

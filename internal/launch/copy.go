@@ -90,7 +90,7 @@ func (c *Container) runInside(args []string, user string, stdin io.Reader, stdou
 		ours[i], theirs[i] = r, w
 	}
 	ours[0], theirs[0] = theirs[0], ours[0]
-	e := Exec{Process: &process, IO: IO{Detach: true, stdio: theirs}}
+	e := Exec{Process: &process, IO: IO{Detach: true, stdio: theirs, reaps: true}}
 	hardened, err := c.harden(e)
 	if err != nil {
 		return err

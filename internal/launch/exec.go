@@ -10,6 +10,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/container/stdio"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/monitor"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/timer"
@@ -44,6 +45,11 @@ func (c *Container) Exec(e Exec) (r Result, err error) {
 		e.IO.pidfd = clock.Socket
 	}
 	e.IO.cgroups, e.IO.ignorePaused = e.Cgroups, e.IgnorePaused
+	if e.IO.Detach && !process.Terminal && c.Plan().Door == spec.DoorSandbox {
+		if e.IO.stdio, err = stdio.Detached(); err != nil {
+			return r, err
+		}
+	}
 	var notes *record.ExecDraft
 	if c.records() && c.state.Version > 1 {
 		if notes, err = record.DraftOf(c.Run).BeginExec(describe(process)); err != nil {
@@ -110,6 +116,7 @@ func (p *Process) waitTimed(clock *timer.Timer) (r Result, err error) {
 		})
 	}
 	r.Status, err = p.Wait()
+	r.Interrupt = p.interrupt()
 	err = errors.Join(err, timing.Wait(), p.Flush())
 	if r.Outcome.TimedOut {
 		r.Status = store.StatusTimedOut

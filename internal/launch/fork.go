@@ -11,7 +11,7 @@ import (
 // cgroup and is frozen with it. The caller of a detached exec who asks for its pid may be a subreaper,
 // and expect to become its parent.
 func (io IO) suitsFork() bool {
-	isLeft := io.PidFile == "" && io.PidfdSocket == "" && io.ConsoleSocket == "" && io.stdio[0] == nil
+	isLeft := io.PidFile == "" && io.PidfdSocket == "" && io.ConsoleSocket == "" && !io.reaps
 	return (!io.Detach || isLeft) && len(io.cgroups) == 0 && !io.ignorePaused
 }
 
@@ -25,7 +25,7 @@ func (c *Container) fork(p *Process, step pid1.Launch, io IO) error {
 	if err := c.openPipesToAll(p, false); err != nil {
 		return err
 	}
-	streams := []*os.File{os.Stdin, os.Stdout, os.Stderr}
+	streams := io.stdio[:]
 	if s := p.streams; s != nil && s.Console == nil {
 		streams = []*os.File{s.Stdin, s.Stdout, s.Stderr}
 	} else if s != nil {

@@ -79,6 +79,9 @@ func (p *Process) Wait() (status int, err error) {
 					continue // resizing the terminal signals the process
 				}
 			}
+			if sig == unix.SIGINT {
+				p.streams.NoteSIGINT()
+			}
 			p.signal(sig)
 			if sig == unix.SIGHUP && kill == nil {
 				kill = time.After(monitor.Grace)
@@ -100,6 +103,14 @@ func (p *Process) Wait() (status int, err error) {
 			p.signal(unix.SIGKILL)
 		}
 	}
+}
+
+// interrupt returns the Ctrl-C that has ended the process, if one has.
+func (p *Process) interrupt() stdio.Interrupt {
+	if p.exit.Status != 128+int(unix.SIGINT) {
+		return stdio.NoInterrupt
+	}
+	return p.streams.Interrupt()
 }
 
 // Flush writes the last output of a process that has ended. That can take as

@@ -36,6 +36,8 @@ type IO struct {
 	ignorePaused bool
 	// stdio, if set, is what a detached process gets in place of our own.
 	stdio [3]*os.File
+	// reaps says that we wait for a detached process all the same.
+	reaps bool
 	// copyOf, if set, also gets the output of an exec.
 	copyOf stdio.Copies
 }

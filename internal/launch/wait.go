@@ -5,6 +5,7 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/container/stdio"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/record"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
@@ -16,6 +17,8 @@ type Result struct {
 	// Status is the run's exit status, as a shell would report it.
 	Status  int
 	Outcome store.Outcome
+	// Interrupt is the Ctrl-C that ended it.
+	Interrupt stdio.Interrupt
 	// ContainerTimedOut says that an exec met the timeout of its container, and not its own.
 	ContainerTimedOut bool
 	// Notices were noted during the run, and Events were reported as it ended.
@@ -35,6 +38,7 @@ func (c *Container) Wait(keep bool) (r Result, err error) {
 	if r.Status, err = c.first.Wait(); err != nil {
 		return r, errors.Join(err, c.delete(store.Outcome{Aborted: true}), c.first.Flush())
 	}
+	r.Interrupt = c.first.interrupt()
 	var problem error
 	r.Outcome, problem = c.Run.Outcome()
 	if r.Outcome.TimedOut {

@@ -74,7 +74,7 @@ func Latest(project string) (*Run, error) {
 			return r, nil
 		}
 	}
-	return nil, fmt.Errorf("no sandbox has run in %s\nhint: give the id of a container", project)
+	return nil, fmt.Errorf("no sandbox has run in %s\nhint: give the id of a container, or change to where it was started", project)
 }
 
 // Existing returns the runs that still have their containers, newest first.

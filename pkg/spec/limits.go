@@ -119,10 +119,10 @@ func (plan *Plan) limitedResources(in *specs.LinuxResources, h Host) (*specs.Lin
 	if len(refused) > 0 && !plan.Policy.AllowUnenforced {
 		return nil, fmt.Errorf("this host cannot enforce the limit on %s\n"+
 			"hint: %s\nhint: or run without the limit: --allow-unenforced",
-			strings.Join(refused, " and "), h.Cgroup.Advice)
+			listNames(refused), h.Cgroup.Advice)
 	}
 	if len(lost) > 0 {
-		plan.warn("the limit on %s is not enforced: %s", strings.Join(lost, " and "), h.Cgroup.Advice)
+		plan.warn("the limit on %s is not enforced: %s", listNames(lost), h.Cgroup.Advice)
 	}
 
 	memory, cpu := valueOrZero(r.Memory), valueOrZero(r.CPU)
@@ -190,4 +190,9 @@ func (plan *Plan) sizeTmpfs(h Host) {
 		plan.Spec.Mounts[i].Options = append(options,
 			"size="+cmp.Or(least(stated, asked), plan.Limits.TmpSize).String())
 	}
+}
+
+// listNames writes "a, b and c".
+func listNames(names []string) string {
+	return strings.Replace(strings.Join(names, " and "), " and ", ", ", max(len(names)-2, 0))
 }

@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -38,7 +39,9 @@ type Streams struct {
 	console  *os.File
 	received func() (*os.File, error)
 	terminal *os.File
-	saved    *term.State
+	// interrupt is an Interrupt.
+	interrupt atomic.Int32
+	saved     *term.State
 	// waiting are the outputs that are not being copied yet, and sources are what the others are read from.
 	waiting []output
 	sources []*os.File

@@ -57,7 +57,11 @@ func (s *Streams) attachTerminal() (err error) {
 	fromTerminal := term.IsTerminal(unix.Stdin)
 	go func() {
 		const endOfFile = 4
-		_, err := io.Copy(s.terminal, patientStdin{})
+		var to io.Writer = s.terminal
+		if fromTerminal {
+			to = keyboard{s}
+		}
+		_, err := io.Copy(to, patientStdin{})
 		if !fromTerminal {
 			_, _ = s.terminal.Write([]byte{endOfFile}) // it may be closed already
 		} else if _, gone := term.GetState(unix.Stdin); gone != nil && !errors.Is(err, os.ErrClosed) {
