@@ -37,7 +37,9 @@ func (r *Repository) Texts(c Change) (before, after []byte) {
 		slices.Sort(lines)
 		return []byte{}, text(strings.Join(lines, "\n"))
 	case c.Kind == Own && !isConfig(c.Place), c.Kind == State:
-		if c.Before != "" {
+		if c.Kind == State {
+			before, _ = r.host.Host.ReadFile(c.Place.Path) // then it is new
+		} else if c.Before != "" {
 			before, _ = r.host.Kept.ReadFile(c.Place.Path) // then it looks new
 			before = append([]byte{}, before...)
 		}
