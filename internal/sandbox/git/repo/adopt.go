@@ -62,6 +62,7 @@ func (t *Tree) Adopt(from Layer, dir string) (adopted []string, err error) {
 	if err := t.Host.Rename(building, t.Host, dir); err != nil {
 		return nil, err
 	}
+	t.logAddition(Write{Dir: t.Abs(dir), Name: AddedDir})
 	return adopted, nil
 }
 

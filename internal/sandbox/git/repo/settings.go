@@ -45,6 +45,7 @@ func (t *Tree) returnSettings(p Place) error {
 		if _, err := Output(add, nil); err != nil {
 			return fmt.Errorf("set %s in %s: %w", s.Key, t.Describe(p.Path), err)
 		}
+		t.logAddition(Write{Dir: t.Abs(p.Dir.Path), Name: AddedSetting + s.Key, After: s.Value})
 		switch _, subject, name := s.Split(); name {
 		case "url":
 			lines = append(lines, fmt.Sprintf("the remote %s at %s", subject, s.Value))

@@ -84,6 +84,8 @@ type Tree struct {
 	*Context
 	// Host is the git directory. Kept has the sandbox's own files at the same paths.
 	Host, Kept Layer
+	// Added has the settings and git directories that the host has been given.
+	Added []Write
 	// given has what Kept was last given of the host's files.
 	given   Layer
 	mode    uint32

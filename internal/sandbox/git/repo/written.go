@@ -16,10 +16,16 @@ import (
 // Stash is the ref whose log is the list of stashes.
 const Stash = "refs/stash"
 
+// The names of a [Write] that gives the host a setting, whose key follows, or the git directory itself.
+const (
+	AddedSetting = "config "
+	AddedDir     = "."
+)
+
 // Write is a line in the log of what a run wrote in the host's git directories. By
 // that, an undo tells the run's commits from those that the user made meanwhile.
 type Write struct {
-	// Dir is absolute. Name is a ref, HEAD or the index.
+	// Dir is absolute. Name is a ref, HEAD, the index or an addition.
 	Dir  string `json:"dir"`
 	Name string `json:"name"`
 	// Before and After are the values of a ref. One is empty where there is none. For [Stash], After is a new one, if any.
@@ -83,6 +89,13 @@ func (t *Tree) Logged(p Place, write func() error) error {
 		}
 	}
 	return nil
+}
+
+func (t *Tree) logAddition(w Write) {
+	t.Added = append(t.Added, w)
+	if t.log != nil {
+		t.append(w)
+	}
 }
 
 func (t *Tree) append(w Write) {
