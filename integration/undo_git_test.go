@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -139,5 +140,99 @@ func TestUndoMovesBackWhatItHasNoCopyOf(t *testing.T) {
 		u.Sandbox("rmdir cache; mkdir new").OK().Says("not in its checkpoint: cache/")
 		u.Run("undo").Exits(1).Omits("moved back")
 		u.Sh(listFiles).Prints(after)
+	})
+}
+
+// removeLeftovers runs the commands that an undo has printed.
+func removeLeftovers(u *lab.User, undone lab.Result) {
+	for line := range strings.Lines(undone.Stderr) {
+		if _, command, ok := strings.Cut(line, "; to remove: "); ok {
+			u.Sh(command).OK()
+		}
+	}
+}
+
+func TestUndoNamesWhatItLeaves(t *testing.T) {
+	const work = `set -e; git worktree add -q .worktrees/hot -b hot; git -C .worktrees/hot commit -q --allow-empty -m hot
+		git worktree add -q 'in sight' -b seen; git submodule -q add "file://$PWD" lib
+		git remote add origin https://a.test/r.git; git update-ref refs/remotes/origin/main HEAD; git branch -qu origin/main`
+	const list = listGit + "git worktree list; cat .git/config; ls -A . .git/modules/*; git status -sb"
+	named := []string{
+		".git/config: remote.origin.url: https://a.test/r.git to none", "submodule lib;",
+		"worktree .worktrees/hot, and its branch hot;", "worktree in sight, and its branch seen;",
+	}
+	for _, flags := range [][]string{nil, {"--review"}} {
+		t.Run(fmt.Sprint(flags), func(t *testing.T) {
+			lab.Each(t, func(_ *testing.T, u *lab.User) {
+				u.Write(".gitignore", ".worktrees\n")
+				repository(u)
+				before := u.Sh(list).Stdout
+				for range 2 { // nothing is in the way of the same work
+					u.Sandbox(work, flags...).OK()
+					if flags != nil {
+						u.Run("review", "apply").OK()
+					}
+					undone := u.Run("undo").OK().Says(named...)
+					u.Run("undo").OK().Omits("to remove")
+					u.Sh("git remote get-url origin; git rev-parse --abbrev-ref @{u}").Prints("https://a.test/r.git\norigin/main\n")
+					u.Run("undo").OK().Says(named...)
+					u.Sh("git remote; git status -sb; git log -1 --format=%s hot; git worktree list | grep -c 0000000").
+						Prints("## main\nhot\n0\n")
+					removeLeftovers(u, undone)
+					u.Sh(list).Prints(before)
+				}
+			})
+		})
+	}
+}
+
+func TestUndoOfASubmodulesCheckout(t *testing.T) {
+	u := lab.AsUser(t)
+	repository(u)
+	u.Sh(`git submodule -q add "file://$PWD" lib; git commit -qm lib; git submodule -q deinit lib`).OK()
+	u.Sandbox("git submodule -q update --init").OK()
+	u.Run("undo").OK().Omits("worktree", "to remove")
+	u.Sh("rm -rf .git/modules").OK()
+	u.Sandbox("git submodule -q update --init").OK()
+	u.Run("undo").OK().Says("rm -rf " + u.Path(".git/modules/lib")).Omits("worktree")
+}
+
+func TestUndoLeavesWhatTheHostHasTakenUp(t *testing.T) {
+	u := lab.AsUser(t)
+	repository(u)
+	u.Sandbox("git branch topic; git remote add fork https://a.test/fork; git remote add spare https://a.test/spare").OK()
+	u.Sh("git worktree add -q ../side topic; git remote set-url fork https://a.test/mine").OK()
+	u.Run("undo").Exits(1).Says("refs/heads/topic, which a worktree has checked out", "remote.fork.url")
+	u.Sh("git -C ../side log --format=%s; git config --get-regexp ^remote").
+		Prints("first\nremote.fork.url https://a.test/mine\nremote.fork.fetch +refs/heads/*:refs/remotes/fork/*\n")
+}
+
+func TestASwitchDeletesNothing(t *testing.T) {
+	eachForm(t, func(_ *testing.T, u *lab.User) {
+		u.Sh("git branch old; echo x >new; git add new; git commit -qm new").OK()
+		for _, c := range []struct {
+			host, script string
+			deletes      bool
+		}{
+			{"", "git switch -q old", false},
+			{"", "git switch -q --detach HEAD~", false},
+			{"", "git switch -q old; git commit -q --allow-empty -m more", false},
+			{"", "git switch -q old; git rm -q README; git commit -qm gone", true},
+			{"", "git switch -q old; git branch -qD main", true},
+			{"", "git rm -q new; git commit -qm gone", true},
+			{"", "git switch -qc topic; git rm -q new; git commit -qm gone; git tag done", true},
+			{"", "git reset -q --hard old", true},
+			{"", "git rm -q new; git commit -qm gone; git switch -q old", true},
+			{"echo draft >>new", "git switch -qf old", true},
+		} {
+			u.Sh(c.host).OK()
+			if ran := u.Sandbox(c.script).OK(); c.deletes {
+				ran.Says("the run deleted 1 file")
+			} else {
+				ran.Omits("deleted")
+			}
+			u.Run("undo").OK()
+			u.Sh("git branch --show-current; ls").Prints("main\nREADME\nnew\nsrc\n")
+		}
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -121,11 +120,6 @@ func reportRest(u *checkpoint.Undo) {
 	if lines := gitLines(u); len(lines) > 0 {
 		logrus.Info(listLines("and in git:", lines))
 	}
-	if slices.ContainsFunc(u.Edits, func(e checkpoint.Edit) bool {
-		return path.Base(e.Path) == ".git" && e.After.Kind == checkpoint.None
-	}) {
-		logrus.Info("git still knows the run's new worktrees and submodules\nhint: to forget the worktrees: git worktree prune")
-	}
 }
 
 func gitLines(u *checkpoint.Undo) (lines []string) {
@@ -138,7 +132,7 @@ func gitLines(u *checkpoint.Undo) (lines []string) {
 	for _, c := range u.Git {
 		line := c.Describe(u.Of.Project)
 		switch c.Part {
-		case checkpoint.Ref:
+		case checkpoint.Ref, checkpoint.Setting:
 			line += fmt.Sprintf(": %s to %s", short(c.Before), short(c.After))
 		case checkpoint.Stashes:
 			line += fmt.Sprintf(": %d entries to %d", strings.Count(c.Before, "\n"), strings.Count(c.After, "\n"))
@@ -169,8 +163,12 @@ func doUndo(u *checkpoint.Undo) error {
 
 // reportUndone names what an undo does not put back.
 func reportUndone(u *checkpoint.Undo) error {
-	if len(u.Left) > 0 {
-		logrus.Info(listLines("these are new, and stay, since a checkpoint does not cover them:", u.Left))
+	var left []string
+	for _, l := range u.Left {
+		left = append(left, l.What+"; to remove: "+l.Command)
+	}
+	if len(left) > 0 {
+		logrus.Info(listLines("these are new, and stay, since a checkpoint does not cover them:", left))
 	}
 	if len(u.Lost) > 0 {
 		logrus.Warn(listLines("these changed, and are not in the checkpoint:", u.Lost))

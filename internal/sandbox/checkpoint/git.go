@@ -36,6 +36,10 @@ const (
 	Stashes GitPart = "stashes"
 	// Unfinished is a file of a merge, a rebase or a bisection, with a newline and its content.
 	Unfinished GitPart = "unfinished"
+	// Setting is a key of a remote or an upstream that the host was given, with its value.
+	Setting GitPart = "setting"
+	// NewDir is the git directory of a new worktree or submodule, with its identity. An undo only names it.
+	NewDir GitPart = "new"
 )
 
 // GitChange is a change in a git directory. A value is empty where there is nothing.
@@ -47,14 +51,17 @@ type GitChange struct {
 	After  string  `json:"after,omitempty"`
 	// Shared says that the host moved the ref too, between two of the run's writes.
 	Shared bool `json:"shared,omitempty"`
-	// Head is what HEAD was at the end, for a new ref.
+	// Head is what HEAD was at the end, for a new ref. For a [NewDir] it is the branch that an undo has kept.
 	Head string `json:"head,omitempty"`
 }
 
 // path is where the user would look for the change.
 func (c GitChange) path() string {
-	if c.Part == Staged {
+	switch c.Part {
+	case Staged:
 		return path.Join(c.Dir, gitdir.Index)
+	case Setting:
+		return path.Join(c.Dir, gitdir.Config)
 	}
 	return path.Join(c.Dir, c.Name)
 }
@@ -227,6 +234,8 @@ func (g *gitDir) read(part GitPart) (map[string]string, error) {
 		return repo.ReadRefs(g.Host, g.dir.Path)
 	case Staged:
 		return g.staged(g.Host, g.dir.At(gitdir.Index).Path)
+	case Setting:
+		return g.readSettings()
 	case Stashes:
 		return map[string]string{repo.Stash: readStashes(g.Host, g.dir.Path)}, nil
 	}
@@ -251,7 +260,7 @@ func (s *Store) gitChanges(c *Checkpoint) (changes []GitChange, err error) {
 		}
 		changes = append(changes, found...)
 	}
-	return changes, err
+	return append(changes, additions(writes)...), err
 }
 
 func (s *Store) changesIn(c *Checkpoint, start repository, writes []repo.Write) ([]GitChange, error) {

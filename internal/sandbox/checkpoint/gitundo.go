@@ -18,7 +18,7 @@ import (
 // Describe words where a change is, from the project.
 func (c GitChange) Describe(project string) string {
 	name := strings.TrimPrefix(c.path(), project+"/")
-	if c.Part == Staged {
+	if c.Part == Staged || c.Part == Setting {
 		name += ": " + c.Name
 	}
 	return display(name, State{})
@@ -38,6 +38,9 @@ func byPart(changes []GitChange) (groups [][]GitChange) {
 
 func (u *Undo) planGit(changes []GitChange) error {
 	for _, group := range byPart(changes) {
+		if group[0].Part == NewDir {
+			continue
+		}
 		g, err := u.store.openGitDir(group[0].Dir)
 		if safefs.IsAbsent(err) {
 			u.Lost = append(u.Lost, group[0].Describe(u.Of.Project))
@@ -52,9 +55,12 @@ func (u *Undo) planGit(changes []GitChange) error {
 			return fmt.Errorf("%s: %w", group[0].Dir, err)
 		}
 		for _, c := range group {
-			if slices.ContainsFunc(c.needs(), func(id string) bool { return pruned[id] }) {
+			switch {
+			case slices.ContainsFunc(c.needs(), func(id string) bool { return pruned[id] }):
 				u.Pruned = append(u.Pruned, c.Describe(u.Of.Project))
-			} else {
+			case c.Part == Setting && !u.force && isEdited(c, group, now):
+				u.Conflicts = append(u.Conflicts, c.Describe(u.Of.Project))
+			default:
 				u.planGitChange(c, now)
 			}
 		}
@@ -100,6 +106,8 @@ func (u *Undo) planGitChange(c GitChange, now map[string]string) {
 	case Ref:
 		isChosenSince := want == "" && now[gitdir.Head] == gitdir.Symbolic+c.Name && now[gitdir.Head] != c.Head
 		isRuns = now[c.Name] == c.After && !c.Shared && !isChosenSince
+	case Setting:
+		isRuns = now[c.Name] == c.After
 	case Stashes:
 		want, isRuns = revertStashes(c, now[c.Name]), !u.Of.Late
 	}
@@ -144,6 +152,8 @@ func (u *Undo) restoreGit() error {
 			err = g.stage(group)
 		case Stashes:
 			err = g.setStashes(group[0].After)
+		case Setting:
+			err = g.setSettings(group)
 		case Unfinished:
 			err = g.setUnfinished(group)
 		}

@@ -129,7 +129,7 @@ func (res *Resource) release(s *Store, r *store.Run, o store.Outcome) error {
 		c.top = res.taken.top
 	}
 	changes, err := s.finish(c, !isWitness)
-	reportDeletions(r, withoutMoved(changes, findMoves(res.Project, c.Time, changes)))
+	reportDeletions(r, s.withoutSwitched(c, withoutMoved(changes, findMoves(res.Project, c.Time, changes))))
 	return err
 }
 

@@ -25,7 +25,8 @@ type Undo struct {
 	// Conflicts have changed since, and Large could not be kept. Both are left alone, unless forced.
 	Conflicts, Large []string
 	// Lost was not in the checkpoint, and Left is new but out of its scope.
-	Lost, Left []string
+	Lost []string
+	Left []Leftover
 	// Pruned are the parts of a repository whose objects git no longer has.
 	Pruned []string
 
@@ -39,6 +40,8 @@ type Undo struct {
 	whole bool
 	// isDir has what was decided for each directory among the changes.
 	isDir map[string]bool
+	// newDirs go into the checkpoint of the undo, so that they are named again after a redo.
+	newDirs []GitChange
 	// size is what the checkpoint of the undo will hold.
 	size int64
 }
@@ -70,7 +73,8 @@ func PlanUndo(c *Checkpoint, paths []string, force bool) (_ *Undo, err error) {
 		u.paths = append(u.paths, change.Path)
 	}
 	moves := findMoves(c.Project, c.Time, changes)
-	if changes, git, err = u.choose(changes, git, paths); err != nil {
+	changes, chosen, err := u.choose(changes, slices.Clone(git), paths)
+	if err != nil {
 		return nil, err
 	}
 	for _, change := range withoutMoved(changes, moves) {
@@ -83,7 +87,11 @@ func PlanUndo(c *Checkpoint, paths []string, force bool) (_ *Undo, err error) {
 			u.planMove(m)
 		}
 	}
-	return u, u.planGit(git)
+	if err := u.planGit(chosen); err != nil {
+		return nil, err
+	}
+	u.planNewDirs(git)
+	return u, nil
 }
 
 func (u *Undo) open() (err error) {
@@ -174,7 +182,7 @@ func (u *Undo) plan(c Change) error {
 	case want.omitted != kept:
 		u.Lost = append(u.Lost, name)
 	case want.Kind == None && c.After.Kind == Directory && c.After.omitted != kept && now.Kind == Directory:
-		u.Left = append(u.Left, display(c.Path, now))
+		u.leaveDirectory(c.Path)
 	case !isRuns && !u.force, want.Kind != None && !u.hasDir(path.Dir(c.Path)):
 		u.Conflicts = append(u.Conflicts, name)
 	case now.HasContent() && now.Sum.IsZero() && !u.force:
@@ -248,7 +256,7 @@ func (u *Undo) Do() (*Checkpoint, error) {
 	defer u.store.Tidy()
 	c := New(ForUndo)
 	c.Partial = true
-	if _, err := u.store.Keep(c, slices.Concat(u.Edits, asEdits(u.Moves)), u.Git); err != nil {
+	if _, err := u.store.Keep(c, slices.Concat(u.Edits, asEdits(u.Moves)), slices.Concat(u.Git, u.newDirs)); err != nil {
 		return nil, fmt.Errorf("nothing was put back, since the undo could not take its own checkpoint: %w", err)
 	}
 	refused, err := Make(u.Of.Project, u.Edits)
