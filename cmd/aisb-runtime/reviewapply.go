@@ -2,8 +2,11 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/kballard/go-shellquote"
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
@@ -52,11 +55,11 @@ func reviewApplyCommand() *cobra.Command {
 		if *branch != "" {
 			if err = r.Branch(chosen, *branch); err == nil {
 				logrus.Infof("the sandbox's commits are on the branch %s\n"+
-					"hint: git merge %[1]s; then apply any path that was not committed, and discard the rest", *branch)
+					"hint: git merge %[1]s; then review apply brings what was not committed", *branch)
 			}
 			return err
 		}
-		if err := checkConflicts(where(chosen, isConflict), *force); err != nil {
+		if err := checkConflicts(r, chosen, *force); err != nil {
 			return err
 		}
 		applied, err := r.Apply(chosen, *noUndo)
@@ -105,12 +108,18 @@ func explainRefused(a review.Applied) error {
 		"\nhint: run review apply again")
 }
 
-func checkConflicts(conflicts []review.Change, force bool) error {
+func checkConflicts(r *review.Review, chosen []review.Change, force bool) error {
+	conflicts := where(chosen, isConflict)
+	if !force || slices.ContainsFunc(chosen, review.Change.IsHistory) {
+		if err := checkSwitched(r, conflicts, slices.ContainsFunc(chosen, review.Change.IsHistory)); err != nil {
+			return err
+		}
+	}
 	refusal := listChanges("nothing was applied, because these have changed on the host meanwhile:", conflicts)
 	switch {
 	case slices.ContainsFunc(conflicts, review.Change.IsHistory):
-		return errors.New(refusal + "\n" +
-			"hint: both sides have committed; keep both with review apply --branch NAME, then git merge NAME")
+		return errors.New(refusal + "\nhint: both sides have committed; " + mergeHint(r) +
+			"\nhint: or keep the host's refs and index with review discard -- .git, and apply only the files")
 	case len(conflicts) > 0 && !force:
 		if slices.ContainsFunc(conflicts, review.Change.CanMark) {
 			refusal += "\nhint: get both versions between markers with review apply --markers"
@@ -120,6 +129,39 @@ func checkConflicts(conflicts []review.Change, force bool) error {
 			"or take the sandbox's with review apply --force -- PATH")
 	}
 	return nil
+}
+
+// checkSwitched refuses to put the sandbox's commits on one branch and their files on another.
+func checkSwitched(r *review.Review, conflicts []review.Change, hasCommits bool) error {
+	for _, c := range conflicts {
+		from := c.SwitchedFrom()
+		if from == "" {
+			continue
+		}
+		name, isBranch := strings.CutPrefix(from, "ref: refs/heads/")
+		back, where := []string{"git", "switch", name}, "the host"
+		if !isBranch {
+			back = slices.Insert(back, 2, "--detach")
+		}
+		if c.WorkTree() != r.Project() {
+			back, where = slices.Insert(back, 1, "-C", c.WorkTree()), c.WorkTree()+" on the host"
+		}
+		other := "or apply only the files here, after review discard -- " + c.Path
+		if hasCommits {
+			other = "or stay here, and " + mergeHint(r)
+		}
+		return fmt.Errorf("nothing was applied, because %s has switched away from %s, where the sandbox began\n"+
+			"hint: go back with %s, and run review apply again\nhint: %s",
+			printable(where), printable(name), printable(shellquote.Join(back...)), printable(other))
+	}
+	return nil
+}
+
+func mergeHint(r *review.Review) string {
+	if r.AwaitsMerge() {
+		return "git merge the branch that --branch made, then run review apply again"
+	}
+	return "keep both with review apply --branch NAME, then git merge NAME, then review apply"
 }
 
 func reviewDiscardCommand() *cobra.Command {

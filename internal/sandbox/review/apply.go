@@ -20,6 +20,8 @@ type Applied struct {
 	// Checkpoint is the name by which it can be undone, if any. It lacks the paths in Unkept.
 	Checkpoint string
 	Unkept     []string
+
+	kept *checkpoint.Checkpoint
 }
 
 // Apply makes the chosen changes in the project. The layer is left alone until they
@@ -37,8 +39,19 @@ func (r *Review) Apply(chosen []Change, noUndo bool) (a Applied, err error) {
 				"hint: mend that, or apply without one: --no-undo", err)
 		}
 	}
+	// A commit that comes without its files must not be taken for one that the host has merged.
+	if r.Branched != "" && slices.ContainsFunc(chosen, Change.IsHistory) {
+		r.Branched = ""
+		if err := r.save(); err != nil {
+			return a, err
+		}
+	}
 	// Git comes first, since it may refuse.
-	if err := r.returnGit(slices.DeleteFunc(slices.Clone(chosen), isWorktreeRemoval)); err != nil {
+	err = r.returnGit(slices.DeleteFunc(slices.Clone(chosen), isWorktreeRemoval))
+	if a.kept != nil {
+		err = errors.Join(err, checkpoint.Amend(a.kept, r.added()))
+	}
+	if err != nil {
 		return a, fmt.Errorf("%w\nhint: nothing is lost; mend that, and run review apply again", err)
 	}
 	a.Made = slices.DeleteFunc(slices.Clone(chosen), func(c Change) bool { return !isGitChange(c) })
@@ -70,7 +83,7 @@ func (r *Review) keep(chosen []Change, a *Applied) error {
 		return err
 	}
 	c := checkpoint.New(checkpoint.ForApply)
-	a.Checkpoint = c.Name
+	a.Checkpoint, a.kept = c.Name, c
 	a.Unkept, err = store.Keep(c, edits, git)
 	return err
 }

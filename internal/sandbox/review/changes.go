@@ -61,6 +61,9 @@ func (r *Review) compare() (changes []Change, idle []*item, err error) {
 	if err == nil {
 		err = r.updateBase(items)
 	}
+	if err == nil {
+		err = unlessFull(r.followMerge(items))
+	}
 	if err != nil {
 		return nil, nil, err
 	}

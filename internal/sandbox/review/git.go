@@ -229,6 +229,14 @@ func (r *Review) returnGit(chosen []Change) error {
 	})
 }
 
+// added returns the settings and git directories that the host has been given.
+func (r *Review) added() (writes []repo.Write) {
+	for _, h := range r.held {
+		writes = append(writes, h.host.Added...)
+	}
+	return writes
+}
+
 // dropGit discards those of the changes that are git's.
 func (r *Review) dropGit(changes []Change) error {
 	return r.eachHeld(func(h *heldRepository) error {
@@ -261,6 +269,17 @@ func (c Change) Commits() ([]string, error) {
 	return c.git.in.Commits(c.git.Change)
 }
 
+// SwitchedFrom returns the branch or commit that the host was on, if a change conflicts because the host has left that.
+func (c Change) SwitchedFrom() string {
+	if c.git == nil {
+		return ""
+	}
+	return c.git.in.Switched(c.git.Change)
+}
+
+// WorkTree returns where the repository of such a change has its files.
+func (c Change) WorkTree() string { return c.git.in.host.WorkTreeOf(c.git.Place.Dir) }
+
 // errNoCommit is for a sandbox whose HEAD names none.
 var errNoCommit = errors.New("the sandbox's HEAD names no commit\nhint: commit in another --review run first")
 
@@ -270,9 +289,13 @@ func (r *Review) branchHeld(name string) error {
 	err := r.eachHeld(func(h *heldRepository) error {
 		commit, d, err := h.Head(r.Project())
 		if commit != "" {
-			found = h.Branch(d, "refs/heads/"+name, commit)
+			found, r.Branched = h.Branch(d, "refs/heads/"+name, commit), commit
 		}
 		return err
 	})
-	return errors.Join(err, found)
+	if err := errors.Join(err, found); err != nil {
+		return err
+	}
+	r.makeRoom()
+	return r.save()
 }

@@ -63,6 +63,9 @@ func (r *Review) mergeText(it *item, was state) (result *file, clean bool, err e
 		return nil, false, err
 	}
 	original, known := r.original(was)
+	if !known {
+		original, known = r.committed(it, was)
+	}
 	merged, clean, err := mergeFile(repo.FindProgram(r.Project()), host, original, layer)
 	if merged == nil || clean && !known {
 		return nil, false, err

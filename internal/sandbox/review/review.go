@@ -59,6 +59,9 @@ type Review struct {
 	NoUndo bool   `json:"noUndo,omitempty"`
 	// Git is nil in version 1.
 	Git *Git `json:"git,omitempty"`
+	// Branched is the commit that [Review.Branch] gave the host. Once the host has merged it, it is MergedCommit.
+	Branched     string `json:"branched,omitempty"`
+	MergedCommit string `json:"mergedCommit,omitempty"`
 	// Notices say what was kept from the host.
 	Notices []string `json:"-"`
 	// Staged is, in version 1, the digest of the project's git index as that run found it.
