@@ -207,6 +207,10 @@ func readDir(l repo.Layer, dir string) (*dirBase, error) {
 func (r *Repository) copyOwn() error {
 	return r.host.Kept.Walk("", func(name string, kind fs.FileMode) error {
 		p := r.host.Locate(name)
+		// What is left of a submodule that the host has removed would stop git submodule add.
+		if kind.IsDir() && strings.Contains(p.Name, "/") && r.host.Forget(name) {
+			return fs.SkipDir
+		}
 		if !p.IsKept() {
 			return nil
 		}
