@@ -60,6 +60,16 @@ func TestReviewGoesOnAfterASquash(t *testing.T) {
 	u.Sh("git log --format=%s; git status -s").Prints("squashed\nfirst\n?? draft\n")
 }
 
+func TestReviewTakesNoOlderCommitForMerged(t *testing.T) {
+	u := lab.AsUser(t)
+	repository(u)
+	u.Sh("echo x >>README; git commit -qam second").OK()
+	u.Sandbox("git reset -q --hard HEAD~", "--review").OK()
+	u.Run("review", "apply", "--branch", "box").OK()
+	u.Run("review", "apply").OK()
+	u.Sh("git log --format=%s; git status -s").Prints("first\n")
+}
+
 func TestReviewWhenTheHostHasSwitched(t *testing.T) {
 	u := lab.AsUser(t)
 	repository(u)

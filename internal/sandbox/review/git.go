@@ -289,7 +289,10 @@ func (r *Review) branchHeld(name string) error {
 	err := r.eachHeld(func(h *heldRepository) error {
 		commit, d, err := h.Head(r.Project())
 		if commit != "" {
-			found, r.Branched = h.Branch(d, "refs/heads/"+name, commit), commit
+			found = h.Branch(d, "refs/heads/"+name, commit)
+			if !h.host.Contains(d, gitdir.Head, commit) { // or else there is nothing to merge
+				r.Branched = commit
+			}
 		}
 		return err
 	})
