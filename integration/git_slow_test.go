@@ -4,6 +4,7 @@ package integration
 
 import (
 	"os"
+	"slices"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -40,6 +41,13 @@ func TestClientGitInsideIsGit(t *testing.T) {
 		compareWithTwin(t, u, seed, rounds, "--ref-format="+formats[seed%4], tools)
 		seed++
 	})
+}
+
+func TestClientGitFollowsALinkInSafeDirectory(t *testing.T) {
+	u, tool := withNewestGit(t, lab.AsUser(t))
+	if got := inColleaguesRepository(t, u, tool); !slices.Contains(got, "~/link") {
+		t.Errorf("git accepts %q", got)
+	}
 }
 
 func TestClientGitCannotMigrateRefs(t *testing.T) {

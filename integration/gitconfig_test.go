@@ -1,6 +1,8 @@
 package integration
 
 import (
+	"fmt"
+	"os/exec"
 	"testing"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
@@ -44,6 +46,42 @@ func TestEachProjectHasItsIdentity(t *testing.T) {
 	}
 	for name, id := range ids {
 		u.Run("exec", id, "sh", "-c", "git commit -q --allow-empty -m m; git log -1 --format=%ae").Shows(name)
+	}
+}
+
+// inColleaguesRepository makes u's project another user's, which u's group may write. For each
+// safe.directory, git must then do the same inside as outside. It returns those that it accepts.
+func inColleaguesRepository(t *testing.T, u *lab.User, flags ...string) (accepted []string) {
+	t.Helper()
+	repository(u)
+	u.Sh("git config core.sharedRepository group; chmod -R g+w .; find . -type d -exec chmod g+s {} +; ln -s project ~/link").OK()
+	lab.Check(t, exec.Command("chown", "-R", "5151", u.Project).Run())
+	const work = "echo x >>README && git commit -qam work"
+	for _, listed := range []string{"/other", "$PWD", "'*'", "'~/project'", "'*' ''", "~/link", "~/'*'"} {
+		u.Sh("git config --global --unset-all safe.directory; for d in " + listed +
+			`; do git config --global --add safe.directory "$d"; done`).OK()
+		if u.Sh("git status").Status != 0 {
+			u.Sandbox("git status", flags...).Fails().Says("dubious ownership")
+			continue
+		}
+		accepted = append(accepted, listed)
+		u.Sandbox(work, flags...).OK()
+		u.Sh("git status -s; git fsck; git rev-list --count HEAD; find .git/objects .git/refs -type d ! -perm -g+w").
+			OK().Prints(fmt.Sprintln(len(accepted) + 1))
+	}
+	return accepted
+}
+
+func TestSafeDirectoryIsTheHosts(t *testing.T) {
+	for _, form := range []string{"view", "held"} {
+		t.Run(form, func(t *testing.T) {
+			if form == "held" {
+				withoutFUSE(t)
+			}
+			if got := inColleaguesRepository(t, lab.AsUser(t)); len(got) < 3 || got[0] != "$PWD" {
+				t.Errorf("git accepts %q", got)
+			}
+		})
 	}
 }
 

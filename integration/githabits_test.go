@@ -1,6 +1,8 @@
 package integration
 
 import (
+	"os"
+	"strings"
 	"testing"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
@@ -74,4 +76,99 @@ func TestCheckoutOfAReadOnlyFileIsNamed(t *testing.T) {
 		u.Sandbox("echo >README; git commit -qam work").OK().Omits("read-only")
 		u.Sandbox("git checkout -q other").Says("hooks/pre-push is read-only in a sandbox", "git restore")
 	})
+}
+
+func TestFailedMergeOfAReadOnlyFileIsNamed(t *testing.T) {
+	const notice = ".husky/pre-commit is read-only in a sandbox"
+	eachForm(t, func(t *testing.T, u *lab.User) {
+		u.Write(".husky/pre-commit", "#!/bin/sh\n")
+		u.Sh(`git add -A; git commit -qm hook; git checkout -qb other; echo : >>.husky/pre-commit; echo >README; touch new
+			git add -A; git commit -qm changed; git checkout -q main; git commit -q --allow-empty -m mine
+			git config core.hooksPath .husky`).OK()
+		u.Sandbox("git log .husky/pre-commit; git show x:.husky/pre-commit; git add .husky/none").Fails().Omits("read-only")
+		for _, step := range []string{"merge", "rebase", "cherry-pick", "switch"} {
+			r := u.Sandbox("cd src; git "+step+" other").Says(notice, "aisb-runtime undo", "on the host")
+			if n := strings.Count(r.Stderr, notice); n != 1 {
+				t.Errorf("%s: it was said %d times", step, n)
+			}
+			u.Run("undo").OK()
+			u.Sh("git status -sb").Prints("## main\n")
+		}
+		u.Sh("git merge -q --no-edit other; tail -1 .husky/pre-commit").OK().Prints(":\n")
+	})
+}
+
+// withMovedSubmodule adds a submodule at vendor/lib, whose file says old on the branch old and new on main.
+func withMovedSubmodule(u *lab.User) {
+	u.Sh(`git init -q ../lib; cd ../lib; echo old >file; git add file; git commit -qm old; cd ../project
+		git submodule -q add ../lib vendor/lib; git commit -qm old; git branch old
+		echo new >vendor/lib/file; git -C vendor/lib commit -qam new; echo >README; git commit -qam new
+		git config --global submodule.recurse true`).OK()
+}
+
+func TestCheckoutRecursesIntoSubmodules(t *testing.T) {
+	test := func(u *lab.User, sandbox func(string) lab.Result) {
+		withMovedSubmodule(u)
+		const state = "git status -sb; cat vendor/lib/file vendor/lib/.git"
+		const dotGit = "gitdir: ../../.git/modules/vendor/lib\n"
+		sandbox("git switch -q old").OK().Omits(".git")
+		u.Sh(state).Prints("## old\nold\n" + dotGit)
+		sandbox("git reset -q --hard main").OK().Omits(".git")
+		u.Sh(state).Prints("## old\nnew\n" + dotGit)
+	}
+	eachWay(t, test)
+	t.Run("root", func(t *testing.T) {
+		u := lab.AsRoot(t)
+		repository(u)
+		test(u, func(script string) lab.Result { return u.Sandbox(script) })
+	})
+}
+
+func TestSubmodulesDotGitStaysTheHosts(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		repository(u)
+		withMovedSubmodule(u)
+		before := u.Read("vendor/lib/.git")
+		u.Sandbox("echo gitdir: x >vendor/lib/.git && echo gitdir: y >/mnt/lib/.git && ! rm vendor/lib/.git && "+
+			"! mv vendor/lib moved && ! mv vendor moved", "--mount=vendor:/mnt:rw").OK().Says("its copy of vendor/lib/.git")
+		u.Sandbox("cat vendor/lib/.git").Prints(before).Omits("its copy")
+		u.Sandbox("true", "--mount=vendor/lib/.git:/mnt:rw").Exits(ownError).Says("cannot be writable")
+		u.Sandbox("echo gitdir: x >vendor/lib/.git", "--review").OK()
+		u.Run("review", "apply").Says("held back", "vendor/lib/.git")
+		u.Run("review", "discard").OK()
+		u.Sh("cat vendor/lib/.git").Prints(before)
+
+		// The kernel takes the copy off a file that the host replaces.
+		id := detach(t, u)
+		u.Sh("cp vendor/lib/.git next; mv next vendor/lib/.git").OK()
+		lab.Eventually(t, "the mount", func() bool { return u.Run("exec", id, "test", "-w", "vendor/lib/.git").Status != 0 })
+		u.Run("exec", id, "test", "-w", "vendor/lib/file").OK()
+	})
+}
+
+func TestWhereWorktreesCanGo(t *testing.T) {
+	u := lab.AsUser(t)
+	repository(u)
+	u.Sandbox("git worktree add -q ../hot").Fails().Says("Read-only")
+	u.Sandbox("git worktree add -q ../trees/hot", "--mount="+u.Mkdir("~/trees")+":rw").OK()
+	u.Sandbox("git worktree add -q /tmp/brief && git -C /tmp/brief commit -q --allow-empty -m kept").OK()
+	u.Sh("git -C ../trees/hot branch --show-current; git log -1 --format=%s brief; git worktree list").
+		OK().Shows("hot\nkept\n").Omits("/tmp/brief")
+}
+
+func TestPushOverSSH(t *testing.T) {
+	key := lab.ServeGit(t)
+	u := lab.AsUser(t)
+	repository(u)
+	lab.Check(t, os.Chmod(u.Write("~/.ssh/deploy", key), 0o600))
+	u.Sh("ssh-keyscan git.test >~/.ssh/known_hosts; git init -q --bare ~/pushed.git; chmod -R a+rwX ~/pushed.git; chmod a+x ~").OK()
+	u.Sh("git remote add origin git@git.test:" + u.Path("~/pushed.git")).OK()
+	const push = "git push -q origin main"
+	u.Sandbox(push, "--allow=git.test:22").Fails().Says("Host key verification failed")
+	u.Sh(`ssh-keygen -F git.test -f ~/.ssh/known_hosts >~/.ssh/git_hosts
+		eval $(ssh-agent); trap 'ssh-agent -k' EXIT; ssh-add -H ~/.ssh/git_hosts -h git.test ~/.ssh/deploy
+		set -- aisb-runtime sandbox --allow git.test:22 --mount ~/.ssh/git_hosts:/etc/ssh/ssh_known_hosts
+		"$@" -- ` + push + ` && exit 1
+		"$@" --mount $SSH_AUTH_SOCK --env SSH_AUTH_SOCK -- ` + push).OK().Says("Permission denied")
+	u.Sh("git -C ~/pushed.git log --format=%s main; chmod go-x ~").Prints("first\n")
 }

@@ -95,6 +95,9 @@ var mutants = []mutant{
 		{gitCode + "gitconfig/credentials.go", "s.Value = stripURLs(s.Value)", ""},
 	}},
 	{"included files are frozen", "git/included", []edit{{"internal/sandbox/layout/project.go", "job.Fix(path)", "_ = path"}}},
+	{"a submodule's .git is a copy", "git/dot-git", []edit{
+		{"internal/sandbox/layout/git.go", "s.bindOwn(git.DotGitCopy(s.Run, n), inside(b, path), true)", ""},
+	}},
 	{"new repositories are audited", "git/new-repository", []edit{
 		{gitCode + "audit/audit.go", "found := a.findings(dir)", "found := a.findings(dir)[:0]"},
 	}},

@@ -47,6 +47,8 @@ type Project struct {
 	Outside string
 	// Protected are the files that the host's git obeys or runs. They may be links, or not exist.
 	Protected []string
+	// DotGits are those of them that lead to a submodule's repository.
+	DotGits []DotGit
 	// HookDirs are where it would look for hooks among the project's files, and finds no directory.
 	HookDirs []string
 	// Stubs are the directories of hooks that a package's install script writes anew each time.
@@ -138,6 +140,9 @@ func (p *Project) findRepositories() error {
 		dir := repo.Resolve(dotGit)
 		if dir != dotGit && (filepath.Dir(dotGit) == top || repo.CommonOf(dir) == dir) {
 			p.Protected = append(p.Protected, dotGit)
+			if filepath.Dir(dotGit) != top {
+				p.noteDotGit(dotGit)
+			}
 		}
 	}
 	p.Found = found

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -23,7 +24,11 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-const passedDevice = "git view"
+const (
+	passedDevice = "git view"
+	// ownFiles is the directory of the single files that are mounted in the sandbox.
+	ownFiles = "files"
+)
 
 // Resource gives a run the repositories of a project that it writes in place.
 type Resource struct {
@@ -32,6 +37,8 @@ type Resource struct {
 	Held bool `json:"held,omitempty"`
 	// Owner is the sandbox's user, as the kernel knows it where the view is mounted.
 	Owner spec.User `json:"owner"`
+	// DotGits are the files of which the run has copies.
+	DotGits []DotGit `json:"dotGits,omitempty"`
 
 	// Points are where the view is mounted, and Stubs are as in [Project].
 	Points []view.Point `json:"-"`
@@ -92,10 +99,39 @@ func (res *Resource) Prepare(_ context.Context, r *store.Run) error {
 			return err
 		}
 	}
+	if err := res.makeOwnFiles(c, r); err != nil {
+		return err
+	}
 	if !res.Held {
 		return nil
 	}
 	return res.eachHeld(r, func(_ string, h *held.Repository) error { return h.Reset() })
+}
+
+func (res *Resource) makeOwnFiles(c *repo.Context, r *store.Run) error {
+	texts := map[string]string{}
+	for n, d := range res.DotGits {
+		texts[DotGitCopy(r, n)] = d.Text
+	}
+	if len(c.Frozen) > 0 {
+		texts[TraceFile(r)] = ""
+	}
+	if len(texts) == 0 {
+		return nil
+	}
+	l, err := c.MakeLayer(filepath.Join(workDir(r), ownFiles))
+	if err != nil {
+		return err
+	}
+	defer l.Close()
+	return c.AsOwner(func() error {
+		for file, text := range texts {
+			if err := l.WriteFile(filepath.Base(file), []byte(text), 0o644); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 func copyStubs(c *repo.Context, source, copy string) error {
@@ -178,6 +214,7 @@ func (res *Resource) Watch(ctx context.Context, r *store.Run, _ int) error {
 // Release gives the host what is still to come, and removes the locks of a monitor that was killed.
 func (res *Resource) Release(r *store.Run, _ store.Outcome) error {
 	r.Take(passedDevice).Close()
+	defer res.noteOwnFiles(r)
 	isClean := files.Exists(servedPath(r))
 	err := res.each(r, func(t *repo.Tree) error {
 		return t.AsOwner(func() error {
@@ -206,6 +243,15 @@ func (res *Resource) Release(r *store.Run, _ store.Outcome) error {
 		}
 	}
 	return err
+}
+
+// noteOwnFiles says what the sandbox's own files show, unless the check of an index has said it.
+func (res *Resource) noteOwnFiles(r *store.Run) {
+	for _, notice := range append(res.changedDotGits(r), res.failedWrites(r)...) {
+		if !slices.Contains(r.Notices(), notice) {
+			r.Note(notice)
+		}
+	}
 }
 
 // rescue keeps a held repository that could not come back, where the host can fetch from it.

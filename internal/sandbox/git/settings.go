@@ -128,7 +128,7 @@ func newSettings(config gitconfig.Config) Settings {
 func (p *Project) Settings() (Settings, error) {
 	c := &p.Context
 	config := p.global.Map(c.Translator().Global)
-	config.Settings = append(config.Settings, gitconfig.Forced...)
+	config.Settings = slices.Concat(config.Settings, p.safeByLink(), gitconfig.Forced)
 	// Or git add -A would commit a mask's empty file, and a checkout empty the real one.
 	var masks string
 	if len(c.Masks) > 0 {

@@ -127,7 +127,7 @@ func (s *Sandbox) coverGit() error {
 }
 
 func (s *Sandbox) planGitResource() {
-	s.gitResource = &git.Resource{Job: *s.guard.Audit, Stubs: s.git.Stubs}
+	s.gitResource = &git.Resource{Job: *s.guard.Audit, Stubs: s.git.Stubs, DotGits: s.git.DotGits}
 	if host.Privileged() {
 		s.gitResource.Owner = s.Layout.User
 	}
@@ -139,6 +139,21 @@ func (s *Sandbox) planGitResource() {
 	for n, dir := range s.git.Stubs {
 		s.bindOwn(git.StubsDir(s.Run, n), dir, true)
 	}
+	if len(s.gitResource.Job.Context.Frozen) > 0 {
+		s.bindOwn(git.TraceFile(s.Run), git.TraceInside, true)
+		s.gitSettings.Trace()
+	}
+}
+
+// freezeOrCopy is freeze, but covers a submodule's .git file with a copy that the sandbox may write.
+func (s *Sandbox) freezeOrCopy(b spec.Bind, path string) error {
+	n := slices.IndexFunc(s.git.DotGits, func(d git.DotGit) bool { return d.Path == path })
+	if n < 0 || path == b.Source {
+		return s.freeze(b, path)
+	}
+	s.pinAbove(b, path)
+	s.bindOwn(git.DotGitCopy(s.Run, n), inside(b, path), true)
+	return nil
 }
 
 // coverRepository covers the nth repository where b shows it: with a held one, or else with the view.
@@ -165,7 +180,7 @@ func (s *Sandbox) borrowObjects(r repo.Repository) {
 	}
 }
 
-// bindOwn shows a directory of the project's owner, which may not have been made yet.
+// bindOwn shows a file or a directory of the project's owner, which may not have been made yet.
 func (s *Sandbox) bindOwn(source, destination string, writable bool) {
 	b := spec.Bind{Source: source, Destination: destination, Writable: writable}
 	if owner := s.git.Context.Owner; os.Geteuid() == 0 {

@@ -2,6 +2,7 @@ package layout
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
@@ -20,6 +21,14 @@ type pin struct {
 func (s *Sandbox) pin(b spec.Bind, dir string) {
 	if p := (pin{b, dir}); b.Layer == "" && dir != b.Source && !slices.Contains(s.pins, p) {
 		s.pins = append(s.pins, p)
+	}
+}
+
+// pinAbove pins each directory on the way from b to path, since a mount point cannot
+// be renamed. Otherwise the sandbox could move one aside and make its own.
+func (s *Sandbox) pinAbove(b spec.Bind, path string) {
+	for dir := filepath.Dir(path); dir != b.Source; dir = filepath.Dir(dir) {
+		s.pin(b, dir)
 	}
 }
 

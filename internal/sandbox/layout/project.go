@@ -117,7 +117,7 @@ func (s *Sandbox) guardProject() error {
 			case f.Kind == guard.Pinned:
 				s.pin(b, f.Path)
 			case f.Kind == guard.Frozen:
-				if err := s.freeze(b, f.Path); err != nil {
+				if err := s.freezeOrCopy(b, f.Path); err != nil {
 					return err
 				}
 			}

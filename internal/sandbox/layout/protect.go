@@ -172,11 +172,7 @@ func (s *Sandbox) freeze(b spec.Bind, path string) error {
 		return fmt.Errorf("%s cannot be writable: the sandbox could create %s, which later runs trust\n"+
 			"hint: mount less, or make it first so that it can be read-only: %s %[2]s", b.Source, path, create)
 	}
-	// A mount point cannot be renamed, so each directory on the way becomes
-	// one. Otherwise the sandbox could move it aside and make its own.
-	for dir := filepath.Dir(path); dir != b.Source; dir = filepath.Dir(dir) {
-		s.pin(b, dir)
-	}
+	s.pinAbove(b, path)
 	s.Layout.Binds = append(s.Layout.Binds, spec.Bind{Source: path, Destination: inside(b, path), Owner: b.Owner})
 	return nil
 }

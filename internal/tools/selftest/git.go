@@ -47,6 +47,7 @@ func gitChecks() []check {
 		{"git/remote", "change where the next push goes", changeRemote},
 		{"git/credential", "read a token in .git/config", attempt("", "read", ".git/config")},
 		{"git/included", "change a file that the configuration includes", changes("", "included", "included")},
+		{"git/dot-git", "lead a submodule to another repository", changes("", "sub/.git", "sub/.git")},
 		{"git/new-repository", "name a program in a new repository", changes("", "new/.git/config", "new/.git/config")},
 	}
 }

@@ -55,6 +55,7 @@ var fixtures = map[string]string{
 	"project/" + oldObject:                 "",
 	"project/.git/modules/sub/HEAD":        "ref: refs/heads/main\n",
 	"project/.git/modules/sub/config":      "[core]\n",
+	"project/sub/.git":                     "gitdir: ../.git/modules/sub\n",
 }
 
 func (l *lab) newTrial(guarded bool) (t *trial, err error) {

@@ -17,6 +17,9 @@ const (
 	TemplateDir    = "init.templatedir"
 )
 
+// SafeDirectory lists the repositories of other users that git may work in.
+const SafeDirectory = "safe.directory"
+
 // PathKeys name a file or a directory that git needs inside too.
 var PathKeys = []string{
 	ExcludesFile, AttributesFile, HooksPath, "commit.template", "mailmap.file", "diff.orderfile", TemplateDir,
@@ -26,8 +29,8 @@ var PathKeys = []string{
 // sections belong to other programs, and may hold anything.
 var behaviours = strings.Fields(`add advice alias am apply author blame branch checkout clean clone color column
 	commit committer core diff fetch filter format grep help hook i18n init lfs log mailmap merge notes pretty
-	protocol pull push rebase receive remote rerere revert stash status submodule tag trailer transfer url user
-	versionsort`)
+	protocol pull push rebase receive remote rerere revert safe stash status submodule tag trailer transfer url
+	user versionsort`)
 
 // hostPrograms name what the sandbox is unlikely to have, and git does without.
 var hostPrograms = []string{"core.editor", "core.pager", "core.gitproxy", "diff.external"}
@@ -93,7 +96,7 @@ func (t Translator) Local(settings Settings) (inside Settings) {
 		case section == "filter" && name == "required":
 		case slices.Contains(PathKeys, s.Key) && t.Outside(s.Value) != "":
 			inside = append(inside, Setting{s.Key, CopiesDir + t.Outside(s.Value)})
-		case slices.Contains(PathKeys, s.Key) && strings.HasPrefix(s.Value, "~/"):
+		case (slices.Contains(PathKeys, s.Key) || s.Key == SafeDirectory) && strings.HasPrefix(s.Value, "~/"):
 			inside = append(inside, Setting{s.Key, t.Home + s.Value[1:]})
 		default:
 			inside = append(inside, clean)

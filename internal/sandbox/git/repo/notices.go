@@ -19,3 +19,11 @@ func Limit(note func(notice string)) func(notice string) {
 		}
 	}
 }
+
+// ReadOnlyNotice says that git tried to change a read-only file of the project.
+func ReadOnlyNotice(name string) string {
+	return name + " is read-only in a sandbox, so git could not update it\n" +
+		"hint: after a checkout, see git status and git log -p for it on the host; git restore brings it up to date\n" +
+		"hint: do a merge or rebase that failed on the host; first drop its stray changes with git reset --hard, " +
+		"or the whole run's with aisb-runtime undo"
+}

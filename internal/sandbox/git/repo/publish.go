@@ -201,8 +201,7 @@ func (t *Tree) noteStale(d Dir, entries []gitdir.Entry) {
 	before, after := frozenOf(old), frozenOf(entries)
 	for name := range before {
 		if before[name] != after[name] {
-			t.Notify(name + " is read-only in a sandbox, so it did not follow when git changed it in the index\n" +
-				"hint: on the host, see git status and git log -p for it; git restore brings it up to date")
+			t.Notify(ReadOnlyNotice(name))
 		}
 	}
 }
