@@ -172,3 +172,10 @@ func TestPushOverSSH(t *testing.T) {
 		"$@" --mount $SSH_AUTH_SOCK --env SSH_AUTH_SOCK -- ` + push).OK().Says("Permission denied")
 	u.Sh("git -C ~/pushed.git log --format=%s main; chmod go-x ~").Prints("first\n")
 }
+
+func TestProjectAsItsOwnSubmodule(t *testing.T) {
+	u := lab.AsUser(t)
+	repository(u)
+	u.Sandbox(`git -c protocol.file.allow=always submodule -q add "$PWD" docs && git commit -qm docs`).OK()
+	u.Sh("git fsck --no-progress && git -C docs fsck --no-progress && git status -s").OK().Prints("")
+}

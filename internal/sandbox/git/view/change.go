@@ -166,6 +166,8 @@ func (u *union) link(from, to repo.Place, durable bool) error {
 		return layer.Link(from.Path, u.own(to), to.Path)
 	case !isRegular(st):
 		return unix.EPERM
+	case layer == u.Host && from.Class == gitdir.Object && to.Class != gitdir.Object:
+		return unix.EXDEV // a local clone then copies, where it would reject a link with another inode
 	}
 	return u.copy(layer, from, to, durable)
 }
