@@ -174,3 +174,18 @@ func TestExecTimeoutEndsItsOwnDaemons(t *testing.T) {
 		}
 	})
 }
+
+func TestExecTakesVariablesFromAFile(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		id := detach(t, u)
+		u.Sh(`printf 'A=first\0B=two\nlines\0A=last\0C=file\0' | ` +
+			"aisb-runtime exec --environ /dev/stdin --env C=flag " + id + " printenv A B C").
+			OK().Prints("last\ntwo\nlines\nflag\n")
+
+		for _, bad := range []string{"A=hush\nB=b\n", "hush\x00", "=hush\x00", "\xff\xfeA\x00=\x00hush\x00"} {
+			u.Run("exec", "--environ", u.Write("variables", bad), id, "true").Exits(execError).
+				Says("entry 1", "env -0").Omits("hush")
+		}
+		u.Run("exec", "--environ", "/dev/zero", id, "true").Exits(execError).Says("larger than the limit")
+	})
+}

@@ -15,13 +15,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/launch"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
+
+// maxEnviron is what the kernel lets a program start with, by default.
+const maxEnviron = 2 * spec.MiB
 
 type execFlags struct {
 	processFlags
 	file, cwd, user, label, apparmor string
-	timeout                          string
+	timeout, environ                 string
 	env, caps, cgroups               []string
 	groups                           []uint
 	tty, ignorePaused                bool
@@ -45,6 +49,7 @@ func execCommand(g *globals) *cobra.Command {
 	flags.StringVar(&f.timeout, "timeout", "", "end the command and what it started after `TIME`, with status 124")
 	flags.StringVar(&f.cwd, "cwd", "", "the working `DIR` inside, which may be relative to the container's")
 	flags.StringArrayVarP(&f.env, "env", "e", nil, "set `NAME=VALUE`, or pass the caller's NAME")
+	flags.StringVar(&f.environ, "environ", "", "set the variables in `FILE`, as env -0 prints them, unseen by ps")
 	flags.StringVarP(&f.user, "user", "u", "", "run as `USER[:GROUP]`, each a name or a number")
 	flags.UintSliceVarP(&f.groups, "additional-gids", "g", nil, "add a group, by `GID`")
 	flags.StringArrayVarP(&f.caps, "cap", "c", nil, "refused: no `CAPABILITY` can be added")
@@ -120,6 +125,24 @@ func (f *execFlags) process(c *launch.Container, command []string) (*specs.Proce
 		}
 	}
 	p.SelinuxLabel, p.ApparmorProfile = cmp.Or(f.label, p.SelinuxLabel), cmp.Or(f.apparmor, p.ApparmorProfile)
+	env, err := f.variables()
+	if err != nil {
+		return nil, err
+	}
+	p.Env = spec.SetEnv(p.Env, env...)
+	for _, gid := range f.groups {
+		p.User.AdditionalGids = append(slices.Clip(p.User.AdditionalGids), uint32(gid))
+	}
+	return &p, nil
+}
+
+// variables returns those of --environ, and then those of --env.
+func (f *execFlags) variables() (env []string, err error) {
+	if f.environ != "" {
+		if env, err = readEnviron(f.environ); err != nil {
+			return nil, fmt.Errorf("--environ: %w", err)
+		}
+	}
 	for _, entry := range f.env {
 		if !strings.Contains(entry, "=") {
 			value, set := os.LookupEnv(entry)
@@ -128,12 +151,30 @@ func (f *execFlags) process(c *launch.Container, command []string) (*specs.Proce
 			}
 			entry += "=" + value
 		}
-		p.Env = spec.SetEnv(p.Env, entry)
+		env = append(env, entry)
 	}
-	for _, gid := range f.groups {
-		p.User.AdditionalGids = append(slices.Clip(p.User.AdditionalGids), uint32(gid))
+	return env, nil
+}
+
+// readEnviron reads variables in the form of /proc/PID/environ, the only one in which any value fits.
+func readEnviron(path string) ([]string, error) {
+	data, err := files.ReadAtMost(path, int64(maxEnviron))
+	if err != nil {
+		return nil, err
 	}
-	return &p, nil
+	if spec.Size(len(data)) > maxEnviron {
+		return nil, fmt.Errorf("%s is larger than the limit of %s", path, maxEnviron)
+	}
+	var env []string
+	for rest := string(data); rest != ""; {
+		entry, after, ended := strings.Cut(rest, "\x00")
+		if !ended || strings.Index(entry, "=") < 1 {
+			return nil, fmt.Errorf("%s: entry %d is not NAME=VALUE followed by a zero byte\n"+
+				"hint: write the file with env -0, or printf 'NAME=%%s\\0' VALUE", path, len(env)+1)
+		}
+		env, rest = append(env, entry), after
+	}
+	return env, nil
 }
 
 func (f *execFlags) subCgroups() map[string]string {

@@ -46,9 +46,7 @@ func (c *Container) AddVariables(rules []rule.Rule, env []string) error {
 	if i >= 0 {
 		a.Inspected = rules[i : i+1]
 	}
-	for _, entry := range env {
-		a.Env = spec.SetEnv(a.Env, entry)
-	}
+	a.Env = spec.SetEnv(a.Env, env...)
 	return files.WriteJSON(filepath.Join(c.Dir(), addedName), a)
 }
 

@@ -68,11 +68,21 @@ func granting(caps []string) *specs.LinuxCapabilities {
 	}
 }
 
-// SetEnv returns env with a NAME=value entry in place of any other for NAME.
-func SetEnv(env []string, entry string) []string {
-	name, _, _ := strings.Cut(entry, "=")
-	others := slices.DeleteFunc(slices.Clone(env), func(e string) bool { return strings.HasPrefix(e, name+"=") })
-	return append(others, entry)
+// SetEnv returns env with each NAME=value entry in place of any earlier one for NAME.
+func SetEnv(env []string, entries ...string) []string {
+	last := make(map[string]int, len(entries))
+	for i, entry := range entries {
+		name, _, _ := strings.Cut(entry, "=")
+		last[name] = len(env) + i
+	}
+	var result []string
+	for i, entry := range slices.Concat(env, entries) {
+		name, _, _ := strings.Cut(entry, "=")
+		if at, set := last[name]; !set || at == i {
+			result = append(result, entry)
+		}
+	}
+	return result
 }
 
 // Capabilities returns those that a spec may list without being refused.

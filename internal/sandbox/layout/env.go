@@ -15,15 +15,12 @@ func (s *Sandbox) setEnvironment() {
 	s.Layout.Env = slices.Clone(s.Image.Env)
 	s.applyPresets()
 	s.describeTerminal()
-	var env []string
 	// Of two entries for a name, the later holds.
-	for _, entry := range slices.Concat(
+	env := spec.SetEnv(nil, slices.Concat(
 		[]string{"USER=" + s.account.name, "LOGNAME=" + s.account.name, "SHELL=" + s.shell()},
 		s.toolVariables(), s.Layout.Env,
 		[]string{"HOME=" + s.account.home, "PATH=" + s.searchPath()},
-	) {
-		env = spec.SetEnv(env, entry)
-	}
+	)...)
 	for _, entry := range os.Environ() {
 		name, _, _ := strings.Cut(entry, "=")
 		passes := slices.Contains(ambient, name) || strings.HasPrefix(name, "LC_")

@@ -30,6 +30,24 @@ class SandboxTest(unittest.TestCase):
             r = box.exec("seq 100000", limit=7)
             self.assertEqual((r.text, r.truncated), ("100000\n", True))
 
+    def test_variables_stay_out_of_the_process_list(self) -> None:
+        value = "two\nlines = hush-hush"
+
+        async def main() -> None:
+            async with AsyncSandbox(image=IMAGE) as box:
+                script = 'touch /tmp/began; until [ -e /tmp/listed ]; do sleep 0.05; done; printf %s "$KEY"'
+                command = asyncio.create_task(box.exec(script, env={"KEY": value}, timeout=60))
+                await box.exec("until [ -e /tmp/began ]; do sleep 0.05; done", timeout=60)
+                listed = subprocess.run(["ps", "-ewwo", "args"], check=True, capture_output=True).stdout
+                await box.write_file("/tmp/listed", "")
+                self.assertEqual((await command).text, value)
+                self.assertIn(box.id.encode(), listed)
+                self.assertNotIn(b"hush-hush", listed)
+                with self.assertRaisesRegex(ValueError, "zero byte"):
+                    await box.exec("true", env={"A": "a\0B=b"})
+
+        asyncio.run(main())
+
     def test_a_command_cannot_pass_for_the_runtime(self) -> None:
         with Sandbox(image=IMAGE) as box:
             self.assertTrue(box.exec("sleep 600", timeout=0.2).timed_out)

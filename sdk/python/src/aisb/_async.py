@@ -131,10 +131,11 @@ class AsyncSandbox:
         """Runs a command; a string goes to sh. A command that fails is a Result, not an error."""
         named = {"cwd": cwd, "user": user, "timeout": timeout}
         flags = [f"--{name}={value}" for name, value in named.items() if value is not None]
-        flags += [f"--env={name}={value}" for name, value in (env or {}).items()]
         words = ["sh", "-c", command] if isinstance(command, str) else command
         data = input.encode() if isinstance(input, str) else input
-        reply = await _runtime.call(self._binary, ["exec", *flags, self.id, "--", *words], data, limit)
+        with _runtime.environ_file(env or {}) as environ:
+            args = ["exec", *flags, f"--environ=/dev/fd/{environ}", self.id, "--", *words]
+            reply = await _runtime.call(self._binary, args, data, limit, [environ])
         return Result(
             status=reply.status,
             stdout=bytes(reply.stdout.data),

@@ -5,7 +5,7 @@ import contextlib
 import json
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 # How long a cancelled call has to pass SIGTERM on to its command.
@@ -40,10 +40,12 @@ class Reply:
     messages: list[str]
 
 
-async def call(binary: str, args: Sequence[str], stdin: bytes = b"", limit: int | None = None) -> Reply:
+async def call(
+    binary: str, args: Sequence[str], stdin: bytes = b"", limit: int | None = None, fds: Sequence[int] = ()
+) -> Reply:
     """Runs one verb. Raises SandboxError if the runtime reports an error."""
     with tempfile.NamedTemporaryFile("rb", prefix="aisb-log-") as log:
-        process = await _spawn(binary, ["--log", log.name, "--log-format", "json", *args])
+        process = await _spawn(binary, ["--log", log.name, "--log-format", "json", *args], fds)
         assert process.stdin and process.stdout and process.stderr
         stdout, stderr = Output(), Output()
         work = asyncio.gather(
@@ -74,10 +76,22 @@ async def check(binary: str, *args: str) -> str:
     return os.fsdecode(bytes(reply.stdout.data))
 
 
-async def _spawn(binary: str, args: Sequence[str]) -> asyncio.subprocess.Process:
+@contextlib.contextmanager
+def environ_file(env: Mapping[str, str]) -> Iterator[int]:
+    """Yields a descriptor for --environ. Arguments would show the values to every user of the host."""
+    for name, value in env.items():
+        if not name or "=" in name or "\0" in f"{name}{value}":
+            raise ValueError(f"the variable {name!r} needs a name without '=', and can hold no zero byte")
+    with open(os.memfd_create("environ"), "wb") as file:
+        file.writelines(os.fsencode(f"{name}={value}\0") for name, value in env.items())
+        file.flush()
+        yield file.fileno()
+
+
+async def _spawn(binary: str, args: Sequence[str], fds: Sequence[int]) -> asyncio.subprocess.Process:
     pipe = asyncio.subprocess.PIPE
     try:
-        return await asyncio.create_subprocess_exec(binary, *args, stdin=pipe, stdout=pipe, stderr=pipe)
+        return await asyncio.create_subprocess_exec(binary, *args, stdin=pipe, stdout=pipe, stderr=pipe, pass_fds=fds)
     except FileNotFoundError as error:
         raise SandboxError(f"{binary} was not found\nhint: install it, or give its path as binary=") from error
 
