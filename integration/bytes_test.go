@@ -83,10 +83,12 @@ func TestWhatLibcontainerWouldChangeIsRefused(t *testing.T) {
 			Says(`caf\xe9" is not UTF-8`))
 		oneError(t, u.In("~/"+latin).Sandbox("cat file").Exits(ownError).Says(`caf\xe9`, "is not UTF-8"))
 		id := detach(t, u)
-		oneError(t, u.Run("exec", "--detach", "--cwd", "/"+latin, id, "true").Exits(execError).Says("is not UTF-8"))
 		u.Write(latin+"/file", latin)
 		u.Write(replaced+"/file", replaced)
-		u.Run("exec", "--cwd", latin, id, "cat", "file").OK().Prints(latin) // PID 1 forks this one
+		oneError(t, u.Run("exec", "--ignore-paused", "--cwd", latin, id, "true").Exits(execError).Says("is not UTF-8"))
+		// PID 1 forks these.
+		u.Run("exec", "--cwd", latin, id, "cat", "file").OK().Prints(latin)
+		u.Run("exec", "--detach", "--cwd", latin, id, "cat", "file").OK().Prints(latin)
 
 		for _, edit := range []func(*specs.Spec){
 			func(s *specs.Spec) { s.Process.Args = append(s.Process.Args, "WORD") },
