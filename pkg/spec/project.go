@@ -17,6 +17,8 @@ type project struct {
 	// path is as it was written.
 	path     string
 	settings []setting
+	// isOfCheckout says that the table is for the main checkout of the worktree in which the sandbox starts.
+	isOfCheckout bool
 }
 
 // dir returns the directory that the table is for.
@@ -25,6 +27,7 @@ func (p project) dir(home string) string { return value{home: home}.abs(p.path) 
 // forWorktree leaves out the key that names a directory of the checkout as the project.
 func (p project) forWorktree() project {
 	p.settings = slices.DeleteFunc(slices.Clone(p.settings), func(s setting) bool { return s.key.Name == ProjectKey })
+	p.isOfCheckout = true
 	return p
 }
 
@@ -40,7 +43,7 @@ func (f *File) parseProjects(tables table) error {
 		if err != nil {
 			return err
 		}
-		f.projects = append(f.projects, project{path, settings})
+		f.projects = append(f.projects, project{path: path, settings: settings})
 	}
 	return nil
 }
@@ -56,8 +59,8 @@ func (f *File) ProjectName(dir, home string) string {
 }
 
 // withProjects adds the tables that hold for a sandbox to the configuration, each as if
-// it were one more file, and returns their names. That of a directory is stronger than those above it.
-func (src Sources) withProjects(h Host) (_ Sources, names []string, err error) {
+// it were one more file, and returns them. That of a directory is stronger than those above it.
+func (src Sources) withProjects(h Host) (_ Sources, tables []project, err error) {
 	if !slices.ContainsFunc(src.Config, func(f *File) bool { return len(f.projects) > 0 }) {
 		return src, nil, nil
 	}
@@ -91,10 +94,34 @@ func (src Sources) withProjects(h Host) (_ Sources, names []string, err error) {
 	slices.SortStableFunc(shared, byDepth)
 	slices.SortStableFunc(own, byDepth)
 	src.Config = slices.Clip(src.Config)
-	for _, p := range slices.Concat(shared, own) {
-		src.Config, names = append(src.Config, &File{settings: p.settings}), append(names, p.path)
+	tables = slices.Concat(shared, own)
+	for _, p := range tables {
+		src.Config = append(src.Config, &File{settings: p.settings})
 	}
-	return src, names, nil
+	return src, tables, nil
+}
+
+// masksIn returns what a table's masks hide in a project below the table's directory, as masks of that project.
+func (src Sources) masksIn(dir string, p project, h Host) (masks []string, err error) {
+	if p.isOfCheckout {
+		dir = src.InCheckout(dir)
+	}
+	below, isBelow := strings.CutPrefix(dir, strings.TrimSuffix(p.dir(src.real(h.Home)), "/")+"/")
+	if !isBelow {
+		return nil, nil
+	}
+	var own Policy
+	if err := own.applySource(DoorSandbox, p.settings, h); err != nil {
+		return nil, err
+	}
+	for _, mask := range own.Masks {
+		if Masked([]string{mask}, below) {
+			return nil, fmt.Errorf("project.%q masks %s, and with it all of this project\n"+
+				"hint: start in that table's directory, or narrow the mask", p.path, mask)
+		}
+		masks = append(masks, masksBelow(mask, below)...)
+	}
+	return masks, nil
 }
 
 // projectDir returns the project that the other sources name, or "" if they ask for none.

@@ -2,6 +2,8 @@ package spec_test
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"path"
 	"strings"
 	"testing"
 
@@ -69,4 +71,36 @@ func TestProjectTablesFollowNoLink(t *testing.T) {
 	}
 	_, err := resolve("/link")
 	wantError(t, err, `write [project."/data/me/app"]`)
+}
+
+func TestMasksOfATableHoldBelowItsDirectory(t *testing.T) {
+	resolve := func(mask, project string) (spec.Policy, error) {
+		return given{config: "project.'/src'.mask = '" + mask + "'", flags: "project=/src/" + project}.resolve()
+	}
+	names := []string{"a", "b", "key", "*", "**"}
+	r := rand.New(rand.NewPCG(1, 2))
+	random := func(from []string) (parts []string) {
+		for range 1 + r.IntN(3) {
+			parts = append(parts, from[r.IntN(len(from))])
+		}
+		return parts
+	}
+	hidden := 0
+	for range 2000 {
+		mask, project, file := path.Join(random(names)...)+"/key", path.Join(random(names[:3])...), path.Join(random(names[:3])...)
+		p, err := resolve(mask, project)
+		if spec.Masked([]string{mask}, project) {
+			wantError(t, err, "all of this project")
+			continue
+		}
+		fromTable := spec.Masked([]string{mask}, project+"/"+file)
+		wantEqual(t, fmt.Sprint(mask, " ", project, " ", file, " ", err), spec.Masked(p.Masks, file),
+			fromTable || spec.Masked([]string{mask}, file))
+		if fromTable {
+			hidden++
+		}
+	}
+	if hidden == 0 {
+		t.Error("no mask matched")
+	}
 }

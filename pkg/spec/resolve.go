@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -92,8 +93,9 @@ type folded struct {
 }
 
 func (src Sources) fold(door Door, h Host) (f folded, err error) {
+	var tables []project
 	if door == DoorSandbox {
-		if src, f.ProjectTables, err = src.withProjects(h); err != nil {
+		if src, tables, err = src.withProjects(h); err != nil {
 			return f, err
 		}
 	}
@@ -119,6 +121,13 @@ func (src Sources) fold(door Door, h Host) (f folded, err error) {
 		if err := f.applySource(door, layer, h); err != nil {
 			return f, err
 		}
+	}
+	for _, table := range tables {
+		masks, err := src.masksIn(src.real(cmp.Or(f.Project, src.Dir)), table, h)
+		if err != nil {
+			return f, err
+		}
+		f.Masks, f.ProjectTables = append(f.Masks, masks...), append(f.ProjectTables, table.path)
 	}
 	f.Profile, f.sources, f.warnings = name, src, warnings
 	return f, nil
