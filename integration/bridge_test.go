@@ -280,3 +280,23 @@ func TestARunCannotOutweighAGuardInLaterRuns(t *testing.T) {
 		as(u, "gemini", "grep -rh '' ~/.gemini/added.aside-*").OK().Shows("OWN-POLICY", "OWN-TOOL").Omits("could outweigh")
 	})
 }
+
+func TestClaudesRulesFollowTheHome(t *testing.T) {
+	u := withStandIns(lab.AsUser(t))
+	u.Write("~/.claude/settings.json", `{"permissions": {"deny": ["Read(/`+u.Path("~/.agents")+`/**)", "Read(~/p/.env)"]}}`)
+	as(u, "claude", "cat ~/.claude/settings.json").OK().Shows(`"Read(~/.agents/**)"`, `"Read(/`+u.Path("~/p")+`/.env)"`)
+}
+
+func TestAGuardThatNamesWhatItProtects(t *testing.T) {
+	u := withStandIns(lab.AsUser(t))
+	guard := func(command string) {
+		u.Write("~/.claude/settings.json", `{"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": "`+command+`"}]}]}}`)
+	}
+	guard("! grep -q /etc/passwd")
+	as(u, "claude", "true").OK()
+	refuse := "! grep -qF " + u.Write("~/.aws/credentials", "hush")
+	guard(refuse)
+	as(u, "claude", "true").Exits(ownError).Says("if the agent may read that too", "put the command in a script")
+	guard("sh " + u.Write("~/.claude/hooks/guard", refuse))
+	as(u, "claude", "cat ~/.claude/hooks/guard").OK().Prints(refuse)
+}

@@ -106,11 +106,13 @@ func adaptClaude(l *loader, settings Object) error {
 		return err
 	}
 	permissions := settings.child("permissions")
-	// ~ is another directory inside, and the project may lie in the host's.
+	// ~ is another directory inside: the project may lie in the host's, and ~/.agents lies in the sandbox's.
+	spellings := strings.NewReplacer("(~/", "(/"+l.Home+"/", "(/"+l.Home+"/", "(~/")
 	for _, key := range []string{"deny", "ask"} {
 		for _, item := range permissions.list(key) {
-			if rule, _ := item.(string); strings.Contains(rule, "(~/") && !strings.HasPrefix(rule, "Bash") {
-				permissions[key] = append(permissions.list(key), strings.Replace(rule, "(~/", "(/"+l.Home+"/", 1))
+			rule, _ := item.(string)
+			if twin := spellings.Replace(rule); twin != rule && !strings.HasPrefix(rule, "Bash") {
+				permissions[key] = append(permissions.list(key), twin)
 			}
 		}
 	}

@@ -206,11 +206,15 @@ func (l *loader) adaptPath(word string) (string, error) {
 }
 
 func errLacks(path string) error {
-	flag := "--tool "
+	hint := "add --tool %s"
 	if isDir(path) {
-		flag = "--mount "
+		hint = "add --mount %s"
+	} else if _, err := exec.LookPath(path); err != nil && !isScript(path) {
+		// A guard may name the very file that it protects.
+		hint = "if the agent may read that too, add --tool %s; if it is only named, " +
+			"put the command in a script among the agent's hooks"
 	}
-	return fmt.Errorf("the sandbox lacks %s\nhint: add %s", path, flag+quoteIfNeeded(path))
+	return fmt.Errorf("the sandbox lacks %s\nhint: "+hint, path, quoteIfNeeded(path))
 }
 
 // checkProgram fails for a program that the host has and the container lacks.
