@@ -10,6 +10,8 @@ import (
 	"io"
 	"io/fs"
 	"strings"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
 )
 
 // MaxText is the size from which a file counts as binary.
@@ -95,6 +97,17 @@ func (f File) sum() (string, error) {
 	return string(hash.Sum(nil)), err
 }
 
+// blobID returns git's name for a content, or zeros for one that was not read.
+func blobID(content []byte) []byte {
+	hash := gitdir.SHA1.New()
+	if content == nil {
+		return make([]byte, hash.Size())
+	}
+	fmt.Fprintf(hash, "blob %d\x00", len(content))
+	hash.Write(content)
+	return hash.Sum(nil)
+}
+
 // mode is the file's mode as git has it, or with exact as it is.
 func (f File) mode(exact bool) string {
 	switch {
@@ -158,6 +171,8 @@ func writeFile(out *bufio.Writer, old, now File) error {
 	switch {
 	case bytes.Equal(before, after) && max(old.Size, now.Size) < MaxText:
 	case !wasText || !isText:
+		// Without the line of ids, git apply takes the header for a part of the next one.
+		fmt.Fprintf(out, "index %.7x..%.7x\n", blobID(before), blobID(after))
 		fmt.Fprintf(out, "Binary files %s and %s differ\n", old.label("a/"), now.label("b/"))
 	default:
 		tab := ""

@@ -98,3 +98,12 @@ func TestOnlyChangedLinesAreShown(t *testing.T) {
 		t.Errorf("got %.2000s", got)
 	}
 }
+
+func TestGitReadsOnAfterABinaryFile(t *testing.T) {
+	git := exec.Command("git", "apply", "--numstat")
+	git.Dir = t.TempDir()
+	git.Stdin = strings.NewReader(write(t, change("binary", "\x00", "\x00\x01"), change("text", "a\n", "b\n")))
+	if out, err := git.CombinedOutput(); string(out) != "-\t-\tbinary\n1\t1\ttext\n" {
+		t.Errorf("%v: %s", err, out)
+	}
+}
