@@ -252,3 +252,18 @@ func TestHostDeletesInAVeryLargeDirectory(t *testing.T) {
 	underReview(u, "sed -i 1cbox out/a/file; touch out/b/new", "rm out/a/file", true)
 	u.Run("review", "apply").Fails().Says("out/a/file\n").Omits("new")
 }
+
+// The output's name sorts after its source's, so the order of the paths would make it look current.
+func TestMakeKnowsAStaleOutputAfterApplyAndUndo(t *testing.T) {
+	lab.Each(t, func(_ *testing.T, u *lab.User) {
+		u.Write("Makefile", "out: in\n\tcp in out\n")
+		const stale = "echo $$ >in; make -sB; until [ in -nt out ]; do echo edited$$ >in; done"
+		u.Sandbox(stale, "--review").OK()
+		u.Run("review", "apply").OK()
+		u.Sh("make -q").Exits(1)
+		u.Sandbox("echo other >in; make -sB").OK()
+		u.Sh("make -q").OK()
+		u.Run("undo").OK()
+		u.Sh("make -q").Exits(1)
+	})
+}

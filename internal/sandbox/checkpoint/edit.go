@@ -1,11 +1,13 @@
 package checkpoint
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path"
 	"slices"
@@ -22,6 +24,22 @@ type Edit struct {
 	Change
 	// Content opens what a new file holds, or where a new link leads.
 	Content func() (io.ReadCloser, error)
+	// Last has the file written after the others.
+	Last bool
+}
+
+// turn orders the writes. Files are written in the order in which they were made, since
+// make would take a stale output for current if it were newer than its source.
+func (e Edit) turn() int64 {
+	switch {
+	case e.After.Kind == Directory:
+		return math.MinInt64
+	case e.Last:
+		return math.MaxInt64
+	case e.After.changed == 0: // a merge has just made it
+		return math.MaxInt64 - 1
+	}
+	return e.After.changed
 }
 
 // Refusal is an edit that was not made, since another program has changed its path.
@@ -143,6 +161,7 @@ func order(edits []Edit) []Edit {
 			late = append(late, e)
 		}
 	}
+	slices.SortStableFunc(writes, func(a, b Edit) int { return cmp.Compare(a.turn(), b.turn()) })
 	slices.Reverse(early)
 	slices.Reverse(late)
 	return slices.Concat(early, writes, late)
@@ -248,7 +267,10 @@ func (e Edit) stage(dir *os.Root, top fs.FileInfo) error {
 	if err = e.copy(f, content); err == nil {
 		err = setAccess(f, fs.FileMode(e.After.Mode), top)
 	}
-	return errors.Join(err, f.Close())
+	err = errors.Join(err, f.Close())
+	// The kernel's own clock may give many files the same time.
+	_ = dir.Chtimes(safefs.Staged, time.Time{}, time.Now()) // not every file system lets us
+	return err
 }
 
 func (e Edit) copy(to io.Writer, content io.Reader) error {

@@ -191,7 +191,7 @@ func (u *Undo) plan(c Change) error {
 		u.Lost = append(u.Lost, name)
 	default:
 		content := func() (io.ReadCloser, error) { return u.store.Content(want.Sum) }
-		u.Edits = append(u.Edits, Edit{Change{c.Path, now, want}, content})
+		u.Edits = append(u.Edits, Edit{Change: Change{c.Path, now, want}, Content: content})
 		now = want
 	}
 	u.isDir[c.Path] = now.Kind == Directory

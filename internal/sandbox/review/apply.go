@@ -92,9 +92,6 @@ func (r *Review) keep(chosen []Change, a *Applied) error {
 func (r *Review) isInHostsGit(c Change) bool { return isGitChange(c) || c.inGit && !r.HasHeld() }
 
 func (r *Review) make(chosen []Change, a *Applied) error {
-	// A repository stays whole throughout if objects come before the refs to them.
-	chosen = slices.Clone(chosen)
-	slices.SortStableFunc(chosen, func(a, b Change) int { return a.rank() - b.rank() })
 	for _, top := range slices.Backward(r.Trees) {
 		own := slices.DeleteFunc(slices.Clone(chosen), func(c Change) bool { return c.host.root.Name() != top })
 		edits, err := edits(own)
@@ -123,16 +120,6 @@ func (r *Review) make(chosen []Change, a *Applied) error {
 	return nil
 }
 
-func (c Change) rank() int {
-	switch {
-	case c.layer.Kind == Directory:
-		return 0
-	case !c.inGit || strings.Contains(c.abs, "/objects/"):
-		return 1
-	}
-	return 2
-}
-
 // edits returns the changes as edits to the very files that were compared.
 func edits(changes []Change) ([]checkpoint.Edit, error) {
 	edits := make([]checkpoint.Edit, len(changes))
@@ -149,6 +136,8 @@ func edits(changes []Change) ([]checkpoint.Edit, error) {
 			after = checkpoint.State{}
 		}
 		edits[i] = checkpoint.Edit{Content: c.result.open}
+		// A repository stays whole throughout if objects come before the refs to them.
+		edits[i].Last = c.inGit && !strings.Contains(c.abs, "/objects/")
 		edits[i].Path, edits[i].Before, edits[i].After = c.host.path, before, after
 	}
 	return edits, nil
