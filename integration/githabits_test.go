@@ -179,3 +179,13 @@ func TestProjectAsItsOwnSubmodule(t *testing.T) {
 	u.Sandbox(`git -c protocol.file.allow=always submodule -q add "$PWD" docs && git commit -qm docs`).OK()
 	u.Sh("git fsck --no-progress && git -C docs fsck --no-progress && git status -s").OK().Prints("")
 }
+
+func TestExcludesOfBothSidesAddUp(t *testing.T) {
+	lab.Each(t, func(_ *testing.T, u *lab.User) {
+		repository(u)
+		u.Sh("touch inside old new other; echo old >.git/info/exclude").OK()
+		u.Sandbox("echo inside >>.git/info/exclude; git status -s").OK().Prints("?? new\n?? other\n")
+		u.Sh("echo new >.git/info/exclude").OK()
+		u.Sandbox("git status -s").OK().Prints("?? old\n?? other\n")
+	})
+}

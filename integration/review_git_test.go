@@ -97,3 +97,34 @@ func TestDiffShowsTheHostsMergeState(t *testing.T) {
 	u.Run("review", "diff", "--", ".git/MERGE_MSG").OK().Shows(" kept\n-old\n+new\n")
 	u.Run("review", "discard").OK()
 }
+
+func TestReviewKeepsACheckoutSparse(t *testing.T) {
+	u := lab.AsUser(t)
+	u.Write("docs/page", "1\n")
+	repository(u)
+	u.Sh("git switch -qc other; echo 2 >docs/page; git commit -qam two; git switch -q main; git sparse-checkout set src").OK()
+	u.Sandbox("git merge -q other", "--review").OK()
+	u.Sh("echo x >host; git add host").OK()
+	u.Run("review", "apply").OK().Omits("marked")
+	u.Sh("git status -s; git ls-files -v docs; git show :docs/page").Prints("A  host\nS docs/page\n2\n")
+}
+
+func TestReviewNamesWhatBothHaveStaged(t *testing.T) {
+	u := lab.AsUser(t)
+	repository(u)
+	u.Sandbox("echo sandbox >>README; git add README", "--review").OK()
+	u.Sh("echo host >>README; git add README").OK()
+	u.Run("review", "apply").Fails().Says(".git/index, where both sides have staged README")
+}
+
+func TestReviewAppliesAfterBothHaveFetched(t *testing.T) {
+	u := lab.AsUser(t)
+	repository(u)
+	const commit = "git -C ~/up commit -q --allow-empty -m "
+	u.Sh("git clone -q . ~/up; git remote add origin ~/up; git fetch -q; " + commit + "early").OK()
+	u.Sandbox("git fetch -q; git log -1 --format=%s origin/main; git commit -q --allow-empty -m sandbox",
+		"--review", "--mount", "~/up").OK().Prints("early\n")
+	u.Sh(commit + "late; git fetch -q").OK()
+	u.Run("review", "apply").OK().Omits("still holds")
+	u.Sh("git for-each-ref --format='%(subject)' refs/heads/main refs/remotes/origin/main").Prints("sandbox\nlate\n")
+}

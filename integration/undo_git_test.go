@@ -11,7 +11,7 @@ import (
 )
 
 // listGit prints all of a repository that an undo must put back.
-const listGit = `git symbolic-ref -q HEAD; git rev-parse HEAD; git for-each-ref; git ls-files -s; git stash list --format='%H %gs'
+const listGit = `git symbolic-ref -q HEAD; git rev-parse HEAD; git for-each-ref; git ls-files -sv; git stash list --format='%H %gs'
 	ls -d .git/MERGE_HEAD .git/CHERRY_PICK_HEAD .git/rebase-* 2>/dev/null; git fsck --no-dangling; `
 
 // randomGitWork returns a script of commands on a few names, so that they meet.
@@ -23,7 +23,7 @@ func randomGitWork(r *rand.Rand, n int) string {
 		"git checkout -q %[1]s --", "git checkout -qb %[1]s", "git checkout -q --detach", "git tag -f t%[1]s", "git tag -d t%[1]s",
 		"git reset -q --hard HEAD~", "git merge -q --no-edit %[1]s", "git rebase -q %[1]s", "git cherry-pick %[1]s",
 		"echo %[2]d >s; git stash -qu", "git stash drop -q", "git stash drop -q 1", "git stash clear", "git pack-refs --all",
-		"git clean -qfd",
+		"git clean -qfd", "git update-index --assume-unchanged %[1]s", "git update-index --skip-worktree %[1]s",
 	}
 	script := "{\n"
 	for range n {
@@ -233,6 +233,25 @@ func TestASwitchDeletesNothing(t *testing.T) {
 			}
 			u.Run("undo").OK()
 			u.Sh("git branch --show-current; ls").Prints("main\nREADME\nnew\nsrc\n")
+		}
+	})
+}
+
+func TestUndoPutsBackTheMarksOfTheIndex(t *testing.T) {
+	lab.Each(t, func(_ *testing.T, u *lab.User) {
+		u.Write("local", "shared\n")
+		repository(u)
+		const list = "git ls-files -v; git status -s; cat local"
+		for _, format := range []string{"--no-split-index", "--split-index"} {
+			before := u.Sh("echo mine >local; git update-index --skip-worktree local; git update-index " + format + "; " + list).
+				OK().Shows("S local").Stdout
+			u.Sandbox("git rm -q --cached --sparse local; echo x >new; git add -N new; " +
+				"git update-index --assume-unchanged README; git update-index --skip-worktree src/main.c; echo x >>README").
+				OK().Says(`marked "README"`, "git ls-files -v")
+			u.Sh(list).Shows("h README", "S src/main.c", " A new")
+			u.Run("undo").OK()
+			u.Sh(list).Prints(before)
+			u.Sandbox("echo x >new; git add new; git rm -qf new").OK().Omits("marked")
 		}
 	})
 }

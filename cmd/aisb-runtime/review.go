@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -121,6 +122,9 @@ func listChanges(heading string, changes []review.Change) string {
 	paths := make([]string, len(changes))
 	for i, c := range changes {
 		paths[i] = c.Path
+		if contested := c.Contested(); len(contested) > 0 {
+			paths[i] += fmt.Sprintf(", where both sides have staged %.200s", strings.Join(contested, ", "))
+		}
 	}
 	return listLines(heading, paths)
 }

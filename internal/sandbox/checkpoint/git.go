@@ -30,7 +30,7 @@ type GitPart string
 const (
 	// Ref is a ref or HEAD, with its value.
 	Ref GitPart = "ref"
-	// Staged is a path in the index, with its entries as git update-index takes them.
+	// Staged is a path in the index, with its value from [gitdir.ByPath].
 	Staged GitPart = "staged"
 	// Stashes is their list, with an id and a message on each line, the oldest first.
 	Stashes GitPart = "stashes"

@@ -108,6 +108,9 @@ func (u *Undo) planGitChange(c GitChange, now map[string]string) {
 		isRuns = now[c.Name] == c.After && !c.Shared && !isChosenSince
 	case Setting:
 		isRuns = now[c.Name] == c.After
+	case Staged:
+		merged, conflict := gitdir.MergeStaged(c.After, c.Before, now[c.Name])
+		want, isRuns = merged, !conflict && !u.Of.Late
 	case Stashes:
 		want, isRuns = revertStashes(c, now[c.Name]), !u.Of.Late
 	}

@@ -277,6 +277,14 @@ func (c Change) SwitchedFrom() string {
 	return c.git.in.Switched(c.git.Change)
 }
 
+// Contested returns the paths that both sides have staged, for a conflict in an index.
+func (c Change) Contested() []string {
+	if c.git == nil {
+		return nil
+	}
+	return c.git.Contested
+}
+
 // WorkTree returns where the repository of such a change has its files.
 func (c Change) WorkTree() string { return c.git.in.host.WorkTreeOf(c.git.Place.Dir) }
 

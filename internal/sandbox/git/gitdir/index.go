@@ -24,6 +24,8 @@ type Entry struct {
 	Stage int
 	// Intended is set by git add -N, and stages nothing.
 	Intended bool
+	// With either of these marks, git does not look at the file.
+	AssumeUnchanged, SkipWorktree bool
 
 	offset int
 }
@@ -45,6 +47,7 @@ const (
 	statSize, modeAt, ownerAt = 40, 24, 28
 	lengthMask, extendedFlag  = 0xfff, 0x4000
 	intendedFlag              = 0x2000
+	assumeFlag, skipFlag      = 0x8000, 0x4000
 )
 
 // ReadIndex parses an index, and holds on to data.
@@ -87,9 +90,10 @@ func (e *Entry) read(c *cursor, hash Hash, version int, last string) {
 	c.take(statSize - ownerAt)
 	e.ID = c.take(hash.Size())
 	flags := c.number(2)
-	e.Stage = flags >> 12 & 3
+	e.Stage, e.AssumeUnchanged = flags>>12&3, flags&assumeFlag != 0
 	if flags&extendedFlag != 0 {
-		e.Intended = c.number(2)&intendedFlag != 0
+		more := c.number(2)
+		e.Intended, e.SkipWorktree = more&intendedFlag != 0, more&skipFlag != 0
 	}
 	if version == 4 { // a path starts as the last one did
 		shared := len(last) - c.varint()
@@ -121,17 +125,6 @@ func (x *IndexFile) Check(known func(Entry) bool) error {
 		}
 	}
 	return nil
-}
-
-// ByPath has the stages of each path, as git update-index takes them.
-func ByPath(entries []Entry) map[string]string {
-	lines := make(map[string]string, len(entries))
-	for _, e := range entries {
-		if !e.Intended {
-			lines[e.Path] += fmt.Sprintf("%o %x %d\t%s\x00", e.Mode, e.ID, e.Stage, e.Path)
-		}
-	}
-	return lines
 }
 
 // Owner is a user and a group.

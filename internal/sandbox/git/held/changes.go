@@ -45,13 +45,13 @@ type Change struct {
 	Before, After string
 	// Conflict says that the host has changed it too.
 	Conflict bool
+	// Contested are the paths in an index that both sides have staged.
+	Contested []string
 
 	// staged has the new entries of an index.
 	staged map[string]string
 	// whole says that the host has not changed its index, and can take the sandbox's with all its flags.
 	whole bool
-	// contested are the paths of those that the host has staged too.
-	contested []string
 }
 
 // Changes returns what the sandbox has changed, and the host does not have yet.
@@ -133,9 +133,11 @@ func (r *Repository) refChanges(d repo.Dir, outer []Change) (changes []Change, d
 			name == gitdir.Head && value == "" {
 			continue
 		}
-		changes = append(changes, Change{
-			Kind: Ref, Place: p, Before: before.Refs[name], After: value, Conflict: host[name] != before.Refs[name],
-		})
+		conflict := host[name] != before.Refs[name]
+		if conflict && strings.HasPrefix(name, "refs/remotes/") {
+			continue // both have fetched, and the host's next fetch brings whatever it lacks
+		}
+		changes = append(changes, Change{Kind: Ref, Place: p, Before: before.Refs[name], After: value, Conflict: conflict})
 	}
 	if !slices.Equal(before.Stash, after.Stash) {
 		changes = append(changes, Change{
@@ -211,11 +213,12 @@ func (r *Repository) stagedChanges(c *Change) error {
 	before, after, host := gitdir.ByPath(base), gitdir.ByPath(index.Entries), gitdir.ByPath(hosts)
 	c.staged, c.whole = map[string]string{}, r.sameStaged(r.host.Host, p)
 	for _, name := range changedKeys(before, after) {
-		if host[name] != after[name] {
-			c.staged[name] = after[name]
-			if host[name] != before[name] {
-				c.Conflict, c.contested = true, append(c.contested, name)
-			}
+		merged, conflict := gitdir.MergeStaged(before[name], after[name], host[name])
+		if merged != host[name] {
+			c.staged[name] = merged
+		}
+		if conflict {
+			c.Conflict, c.Contested = true, append(c.Contested, name)
 		}
 	}
 	return nil

@@ -295,7 +295,7 @@ func (r *Repository) ReturnAll() error {
 			continue
 		}
 		name := r.host.Describe(c.Place.Path)
-		if c.Kind != Ref || !gitdir.IsID(c.After) || strings.HasPrefix(c.Place.Name, "refs/remotes/") {
+		if c.Kind != Ref || !gitdir.IsID(c.After) {
 			r.host.Notify(name + " stays as the host has it, since both sides changed the repository")
 			continue
 		}

@@ -178,13 +178,7 @@ func (t *Tree) refreshFiles(top string) error {
 		return err
 	}
 	for name, o := range originals {
-		if given, _ := t.given.ReadFile(name); string(given) == o.stamp { // the host has not changed it
-			continue
-		}
-		if err := errors.Join(o.CopyTo(t.Kept, name), t.given.RemoveAll(name)); err != nil {
-			return err
-		}
-		if err := t.given.WriteFile(name, []byte(o.stamp), 0o644); err != nil {
+		if err := t.giveFile(name, o); err != nil {
 			return err
 		}
 	}
@@ -196,6 +190,47 @@ func (t *Tree) refreshFiles(top string) error {
 		return t.given.Mkdir(top)
 	}
 	return nil
+}
+
+// giveFile renews the sandbox's copy of a file that the host has changed. Lines that a sandbox
+// has added to a list of patterns stay, or it would commit what it had set out to ignore.
+func (t *Tree) giveFile(name string, o Original) error {
+	given, _ := t.given.ReadFile(name) // then it is new
+	stamp, old, _ := strings.Cut(string(given), "\x00")
+	if stamp == o.stamp {
+		return nil
+	}
+	isList := !o.IsLink && slices.Contains([]string{"info/exclude", "info/attributes"}, t.Locate(name).Name)
+	var own, latest []byte
+	if isList {
+		own, _ = t.Kept.ReadFile(name) // then it has added none
+	}
+	if err := errors.Join(o.CopyTo(t.Kept, name), t.given.RemoveAll(name)); err != nil {
+		return err
+	}
+	if isList {
+		latest, _ = t.Kept.ReadFile(name) // the host may just have removed it
+		// The last line that matches decides, and that is to be the host's.
+		merged := linesNotIn(string(own), old+"\n"+string(latest)) + string(latest)
+		if err := t.Kept.WriteFile(name, []byte(merged), 0o644); err != nil {
+			return err
+		}
+	}
+	return t.given.WriteFile(name, append([]byte(o.stamp+"\x00"), latest...), 0o644)
+}
+
+func linesNotIn(text, other string) string {
+	known := map[string]bool{"": true}
+	for line := range strings.SplitSeq(other, "\n") {
+		known[line] = true
+	}
+	var lines strings.Builder
+	for line := range strings.SplitSeq(text, "\n") {
+		if !known[line] {
+			lines.WriteString(line + "\n")
+		}
+	}
+	return lines.String()
 }
 
 // Forget drops the sandbox's own files of a submodule or a worktree, if the host had

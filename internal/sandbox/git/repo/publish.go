@@ -167,6 +167,7 @@ func (t *Tree) CheckIndex(p Place, data []byte) (*gitdir.IndexFile, error) {
 		return nil, err
 	}
 	t.noteStale(p.Dir, index.Entries)
+	t.noteMarks(p.Dir, index.Entries)
 	known := t.hasEntry(p.Dir)
 	for _, e := range index.Entries {
 		if e.Mode != gitdir.ModeGitlink || known(e) {
@@ -178,32 +179,6 @@ func (t *Tree) CheckIndex(p Place, data []byte) (*gitdir.IndexFile, error) {
 		}
 	}
 	return index, nil
-}
-
-// noteStale names the read-only files for which the index has changed. Git warns that
-// it cannot replace such a file, and goes on, so the next commit of all files would revert it.
-func (t *Tree) noteStale(d Dir, entries []gitdir.Entry) {
-	workTree := t.WorkTreeOf(d)
-	readOnly := slices.DeleteFunc(slices.Clone(t.Frozen), func(file string) bool {
-		return !strings.HasPrefix(file, workTree+"/")
-	})
-	if workTree == "" || len(readOnly) == 0 {
-		return
-	}
-	frozenOf := func(all []gitdir.Entry) map[string]string {
-		return gitdir.ByPath(slices.DeleteFunc(slices.Clone(all), func(e gitdir.Entry) bool {
-			return !slices.ContainsFunc(readOnly, func(top string) bool {
-				return files.Within(e.Path, top[len(workTree)+1:])
-			})
-		}))
-	}
-	old, _ := t.Entries(d, t.Host, d.At(gitdir.Index).Path) // then all are new
-	before, after := frozenOf(old), frozenOf(entries)
-	for name := range before {
-		if before[name] != after[name] {
-			t.Notify(ReadOnlyNotice(name))
-		}
-	}
 }
 
 // Remove removes a file of the host's that is not an object.

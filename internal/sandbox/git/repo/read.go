@@ -120,15 +120,19 @@ func (t *Tree) Entries(d Dir, l Layer, name string) (entries []gitdir.Entry, err
 		return index.Entries, nil
 	}
 	// Git knows where the rest of a split or sparse index is.
-	cmd := t.Command(t.Abs(d.Path), "ls-files", "--stage", "-z")
+	cmd := t.Command(t.Abs(d.Path), "ls-files", "--stage", "-v", "-z")
 	cmd.Env, cmd.ExtraFiles = append(cmd.Env, "GIT_INDEX_FILE=/proc/self/fd/3", "GIT_WORK_TREE=/"), []*os.File{f}
 	out, err := Output(cmd, nil)
 	for line := range strings.FieldsFuncSeq(string(out), func(r rune) bool { return r == 0 }) {
 		head, file, _ := strings.Cut(line, "\t")
+		tag, head, _ := strings.Cut(head, " ")
 		fields := strings.Fields(head)
 		mode, _ := strconv.ParseUint(fields[0], 8, 32) // git's own output is well formed
 		id, _ := hex.DecodeString(fields[1])
-		entries = append(entries, gitdir.Entry{Path: file, ID: id, Mode: uint32(mode), Stage: int(fields[2][0] - '0')})
+		entries = append(entries, gitdir.Entry{
+			Path: file, ID: id, Mode: uint32(mode), Stage: int(fields[2][0] - '0'),
+			AssumeUnchanged: tag == strings.ToLower(tag), SkipWorktree: strings.EqualFold(tag, "S"),
+		})
 	}
 	return entries, err
 }

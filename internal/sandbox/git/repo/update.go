@@ -47,13 +47,34 @@ func (t *Tree) updateIndex(d Dir, entries map[string]string, adjust func(*exec.C
 	for name := range entries { // a file may take the place of a directory
 		input.WriteString(none + "\t" + name + "\x00")
 	}
-	for _, lines := range entries {
-		input.WriteString(lines)
+	marks := []string{gitdir.AssumeUnchanged, gitdir.SkipWorktree}
+	marked := map[string][]string{}
+	for name, staged := range entries {
+		stages, has := gitdir.CutMarks(staged)
+		if stages != gitdir.Intended {
+			input.WriteString(stages)
+		}
+		for _, mark := range marks {
+			if strings.Contains(has, mark) {
+				marked[mark] = append(marked[mark], name)
+			}
+		}
 	}
-	cmd := t.Command(t.Abs(d.Path), "update-index", "-z", "--index-info")
-	// In the real work tree git would run the filters that the attributes there name.
-	cmd.Env = append(cmd.Env, "GIT_WORK_TREE="+t.Abs(Dir{Path: d.Common}.At("refs").Path))
-	adjust(cmd)
-	_, err := Output(cmd, strings.NewReader(input.String()))
-	return err
+	update := func(input string, args ...string) error {
+		cmd := t.Command(t.Abs(d.Path), append([]string{"update-index", "-z"}, args...)...)
+		// In the real work tree git would run the filters that the attributes there name.
+		cmd.Env = append(cmd.Env, "GIT_WORK_TREE="+t.Abs(Dir{Path: d.Common}.At("refs").Path))
+		adjust(cmd)
+		_, err := Output(cmd, strings.NewReader(input))
+		return err
+	}
+	if err := update(input.String(), "--index-info"); err != nil {
+		return err
+	}
+	for mark, names := range marked {
+		if err := update(strings.Join(names, "\x00")+"\x00", mark, "--stdin"); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -1,0 +1,61 @@
+package repo
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
+)
+
+// noteStale names the read-only files for which the index has changed. Git warns that
+// it cannot replace such a file, and goes on, so the next commit of all files would revert it.
+func (t *Tree) noteStale(d Dir, entries []gitdir.Entry) {
+	workTree := t.WorkTreeOf(d)
+	readOnly := slices.DeleteFunc(slices.Clone(t.Frozen), func(file string) bool {
+		return !strings.HasPrefix(file, workTree+"/")
+	})
+	if workTree == "" || len(readOnly) == 0 {
+		return
+	}
+	frozenOf := func(all []gitdir.Entry) map[string]string {
+		return gitdir.ByPath(slices.DeleteFunc(slices.Clone(all), func(e gitdir.Entry) bool {
+			return !slices.ContainsFunc(readOnly, func(top string) bool {
+				return files.Within(e.Path, top[len(workTree)+1:])
+			})
+		}))
+	}
+	old, _ := t.Entries(d, t.Host, d.At(gitdir.Index).Path) // then all are new
+	before, after := frozenOf(old), frozenOf(entries)
+	for name := range before {
+		was, _ := gitdir.CutMarks(before[name])
+		if is, _ := gitdir.CutMarks(after[name]); was != is {
+			t.Notify(ReadOnlyNotice(name))
+		}
+	}
+}
+
+// noteMarks tells of new marks on files that are there, since the host's git status would not show a change to those.
+func (t *Tree) noteMarks(d Dir, entries []gitdir.Entry) {
+	isMarked := func(e gitdir.Entry) bool { return e.AssumeUnchanged || e.SkipWorktree }
+	if !slices.ContainsFunc(entries, isMarked) {
+		return
+	}
+	old, _ := t.Entries(d, t.Host, d.At(gitdir.Index).Path) // then all are new
+	wasMarked := map[string]bool{}
+	for _, e := range old {
+		wasMarked[e.Path] = isMarked(e)
+	}
+	workTree := t.WorkTreeOf(d)
+	for _, e := range entries {
+		// A sparse checkout marks the files that it leaves out.
+		if isMarked(e) && !wasMarked[e.Path] && (e.AssumeUnchanged || files.Exists(path.Join(workTree, e.Path))) {
+			t.Notify(fmt.Sprintf("the sandbox marked %.200q, so that git status does not show changes to it\n"+
+				"hint: git ls-files -v has h or S for each such file; "+
+				"git update-index --no-assume-unchanged or --no-skip-worktree clears that", e.Path))
+			return
+		}
+	}
+}
