@@ -92,3 +92,17 @@ func TestKilledCopyLeavesNoFile(t *testing.T) {
 		}
 	})
 }
+
+func TestCopyGoesOnPastWhatItMayNotRead(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		id := detach(t, u, "--temp")
+		execIn(u, id, "mkdir -p logs/shut; cd logs; echo 1 | tee a closed z; chmod 0 closed shut").OK()
+		u.Run("cp", "--any-path", id+":logs", "out").Fails().
+			Says("logs/closed was not copied", "logs/shut was not copied")
+		u.Sh("cat out/a out/z; ls out; chmod 700 out/shut").Prints("1\n1\na\nshut\nz\n")
+
+		u.Run("cp", "--any-path", id+":/proc/self/status", "status").Fails().Says("exec ID cat")
+		u.Run("cp", id+":logs/a", "-").Fails().Says("is a stream")
+		u.Sh("ls").Prints("out\n")
+	})
+}

@@ -53,7 +53,7 @@ func (f *copyFlags) copy(source, destination string) error {
 	defer to.Close()
 	omitted, err := transfer.Copy(from, to, isInSandbox(source))
 	for _, o := range omitted {
-		if why := transfer.Describe(from.Given(), o); o.LeadsOut {
+		if why := transfer.Describe(from.Given(), o); o.LeadsOut || o.Unreadable {
 			err = errors.Join(err, why)
 		} else {
 			logrus.Warn(why)
@@ -72,6 +72,10 @@ func isInSandbox(arg string) bool {
 }
 
 func (f *copyFlags) openEnd(arg string) (transfer.End, error) {
+	if arg == "-" || strings.HasPrefix(arg, "/dev/std") || strings.HasPrefix(arg, "/dev/fd/") {
+		return nil, fmt.Errorf("cp copies files, and %s is a stream\n"+
+			"hint: pipe through exec, as in exec ID cat FILE or exec ID tar -x", arg)
+	}
 	if !isInSandbox(arg) {
 		return transfer.At(arg)
 	}

@@ -11,10 +11,15 @@ import (
 	"path"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // sizeRecord has the length of a file with holes. Its entry then holds extents: archive/tar cannot write sparse files.
 const sizeRecord = "AISB.size"
+
+// typeUnreadable marks an entry that only names what was left out.
+const typeUnreadable = tar.TypeChar
 
 // Source is a file or a directory to copy.
 type Source struct {
@@ -23,14 +28,16 @@ type Source struct {
 	Path string
 	// Skip, if set, leaves out the paths below Path for which it is true.
 	Skip func(path string) bool
+	// GoOn has what may not be read below Path left out and named, as cp does, where it would be an error.
+	GoOn bool
 }
 
 // Omission is a file that was left out of a copy.
 type Omission struct {
 	// Path is relative to what was copied.
 	Path string
-	// LeadsOut says that it is a link. Otherwise it is a FIFO, socket or device.
-	LeadsOut bool
+	// LeadsOut says that it is a link. With neither of these, it is a FIFO, socket or device.
+	LeadsOut, Unreadable bool
 }
 
 // Pack writes a source as a tar stream for [Unpack], in which its own name is ".".
@@ -68,7 +75,11 @@ func (p *packer) pack() error {
 		if p.Skip != nil && p.Skip(e.Path) {
 			return fs.SkipDir
 		}
-		if err := p.entry(e); err != nil {
+		err := p.entry(e)
+		if p.GoOn && errors.Is(err, unix.EACCES) {
+			err = p.out.WriteHeader(&tar.Header{Typeflag: typeUnreadable, Name: e.Path})
+		}
+		if err != nil {
 			return fmt.Errorf("%s: %w", path.Join(p.Path, e.Path), err)
 		}
 		return nil
@@ -105,6 +116,10 @@ func (p *packer) file(dir *os.Root, from, name string) error {
 		return err
 	}
 	defer f.Close()
+	var system unix.Statfs_t
+	if info.Size() == 0 && unix.Fstatfs(int(f.Fd()), &system) == nil && system.Type == unix.PROC_SUPER_MAGIC {
+		return errors.New("a file of /proc has no size, and would arrive empty\nhint: read it with exec ID cat PATH")
+	}
 	list, err := extents(f, info.Size())
 	if err != nil {
 		return err

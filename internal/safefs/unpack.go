@@ -34,6 +34,10 @@ func Unpack(r io.Reader, to Target) ([]Omission, error) {
 		if errors.Is(err, io.EOF) && len(u.isDir) > 0 {
 			return u.omitted, u.finishDirs()
 		}
+		if err == nil && h.Typeflag == typeUnreadable {
+			u.omitted = append(u.omitted, Omission{Path: h.Name, Unreadable: true})
+			continue
+		}
 		if err == nil {
 			err = u.admit(h)
 		}
@@ -90,7 +94,7 @@ func (u *unpacker) entry(h *tar.Header) error {
 			return place(u.Root, name, func(name string) error { return u.Root.Symlink(h.Linkname, name) })
 		}
 	}
-	u.omitted = append(u.omitted, Omission{h.Name, h.Typeflag == tar.TypeSymlink})
+	u.omitted = append(u.omitted, Omission{Path: h.Name, LeadsOut: h.Typeflag == tar.TypeSymlink})
 	return nil
 }
 

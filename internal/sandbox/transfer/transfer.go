@@ -79,7 +79,7 @@ func (l Local) Close() error { return l.root.Close() }
 
 // Pack implements [End].
 func (l Local) Pack(w io.Writer) error {
-	return safefs.Pack(w, safefs.Source{Root: l.root, Path: l.path})
+	return safefs.Pack(w, safefs.Source{Root: l.root, Path: l.path, GoOn: true})
 }
 
 // Unpack implements [End].
@@ -108,6 +108,9 @@ func (l Local) Unpack(r io.Reader, source string, fromSandbox bool) (omitted []s
 func Describe(source string, o safefs.Omission) error {
 	if o.LeadsOut {
 		return fmt.Errorf("the link %s is refused: it leads out of what was copied", path.Join(source, o.Path))
+	}
+	if o.Unreadable {
+		return fmt.Errorf("%s was not copied: permission denied", path.Join(source, o.Path))
 	}
 	return fmt.Errorf("%s was not copied: it is a FIFO, a socket or a device", path.Join(source, o.Path))
 }
