@@ -160,3 +160,15 @@ func TestSparseFilesStaySparse(t *testing.T) {
 		u.Sh(`for copy in f g ~/record/changes/g; do cmp task/f $copy && test $(du -k $copy | cut -f1) -lt 100 || exit; done`).OK()
 	})
 }
+
+func TestSnapshotOfARootThatIsClosedToOthers(t *testing.T) {
+	eachWithUsers(t, func(t *testing.T, u *lab.User) {
+		image := taskImage(t, u, v1.Config{Env: []string{"PATH=/bin"}})
+		id := detach(t, u, "--temp", image, "--record", "~/record")
+		execIn(u, id, "echo kept >/file; chmod 700 /").OK()
+		u.Run("snapshot", id, "closed").OK()
+		u.Sandbox("cat /file; echo $PATH", "--temp", "--image", "snapshot:closed").OK().Prints("kept\n/bin\n")
+		u.Run("delete", "--force", id).OK()
+		u.Sh("cat ~/record/root/file").OK().Prints("kept\n")
+	})
+}

@@ -35,7 +35,11 @@ func (s *Sandbox) searchPath() string {
 		}
 	}
 	if s.Policy.Image != "" {
-		return strings.Join(append(dirs, s.imagePath(), ownPrefix+"/bin"), ":")
+		dirs = append(dirs, s.imagePath())
+		if !s.Layout.ImageHome {
+			add(ownPrefix + "/bin")
+		}
+		return strings.Join(dirs, ":")
 	}
 	for _, dir := range append(filepath.SplitList(os.Getenv("PATH")), systemPath...) {
 		if filepath.IsAbs(dir) {

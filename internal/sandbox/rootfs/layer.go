@@ -140,9 +140,9 @@ func (l *Layer) Release(*store.Run, store.Outcome) error {
 	return image.RemoveAll(l.Dir)
 }
 
-// Open opens the layer's top directory, from any process.
+// Open opens the layer's top directory, from any process. It may be closed to the caller, so this is only a handle.
 func (l *Layer) Open() (*os.File, error) {
-	f, err := os.Open(l.path(storeName, upperName))
+	f, err := openHandle(l.path(storeName, upperName))
 	if !errors.Is(err, os.ErrNotExist) || l.Quota == 0 {
 		return f, err
 	}
@@ -154,14 +154,16 @@ func (l *Layer) Open() (*os.File, error) {
 		return nil, err
 	}
 	defer top.Close()
-	return os.Open(fmt.Sprintf("/proc/self/fd/%d/%s", top.Fd(), upperName))
+	return openHandle(fmt.Sprintf("/proc/self/fd/%d/%s", top.Fd(), upperName))
 }
+
+func openHandle(path string) (*os.File, error) { return os.OpenFile(path, unix.O_PATH, 0) }
 
 func (l *Layer) openHeld() (*os.File, error) {
 	for range 200 { // the monitor of a new sandbox may not have got that far
 		_, notYet := os.Lstat(l.path(monitorName))
 		for _, holder := range []string{callerName, monitorName} {
-			if f, err := os.Open(l.path(holder, filepath.Base(l.Dir))); err == nil {
+			if f, err := openHandle(l.path(holder, filepath.Base(l.Dir))); err == nil {
 				return f, nil
 			}
 		}
