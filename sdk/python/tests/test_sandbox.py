@@ -94,6 +94,20 @@ class SandboxTest(unittest.TestCase):
         self.assertRaisesRegex(SandboxError, "not found", Sandbox(binary="no-such-runtime").start)
         self.assertRaisesRegex(TypeError, "memroy", Sandbox, memroy="1g")
 
+    def test_odd_commands(self) -> None:
+        with Sandbox(image=IMAGE) as box:
+            self.assertEqual(box.exec("echo $PATH", env={"PATH": "/none"}).text, "/none\n")
+            script = "true\n" * 40_000 + "echo end"
+            self.assertRaisesRegex(SandboxError, "as input", box.exec, script)
+            self.assertEqual(box.exec("sh", input=script).text, "end\n")
+
+    def test_warnings_are_logged(self) -> None:
+        with tempfile.TemporaryDirectory() as host, self.assertLogs("aisb", "WARNING") as logs:
+            with Sandbox(image=IMAGE, record=Path(host, "record")):
+                Path(host, "record").mkdir(exist_ok=True)
+                Path(host, "record", "grade").touch()
+        self.assertIn("in the way of the record", "".join(logs.output))
+
     def test_async(self) -> None:
         async def task(n: int) -> bytes:
             async with AsyncSandbox(image=IMAGE) as box:

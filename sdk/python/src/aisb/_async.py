@@ -131,7 +131,7 @@ class AsyncSandbox:
         """Runs a command; a string goes to sh. A command that fails is a Result, not an error."""
         named = {"cwd": cwd, "user": user, "timeout": timeout}
         flags = [f"--{name}={value}" for name, value in named.items() if value is not None]
-        words = ["sh", "-c", command] if isinstance(command, str) else command
+        words = ["/bin/sh", "-c", command] if isinstance(command, str) else command
         data = input.encode() if isinstance(input, str) else input
         with _runtime.environ_file(env or {}) as environ:
             args = ["exec", *flags, f"--environ=/dev/fd/{environ}", self.id, "--", *words]
@@ -149,7 +149,7 @@ class AsyncSandbox:
         """Reads a file with the user's rights. It fails with the OSError that open would raise."""
         # The status of cat comes by its complaint, since sh has no pipefail.
         script = 'cat -- "$1" | head -c "$2"'
-        words = ["sh", "-c", script, "sh", _operand(path), str(limit + 1)]
+        words = ["/bin/sh", "-c", script, "sh", _operand(path), str(limit + 1)]
         result = await self.exec(words, user=user, env={"LC_ALL": "C"}, limit=limit + 4096)
         if len(result.stdout) > limit:
             raise FileTooLargeError(f"{os.fspath(path)} has more than {limit} bytes")
@@ -160,7 +160,7 @@ class AsyncSandbox:
     async def write_file(self, path: Path, content: str | bytes, *, user: str | None = None) -> None:
         """Writes a file with the user's rights, and makes its directory."""
         script = 'dir=$(dirname "$1"); { [ -e "$dir" ] || mkdir -p "$dir"; } && exec dd bs=65536 of="$1" status=none'
-        words = ["sh", "-c", script, "sh", _operand(path)]
+        words = ["/bin/sh", "-c", script, "sh", _operand(path)]
         result = await self.exec(words, input=content, user=user, env={"LC_ALL": "C"})
         if not result.ok:
             raise _file_error(result, path)

@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import errno
 import json
+import logging
 import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -61,6 +63,9 @@ async def call(
                 await work
             raise
         entries = [json.loads(line) for line in log]
+    for entry in entries:
+        if entry["level"] == "warning":
+            logging.getLogger("aisb").warning("%s", entry["msg"])
     if errors := [entry["msg"] for entry in entries if entry["level"] == "error"]:
         raise SandboxError("\n".join(errors))
     if status < 0:
@@ -94,6 +99,10 @@ async def _spawn(binary: str, args: Sequence[str], fds: Sequence[int]) -> asynci
         return await asyncio.create_subprocess_exec(binary, *args, stdin=pipe, stdout=pipe, stderr=pipe, pass_fds=fds)
     except FileNotFoundError as error:
         raise SandboxError(f"{binary} was not found\nhint: install it, or give its path as binary=") from error
+    except OSError as error:
+        if error.errno != errno.E2BIG:
+            raise
+        raise SandboxError('the command is too long\nhint: pass it as input, as in exec("sh", input=...)') from error
 
 
 async def _feed(stdin: asyncio.StreamWriter, data: bytes) -> None:
