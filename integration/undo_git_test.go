@@ -245,7 +245,7 @@ func TestUndoPutsBackTheMarksOfTheIndex(t *testing.T) {
 		for _, format := range []string{"--no-split-index", "--split-index"} {
 			before := u.Sh("echo mine >local; git update-index --skip-worktree local; git update-index " + format + "; " + list).
 				OK().Shows("S local").Stdout
-			u.Sandbox("git rm -q --cached --sparse local; echo x >new; git add -N new; " +
+			u.Sandbox("git rm -q --cached --sparse local; echo x >new; git add -N new; "+
 				"git update-index --assume-unchanged README; git update-index --skip-worktree src/main.c; echo x >>README").
 				OK().Says(`marked "README"`, "git ls-files -v")
 			u.Sh(list).Shows("h README", "S src/main.c", " A new")

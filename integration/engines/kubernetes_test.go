@@ -42,6 +42,7 @@ func testKubernetes(t *testing.T, root *lab.User, containerdConfig string, more 
 		{"one gate a pod", testOneGateAPod},
 		{"seeding", testSeedingAPod},
 		{"services and probes", testServicesAndProbes},
+		{"host aliases", testHostAliases},
 		{"exec and signals", testExecAndSignals},
 		{"refusals", testPodRefusals},
 		{"profiles", testPodProfiles},
@@ -199,6 +200,18 @@ func testServicesAndProbes(t *testing.T, k cluster) {
 	k.exec("client", fetch+"db:8080").Exits(1)
 	k.exec("web", fetch+"b.test || nslookup b.test. "+lab.HostAddr).Exits(1) // it has no policy
 	unheard(t, "b.test")
+}
+
+// An alias would let a tenant reach any address under a name that the ceiling permits.
+func testHostAliases(_ *testing.T, k cluster) {
+	aliases := "hostAliases: [{ip: " + k.get("control", ".status.podIP") + ", hostnames: [web]}]"
+	k.create(
+		pod{name: "aliased", annotations: `aisb.allow: "web:8080"`, spec: aliases},
+		pod{name: "plain", control: true, spec: aliases},
+	)
+	k.ready("aliased", "plain")
+	k.exec("plain", fetch+"web:8080").OK().Prints("welcome\n")
+	k.exec("aliased", fetch+"web:8080").Exits(1)
 }
 
 func testExecAndSignals(t *testing.T, k cluster) {
