@@ -102,10 +102,13 @@ class SandboxTest(unittest.TestCase):
             self.assertEqual(box.exec("sh", input=script).text, "end\n")
 
     def test_warnings_are_logged(self) -> None:
-        with tempfile.TemporaryDirectory() as host, self.assertLogs("aisb", "WARNING") as logs:
-            with Sandbox(image=IMAGE, record=Path(host, "record")):
-                Path(host, "record").mkdir(exist_ok=True)
-                Path(host, "record", "grade").touch()
+        with (
+            tempfile.TemporaryDirectory() as host,
+            self.assertLogs("aisb", "WARNING") as logs,
+            Sandbox(image=IMAGE, record=Path(host, "record")),
+        ):
+            Path(host, "record").mkdir(exist_ok=True)
+            Path(host, "record", "grade").touch()
         self.assertIn("in the way of the record", "".join(logs.output))
 
     def test_async(self) -> None:
