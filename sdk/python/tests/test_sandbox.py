@@ -38,7 +38,7 @@ class SandboxTest(unittest.TestCase):
                 script = 'touch /tmp/began; until [ -e /tmp/listed ]; do sleep 0.05; done; printf %s "$KEY"'
                 command = asyncio.create_task(box.exec(script, env={"KEY": value}, timeout=60))
                 await box.exec("until [ -e /tmp/began ]; do sleep 0.05; done", timeout=60)
-                listed = subprocess.run(["ps", "-ewwo", "args"], check=True, capture_output=True).stdout
+                listed = await asyncio.to_thread(subprocess.check_output, ["ps", "-ewwo", "args"])
                 await box.write_file("/tmp/listed", "")
                 self.assertEqual((await command).text, value)
                 self.assertIn(box.id.encode(), listed)
