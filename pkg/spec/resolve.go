@@ -192,7 +192,8 @@ func (src Sources) chooseProfile(layers [][]setting, tenant []setting) (name str
 	var byCaller, byTenant bool
 	for i, layer := range append(slices.Clip(layers), tenant) {
 		for _, s := range layer {
-			if s.key.Name != "profile" {
+			// A tenant who names none gets the default, and must not be able to leave that for none.
+			if s.key.Name != "profile" || i == len(layers) && s.items[0] == "" {
 				continue
 			}
 			if s.items[0] == name { // a caller who names the default has picked it too

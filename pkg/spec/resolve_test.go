@@ -204,10 +204,17 @@ func TestACallerCanFixTheDefaultProfile(t *testing.T) {
 	wantError(t, err, "fixed")
 }
 
+func TestAnEmptyAnnotationKeepsTheDefaultProfile(t *testing.T) {
+	g := given{config: "profile = 'strict'", policy: "[profile.strict]\npids = 100", annotations: "profile="}
+	wantEqual(t, "the limit", g.must(t).Limits.Pids, 100)
+	g.annotations, g.flags = "", "profile="
+	wantEqual(t, "the caller's choice", g.must(t).Profile, "")
+}
+
 // Whatever a tenant writes, the policy has no hatch, path or limit that the host did not give.
 func TestAnnotationsNeverLoosen(t *testing.T) {
 	values := rapid.SampledFrom([]string{
-		"true", "full", "allow", "host", "/etc", "80", "9000", "16m", "64g", "a.test", "HOME",
+		"true", "full", "allow", "host", "/etc", "80", "9000", "16m", "64g", "a.test", "HOME", "",
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		g := given{config: "memory='1g'\npids=100\ntimeout=100\ncpus=1\ntmp-size='1g'"}
