@@ -255,3 +255,29 @@ func TestDetachedExecCannotWriteItsInput(t *testing.T) {
 	u.Sh("echo old >~/input; aisb-runtime exec --detach " + id + " " + write).OK().Prints("old\nold\n")
 	u.Sh(write).OK().Prints("old\nchanged\n")
 }
+
+func TestTerminalHasTheCallersKeys(t *testing.T) {
+	lab.Each(t, func(_ *testing.T, u *lab.User) {
+		term := u.Terminal("sh", "-c", "stty iutf8 erase ^H; aisb-runtime sandbox -- sh -c 'echo ready; head -1 | od -An -tx1'")
+		term.Await("ready")
+		term.Type("aé\bb\r")
+		term.Await("61 62 0a")
+	})
+}
+
+func TestACommandThatStopsItselfGivesTheTerminalBack(t *testing.T) {
+	u := lab.AsUser(t)
+	u.Write("stopper", "#!/bin/sh\nkill -STOP $$; echo resumed")
+	term := u.Terminal("bash", "--norc", "-i")
+	for _, step := range [][2]string{
+		{"bash-", "aisb-runtime sandbox -- ./stopper\r"},
+		{"Stopped", ""},
+		{"bash-", "fg\r"},
+		{"resumed", ""},
+		{"bash-", "exit\r"},
+	} {
+		term.Await(step[0])
+		term.Type(step[1])
+	}
+	term.Wait().OK()
+}

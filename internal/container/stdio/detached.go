@@ -2,10 +2,8 @@ package stdio
 
 import (
 	"fmt"
-	"io"
 	"os"
 
-	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 )
 
@@ -24,17 +22,4 @@ func Detached() (streams [3]*os.File, err error) {
 		}
 	}
 	return streams, err
-}
-
-func inMemory(r io.Reader) (*os.File, error) {
-	fd, err := unix.MemfdCreate("stdin", unix.MFD_CLOEXEC)
-	if err != nil {
-		return nil, os.NewSyscallError("memfd_create", err)
-	}
-	f := os.NewFile(uintptr(fd), "stdin")
-	if _, err := io.Copy(f, r); err != nil {
-		return nil, err
-	}
-	_, err = f.Seek(0, io.SeekStart)
-	return f, err
 }

@@ -1,8 +1,8 @@
 // Package stdio connects a foreground container to its caller's streams.
 //
-// The container gets pipes or a terminal of its own, never the caller's
+// The container gets pipes or a terminal of its own in place of the caller's
 // descriptors: through /proc/self/fd it could reopen a file for writing, and
-// through a terminal it could outlast the run.
+// through a terminal it could outlast the run. [Files] has the exceptions.
 package stdio
 
 import (
@@ -25,20 +25,21 @@ const linger = 2 * time.Second
 
 // Streams relays one process's input and output.
 type Streams struct {
-	// Stdin, Stdout and Stderr are the process's ends of its pipes. With a
-	// terminal only Stderr can be set.
+	// Stdin, Stdout and Stderr are the process's. With a terminal only Stderr can be set.
 	Stdin, Stdout, Stderr *os.File
 	// Console is the socket over which the process sends its terminal.
 	Console *os.File
 	// HungUp is closed when the caller's terminal goes away.
 	HungUp chan struct{}
 
-	copyOf   Copies
-	input    *input
-	side     *side
-	console  *os.File
-	received func() (*os.File, error)
-	terminal *os.File
+	copyOf Copies
+	input  *input
+	// inputCopy shares its offset with Stdin.
+	inputCopy *os.File
+	side      *side
+	console   *os.File
+	received  func() (*os.File, error)
+	terminal  *os.File
 	// interrupt is an Interrupt.
 	interrupt atomic.Int32
 	saved     *term.State
@@ -72,17 +73,32 @@ func inBackground() bool {
 type Copies func(name string) io.Writer
 
 // Pipes returns streams for a process that runs on the host as uid.
-func Pipes(uid int, copyOf Copies) (_ *Streams, err error) {
-	s := &Streams{copyOf: copyOf, input: &input{}}
-	if s.Stdin, s.input.to, err = Pipe(uid); err != nil {
-		return nil, err
+func Pipes(uid int, files Files, copyOf Copies) (_ *Streams, err error) {
+	s := &Streams{copyOf: copyOf}
+	if files.Input {
+		if err := s.fileInput(); err != nil {
+			return nil, err
+		}
 	}
-	if s.Stdout, err = s.output(os.Stdout, uid); err != nil {
-		return nil, err
+	if s.Stdin == nil {
+		s.input = &input{}
+		if s.Stdin, s.input.to, err = Pipe(uid); err != nil {
+			return nil, err
+		}
 	}
-	// One pipe keeps the order of two streams that go to one place.
-	s.Stderr = s.Stdout
-	if copyOf != nil || !sameFile(os.Stdout, os.Stderr) {
+	if copyOf == nil {
+		s.Stdout, s.Stderr = files.ownOutput(os.Stdout), files.ownOutput(os.Stderr)
+	}
+	if s.Stdout == nil {
+		if s.Stdout, err = s.output(os.Stdout, uid); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case s.Stderr != nil:
+	case copyOf == nil && sameFile(os.Stdout, os.Stderr):
+		s.Stderr = s.Stdout // one pipe keeps the order of two streams that go to one place
+	default:
 		s.Stderr, err = s.output(os.Stderr, uid)
 	}
 	return s, err
@@ -204,6 +220,7 @@ func (s *Streams) Close() error {
 	if s.input != nil {
 		s.input.stop()
 	}
+	s.passOffset()
 	if s.side != nil {
 		s.side.close()
 	}

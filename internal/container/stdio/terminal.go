@@ -79,6 +79,9 @@ func (s *Streams) receiveTerminal() (*os.File, error) {
 	}
 	// Not blocking, so that Close can interrupt a read.
 	err = unix.SetNonblock(fd, true)
+	if callers, noTerminal := unix.IoctlGetTermios(unix.Stdin, unix.TCGETS); err == nil && noTerminal == nil {
+		err = changeModes(fd, func(modes *unix.Termios) { inheritKeys(modes, callers) })
+	}
 	if err == nil && !term.IsTerminal(unix.Stdout) {
 		// As under runc, a pipe or a file gets no carriage returns.
 		err = changeModes(fd, func(modes *unix.Termios) { modes.Oflag &^= unix.ONLCR })
@@ -88,6 +91,14 @@ func (s *Streams) receiveTerminal() (*os.File, error) {
 		return nil, err
 	}
 	return os.NewFile(uintptr(fd), "terminal"), nil
+}
+
+// inheritKeys takes over what the user has set with stty. Without IUTF8, a backspace erases one byte of a character.
+func inheritKeys(modes, callers *unix.Termios) {
+	const inherited = unix.IUTF8 | unix.IXON | unix.IXOFF | unix.IXANY
+	least, wait := modes.Cc[unix.VMIN], modes.Cc[unix.VTIME]
+	modes.Iflag, modes.Cc = modes.Iflag&^inherited|callers.Iflag&inherited, callers.Cc
+	modes.Cc[unix.VMIN], modes.Cc[unix.VTIME] = least, wait
 }
 
 func changeModes(fd int, change func(*unix.Termios)) error {

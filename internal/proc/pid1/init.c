@@ -214,7 +214,7 @@ static void reap(void)
 			end_exec(pid, status);
 		else if (!WIFSTOPPED(status))
 			record_exit(status);
-		else if (pid == first_pid && first.h.terminal && WSTOPSIG(status) == SIGTSTP)
+		else if (pid == first_pid && first.h.terminal && (WSTOPSIG(status) == SIGTSTP || WSTOPSIG(status) == SIGSTOP))
 			tell_caller(TELL_SUSPENDED);
 	}
 }

@@ -51,7 +51,7 @@ func Idle() []string { return []string{Path, "idle"} }
 const (
 	// Ready says that signals are now forwarded.
 	Ready byte = C.TELL_READY
-	// Suspended says that the command was stopped from its terminal.
+	// Suspended says that the command has a terminal and was stopped.
 	Suspended byte = C.TELL_SUSPENDED
 )
 

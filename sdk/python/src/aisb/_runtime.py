@@ -47,8 +47,8 @@ async def call(
 ) -> Reply:
     """Runs one verb. Raises SandboxError if the runtime reports an error."""
     with tempfile.NamedTemporaryFile("rb", prefix="aisb-log-") as log:
-        process = await _spawn(binary, ["--log", log.name, "--log-format", "json", *args], fds)
-        assert process.stdin and process.stdout and process.stderr
+        process = await _spawn(binary, ["--log", log.name, "--log-format", "json", *args], fds, bool(stdin))
+        assert process.stdout and process.stderr
         stdout, stderr = Output(), Output()
         work = asyncio.gather(
             _feed(process.stdin, stdin), stdout.read(process.stdout, limit), stderr.read(process.stderr, limit)
@@ -93,10 +93,11 @@ def environ_file(env: Mapping[str, str]) -> Iterator[int]:
         yield file.fileno()
 
 
-async def _spawn(binary: str, args: Sequence[str], fds: Sequence[int]) -> asyncio.subprocess.Process:
+async def _spawn(binary: str, args: Sequence[str], fds: Sequence[int], has_input: bool) -> asyncio.subprocess.Process:
     pipe = asyncio.subprocess.PIPE
+    stdin = pipe if has_input else asyncio.subprocess.DEVNULL  # rg, for one, would search an empty pipe
     try:
-        return await asyncio.create_subprocess_exec(binary, *args, stdin=pipe, stdout=pipe, stderr=pipe, pass_fds=fds)
+        return await asyncio.create_subprocess_exec(binary, *args, stdin=stdin, stdout=pipe, stderr=pipe, pass_fds=fds)
     except FileNotFoundError as error:
         raise SandboxError(f"{binary} was not found\nhint: install it, or give its path as binary=") from error
     except OSError as error:
@@ -105,7 +106,9 @@ async def _spawn(binary: str, args: Sequence[str], fds: Sequence[int]) -> asynci
         raise SandboxError('the command is too long\nhint: pass it as input, as in exec("sh", input=...)') from error
 
 
-async def _feed(stdin: asyncio.StreamWriter, data: bytes) -> None:
+async def _feed(stdin: asyncio.StreamWriter | None, data: bytes) -> None:
+    if stdin is None:
+        return
     with contextlib.suppress(ConnectionError):  # a command need not read its input
         stdin.write(data)
         stdin.close()
