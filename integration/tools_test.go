@@ -236,3 +236,9 @@ func TestToolThatHoldsOurData(t *testing.T) {
 		u.Sandbox("cd "+local+"; cat readme share/aisb/note", "--tool", local).Exits(1).Prints("shown\n")
 	})
 }
+
+func TestABuildsTargetPassesAndItsOptionsAreNamed(t *testing.T) {
+	u := lab.AsUser(t).With("GOOS=windows", "GOFLAGS=-ldflags=-X=key=hush", "CFLAGS=-O1")
+	u.Sandbox("echo $GOOS $GOFLAGS $CFLAGS").OK().Prints("windows\n").Says("--env GOFLAGS,CFLAGS").Omits("hush")
+	u.Sandbox("echo $CFLAGS", "--env", "GOFLAGS,CFLAGS").OK().Prints("-O1\n").Omits("lack")
+}

@@ -117,7 +117,9 @@ func (s *Sandbox) showPrograms() error {
 		s.seeds.files = append(s.seeds.files, homeFile{site + "/aisb-host.pth", filepath.Join(s.Host.Home, site)})
 	}
 	locations, leftOut := toolchain.Variables(s.Policy.Env, s.nameInside)
-	s.toolEnv, s.Warnings = append(view.Env, locations...), slices.Concat(s.Warnings, view.LeftOut, leftOut)
+	targets, withheld := toolchain.BuildVariables(s.Policy.Env)
+	s.toolEnv = slices.Concat(view.Env, locations, targets)
+	s.Warnings = slices.Concat(s.Warnings, view.LeftOut, leftOut, withheld)
 	return nil
 }
 
