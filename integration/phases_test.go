@@ -25,7 +25,7 @@ func TestInternetThenRevoke(t *testing.T) {
 		held.Await("ping")
 		oneError(t, u.Run("gate", "revoke", id, "b.test").Fails().Says("no allow rule"))
 		oneError(t, u.Run("gate", "deny", id, "@internet").Fails().Says("gate revoke"))
-		u.Run("gate", "revoke", id, "@internet").OK().Says("cut: 1")
+		u.Run("gate", "revoke", id, "@internet").OK().Says("cut: 1").Omits("still lets")
 		held.Wait().Shows("reset")
 		lab.Seen()
 		fetch("b.test").Fails()
@@ -34,6 +34,14 @@ func TestInternetThenRevoke(t *testing.T) {
 		fetch("a.test").OK()
 		u.Sandbox("true", "--deny", "@internet").Exits(ownError).Says("cannot be denied")
 	})
+}
+
+func TestAChangeThatFallsShortSaysSo(t *testing.T) {
+	u := lab.AsUser(t)
+	id := detach(t, u, "--allow", "a.test,a.test:443,b.test,b.test:22")
+	oneError(t, u.Run("gate", "deny", id).Fails().Says("the rule is missing"))
+	u.Run("gate", "revoke", id, "a.test").OK().Says("allow a.test:443 still lets")
+	u.Run("gate", "revoke", id, "b.test:22").OK().Omits("still lets")
 }
 
 func TestPublishPicksAPort(t *testing.T) {

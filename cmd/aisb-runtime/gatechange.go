@@ -71,6 +71,10 @@ func (c *ruleChange) run(id []string, text string) error {
 	if err != nil {
 		return err
 	}
+	if len(id) == 0 && slices.ContainsFunc(runs, func(run *store.Run) bool { return run.Name == text }) {
+		return fmt.Errorf("%s is the sandbox, and the rule is missing\n"+
+			"hint: give a host after it; for a host of that very name, write it twice", text)
+	}
 	rules, err := launch.ParseRules(text, project)
 	if err != nil {
 		return err
@@ -183,6 +187,12 @@ func (c *ruleChange) apply(run *store.Run, rules spec.RuleList) error {
 	for _, r := range asked.Allow {
 		if i := slices.IndexFunc(now.Deny, func(d rule.Rule) bool { return d.Overrules(r) }); i >= 0 {
 			logrus.Warnf("the rule deny %s still refuses %s\nhint: lift it by allowing that very rule", now.Deny[i], r)
+		}
+	}
+	for _, r := range asked.Revoke {
+		if i := slices.IndexFunc(now.Allow, func(a rule.Rule) bool { return a.Upholds(r) }); i >= 0 {
+			logrus.Warnf("the rule allow %s still lets some of %s through\nhint: revoke that too, or use gate deny",
+				now.Allow[i], r)
 		}
 	}
 	if len(asked.Allow) == 0 {
