@@ -231,6 +231,9 @@ func CheckForPods(file host.PolicyFile) error {
 		if err == nil && len(policy.CA) > 0 {
 			_, err = host.Roots(policy.CA)
 		}
+		if err == nil && policy.AgentsDir != "" && !files.Exists(policy.AgentsDir) {
+			err = fmt.Errorf("agents-dir: the node has no %s\nhint: create it, or take the key out", policy.AgentsDir)
+		}
 		for i := 0; err == nil && i < len(policy.Secrets); i++ {
 			_, err = host.SecretInFile(policy.Secrets[i].Name, host.SecretDirs())
 		}

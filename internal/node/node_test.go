@@ -200,3 +200,15 @@ func TestContainerdGetsItsFileBackIfItDoesNotRestart(t *testing.T) {
 		t.Errorf("after %d restarts, got %v and %q", len(restarts), err, after)
 	}
 }
+
+func TestTheLastDecisionsOfADeletedPodAreShipped(t *testing.T) {
+	f := newFixture(t, "p")
+	f.after(0)
+	f.update(map[string]pod{}, nil)
+	f.after(time.Second)
+	check(t, f.logs["p"].Write(refused("last.test")))
+	f.after(followFor)
+	if !strings.Contains(f.out.String(), "last.test") || len(f.tracked) > 0 {
+		t.Errorf("%d pods are still followed, and this was shipped: %s", len(f.tracked), &f.out)
+	}
+}

@@ -129,7 +129,8 @@ func (r *reconciler) sync(ctx context.Context, pods []podsync.Pod) (statuses []p
 	}
 	output, err := command(ctx, input, r.runtimePath(), "pods", "sync")
 	if err != nil {
-		return nil, fmt.Errorf("bring the pods to their policy: %w", err)
+		_, repairErr := installBinary(r.Runtime, r.runtimePath()) // for the retry, in case it is gone
+		return nil, fmt.Errorf("bring the pods to their policy: %w", errors.Join(err, repairErr))
 	}
 	err = json.Unmarshal(output, &statuses)
 	return statuses, err

@@ -28,6 +28,8 @@ const (
 
 	pollEvery = 250 * time.Millisecond
 	saveEvery = 5 * time.Second
+	// followFor is how long a deleted pod's log is still shipped. After a forced deletion, its containers are still ending.
+	followFor = time.Minute
 	// turn is how much of one log is shipped before the next has its turn.
 	turn = 256 << 10
 	// emptyAt is the size at which a shipped log is emptied, well before the gate's own bound.
@@ -52,8 +54,10 @@ type progress struct {
 type tracked struct {
 	pod
 	*progress
-	status                      podsync.Status
-	refusals                    refusals
+	status   podsync.Status
+	refusals refusals
+	// gone is when the API server ceased to have it.
+	gone                        time.Time
 	refusalEvents, noticeEvents *rate.Limiter
 }
 
@@ -162,7 +166,10 @@ func (r *reporter) step(now time.Time) error {
 	for uid, t := range r.tracked {
 		more := r.ship(t, now)
 		if _, exists := pods[uid]; !exists {
-			if !more {
+			if t.gone.IsZero() {
+				t.gone = now
+			}
+			if !more && now.Sub(t.gone) > followFor {
 				delete(r.tracked, uid)
 			}
 			continue
@@ -249,7 +256,9 @@ func (r *reporter) ship(t *tracked, now time.Time) bool {
 		}
 	})
 	if err != nil {
-		r.log.Warn("cannot read a gate's log: "+err.Error(), "namespace", t.Namespace, "pod", t.Name)
+		if t.gone.IsZero() {
+			r.log.Warn("cannot read a gate's log: "+err.Error(), "namespace", t.Namespace, "pod", t.Name)
+		}
 		t.status.Log = "" // until the next status
 	}
 	return more

@@ -70,7 +70,8 @@ func (plan *Plan) Drift(want Policy, h Host) []Drift {
 	driftOfLimit(&d, "tmp-size", was.Limits.TmpSize, was.Limits.TmpSize, want.Limits.TmpSize, 0)
 	driftOfLimit(&d, "timeout", was.Limits.Timeout, plan.Limits.Timeout, want.Limits.Timeout, 0)
 
-	d.add("read-only", was.ReadOnly != want.ReadOnly, want.ReadOnly)
+	hasIt := want.ReadOnly && plan.Spec.Root != nil && plan.Spec.Root.Readonly // the engine may have asked for it
+	d.add("read-only", was.ReadOnly != want.ReadOnly && !hasIt, want.ReadOnly)
 	d.add("no-agents", was.NoAgents != want.NoAgents, want.NoAgents && was.AgentsDir != "")
 	d.add("no-bridge", was.NoBridge != want.NoBridge, want.NoBridge && was.PiDir != "")
 	d.add("no-pi-config", was.NoPiConfig != want.NoPiConfig, want.NoPiConfig && was.PiDir != "")

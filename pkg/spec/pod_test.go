@@ -207,7 +207,7 @@ func TestDrift(t *testing.T) {
 		wantEqual(t, "error", err, nil)
 		s := engineSpec()
 		s.Linux.Resources.Memory.Limit = new(int64(256 << 20))
-		s.Process.Env = []string{"MINE=value"}
+		s.Process.Env, s.Root.Readonly = []string{"MINE=value"}, false
 		plan, err := spec.Harden(spec.DoorEngine, "id", s, was, testHost)
 		if err != nil {
 			t.Fatal(err)
@@ -221,6 +221,8 @@ func TestDrift(t *testing.T) {
 		}
 		wantEqual(t, fmt.Sprintf("%+v", c), fmt.Sprint(got), c.want)
 		wantEqual(t, "with no change", append(plan.Network.Drift(was.Network()), plan.Drift(was, testHost)...), nil)
+		was.ReadOnly, plan.Spec.Root.Readonly = true, true
+		wantEqual(t, "with a root that is read-only already", plan.Drift(was, testHost), nil)
 	}
 }
 

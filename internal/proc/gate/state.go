@@ -105,7 +105,11 @@ func updateState(lease string, change func(leaseInfo, *netnsState) error) error 
 func (p *netnsState) converge(lease string, t leaseInfo, netns *os.File, want spec.Network) ([]spec.Drift, error) {
 	drift := p.Network.Drift(want)
 	if p.Network.Mode.Gated() && want.Mode != spec.NetFull {
-		drift = append(drift, p.replaceRules(lease, t, rulesOf(want))...)
+		refused := p.replaceRules(lease, t, rulesOf(want))
+		if len(refused) == 0 && want.Mode.Gated() {
+			p.Network.Mode = want.Mode // the gated ones differ only in their rules
+		}
+		drift = append(drift, refused...)
 	}
 	for _, d := range p.Stale {
 		if !slices.Contains(drift, d) {
