@@ -42,6 +42,12 @@ func TestDoctor(t *testing.T) {
 		repository(u)
 		u.Run("install", "podman").OK()
 		defer u.Run("install", "podman", "--uninstall")
+		if u.Rootless() {
+			moved := u.With("XDG_CONFIG_HOME=" + u.Mkdir("~/elsewhere"))
+			moved.Run("install", "podman").OK().Says("take no policy from")
+			u.Sh("ln -s ~/.config/aisb ~/elsewhere/aisb").OK()
+			moved.Run("install", "podman").OK().Omits("take no policy from")
+		}
 		doctor().Shows("ok: project", "ok: podman")
 
 		u.Write("README", "changed")

@@ -170,6 +170,9 @@ func engines() (found []Finding) {
 			if engine == "docker" {
 				found = append(found, fromError("docker-build", Warning, errors.New(install.UngatedBuilds), ""))
 			}
+			if err := install.CheckPodmanPolicy(); engine == "podman" && err != nil {
+				found = append(found, fromError("podman-policy", Warning, err, ""))
+			}
 		}
 	}
 	return found

@@ -1,11 +1,14 @@
 package install
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/host/tomledit"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 )
 
 const (
@@ -22,6 +25,16 @@ func podmanConfig() (string, error) {
 	}
 	dir, err := os.UserConfigDir()
 	return filepath.Join(dir, "containers", "containers.conf"), err
+}
+
+// CheckPodmanPolicy fails if the user's policy is not where a runtime that podman starts will look for it.
+func CheckPodmanPolicy() error {
+	own, usual := filepath.Dir(host.UserConfigFile()), filepath.Join(host.Home(), ".config/aisb")
+	if os.Geteuid() == 0 || files.Real(own) == files.Real(usual) {
+		return nil
+	}
+	return fmt.Errorf("podman does not pass XDG_CONFIG_HOME on, so its containers take no policy from %s\n"+
+		"hint: make %s a link to that directory", own, usual)
 }
 
 func editPodman(text string, o Options) (string, error) {
