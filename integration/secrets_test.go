@@ -231,7 +231,7 @@ func TestPodMembersShareSecrets(t *testing.T) {
 	u := lab.AsRoot(t)
 	u.Write("~/.config/aisb/config.toml",
 		"[profile.ci]\nselectable = true\nallow = ['a.test']\nsecret = ['TOKEN=a.test']\n")
-	file := u.Write("~/.config/aisb/secrets/TOKEN", madeUpToken+"\n")
+	file := u.Write("~/.config/aisb/secrets/TOKEN", "\ufeff"+madeUpToken+"\r\n")
 	profile := lab.Annotate("aisb.profile", "ci")
 	u.Run("run", u.Bundle("true", profile)).Fails().Says("chmod 600")
 	lab.Check(t, os.Chmod(file, 0o600))

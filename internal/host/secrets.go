@@ -45,7 +45,7 @@ func SecretInFile(name string, dirs []string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		value = string(data)
+		value = strings.TrimPrefix(string(data), "\ufeff")
 	}
 	return checkSecret(name, value, dirs)
 }

@@ -217,12 +217,12 @@ func TestGuardsThatAShellFinds(t *testing.T) {
 func TestKeysInSettingsAndFiles(t *testing.T) {
 	p := newAgentPair(t, Agent{Dir: ".mine", Copied: []string{"skills"}, Documents: []Source{{Name: "settings.json"}}})
 	p.host("settings.json", `{"a": {"headers": {"Authorization": "hush", "Accept": "a", "X-Own": "${SET}"},
-		"url": "https://me:hush@a.test", "home": "https://a.test"}}`)
+		"url": "https://me:hush@a.test", "home": "https://a.test", "moreHeaders": ["Authorization: Bearer hushhush"]}}`)
 	for name := range strings.FieldsSeq(".env.local prod.env .npmrc .env.example") {
 		p.host("skills/s/"+name, "")
 	}
 	said, _ := p.seed()
-	p.wantIn(said, "a.headers.Authorization, a.url", ".env.local", "prod.env", ".npmrc")
+	p.wantIn(said, "a.headers.Authorization, a.moreHeaders, a.url", ".env.local", "prod.env", ".npmrc")
 	p.wantJSON("settings.json", `{"a": {"headers": {"Accept": "a", "X-Own": "${SET}"}, "home": "https://a.test"}}`)
 	if copied, _ := os.ReadDir(p.inHome("skills/s")); len(copied) != 1 || copied[0].Name() != ".env.example" {
 		t.Errorf("it copied %v", copied)

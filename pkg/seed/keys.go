@@ -34,7 +34,11 @@ func dropKeys(o Object, prefix string) (dropped []string) {
 		text := o.text(name)
 		// A hook's command has been checked, and must not go in silence.
 		isKey = isKey || isHeader || name != "command" && (keyscan.InCommand(text) || keyscan.InURL(text))
-		if isKey && text != "" && !isReference(text) {
+		isKeyInList := strings.HasSuffix(lower, "headers") && slices.ContainsFunc(o.list(name), func(item any) bool {
+			line, _ := item.(string)
+			return keyscan.InCommand(line)
+		})
+		if isKey && text != "" && !isReference(text) || isKeyInList {
 			delete(o, name)
 			dropped = append(dropped, prefix+name)
 		}

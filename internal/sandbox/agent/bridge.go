@@ -78,7 +78,9 @@ func (d *Defaults) bridge(r Request, config seed.Agent) error {
 	d.replaced = bridge.Replaced
 	d.Seed, d.Place = &bridge.Seed, r.asOuterUser(config.Locate(r.Spec, r.Bundle))
 	d.Warnings = append(d.Warnings, bridge.Notes...)
-	d.imply("seed %s", strings.Join(d.Seed.Names(), " "))
+	if names := d.Seed.Names(); len(names) > 0 {
+		d.imply("seed %s", strings.Join(names, " "))
+	}
 	for _, entry := range bridge.Env {
 		d.supply(r, entry)
 	}
