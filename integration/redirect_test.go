@@ -24,7 +24,7 @@ func TestInputFromAFileIsAFile(t *testing.T) {
 func TestOutputToTheProjectIsThatFile(t *testing.T) {
 	u := lab.AsUser(t)
 	u.Write("notes", "TODO\n")
-	for _, start := range []string{"", "aisb-runtime sandbox -- ", "aisb-runtime exec " + detach(t, u) + " "} {
+	for _, start := range []string{"", "aisb-runtime sandbox -- "} {
 		u.Sh("ulimit -f 99999; { echo TODO first; " + start + "grep -rsh TODO .; echo last; } >log; cat log").
 			Prints("TODO first\nTODO\nlast\n")
 	}
@@ -34,11 +34,11 @@ func TestOutputGivesNoAccessToItsFile(t *testing.T) {
 	u := lab.AsUser(t)
 	repository(u)
 	const probe = " -- sh -c 'test -f /dev/stdout && echo file >&2 || echo pipe >&2' >>"
-	u.Sh("touch ~/outside .env; aisb-runtime sandbox" + probe + "README").Says("file\n")
+	u.Sh("touch ~/outside; echo hush >real; ln -s real .env; git init -q --bare bare; aisb-runtime sandbox" + probe + "README").Says("file\n")
 	for _, rest := range []string{
 		probe + "~/outside", probe + ".git/description", " --mask .env" + probe + ".env", " --review" + probe + "README",
 		" --read-only" + probe + "README", " --mount ~/outside:$PWD/README" + probe + "README",
-		" --mount $PWD/src" + probe + "src/main.c",
+		" --mount $PWD/src" + probe + "src/main.c", probe + "bare/description",
 	} {
 		u.Sh("aisb-runtime sandbox" + rest).OK().Says("pipe\n")
 	}

@@ -255,3 +255,9 @@ func TestUndoPutsBackTheMarksOfTheIndex(t *testing.T) {
 		}
 	})
 }
+
+func TestAMarkIsNamedAlsoIfItsFileIsAway(t *testing.T) {
+	u := lab.AsUser(t)
+	repository(u)
+	u.Sandbox("rm README; git update-index --skip-worktree README; echo hidden >README").OK().Says(`marked "README"`)
+}

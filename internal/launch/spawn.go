@@ -6,7 +6,6 @@ import (
 	"os/signal"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/opencontainers/runc/libcontainer"
 	"github.com/opencontainers/runc/libcontainer/utils"
@@ -192,24 +191,11 @@ func (c *Container) streams(p *specs.Process, first bool, copyOf stdio.Copies) (
 	if p.Terminal {
 		return stdio.Terminal(uid, sandbox, copyOf)
 	}
-	return stdio.Pipes(uid, stdio.Files{Input: sandbox, IsOwn: c.ownsFile}, copyOf)
-}
-
-// ownsFile reports whether a sandbox can read and write a file of the caller's anyway. Root's,
-// and the other users of an image, could not open it again as /dev/stdout.
-func (c *Container) ownsFile(path string) bool {
-	plan, project := c.Plan(), c.Run.Project
-	name, isInProject := strings.CutPrefix(path, project+"/")
-	if !c.Run.HasProject || !isInProject || plan.Policy.Review || plan.Policy.ReadOnly ||
-		os.Geteuid() == 0 || spec.IDsOf(plan.Spec).Many() {
-		return false
+	allowed := stdio.Files{Input: sandbox}
+	if first { // later, the host's paths may no longer be the sandbox's
+		allowed.IsOwn = c.ownsFile
 	}
-	covers := func(m specs.Mount) bool {
-		return files.Within(path, m.Destination) && files.Within(m.Destination, project) &&
-			(m.Source != m.Destination || slices.Contains(m.Options, "ro") || slices.Contains(m.Options, "rro"))
-	}
-	return !slices.Contains(strings.Split(name, "/"), ".git") && !spec.Masked(plan.Policy.Masks, name) &&
-		!slices.ContainsFunc(plan.Spec.Mounts, covers)
+	return stdio.Pipes(uid, allowed, copyOf)
 }
 
 // step describes a process to our own steps in a sandbox.

@@ -17,8 +17,6 @@ type project struct {
 	// path is as it was written.
 	path     string
 	settings []setting
-	// isOfCheckout says that the table is for the main checkout of the worktree in which the sandbox starts.
-	isOfCheckout bool
 }
 
 // dir returns the directory that the table is for.
@@ -27,7 +25,6 @@ func (p project) dir(home string) string { return value{home: home}.abs(p.path) 
 // forWorktree leaves out the key that names a directory of the checkout as the project.
 func (p project) forWorktree() project {
 	p.settings = slices.DeleteFunc(slices.Clone(p.settings), func(s setting) bool { return s.key.Name == ProjectKey })
-	p.isOfCheckout = true
 	return p
 }
 
@@ -69,10 +66,7 @@ func (src Sources) withProjects(h Host) (_ Sources, tables []project, err error)
 		return src, nil, err
 	}
 	home := src.real(h.Home)
-	checkout := dir
-	if src.InCheckout != nil {
-		checkout = src.InCheckout(dir)
-	}
+	checkout := src.inCheckout(dir)
 	var shared, own []project // a worktree's own are stronger than those of its checkout
 	for _, f := range src.Config {
 		for _, p := range f.projects {
@@ -103,25 +97,32 @@ func (src Sources) withProjects(h Host) (_ Sources, tables []project, err error)
 
 // masksIn returns what a table's masks hide in a project below the table's directory, as masks of that project.
 func (src Sources) masksIn(dir string, p project, h Host) (masks []string, err error) {
-	if p.isOfCheckout {
-		dir = src.InCheckout(dir)
-	}
-	below, isBelow := strings.CutPrefix(dir, strings.TrimSuffix(p.dir(src.real(h.Home)), "/")+"/")
-	if !isBelow {
-		return nil, nil
-	}
 	var own Policy
-	if err := own.applySource(DoorSandbox, p.settings, h); err != nil {
+	if err := own.applySource(DoorSandbox, p.settings, h); err != nil || len(own.Masks) == 0 {
 		return nil, err
 	}
-	for _, mask := range own.Masks {
-		if Masked([]string{mask}, below) {
-			return nil, fmt.Errorf("project.%q masks %s, and with it all of this project\n"+
-				"hint: start in that table's directory, or narrow the mask", p.path, mask)
+	checkout := src.inCheckout(dir)
+	for _, place := range slices.Compact([]string{dir, checkout}) {
+		below, isBelow := strings.CutPrefix(place, strings.TrimSuffix(p.dir(src.real(h.Home)), "/")+"/")
+		if !isBelow {
+			continue
 		}
-		masks = append(masks, masksBelow(mask, below)...)
+		for _, mask := range own.Masks {
+			if place == checkout && Masked([]string{mask}, below) { // a mask may hide worktrees from their checkout
+				return nil, fmt.Errorf("project.%q masks %s, and with it all of this project\n"+
+					"hint: start in that table's directory, or narrow the mask", p.path, mask)
+			}
+			masks = append(masks, masksBelow(mask, below)...)
+		}
 	}
 	return masks, nil
+}
+
+func (src Sources) inCheckout(dir string) string {
+	if src.InCheckout == nil {
+		return dir
+	}
+	return src.InCheckout(dir)
 }
 
 // projectDir returns the project that the other sources name, or "" if they ask for none.

@@ -104,3 +104,14 @@ func TestMasksOfATableHoldBelowItsDirectory(t *testing.T) {
 		t.Error("no mask matched")
 	}
 }
+
+func TestMasksOfATableHoldInItsWorktrees(t *testing.T) {
+	config, err := spec.ParseFile("/c.toml", []byte("project.'/app'.mask = ['sub/.env', 'trees']"))
+	wantEqual(t, "error", err, nil)
+	for _, worktree := range []string{"/elsewhere", "/app/trees/hot"} {
+		p, _, err := spec.Resolve(spec.DoorSandbox, spec.Sources{
+			Config: []*spec.File{config}, Dir: worktree + "/sub", InCheckout: strings.NewReplacer(worktree, "/app").Replace,
+		}, testHost)
+		wantEqual(t, worktree, fmt.Sprint(spec.Masked(p.Masks, ".env"), err), "true <nil>")
+	}
+}

@@ -45,8 +45,13 @@ func MergeStaged(before, after, now string) (merged string, conflict bool) {
 	oldStages, oldMarks := CutMarks(before)
 	newStages, newMarks := CutMarks(after)
 	stages, marks := CutMarks(now)
-	if newStages != oldStages {
-		stages, conflict = newStages, stages != oldStages && stages != newStages
+	// An intention stages nothing, and can only be taken away.
+	same := func(a, b string) bool { return strings.TrimPrefix(a, Intended) == strings.TrimPrefix(b, Intended) }
+	if !same(newStages, oldStages) || stages == oldStages && newStages == "" {
+		conflict = !same(stages, oldStages) && !same(stages, newStages)
+		if stages != newStages {
+			stages = strings.TrimPrefix(newStages, Intended)
+		}
 	}
 	if newMarks != oldMarks {
 		marks = newMarks

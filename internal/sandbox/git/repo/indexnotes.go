@@ -2,9 +2,9 @@ package repo
 
 import (
 	"fmt"
-	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
@@ -37,7 +37,7 @@ func (t *Tree) noteStale(d Dir, entries []gitdir.Entry) {
 	}
 }
 
-// noteMarks tells of new marks on files that are there, since the host's git status would not show a change to those.
+// noteMarks tells of new marks, since the host's git status would not show a change to such a file.
 func (t *Tree) noteMarks(d Dir, entries []gitdir.Entry) {
 	isMarked := func(e gitdir.Entry) bool { return e.AssumeUnchanged || e.SkipWorktree }
 	if !slices.ContainsFunc(entries, isMarked) {
@@ -48,10 +48,13 @@ func (t *Tree) noteMarks(d Dir, entries []gitdir.Entry) {
 	for _, e := range old {
 		wasMarked[e.Path] = isMarked(e)
 	}
-	workTree := t.WorkTreeOf(d)
+	// In a sparse checkout of its own, the host's git drops skip-worktree from any file that is there.
+	isSparse := sync.OnceValue(func() bool {
+		value, _ := t.Git(d, "", "config", "--bool", "core.sparseCheckout") // then it is not set
+		return string(value) == "true\n"
+	})
 	for _, e := range entries {
-		// A sparse checkout marks the files that it leaves out.
-		if isMarked(e) && !wasMarked[e.Path] && (e.AssumeUnchanged || files.Exists(path.Join(workTree, e.Path))) {
+		if isMarked(e) && !wasMarked[e.Path] && (e.AssumeUnchanged || !isSparse()) {
 			t.Notify(fmt.Sprintf("the sandbox marked %.200q, so that git status does not show changes to it\n"+
 				"hint: git ls-files -v has h or S for each such file; "+
 				"git update-index --no-assume-unchanged or --no-skip-worktree clears that", e.Path))

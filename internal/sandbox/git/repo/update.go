@@ -51,9 +51,7 @@ func (t *Tree) updateIndex(d Dir, entries map[string]string, adjust func(*exec.C
 	marked := map[string][]string{}
 	for name, staged := range entries {
 		stages, has := gitdir.CutMarks(staged)
-		if stages != gitdir.Intended {
-			input.WriteString(stages)
-		}
+		input.WriteString(stages)
 		for _, mark := range marks {
 			if strings.Contains(has, mark) {
 				marked[mark] = append(marked[mark], name)
