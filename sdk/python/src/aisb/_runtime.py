@@ -87,7 +87,7 @@ def environ_file(env: Mapping[str, str]) -> Iterator[int]:
     for name, value in env.items():
         if not name or "=" in name or "\0" in f"{name}{value}":
             raise ValueError(f"the variable {name!r} needs a name without '=', and can hold no zero byte")
-    with open(os.memfd_create("environ"), "wb") as file:
+    with tempfile.TemporaryFile() as file:  # conda's Python has no os.memfd_create
         file.writelines(os.fsencode(f"{name}={value}\0") for name, value in env.items())
         file.flush()
         yield file.fileno()
