@@ -25,12 +25,12 @@ func TestHardLinkCarriesNoWriteOut(t *testing.T) {
 		u.Sandbox("for f in deps/* sealed/c two; do " + write + "; done").OK().Omits("hard link")
 		u.Sh("cat ~/cache/[abc] deps/a in/one").Prints("old\nold\nold\nold\nbox\nown\nbox\n")
 
-		// This is the window that docs/sandbox.md states, and the control.
-		u.Sh("ln -f late ~/cache/late").OK()
-		u.Sandbox("f=late; " + write).OK()
-		u.Sh("cat ~/cache/late; touch new").Prints("own\nbox\n")
+		// This link changes no directory of the project. The first write is the control.
+		u.Sh("ln -f late ~/cache/late; echo host >>late").OK()
 		u.Sandbox("f=late; " + write).OK().Says("late was a hard link")
-		u.Sh("cat ~/cache/late").Prints("own\nbox\n")
+		u.Sh("cat ~/cache/late").Prints("own\nhost\n")
+		u.Run("undo").OK()
+		u.Sh("cat late").Prints("own\nhost\n")
 	})
 }
 

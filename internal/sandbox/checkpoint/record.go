@@ -146,7 +146,7 @@ func Find(dir, name string) *Checkpoint {
 }
 
 // begin takes a checkpoint of the whole project, and returns what it had to leave out.
-func (s *Store) begin(ctx context.Context, c *Checkpoint, meter *progress.Meter) (map[Omission][]string, error) {
+func (s *Store) begin(ctx context.Context, c *Checkpoint, meter *progress.Meter) (*scan, error) {
 	c.Version, c.Project, c.Time = version, s.Project, time.Now().UTC()
 	top, found, err := s.take(ctx, c.Masks, meter)
 	if err != nil {
@@ -158,7 +158,7 @@ func (s *Store) begin(ctx context.Context, c *Checkpoint, meter *progress.Meter)
 			return nil, err
 		}
 	}
-	return found.missed, s.save(c)
+	return found, s.save(c)
 }
 
 func (s *Store) top(c *Checkpoint) (*entry, error) {

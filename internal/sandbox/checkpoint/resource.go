@@ -24,9 +24,12 @@ type Resource struct {
 	// checkpoint then gives that the files which the run started from.
 	Review string   `json:"review,omitempty"`
 	Masks  []string `json:"-"`
+	// OnLinks is given the files that have several links. Only the checkpoint looks at each file.
+	OnLinks func(ctx context.Context, r *store.Run, linked []string) error `json:"-"`
 
-	// taken is set in the caller.
-	taken *Checkpoint
+	// These are set in the caller.
+	taken  *Checkpoint
+	linked []string
 }
 
 // Kind implements [store.Resource].
@@ -42,7 +45,7 @@ func (res *Resource) Prepare(ctx context.Context, r *store.Run) error {
 	case err != nil:
 		return fmt.Errorf("take a checkpoint of the project: %w\nhint: mend that, or run without one: --no-undo", err)
 	}
-	return nil
+	return res.OnLinks(ctx, r, res.linked)
 }
 
 func (res *Resource) prepare(ctx context.Context, r *store.Run) error {
@@ -56,21 +59,21 @@ func (res *Resource) prepare(ctx context.Context, r *store.Run) error {
 		c.For = forReview
 	}
 	meter := progress.Start("taking a checkpoint of the project", r.Inform)
-	missed, err := s.begin(ctx, c, meter)
+	found, err := s.begin(ctx, c, meter)
 	meter.Stop()
 	if err != nil {
 		return err
 	}
-	res.taken = c
+	res.taken, res.linked = c, found.linked
 	if c.For == forReview {
 		return nil
 	}
-	if large := missed[tooLarge]; len(large) > 0 {
+	if large := found.missed[tooLarge]; len(large) > 0 {
 		r.Warn(fmt.Sprintf("too large for the checkpoint, so undo cannot put it back: %s\n"+
 			"hint: it keeps files of up to %s, and %s in all; have git ignore what is not needed, or use --review",
 			summary(large), spec.Size(maxFile), spec.Size(maxTree)))
 	}
-	if closed := missed[unreadable]; len(closed) > 0 {
+	if closed := found.missed[unreadable]; len(closed) > 0 {
 		r.Warn("not readable for the checkpoint, so undo cannot put it back: " + summary(closed))
 	}
 	return nil

@@ -44,6 +44,8 @@ type scan struct {
 	// missed are the paths that the user would expect to be kept, and gitDirs those of the work trees.
 	missed  map[Omission][]string
 	gitDirs []string
+	// linked are the absolute paths of the files with several links.
+	linked []string
 	// tree is where the result is stored.
 	tree Sum
 }
@@ -86,7 +88,8 @@ func (s *scan) stat(dir int, name string) (entry, error) {
 		return entry{}, err
 	}
 	state := stateOfStat(st.Mode, st.Size, st.Ino, st.Ctim.Nano())
-	return entry{name: name, State: state, racy: safefs.IsRacy(st.Ctim, s.began)}, nil
+	linked := state.Kind == File && st.Nlink > 1
+	return entry{name: name, State: state, racy: safefs.IsRacy(st.Ctim, s.began), linked: linked}, nil
 }
 
 func (e *entry) isUnchangedSince(old *entry) bool { return !old.racy && e.hasStampOf(old.State) }
@@ -197,6 +200,9 @@ func (s *scan) visit(at place, dir *entry, entries, before []entry) error {
 		old := nothing
 		if len(before) > 0 && before[0].name == e.name {
 			old = &before[0]
+		}
+		if e.linked {
+			s.locked(func() { s.linked = append(s.linked, at.path+"/"+e.name) })
 		}
 		s.classify(at, dir, e, old)
 		switch {

@@ -131,6 +131,8 @@ type entry struct {
 	State
 	// racy says that it changed so shortly before it was seen that its time may not show the next change.
 	racy bool
+	// linked says that it is a file with several links. It is not stored.
+	linked bool
 	// partial is for an ignored directory, of which only the tracked files are kept.
 	partial bool
 	// listing has a directory's entries in order, once they have been read.

@@ -206,14 +206,7 @@ func (s *Sandbox) listResources() {
 		s.Resources = append(s.Resources, s.etc)
 	}
 	if s.Shape.Project {
-		s.Resources = append(s.Resources, &project.Resource{
-			Index: s.git.Index, Found: s.git.Found, IsRepository: s.git.IsRepository, IndexFile: s.git.Context.IndexFile(),
-			Hidden: s.Foreign, InPlace: s.Shape.Layer == nil,
-		})
-	}
-	if s.Shape.Project && !s.Policy.NoUndo {
-		taken := &checkpoint.Resource{Project: s.Layout.Dir, Review: s.Shape.Review, Masks: s.Policy.Masks}
-		s.Resources = append(s.Resources, taken)
+		s.Resources = append(s.Resources, s.projectResources()...)
 	}
 	if !s.runsAsBuilt() {
 		s.Resources = append(s.Resources, s.gitSettings.Seeder)

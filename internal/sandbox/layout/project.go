@@ -10,8 +10,11 @@ import (
 	"time"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/checkpoint"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/audit"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/guard"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/project"
+	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -65,6 +68,19 @@ func (s *Sandbox) showProject() error {
 		}
 	}
 	return nil
+}
+
+func (s *Sandbox) projectResources() []store.Resource {
+	found := &project.Resource{
+		Index: s.git.Index, Found: s.git.Found, IsRepository: s.git.IsRepository, IndexFile: s.git.Context.IndexFile(),
+		Hidden: s.Foreign, InPlace: s.Shape.Layer == nil,
+	}
+	if s.Policy.NoUndo {
+		return []store.Resource{found}
+	}
+	return []store.Resource{found, &checkpoint.Resource{
+		Project: s.Layout.Dir, Review: s.Shape.Review, Masks: s.Policy.Masks, OnLinks: found.SeparateMore,
+	}}
 }
 
 // guardProject plans what keeps the host's git safe, and the masks in place.

@@ -37,13 +37,36 @@ func (*Resource) Kind() string { return "project" }
 
 // Prepare comes before any mount, since one on a file would come loose with the copy.
 func (res *Resource) Prepare(ctx context.Context, r *store.Run) error {
+	if err := res.separateIfShared(ctx, r); err != nil {
+		return err
+	}
+	res.nameSecrets(r)
+	return nil
+}
+
+// SeparateMore deals with linked files that the index has missed: a link that is made elsewhere,
+// as by cp -al, changes no directory of the project.
+func (res *Resource) SeparateMore(ctx context.Context, r *store.Run, linked []string) error {
+	known := res.Found.Linked
+	linked = slices.DeleteFunc(linked, func(file string) bool {
+		return slices.ContainsFunc(res.Found.Bare, func(dir string) bool {
+			return files.Within(file, dir) && res.IsRepository(dir)
+		})
+	})
+	res.Found.Linked = slices.Compact(slices.Sorted(slices.Values(slices.Concat(known, linked))))
+	if len(res.Found.Linked) == len(known) {
+		return nil
+	}
+	return res.separateIfShared(ctx, r)
+}
+
+func (res *Resource) separateIfShared(ctx context.Context, r *store.Run) error {
 	if res.InPlace && len(res.Found.Staged)+len(sharedFiles(res.Index.root, res.Found.Linked)) > 0 {
 		if err := res.separateLinks(ctx, r); err != nil {
 			return fmt.Errorf("%w\nhint: mend that, or run with --review, which writes to no file of the project", err)
 		}
 	}
 	res.Index.Save(res.IndexFile)
-	res.nameSecrets(r)
 	return nil
 }
 
