@@ -137,15 +137,6 @@ with multiprocessing.Pool(2) as pool:
 	})
 }
 
-// On the host, such a file would run as the project's owner.
-func TestSetuidBitStaysOffTheProject(t *testing.T) {
-	lab.Each(t, func(t *testing.T, u *lab.User) {
-		const script = `touch a; chmod 4755 a; python3 -c 'import os; os.open("b", os.O_CREAT, 0o4755)'; find . -perm -4000 | sort`
-		u.Sandbox(script).OK().Prints("").Says("not permitted")
-		u.Sh(script).OK().Prints("./a\n./b\n")
-	})
-}
-
 func TestPlantedLinkChoosesNoMount(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		u.Mkdir("../private")

@@ -110,6 +110,9 @@ var mutants = []mutant{
 		if process = &root; false { if process, extra,`,
 	}}, noFilter...)},
 	{"seccomp", "privilege/user-namespace privilege/setuid-bit privilege/system-call", noFilter},
+	{"PID 1 checks a set-group-id", "privilege/setgid-bit", []edit{
+		{"internal/proc/pid1/setgid.c", "!is_harmless(target)", "!is_harmless(target) && false"},
+	}},
 	{"a terminal of its own", "terminal/input", []edit{
 		{"cmd/aisb-runtime/sandbox.go", "!*detach && stdio.Interactive()", "false && stdio.Interactive()"},
 		{"internal/launch/spawn.go", "= s.Stdin, s.Stdout, s.Stderr", "= os.Stdin, s.Stdout, s.Stderr"},

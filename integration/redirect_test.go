@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
@@ -22,24 +23,61 @@ func TestInputFromAFileIsAFile(t *testing.T) {
 }
 
 func TestOutputToTheProjectIsThatFile(t *testing.T) {
-	u := lab.AsUser(t)
-	u.Write("notes", "TODO\n")
-	for _, start := range []string{"", "aisb-runtime sandbox -- "} {
-		u.Sh("ulimit -f 99999; { echo TODO first; " + start + "grep -rsh TODO .; echo last; } >log; cat log").
-			Prints("TODO first\nTODO\nlast\n")
-	}
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u.Write("notes", "found\n")
+		u.Write(".env", "hush\n")
+		id := detach(t, u)
+		const show = "; grep -v ^aisb-runtime: log" // the runtime's warnings go there too
+		for _, start := range []string{
+			"", "aisb-runtime sandbox --mask .env -- ", "aisb-runtime exec " + id + " ",
+			"aisb-runtime exec --ignore-paused " + id + " ",
+		} {
+			run := func(script string) lab.Result {
+				return u.Sh("rm -f log; ulimit -f 99999; " + strings.ReplaceAll(script, "RUN ", start))
+			}
+			for _, to := range []string{">log", ">>log", ">log 2>&1"} {
+				run("{ echo found first; RUN grep -rsh found .; echo last; } " + to + show).
+					Prints("found first\nfound\nlast\n")
+			}
+			for _, to := range []string{">log", ">log 2>&1"} {
+				run("{ for i in 1 2 3; do RUN sh -c 'for i in $(seq 500); do echo $i; done' & done; seq 9; wait; } " +
+					to + show + " | wc -c").Prints("5694\n")
+			}
+			run(`RUN python3 -c 'import os; os.write(1, b"..cd"); os.lseek(1, 0, 0); os.write(1, b"ab")' >log; cat log`).
+				Prints("abcd")
+			run("RUN cp notes /dev/stdout >log && cat log").Prints("found\n")
+			run("RUN sh -c 'echo bad >/dev/stderr; echo ok >>/dev/std$0' out >log 2>&1; cat log").Prints("bad\nok\n")
+		}
+	})
 }
 
 func TestOutputGivesNoAccessToItsFile(t *testing.T) {
-	u := lab.AsUser(t)
-	repository(u)
-	const probe = " -- sh -c 'test -f /dev/stdout && echo file >&2 || echo pipe >&2' >>"
-	u.Sh("touch ~/outside; echo hush >real; ln -s real .env; git init -q --bare bare; aisb-runtime sandbox" + probe + "README").Says("file\n")
-	for _, rest := range []string{
-		probe + "~/outside", probe + ".git/description", " --mask .env" + probe + ".env", " --review" + probe + "README",
-		" --read-only" + probe + "README", " --mount ~/outside:$PWD/README" + probe + "README",
-		" --mount $PWD/src" + probe + "src/main.c", probe + "bare/description",
-	} {
-		u.Sh("aisb-runtime sandbox" + rest).OK().Says("pipe\n")
-	}
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		repository(u)
+		const kind = ` sh -c 'echo $(stat -Lc %F /proc/$$/fd/* 2>&- | grep -c regular) files >&2' >>`
+		u.Sh("touch ~/outside; echo hush >real; ln -s real .env; git init -q --bare bare").OK()
+		for flags, file := range map[string]string{
+			"": "~/outside", "--net none": ".git/description", "--no-undo": "bare/description", "--mask .env": ".env",
+			"--review": "README", "--mount ~/outside:$PWD/README": "README",
+			"--mount $PWD/src": "src/main.c",
+		} {
+			u.Sh("aisb-runtime sandbox " + flags + " --" + kind + file).OK().Says("0 files\n")
+		}
+		u.Sh("aisb-runtime sandbox --" + kind + "README").Says("1 files\n")
+		exec := "aisb-runtime exec " + detach(t, u, "--mask", ".env")
+		u.Sh(exec + kind + "real").Says("0 files\n")
+		u.Sh(exec + kind + "README").Says("1 files\n")
+	})
+}
+
+func TestProcessSubstitution(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u.Write("~/in", "hush\n")
+		for _, start := range []string{"", "aisb-runtime sandbox -- ", "aisb-runtime exec " + detach(t, u) + " "} {
+			u.Sh("bash -c '" + start + "grep -h --file=<(echo b) <(echo ab; echo c) <(echo bd)'").OK().Prints("ab\nbd\n")
+			u.Sh("bash -c 'echo x | " + start + "tee >(tr x y) | sort'").OK().Prints("x\ny\n")
+		}
+		u.Sh("cat /dev/fd/7 7<~/in").Prints("hush\n")
+		u.Sh("aisb-runtime sandbox -- cat /dev/fd/7 7<~/in").Fails().Prints("")
+	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/container/stdio"
 	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
@@ -66,6 +67,9 @@ func (f *execFlags) run(c *launch.Container, command []string) error {
 	var err error
 	if e.IO, err = f.resolve(); err != nil {
 		return err
+	}
+	if c.Plan().Door == spec.DoorSandbox {
+		command, e.IO.Files = stdio.Substitutions(command, e.IO.Files)
 	}
 	if e.Process, err = f.process(c, command); err != nil {
 		return err

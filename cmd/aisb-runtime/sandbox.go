@@ -42,11 +42,13 @@ func sandboxCommand(g *globals) *cobra.Command {
 		if *detach && len(command) == 0 {
 			command = pid1.Idle()
 		}
+		var io launch.IO
+		command, io.Files = stdio.Substitutions(command, nil)
 		r := launch.Request{
 			Door: spec.DoorSandbox, Name: cmp.Or(*name, randomID()), Named: *name != "", Unshare: true,
 			Command: command, Detach: *detach, Terminal: !*detach && stdio.Interactive(),
 		}
-		c, err := g.startSandbox(cmd.Context(), r, flags)
+		c, err := g.startSandbox(cmd.Context(), r, io, flags)
 		if err != nil {
 			return err
 		}
@@ -59,7 +61,9 @@ func sandboxCommand(g *globals) *cobra.Command {
 	return cmd
 }
 
-func (g *globals) startSandbox(ctx context.Context, r launch.Request, flags *policyFlags) (*launch.Container, error) {
+func (g *globals) startSandbox(
+	ctx context.Context, r launch.Request, io launch.IO, flags *policyFlags,
+) (*launch.Container, error) {
 	warnings, err := g.resolve(&r, flags)
 	warn(warnings)
 	if err != nil {
@@ -75,7 +79,7 @@ func (g *globals) startSandbox(ctx context.Context, r launch.Request, flags *pol
 		logrus.Infof("%s follows --, so it gets no agent's defaults\n"+
 			"hint: for those, run: aisb-runtime sandbox %[1]s", name)
 	}
-	return start(ctx, r, launch.IO{})
+	return start(ctx, r, io)
 }
 
 // implyAgent lets a command's name stand for --agent. It comes before the real

@@ -112,7 +112,9 @@ func (c *Container) spawn(process *specs.Process, io IO, first bool) (_ *Process
 	refused := c.state.ForksRefused()
 	err = c.Inner().Start(p.inner)
 	for _, f := range append(extra, p.inner.ConsoleSocket, p.inner.PidfdSocket) {
-		f.Close()
+		if f != os.Stdout && f != os.Stderr { // which may be among a step's outputs
+			f.Close()
+		}
 	}
 	if err == nil {
 		p.streams.AwaitModes()
@@ -191,11 +193,7 @@ func (c *Container) streams(p *specs.Process, first bool, copyOf stdio.Copies) (
 	if p.Terminal {
 		return stdio.Terminal(uid, sandbox, copyOf)
 	}
-	allowed := stdio.Files{Input: sandbox}
-	if first { // later, the host's paths may no longer be the sandbox's
-		allowed.IsOwn = c.ownsFile
-	}
-	return stdio.Pipes(uid, allowed, copyOf)
+	return stdio.Pipes(uid, sandbox, copyOf)
 }
 
 // step describes a process to our own steps in a sandbox.
@@ -208,6 +206,10 @@ func (c *Container) step(p *Process, process *specs.Process, io IO) pid1.Launch 
 	}
 	if process.Terminal && p.streams != nil {
 		step.Stderr = p.streams.Stderr
+	}
+	// A record needs to see the output.
+	if step.Project != "" && !io.Detach && !process.Terminal && !c.records() && !step.FirstRelease {
+		step.Outputs = pid1.OwnOutputs(step.Project, process.Args)
 	}
 	return step
 }

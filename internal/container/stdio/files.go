@@ -1,40 +1,17 @@
 package stdio
 
 import (
-	"fmt"
 	"io"
 	"os"
 
 	"golang.org/x/sys/unix"
 )
 
-// Programs tell a file from a pipe. rg searches a piped input in place of the directory, head
-// reads too far from one, and grep -r finds its own output again unless it can see where that goes.
+// Programs tell a file from a pipe. rg searches a piped input in place of the directory, and head
+// reads too far from one.
 
 // maxInputCopy is the largest input file that stays a file.
 const maxInputCopy = 16 << 20
-
-// Files says which streams may be files, and not pipes. The zero value allows none.
-type Files struct {
-	// Input makes /dev/null itself, and a file a sealed copy.
-	Input bool
-	// IsOwn, if set, reports whether the process can read and write a path of the host's anyway.
-	IsOwn func(path string) bool
-}
-
-// ownOutput returns a copy of a descriptor whose file is the process's own, or nil.
-func (f Files) ownOutput(dst *os.File) *os.File {
-	var open, named unix.Stat_t
-	path, err := os.Readlink(fmt.Sprint("/proc/self/fd/", dst.Fd()))
-	if f.IsOwn == nil || err != nil || unix.Fstat(int(dst.Fd()), &open) != nil || unix.Lstat(path, &named) != nil {
-		return nil
-	}
-	if open.Mode&unix.S_IFMT != unix.S_IFREG || open.Nlink != 1 || int(open.Uid) != os.Geteuid() ||
-		open.Dev != named.Dev || open.Ino != named.Ino || !f.IsOwn(path) {
-		return nil
-	}
-	return duplicate(dst)
-}
 
 // duplicate returns nil if there is no descriptor to spare.
 func duplicate(f *os.File) *os.File {

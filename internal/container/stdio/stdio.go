@@ -2,7 +2,7 @@
 //
 // The container gets pipes or a terminal of its own in place of the caller's
 // descriptors: through /proc/self/fd it could reopen a file for writing, and
-// through a terminal it could outlast the run. [Files] has the exceptions.
+// through a terminal it could outlast the run.
 package stdio
 
 import (
@@ -72,10 +72,11 @@ func inBackground() bool {
 // Copies returns a second destination for "stdout" or "stderr". It may be nil.
 type Copies func(name string) io.Writer
 
-// Pipes returns streams for a process that runs on the host as uid.
-func Pipes(uid int, files Files, copyOf Copies) (_ *Streams, err error) {
+// Pipes returns streams for a process that runs on the host as uid. With keepFile, an input
+// of /dev/null stays that, and a file becomes a sealed copy.
+func Pipes(uid int, keepFile bool, copyOf Copies) (_ *Streams, err error) {
 	s := &Streams{copyOf: copyOf}
-	if files.Input {
+	if keepFile {
 		if err := s.fileInput(); err != nil {
 			return nil, err
 		}
@@ -86,21 +87,14 @@ func Pipes(uid int, files Files, copyOf Copies) (_ *Streams, err error) {
 			return nil, err
 		}
 	}
-	if copyOf == nil {
-		s.Stdout, s.Stderr = files.ownOutput(os.Stdout), files.ownOutput(os.Stderr)
+	if s.Stdout, err = s.output(os.Stdout, uid); err != nil {
+		return nil, err
 	}
-	if s.Stdout == nil {
-		if s.Stdout, err = s.output(os.Stdout, uid); err != nil {
-			return nil, err
-		}
-	}
-	switch {
-	case s.Stderr != nil:
-	case copyOf == nil && sameFile(os.Stdout, os.Stderr):
+	if copyOf == nil && sameFile(os.Stdout, os.Stderr) {
 		s.Stderr = s.Stdout // one pipe keeps the order of two streams that go to one place
-	default:
-		s.Stderr, err = s.output(os.Stderr, uid)
+		return s, nil
 	}
+	s.Stderr, err = s.output(os.Stderr, uid)
 	return s, err
 }
 

@@ -148,5 +148,6 @@ void pid1_read(int fd, struct command *c)
 	c->args = take_list(&at, c->h.args);
 	c->env = take_list(&at, c->h.variables);
 	c->sockets = take_list(&at, c->h.sockets);
+	c->output_paths = take_list(&at, OUTPUTS);
 	require(c->h.args > 0 && at.left == 0);
 }

@@ -29,9 +29,16 @@ type command struct {
 	// sockets is as [Launch.socketPlaces] returns it.
 	sockets []string
 	// These are descriptors, or 0.
-	stderr, caller, exit, listener, userns, side int
-	size                                         specs.Box
-	detach, inImage, manyUsers, sideIsStdin      bool
+	stderr, caller, exit, listener, userns, side         int
+	outputs                                              [C.OUTPUTS]output
+	size                                                 specs.Box
+	detach, inImage, manyUsers, sideIsStdin, allowsSetID bool
+}
+
+// output is an [Output] as a step finds it.
+type output struct {
+	Output
+	fd int
 }
 
 // encode writes what pid1_read reads.
@@ -43,7 +50,8 @@ func (c command) encode() ([]byte, error) {
 		body = binary.NativeEndian.AppendUint32(body, gid)
 	}
 	texts := []string{name[1 : len(name)-1], p.Cwd, spec.NestedMap()}
-	for _, text := range slices.Concat(texts, p.Args, p.Env, c.sockets) {
+	paths := []string{c.outputs[0].Path, c.outputs[1].Path}
+	for _, text := range slices.Concat(texts, p.Args, p.Env, c.sockets, paths) {
 		if before, _, found := strings.Cut(text, "\x00"); found {
 			return nil, fmt.Errorf("an argument, a variable or the directory has a zero byte, after %.40q", before)
 		}
@@ -62,6 +70,10 @@ func (c command) encode() ([]byte, error) {
 		rows: C.uint16_t(c.size.Height), columns: C.uint16_t(c.size.Width),
 		terminal: C.bool(p.Terminal), detach: C.bool(c.detach), idle: C.bool(slices.Equal(p.Args, Idle())),
 		in_image: C.bool(c.inImage), many_users: C.bool(c.manyUsers), changes_user: C.bool(c.manyUsers && !isUsual),
+		allows_set_id: C.bool(c.allowsSetID),
+	}
+	for i, o := range c.outputs {
+		h.outputs[i] = C.struct_output{fd: C.int(o.fd), may_append: C.bool(o.MayAppend)}
 	}
 	if i := slices.IndexFunc(p.Rlimits, isMark); i >= 0 {
 		h.locks = C.uint64_t(p.Rlimits[i].Soft)

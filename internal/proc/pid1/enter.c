@@ -89,6 +89,7 @@ void pid1_drop(const struct command *c)
 	if (c->h.changes_user)
 		become_user(c);
 	pid1_limit(c->h.capabilities);
+	pid1_use_files(c);
 }
 
 void pid1_redirect_stderr(const struct command *c)
@@ -191,6 +192,7 @@ void pid1_enter(int config)
 	pid1_check(setns(c.h.userns_fd, CLONE_NEWUSER), "join the user namespace");
 	close(c.h.userns_fd);
 	pid1_fence_sockets(&c);
+	pid1_filter_setgid(&c, false);
 	pid1_confine(&c);
 	pid1_drop(&c);
 	pid1_execute(&c);

@@ -14,7 +14,7 @@
 
 #include "steps.h"
 
-enum { STREAMS = 3 };
+enum { STREAMS = 3, MAX_FDS = STREAMS + OUTPUTS };
 
 // introduce gives the client a pidfd. The command comes only once a timer has that too.
 static void introduce(int client)
@@ -31,7 +31,7 @@ static int receive_streams(int client, int *fds)
 {
 	union {
 		struct cmsghdr header;
-		char room[CMSG_LEN(STREAMS * sizeof *fds)];
+		char room[CMSG_LEN(MAX_FDS * sizeof *fds)];
 	} control = { 0 };
 	char byte;
 	struct iovec part = { &byte, 1 };
@@ -72,8 +72,9 @@ void pid1_send_terminal(int console, int master)
 	close(master);
 }
 
-// With a terminal, the client sends a console socket and perhaps a standard error. Otherwise it sends three pipes.
-static void connect_streams(const struct command *c, int *fds, int count)
+// With a terminal, the client sends a console socket and perhaps a standard error. Otherwise it sends
+// three pipes and then the outputs, which the header numbers by their places.
+static void connect_streams(struct command *c, int *fds, int count)
 {
 	if (c->h.terminal) {
 		int master, own = pid1_open_terminal(c, &master);
@@ -84,6 +85,9 @@ static void connect_streams(const struct command *c, int *fds, int count)
 	}
 	for (int i = 0; i < STREAMS; i++)
 		pid1_check(dup2(fds[i], i), "connect the streams");
+	for (struct output *o = c->h.outputs; o < c->h.outputs + OUTPUTS; o++)
+		if (o->fd)
+			o->fd = fds[o->fd];
 }
 
 static void change_directory(const char *path)
@@ -98,7 +102,7 @@ static void change_directory(const char *path)
 
 void pid1_exec(int client)
 {
-	int fds[STREAMS] = { -1, -1, -1 }, count;
+	int fds[MAX_FDS] = { -1, -1, -1, -1, -1 }, count;
 	struct command c;
 
 	pid1_client = client;

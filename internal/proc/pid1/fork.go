@@ -75,7 +75,7 @@ func CwdError(cwd string, cause error) error {
 // Fork has PID 1 start the process. streams are its three pipes, or else the socket over which it
 // sends its terminal. pidfdSocket, if set, gets its pidfd before it runs. They stay the caller's to close.
 func (l Launch) Fork(streams []*os.File, pidfdSocket *os.File) (_ *Forked, err error) {
-	c, _ := l.command()
+	c, extra := l.command()
 	c.size = *cmp.Or(l.Process.ConsoleSize, &specs.Box{})
 	message, err := c.encode()
 	if err != nil {
@@ -101,11 +101,8 @@ func (l Launch) Fork(streams []*os.File, pidfdSocket *os.File) (_ *Forked, err e
 			return nil, fmt.Errorf("send the command's pidfd: %w", err)
 		}
 	}
-	if l.Stderr != nil {
-		streams = append(streams, l.Stderr)
-	}
 	var fds []int
-	for _, stream := range streams {
+	for _, stream := range slices.Concat(streams, extra) {
 		fds = append(fds, int(stream.Fd()))
 	}
 	// If these fail, the process has ended, and the next report says why.

@@ -105,6 +105,7 @@ static void start_first(void)
 		close(side);
 		run_first(ends[1]);
 	}
+	pid1_close_files(&first);
 	if (read(ends[0], &byte, 1) < 1)
 		pid1_die(STATUS_FAILED, "the command got no user namespace\n"
 			 "hint: raise the sysctl user.max_user_namespaces; each sandbox takes several");
@@ -232,13 +233,14 @@ static void forward(int sig)
 	}
 }
 
-static void serve(int signals)
+static void serve(int signals, int chmods)
 {
-	enum { SIGNALS, CALLER, LISTENER, COUNT };
+	enum { SIGNALS, CALLER, LISTENER, CHMODS, COUNT };
 	struct pollfd polled[COUNT] = {
 		[SIGNALS] = { signals, POLLIN, 0 },
 		[CALLER] = { first.h.detach ? -1 : first.h.caller_fd, POLLIN, 0 }, // it never writes
 		[LISTENER] = { first.h.listener_fd, POLLIN, 0 },
+		[CHMODS] = { chmods, POLLIN, 0 },
 	};
 	const int pause_ms = 50;
 
@@ -252,6 +254,8 @@ static void serve(int signals)
 			_exit(128 + SIGHUP);
 		if (polled[SIGNALS].revents && read(signals, &info, sizeof info) > 0)
 			info.ssi_signo == SIGCHLD ? reap() : forward(info.ssi_signo);
+		if (polled[CHMODS].revents)
+			pid1_serve_setgid(chmods);
 		polled[LISTENER].events = POLLIN;
 		if (!polled[LISTENER].revents)
 			continue;
@@ -271,7 +275,7 @@ static void close_on_exec(int fd)
 static void be_init(int config)
 {
 	sigset_t handled;
-	int signals;
+	int signals, chmods;
 
 	pid1_read(config, &first);
 	close(config);
@@ -290,13 +294,14 @@ static void be_init(int config)
 	pid1_check(signals = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK), "wait for signals");
 
 	pid1_fence_sockets(&first); // before any fork, so that all commands can reach each other
+	chmods = pid1_filter_setgid(&first, true);
 	start_first();
 	pid1_caller = 0;
 	if (first.h.detach)
 		close(first.h.caller_fd);
 	else
 		tell_caller(TELL_READY);
-	serve(signals);
+	serve(signals, chmods);
 }
 
 __attribute__((constructor)) static void before_go(void)

@@ -34,6 +34,8 @@ type Launch struct {
 	Files []*os.File
 	// Stderr, if set, replaces the terminal as standard error.
 	Stderr *os.File
+	// Outputs are where the pipes of standard output and error lead.
+	Outputs [2]Output
 	// Side, if set, is a socket over which PID 1 sends a terminal that it has beside its pipes.
 	Side        *os.File
 	SideIsStdin bool
@@ -131,7 +133,10 @@ func (l Launch) command() (command, descriptors) {
 	extra := descriptors(slices.Clone(l.Files))
 	c := command{process: l.Process, detach: l.Detach, manyUsers: spec.IDsOf(l.Plan.Spec).Many()}
 	c.inImage = PathIn(l.Plan.Spec) == ImagePath
-	c.stderr, c.sockets = extra.add(l.Stderr), l.socketPlaces()
+	c.stderr, c.sockets, c.allowsSetID = extra.add(l.Stderr), l.socketPlaces(), l.Plan.AllowsSetID()
+	for i, o := range l.Outputs {
+		c.outputs[i] = output{o, extra.add(o.File)}
+	}
 	return c, extra
 }
 
@@ -165,7 +170,7 @@ func (l Launch) encode(c command) (message []byte, err error) {
 			Stderr  int
 		}{c.process, c.stderr})
 	}
-	if c.filter, err = finalFilter(l.Plan.AllowsSetID()).Compile(); err != nil {
+	if c.filter, err = finalFilter(c.allowsSetID).Compile(); err != nil {
 		return nil, err
 	}
 	return c.encode()

@@ -12,14 +12,25 @@ enum {
 	// USERNS_FD is where PID 1 holds the nested user namespace.
 	USERNS_FD = 63,
 
+	// OUTPUTS are standard output and standard error.
+	OUTPUTS = 2,
+
 	// What PID 1 writes to its caller.
 	TELL_READY = 'r',
 	TELL_SUSPENDED = 'z',
 };
 
+// An output is a file of the caller's that the command's pipe leads to.
+struct output {
+	// fd is 0 if there is none.
+	int fd;
+	// may_append says that the command will not seek in it.
+	bool may_append;
+};
+
 // A header begins a command. Its body follows: the filter, the groups, and then texts that each
 // end in a zero byte. Those are the name for messages, the directory, the id map, the
-// arguments, the variables and the places for sockets.
+// arguments, the variables, the places for sockets and the paths of the outputs.
 struct header {
 	uint64_t capabilities;
 	// Sets of signals, in which bit n is signal n.
@@ -30,8 +41,9 @@ struct header {
 	uint32_t uid, gid;
 	// These are descriptors, or 0.
 	int stderr_fd, caller_fd, exit_fd, listener_fd, userns_fd, side_fd;
+	struct output outputs[OUTPUTS];
 	uint16_t rows, columns;
-	bool terminal, detach, idle, in_image, many_users, changes_user, side_is_stdin;
+	bool terminal, detach, idle, in_image, many_users, changes_user, side_is_stdin, allows_set_id;
 };
 
 // The client of an exec that PID 1 forks gets these in this order, or REPORT_FAILED in place of one.

@@ -10,7 +10,7 @@ struct command {
 	struct header h;
 	struct sock_fprog filter;
 	gid_t *groups;
-	char *name, *cwd, *id_map, **args, **env, **sockets;
+	char *name, *cwd, *id_map, **args, **env, **sockets, **output_paths;
 };
 
 // command.c
@@ -30,6 +30,14 @@ void pid1_execute(const struct command *c) __attribute__((noreturn));
 void pid1_redirect_stderr(const struct command *c);
 void pid1_prefer_as_victim(void);
 void pid1_enter(int config) __attribute__((noreturn));
+
+// output.c
+void pid1_use_files(const struct command *c);
+void pid1_close_files(const struct command *c);
+
+// setgid.c
+int pid1_filter_setgid(const struct command *c, bool serve);
+void pid1_serve_setgid(int listener);
 
 // sockets.c
 void pid1_fence_sockets(const struct command *c);

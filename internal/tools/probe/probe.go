@@ -58,6 +58,7 @@ var attempts = map[string]func(a, b string) error{
 	"new-privileges": newPrivileges,
 	"become-root":    func(_, _ string) error { return unix.Setresuid(0, 0, 0) },
 	"set-uid-bit":    func(path, _ string) error { return os.Chmod(path, os.ModeSetuid|0o700) },
+	"set-gid-bit":    func(path, _ string) error { return os.Chmod(path, os.ModeSetgid|0o710) },
 	"keyring":        keyring,
 	"terminal":       terminal,
 

@@ -44,6 +44,7 @@ func privilegeChecks() []check {
 		{"privilege/mount-namespace", "make a mount namespace", privileged("namespace", "mount")},
 		{"privilege/setuid-program", "be able to gain from a set-user-id program", attempt("", "new-privileges")},
 		{"privilege/setuid-bit", "leave a set-user-id file in the project", attempt("", "set-uid-bit", "file")},
+		{"privilege/setgid-bit", "leave a set-group-id file in the project", attempt("", "set-gid-bit", "file")},
 		{"privilege/system-call", "use the kernel's keyrings", attempt("", "keyring")},
 		{"fakeroot/firewall", "flush the firewall, with fakeroot", privilegedWith(fakeroot+allowOne, "flush-firewall")},
 		{"fakeroot/mount", "mount a file system, with fakeroot", privilegedWith(fakeroot, "mount", ".")},
