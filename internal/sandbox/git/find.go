@@ -63,6 +63,8 @@ type Project struct {
 	global gitconfig.Config
 	// locals are the repositories' own settings.
 	locals gitconfig.Settings
+	// nestedMasks match the masked files of nested repositories, from the top of those.
+	nestedMasks []string
 	// stores has the paths in each repository of the directories that hold objects.
 	stores map[string][]string
 }

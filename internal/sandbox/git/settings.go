@@ -9,7 +9,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitconfig"
@@ -19,9 +18,10 @@ import (
 // A sandbox has the user's settings in settingsFile. overridesFile has those that
 // must beat the identity in ~/.gitconfig, which other projects' sandboxes share.
 const (
-	settingsFile  = "/etc/git/config"
-	overridesFile = "/etc/git/overrides"
-	ignoreFile    = "/etc/git/ignore"
+	settingsFile   = "/etc/git/config"
+	overridesFile  = "/etc/git/overrides"
+	ignoreFile     = "/etc/git/ignore"
+	attributesFile = "/etc/git/attributes"
 
 	// SystemConfig is an /etc/gitconfig for a git that has no ~/.gitconfig of ours.
 	SystemConfig = "[include]\n\tpath = " + settingsFile + "\n\tpath = " + overridesFile + "\n"
@@ -129,16 +129,13 @@ func (p *Project) Settings() (Settings, error) {
 	c := &p.Context
 	config := p.global.Map(c.Translator().Global)
 	config.Settings = slices.Concat(config.Settings, p.safeByLink(), gitconfig.Forced)
-	// Or git add -A would commit a mask's empty file, and a checkout empty the real one.
-	var masks string
 	if len(c.Masks) > 0 {
-		masks = "\n/" + strings.Join(c.Masks, "\n/") + "\n"
-		config.Settings = slices.Insert(config.Settings, 0,
-			gitconfig.Setting{Key: gitconfig.ExcludesFile, Value: ignoreFile})
+		config.Settings = slices.Concat(maskSettings, config.Settings)
 	}
 	s := newSettings(config)
-	s.Seeder.isPlain = masks == "" && p.hasNoUserSettings()
-	ignores := []string{ignoreFile}
+	s.Seeder.isPlain = len(c.Masks) == 0 && p.hasNoUserSettings()
+	// keys has the setting that names each file inside.
+	keys := map[string]string{ignoreFile: gitconfig.ExcludesFile, attributesFile: gitconfig.AttributesFile}
 	for _, setting := range slices.Concat(p.global.Possible(), p.locals) {
 		source := c.Translator().Outside(setting.Value)
 		if source == "" || !slices.Contains(gitconfig.PathKeys, setting.Key) {
@@ -147,16 +144,15 @@ func (p *Project) Settings() (Settings, error) {
 		if err := s.copy(c.Originals(source, gitconfig.CopiesDir+source)); err != nil {
 			return s, unreadable(err)
 		}
-		if setting.Key == gitconfig.ExcludesFile {
-			ignores = append(ignores, gitconfig.CopiesDir+source)
-		}
+		keys[gitconfig.CopiesDir+source] = setting.Key
 		if setting.Key == gitconfig.TemplateDir { // which may have a configuration, with credentials
 			delete(s.Files, gitconfig.CopiesDir+source+"/config")
 		}
 	}
-	for _, name := range ignores {
-		if masks != "" && s.Links[name]+s.Mounts[name] == "" {
-			s.Files[name] += masks
+	lines := p.maskLines()
+	for name, key := range keys {
+		if lines[key] != "" && s.Links[name]+s.Mounts[name] == "" {
+			s.Files[name] += lines[key] + "\n"
 		}
 	}
 	return s, nil

@@ -15,6 +15,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/held"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/view"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/guard"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -58,6 +59,10 @@ func (s *Sandbox) findGit() error {
 		relative, _ := filepath.Rel(s.workingDir(), top) // both are absolute
 		s.Warnings = append(s.Warnings, "git is missing in the sandbox, since the repository begins above the project, at "+
 			top+"\nhint: add --project "+relative)
+	}
+	finder := guard.Job{Project: c.Project, Index: s.git.Index}
+	for _, mask := range s.Policy.Masks {
+		s.git.AddMasked(finder.Matches(mask))
 	}
 	s.gitSettings, err = s.git.Settings()
 	return err

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
@@ -171,14 +172,33 @@ func (s *Sandbox) workingDir() string { return cmp.Or(s.Layout.Cwd, s.Layout.Dir
 
 func (s *Sandbox) checkMasks() error {
 	for _, mask := range s.Policy.Masks {
-		if s.guard.Project == "" || len(s.guard.Matches(mask)) == 0 {
+		switch {
+		case s.guard.Project == "":
 			s.Warnings = append(s.Warnings, "mask: nothing matches "+mask+" yet")
-		} else if s.git != nil && s.git.HasTop() && s.isTracked(mask) {
-			s.Warnings = append(s.Warnings, "mask: git tracks "+mask+
-				", so the sandbox can read it in the history, and git commit -a would commit it as empty")
+		case len(s.guard.Matches(mask)) == 0:
+			if !s.holdsFromAbove(mask) {
+				s.Warnings = append(s.Warnings, "mask: nothing matches "+mask+" in "+s.guard.Project+" yet")
+			}
+		case s.git != nil && s.git.HasTop() && s.isTracked(mask):
+			s.Warnings = append(s.Warnings, "mask: git tracks "+mask+", so the sandbox can read it in the history")
 		}
 	}
 	return nil
+}
+
+// holdsFromAbove reports whether a mask, read from a directory above the project, names a file
+// that is hidden. That is so for one in the table of such a directory.
+func (s *Sandbox) holdsFromAbove(mask string) bool {
+	for _, other := range s.Policy.Masks {
+		for _, path := range s.guard.Matches(other) {
+			for dir := filepath.Dir(s.guard.Project); dir != "/"; dir = filepath.Dir(dir) {
+				if spec.MaskMatches(mask, strings.TrimPrefix(path, dir+"/")) {
+					return true
+				}
+			}
+		}
+	}
+	return false
 }
 
 func (s *Sandbox) isTracked(mask string) bool {

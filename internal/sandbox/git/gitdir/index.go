@@ -24,11 +24,13 @@ type Entry struct {
 	Stage int
 	// Intended is set by git add -N, and stages nothing.
 	Intended bool
-	// With either of these marks, git does not look at the file.
-	AssumeUnchanged, SkipWorktree bool
+	Marks
 
 	offset int
 }
+
+// Marks keep git from looking at a file.
+type Marks struct{ AssumeUnchanged, SkipWorktree bool }
 
 // IndexFile is an index, as gitformat-index(5) describes it.
 type IndexFile struct {
@@ -36,14 +38,16 @@ type IndexFile struct {
 	// Partial says that it is split or sparse, so that there are entries elsewhere.
 	Partial bool
 
-	data []byte
-	hash Hash
+	data    []byte
+	hash    Hash
+	version int
 	// extensions are whole, and follow the entries at end.
 	extensions [][]byte
 	end        int
 }
 
 const (
+	headerSize                = 12
 	statSize, modeAt, ownerAt = 40, 24, 28
 	lengthMask, extendedFlag  = 0xfff, 0x4000
 	intendedFlag              = 0x2000
@@ -59,7 +63,7 @@ func ReadIndex(data []byte, hash Hash) (*IndexFile, error) {
 	if magic != "DIRC" || version < 2 || version > 4 || count > size/statSize {
 		return nil, errIndex
 	}
-	x := &IndexFile{data: data, hash: hash, Entries: make([]Entry, count)}
+	x := &IndexFile{data: data, hash: hash, version: version, Entries: make([]Entry, count)}
 	var last string
 	for i := range x.Entries {
 		e := &x.Entries[i]
@@ -132,14 +136,19 @@ type Owner struct{ UID, GID uint32 }
 
 // Translate returns the index with to as the owner of the files that from owns.
 // The two sides know the user by different ids, and git would read every file
-// again after the other side had written the index.
+// again after the other side had written the index. The entries have the marks that they now have in x.
 //
 // It leaves out the optional extensions but for three caches. Others hold offsets,
 // by which git could find entries that were not read here.
 func (x *IndexFile) Translate(from, to Owner) ([]byte, error) {
-	data := append(make([]byte, 0, len(x.data)), x.data[:x.end]...)
-	for _, e := range x.Entries {
-		ids := data[e.offset+ownerAt:]
+	data := append(make([]byte, 0, len(x.data)), x.data[:headerSize]...)
+	if x.version == 2 && slices.ContainsFunc(x.Entries, func(e Entry) bool { return e.SkipWorktree }) {
+		binary.BigEndian.PutUint32(data[4:], 3) // the first version with that mark
+	}
+	for i := range x.Entries {
+		start := len(data)
+		data = x.appendEntry(data, i)
+		ids := data[start+ownerAt:]
 		if binary.BigEndian.Uint32(ids) == from.UID {
 			binary.BigEndian.PutUint32(ids, to.UID)
 		}
@@ -163,6 +172,42 @@ func (x *IndexFile) Translate(from, to Owner) ([]byte, error) {
 	return sum.Sum(data), nil
 }
 
+// raw returns an entry as it was read.
+func (x *IndexFile) raw(i int) []byte {
+	if i+1 < len(x.Entries) {
+		return x.data[x.Entries[i].offset:x.Entries[i+1].offset]
+	}
+	return x.data[x.Entries[i].offset:x.end]
+}
+
+// appendEntry appends an entry as it was read, but for its marks.
+func (x *IndexFile) appendEntry(data []byte, i int) []byte {
+	e, c, start := &x.Entries[i], cursor{rest: x.raw(i)}, len(data)
+	data = append(data, c.take(statSize+x.hash.Size())...)
+	flags, more := c.number(2), 0
+	if flags&extendedFlag != 0 {
+		more = c.number(2)
+	}
+	more = withFlag(more, skipFlag, e.SkipWorktree)
+	flags = withFlag(withFlag(flags, assumeFlag, e.AssumeUnchanged), extendedFlag, more != 0)
+	data = binary.BigEndian.AppendUint16(data, uint16(flags))
+	if more != 0 {
+		data = binary.BigEndian.AppendUint16(data, uint16(more))
+	}
+	if x.version == 4 {
+		return append(data, c.rest...)
+	}
+	data = append(data, e.Path...)
+	return append(data, make([]byte, 8-(len(data)-start)%8)...)
+}
+
+func withFlag(flags, flag int, isSet bool) int {
+	if isSet {
+		return flags | flag
+	}
+	return flags &^ flag
+}
+
 // Staged returns a digest of what an index stages. Git rewrites the index whenever
 // the times or inodes that it caches differ, and that leaves the digest as it is.
 func Staged(index []byte) (digest []byte, ok bool) {
@@ -172,13 +217,9 @@ func Staged(index []byte) (digest []byte, ok bool) {
 			continue
 		}
 		sum := SHA256.New()
-		for i, e := range x.Entries {
-			end := x.end
-			if i+1 < len(x.Entries) {
-				end = x.Entries[i+1].offset
-			}
-			sum.Write(index[e.offset+modeAt : e.offset+ownerAt])
-			sum.Write(index[e.offset+statSize : end])
+		for i := range x.Entries {
+			sum.Write(x.raw(i)[modeAt:ownerAt])
+			sum.Write(x.raw(i)[statSize:])
 		}
 		return sum.Sum(nil), true
 	}

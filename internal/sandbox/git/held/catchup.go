@@ -25,6 +25,9 @@ func (r *Repository) CatchUp() error {
 	if len(changes) == 0 || !r.files.Has(gitdir.Head, unix.S_IFREG) {
 		return r.Reset()
 	}
+	if err := r.followMasks(); err != nil {
+		return err
+	}
 	for _, dir := range slices.Sorted(maps.Keys(r.base.Dirs)) {
 		p := r.host.Locate(dir)
 		if p.Name != "" || !r.files.Has(path.Join(dir, gitdir.Head), unix.S_IFREG) {
@@ -91,11 +94,13 @@ func (r *Repository) followIndex(d repo.Dir, own []Change) error {
 	if err := errors.Join(ourErr, theirErr); err != nil || ours != theirs || !r.host.Host.Has(p.Path, unix.S_IFREG) {
 		return err
 	}
-	const next = "next-index"
-	if err := errors.Join(r.top.RemoveAll(next+gitdir.LockSuffix), r.host.Host.Copy(p.Path, r.top, next)); err != nil {
+	if err := r.top.RemoveAll(nextIndex + gitdir.LockSuffix); err != nil {
 		return err
 	}
-	if err := r.top.Copy(next, r.top, path.Join(indexes, p.Path)); err != nil {
+	if err := r.host.Host.Copy(p.Path, r.top, nextIndex); err != nil {
+		return err
+	}
+	if err := r.top.Copy(nextIndex, r.top, path.Join(indexes, p.Path)); err != nil {
 		return err
 	}
 	for _, c := range own {
@@ -103,7 +108,7 @@ func (r *Repository) followIndex(d repo.Dir, own []Change) error {
 			continue
 		}
 		maps.DeleteFunc(c.staged, func(name, _ string) bool { return slices.Contains(c.Contested, name) })
-		if err := r.host.StageIn(d, r.top, next, c.staged); err != nil {
+		if err := r.host.StageIn(d, r.top, nextIndex, c.staged); err != nil {
 			return err
 		}
 	}
@@ -111,7 +116,7 @@ func (r *Repository) followIndex(d repo.Dir, own []Change) error {
 	if r.base.Digests[p.Path], err = digest(r.top, path.Join(indexes, p.Path), false); err != nil {
 		return err
 	}
-	return r.rewrite(r.top, next, p.Path, func(data []byte) []byte { return r.host.IndexForSandbox(d, data) })
+	return r.giveIndex(d, nextIndex)
 }
 
 // followOwn renews the settings and hooks that the sandbox has not changed.

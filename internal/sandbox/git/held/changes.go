@@ -174,7 +174,7 @@ func (r *Repository) describe(c *Change) (ok bool, err error) {
 			r.host.Notify(refusal.Error())
 			return false, nil
 		}
-		return len(c.staged) > 0 || c.whole && !r.sameStaged(r.files, p), err
+		return len(c.staged) > 0 || c.whole && !r.sameStaged(r.readIndex, p), err
 	}
 	host, err := digest(r.host.Host, p.Path, false)
 	c.Conflict = c.Conflict && p.Name != gitdir.Backlink // a worktree's files have moved, whatever it has checked out
@@ -182,10 +182,10 @@ func (r *Repository) describe(c *Change) (ok bool, err error) {
 	return host != c.After, err
 }
 
-// sameStaged reports whether a layer's index has the entries and flags that the host's had at the start.
-func (r *Repository) sameStaged(l repo.Layer, p repo.Place) bool {
+// sameStaged reports whether an index has the entries and flags that the host's had at the start.
+func (r *Repository) sameStaged(read func(name string) ([]byte, error), p repo.Place) bool {
 	base, baseErr := r.top.ReadFile(path.Join(indexes, p.Path))
-	other, otherErr := l.ReadFile(p.Path)
+	other, otherErr := read(p.Path)
 	if baseErr != nil || otherErr != nil {
 		return safefs.IsAbsent(baseErr) && safefs.IsAbsent(otherErr)
 	}
@@ -197,7 +197,7 @@ func (r *Repository) sameStaged(l repo.Layer, p repo.Place) bool {
 // stagedChanges compares the indexes path by path, so that the host keeps what it has staged itself.
 func (r *Repository) stagedChanges(c *Change) error {
 	p := c.Place
-	data, err := r.files.ReadFile(p.Path)
+	data, err := r.readIndex(p.Path)
 	if err != nil {
 		return repo.IfPresent(err)
 	}
@@ -211,7 +211,7 @@ func (r *Repository) stagedChanges(c *Change) error {
 		return err
 	}
 	before, after, host := gitdir.ByPath(base), gitdir.ByPath(index.Entries), gitdir.ByPath(hosts)
-	c.staged, c.whole = map[string]string{}, r.sameStaged(r.host.Host, p)
+	c.staged, c.whole = map[string]string{}, r.sameStaged(r.host.Host.ReadFile, p)
 	for _, name := range changedKeys(before, after) {
 		merged, conflict := gitdir.MergeStaged(before[name], after[name], host[name])
 		if merged != host[name] {

@@ -31,7 +31,9 @@ const (
 	// Files is the directory that the sandbox gets.
 	Files   = "files"
 	indexes = "indexes"
-	stash   = repo.Stash
+	// nextIndex is one on its way to either side.
+	nextIndex = "next-index"
+	stash     = repo.Stash
 )
 
 // Repository is a held repository. Its methods must be called as the project's owner.
@@ -51,6 +53,8 @@ type base struct {
 	Configs map[string][]byte `json:"configs"`
 	// Dropped are the new git directories that are not to come back.
 	Dropped []string `json:"dropped,omitempty"`
+	// Masks are those whose files are marked in the sandbox's indexes.
+	Masks []string `json:"masks,omitempty"`
 }
 
 type dirBase struct {
@@ -117,7 +121,7 @@ func (r *Repository) Reset() (err error) {
 	if err := r.copyHosts(); err != nil {
 		return err
 	}
-	r.base = base{Version: version, Dirs: map[string]*dirBase{}, Configs: map[string][]byte{}}
+	r.base = base{Version: version, Dirs: map[string]*dirBase{}, Configs: map[string][]byte{}, Masks: r.host.Masks}
 	for _, d := range dirs {
 		if err := r.connect(d); err != nil {
 			return err
@@ -150,13 +154,18 @@ func (r *Repository) copyHosts() error {
 			if err := r.host.Host.Copy(name, r.top, path.Join(indexes, name)); err != nil {
 				return repo.IfPresent(err)
 			}
-			return r.rewrite(r.top, path.Join(indexes, name), name, func(data []byte) []byte {
-				return r.host.IndexForSandbox(p.Dir, data)
-			})
+			return r.giveIndex(p.Dir, path.Join(indexes, name))
 		case strings.HasPrefix(p.Name, "logs/"):
 			return r.rewrite(r.host.Host, name, name, repo.Redact)
 		}
 		return repo.IfPresent(r.host.Host.Copy(name, r.files, name))
+	})
+}
+
+// giveIndex gives the sandbox an index that lies in the top directory.
+func (r *Repository) giveIndex(d repo.Dir, source string) error {
+	return r.rewrite(r.top, source, d.At(gitdir.Index).Path, func(data []byte) []byte {
+		return r.host.IndexForSandbox(d, data)
 	})
 }
 

@@ -206,14 +206,17 @@ func (r *Repository) returnStash(c Change) error {
 
 func (r *Repository) returnIndex(c Change) error {
 	if c.whole {
+		if err := r.copyIndex(c.Place.Path, nextIndex); err != nil {
+			return err
+		}
 		return r.host.Locked(c.Place, func() error {
-			if r.sameStaged(r.host.Host, c.Place) {
-				return r.host.PublishFrom(r.files, c.Place.Path, c.Place)
+			if r.sameStaged(r.host.Host.ReadFile, c.Place) {
+				return r.host.PublishFrom(r.top, nextIndex, c.Place)
 			}
 			return errors.New("the host has just staged something")
 		})
 	}
-	data, err := r.files.ReadFile(c.Place.Path)
+	data, err := r.readIndex(c.Place.Path)
 	if err != nil {
 		return err
 	}
@@ -263,7 +266,7 @@ func (r *Repository) Drop(changes []Change) error {
 		case Stash:
 			dir.Stash = strings.Fields(c.After)
 		case Index:
-			if err := r.files.Copy(name, r.top, path.Join(indexes, name)); err != nil {
+			if err := r.copyIndex(name, path.Join(indexes, name)); err != nil {
 				return err
 			}
 			fallthrough

@@ -12,7 +12,7 @@ import (
 
 // noteStale names the read-only files for which the index has changed. Git warns that
 // it cannot replace such a file, and goes on, so the next commit of all files would revert it.
-func (t *Tree) noteStale(d Dir, entries []gitdir.Entry) {
+func (t *Tree) noteStale(d Dir, old func() []gitdir.Entry, entries []gitdir.Entry) {
 	workTree := t.WorkTreeOf(d)
 	readOnly := slices.DeleteFunc(slices.Clone(t.Frozen), func(file string) bool {
 		return !strings.HasPrefix(file, workTree+"/")
@@ -27,8 +27,7 @@ func (t *Tree) noteStale(d Dir, entries []gitdir.Entry) {
 			})
 		}))
 	}
-	old, _ := t.Entries(d, t.Host, d.At(gitdir.Index).Path) // then all are new
-	before, after := frozenOf(old), frozenOf(entries)
+	before, after := frozenOf(old()), frozenOf(entries)
 	for name := range before {
 		was, _ := gitdir.CutMarks(before[name])
 		if is, _ := gitdir.CutMarks(after[name]); was != is {
@@ -38,14 +37,13 @@ func (t *Tree) noteStale(d Dir, entries []gitdir.Entry) {
 }
 
 // noteMarks tells of new marks, since the host's git status would not show a change to such a file.
-func (t *Tree) noteMarks(d Dir, entries []gitdir.Entry) {
+func (t *Tree) noteMarks(d Dir, old func() []gitdir.Entry, entries []gitdir.Entry) {
 	isMarked := func(e gitdir.Entry) bool { return e.AssumeUnchanged || e.SkipWorktree }
 	if !slices.ContainsFunc(entries, isMarked) {
 		return
 	}
-	old, _ := t.Entries(d, t.Host, d.At(gitdir.Index).Path) // then all are new
 	wasMarked := map[string]bool{}
-	for _, e := range old {
+	for _, e := range old() {
 		wasMarked[e.Path] = isMarked(e)
 	}
 	// In a sparse checkout of its own, the host's git drops skip-worktree from any file that is there.

@@ -137,12 +137,19 @@ func (t *Tree) checkIndex(p Place, data []byte) ([]byte, error) {
 	return index.Translate(t.Inside, t.Owner)
 }
 
-// hasEntry returns a test of whether the host's index has an entry of the same path and mode.
-func (t *Tree) hasEntry(d Dir) func(gitdir.Entry) bool {
+// hostEntries returns a function that reads the host's index, once and only if it is called.
+func (t *Tree) hostEntries(d Dir) func() []gitdir.Entry {
+	return sync.OnceValue(func() []gitdir.Entry {
+		entries, _ := t.Entries(d, t.Host, d.At(gitdir.Index).Path) // then all of the sandbox's are new
+		return entries
+	})
+}
+
+// hasEntry returns a test of whether an index has an entry of the same path and mode.
+func hasEntry(entries func() []gitdir.Entry) func(gitdir.Entry) bool {
 	modes := sync.OnceValue(func() map[string]uint32 {
 		modes := map[string]uint32{}
-		entries, _ := t.Entries(d, t.Host, d.At(gitdir.Index).Path) // then none is known
-		for _, e := range entries {
+		for _, e := range entries() {
 			modes[e.Path] = e.Mode
 		}
 		return modes
@@ -152,9 +159,13 @@ func (t *Tree) hasEntry(d Dir) func(gitdir.Entry) bool {
 
 // ReadIndex reads an index that a sandbox wrote, and refuses one that git would not have written.
 func (t *Tree) ReadIndex(p Place, data []byte) (*gitdir.IndexFile, error) {
+	return t.readIndex(p, data, hasEntry(t.hostEntries(p.Dir)))
+}
+
+func (t *Tree) readIndex(p Place, data []byte, known func(gitdir.Entry) bool) (*gitdir.IndexFile, error) {
 	index, err := gitdir.ReadIndex(data, t.Hash(p.Dir))
 	if err == nil {
-		err = index.Check(t.hasEntry(p.Dir))
+		err = index.Check(known)
 	}
 	return index, t.refuse(p, err)
 }
@@ -162,13 +173,15 @@ func (t *Tree) ReadIndex(p Place, data []byte) (*gitdir.IndexFile, error) {
 // CheckIndex is ReadIndex for one that is about to reach the host. With a gitlink in
 // it, git status obeys the repository at that path, so a new one is audited first.
 func (t *Tree) CheckIndex(p Place, data []byte) (*gitdir.IndexFile, error) {
-	index, err := t.ReadIndex(p, data)
+	old := t.hostEntries(p.Dir)
+	known := hasEntry(old)
+	index, err := t.readIndex(p, data, known)
 	if err != nil {
 		return nil, err
 	}
-	t.noteStale(p.Dir, index.Entries)
-	t.noteMarks(p.Dir, index.Entries)
-	known := t.hasEntry(p.Dir)
+	t.Unmark(p.Dir, index.Entries, t.Masks, old)
+	t.noteStale(p.Dir, old, index.Entries)
+	t.noteMarks(p.Dir, old, index.Entries)
 	for _, e := range index.Entries {
 		if e.Mode != gitdir.ModeGitlink || known(e) {
 			continue

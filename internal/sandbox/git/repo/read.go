@@ -131,7 +131,7 @@ func (t *Tree) Entries(d Dir, l Layer, name string) (entries []gitdir.Entry, err
 		id, _ := hex.DecodeString(fields[1])
 		entries = append(entries, gitdir.Entry{
 			Path: file, ID: id, Mode: uint32(mode), Stage: int(fields[2][0] - '0'),
-			AssumeUnchanged: tag == strings.ToLower(tag), SkipWorktree: strings.EqualFold(tag, "S"),
+			Marks: gitdir.Marks{AssumeUnchanged: tag == strings.ToLower(tag), SkipWorktree: strings.EqualFold(tag, "S")},
 		})
 	}
 	return entries, err
@@ -145,13 +145,14 @@ func readSettings(l Layer, name string) (gitconfig.Settings, error) {
 	return gitconfig.Parse(text)
 }
 
-// IndexForSandbox returns an index of the host's with the sandbox's user in it. One
-// that cannot be read is left for the git inside to judge.
+// IndexForSandbox returns an index of the host's with the sandbox's user in it, and the masked
+// files marked. One that cannot be read is left for the git inside to judge.
 func (t *Tree) IndexForSandbox(d Dir, data []byte) []byte {
 	index, err := gitdir.ReadIndex(data, t.Hash(d))
 	if err != nil {
 		return data
 	}
+	t.markMasked(d, index.Entries)
 	translated, err := index.Translate(t.Owner, t.Inside)
 	if err != nil {
 		return data

@@ -128,8 +128,8 @@ func (u *union) standIn(p repo.Place, content []byte, host unix.Stat_t) (repo.La
 	return u.staged, st, err
 }
 
-// translateIndex shows the host's index with the sandbox's user in it. That only
-// saves time, so where it fails, as on a full disk, the index is shown as it is.
+// translateIndex shows the host's index as [repo.Tree.IndexForSandbox] has it. Without masks
+// that only saves time, so where it fails, as on a full disk, the index is shown as it is.
 func (u *union) translateIndex(p repo.Place) (repo.Layer, unix.Stat_t, error) {
 	var host unix.Stat_t
 	f, err := u.Host.Open(p.Path, os.O_RDONLY)
@@ -137,15 +137,16 @@ func (u *union) translateIndex(p repo.Place) (repo.Layer, unix.Stat_t, error) {
 		return u.Host, host, err
 	}
 	defer f.Close()
-	if err := unix.Fstat(int(f.Fd()), &host); err != nil || u.Owner == u.Inside {
+	if err := unix.Fstat(int(f.Fd()), &host); err != nil || u.Owner == u.Inside && len(u.Masks) == 0 {
 		return u.Host, host, err
 	}
 	data, err := repo.ReadAll(f)
-	if err != nil {
-		return u.Host, host, nil //nolint:nilerr // see above
+	var own unix.Stat_t
+	if err == nil {
+		_, own, err = u.standIn(p, u.IndexForSandbox(p.Dir, data), host)
 	}
-	if layer, st, err := u.standIn(p, u.IndexForSandbox(p.Dir, data), host); err == nil {
-		return layer, st, nil
+	if err == nil || len(u.Masks) > 0 {
+		return u.staged, own, err
 	}
 	return u.Host, host, nil
 }
