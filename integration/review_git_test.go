@@ -48,6 +48,23 @@ func TestReviewGoesOnAfterAMerge(t *testing.T) {
 	}
 }
 
+func TestReviewDeletesAfterAMergeWhatItHadCommitted(t *testing.T) {
+	lab.Each(t, func(_ *testing.T, u *lab.User) {
+		repository(u)
+		u.Write("untracked", "")
+		u.Sandbox(`mkdir -p dir/sub shared; touch new staged edited src/new dir/sub/new shared/new; git add -A
+			git commit -qm sandbox; git rm -q staged; rm -r new edited src/new dir shared`, "--review").OK()
+		u.Sh("mkdir ../shared; touch ../shared/host; git commit -q --allow-empty -m host").OK()
+		u.Run("review", "apply", "--branch", "box").OK()
+		u.Sh("rm untracked; mv ../shared .; git merge -q --no-edit box; echo host >edited").OK()
+		u.Run("review", "apply").Fails().Says("  edited\n")
+		u.Run("review", "discard", "edited").OK()
+		u.Run("review", "apply").OK().Omits("still holds")
+		u.Sh("git status -s; ls").Prints(" D dir/sub/new\n M edited\n D new\n D shared/new\n D src/new\nD  staged\n" +
+			"?? shared/host\nREADME\nedited\nshared\nsrc\nuntracked\n")
+	})
+}
+
 func TestReviewGoesOnAfterASquash(t *testing.T) {
 	u := lab.AsUser(t)
 	repository(u)

@@ -62,7 +62,8 @@ func (r *Review) compare() (changes []Change, idle []*item, err error) {
 		err = r.updateBase(items)
 	}
 	if err == nil {
-		err = unlessFull(r.followMerge(items))
+		items, err = r.followMerge(items)
+		err = unlessFull(err)
 	}
 	if err != nil {
 		return nil, nil, err

@@ -307,6 +307,9 @@ func (r *Review) branchHeld(name string) error {
 	if err := errors.Join(err, found); err != nil {
 		return err
 	}
+	if err := r.noteGone(); err != nil {
+		return err
+	}
 	r.makeRoom()
 	return r.save()
 }

@@ -10,18 +10,25 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
 )
 
+// gitlink is the mode of a submodule in a commit.
+const gitlink = "160000"
+
 // followMerge notices that the host has merged the commit which [Review.Branch] gave it.
 // Both sides then start from that commit, and only what the sandbox did not commit is left.
-func (r *Review) followMerge(items []*item) error {
+// It returns the items, of which there may then be more.
+func (r *Review) followMerge(items []*item) ([]*item, error) {
 	if r.Branched == "" || r.lock == nil {
-		return nil
+		return items, nil
 	}
-	return r.inProjectsGit(func(h *heldRepository, d repo.Dir, commit string) error {
+	err := r.inProjectsGit(func(h *heldRepository, d repo.Dir, commit string) error {
 		if commit != r.Branched || !h.host.Contains(d, gitdir.Head, commit) {
 			return nil
 		}
 		committed, err := h.Committed(d, commit)
 		if err != nil {
+			return err
+		}
+		if items, err = r.deleteGone(items); err != nil {
 			return err
 		}
 		if err := r.rebase(h, d, items, committed); err != nil {
@@ -37,9 +44,10 @@ func (r *Review) followMerge(items []*item) error {
 		if err := h.host.AsOwner(func() error { return h.DropMerged(d, commit, committed) }); err != nil {
 			return err
 		}
-		r.Branched = ""
+		r.Branched, r.Gone = "", nil
 		return r.save()
 	})
+	return items, err
 }
 
 // AwaitsMerge reports whether [Review.Branch] has given the host the commit that the sandbox is on.
@@ -79,7 +87,7 @@ func (r *Review) rebase(h *heldRepository, d repo.Dir, items []*item, committed 
 	}
 	for _, it := range items {
 		c, isCommitted := byPath[it.host.path]
-		if !isCommitted && (!emptied[it.host.path] || it.host.Kind != "") || c.Mode == "160000" { // a gitlink
+		if !isCommitted && (!emptied[it.host.path] || it.host.Kind != "") || c.Mode == gitlink {
 			continue
 		}
 		was, err := committedState(h, d, it, c)

@@ -62,6 +62,8 @@ type Review struct {
 	// Branched is the commit that [Review.Branch] gave the host. Once the host has merged it, it is MergedCommit.
 	Branched     string `json:"branched,omitempty"`
 	MergedCommit string `json:"mergedCommit,omitempty"`
+	// Gone are the paths of Branched that the sandbox has deleted, and that the host did not have then.
+	Gone []string `json:"gone,omitempty"`
 	// Notices say what was kept from the host.
 	Notices []string `json:"-"`
 	// Staged is, in version 1, the digest of the project's git index as that run found it.

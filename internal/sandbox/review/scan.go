@@ -49,7 +49,7 @@ func (r *Review) scan() (items []*item, err error) {
 		if s.host, err = os.OpenRoot(top); err != nil {
 			return nil, fmt.Errorf("%w\nhint: put the project back, or run aisb-runtime review discard %s", err, r.ID())
 		}
-		if s.upper, err = r.layers.OpenRoot(layerName(n, "") + "/upper"); err != nil {
+		if s.upper, err = r.openUpper(n); err != nil {
 			return nil, err
 		}
 		r.roots = append(r.roots, s.host, s.upper)
@@ -64,6 +64,10 @@ func (r *Review) scan() (items []*item, err error) {
 		}
 	}
 	return items, nil
+}
+
+func (r *Review) openUpper(n int) (*os.Root, error) {
+	return r.layers.OpenRoot(layerName(n, "") + "/upper")
 }
 
 // walk lists the items. For one who may change the layer, none of them is borrowed.
