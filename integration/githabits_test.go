@@ -187,5 +187,9 @@ func TestExcludesOfBothSidesAddUp(t *testing.T) {
 		u.Sandbox("echo inside >>.git/info/exclude; git status -s").OK().Prints("?? new\n?? other\n")
 		u.Sh("echo new >.git/info/exclude").OK()
 		u.Sandbox("git status -s").OK().Prints("?? old\n?? other\n")
+		u.Sh("rm .git/info/exclude").OK()
+		u.Sandbox("git status -s").OK().Prints("?? new\n?? old\n?? other\n")
+		u.Sh("echo other >.git/info/exclude").OK()
+		u.Sandbox("git status -s").OK().Prints("?? new\n?? old\n")
 	})
 }

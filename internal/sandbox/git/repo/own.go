@@ -168,6 +168,9 @@ func (t *Tree) refreshFiles(top string) error {
 		if _, stays := originals[name]; stays || kind.IsDir() {
 			return nil
 		}
+		if own := t.ownLines(name); own != "" {
+			return errors.Join(t.Kept.WriteFile(name, []byte(own), 0o644), t.given.Unlink(name))
+		}
 		return errors.Join(t.Kept.RemoveAll(name), t.given.Unlink(name))
 	}
 	if t.given.Has(top, unix.S_IFREG) {
@@ -192,31 +195,42 @@ func (t *Tree) refreshFiles(top string) error {
 	return nil
 }
 
-// giveFile renews the sandbox's copy of a file that the host has changed. Lines that a sandbox
-// has added to a list of patterns stay, or it would commit what it had set out to ignore.
+// giveFile renews the sandbox's copy of a file that the host has changed.
 func (t *Tree) giveFile(name string, o Original) error {
 	given, _ := t.given.ReadFile(name) // then it is new
-	stamp, old, _ := strings.Cut(string(given), "\x00")
-	if stamp == o.stamp {
+	if stamp, _, _ := strings.Cut(string(given), "\x00"); stamp == o.stamp {
 		return nil
 	}
-	isList := !o.IsLink && slices.Contains([]string{"info/exclude", "info/attributes"}, t.Locate(name).Name)
-	var own, latest []byte
-	if isList {
-		own, _ = t.Kept.ReadFile(name) // then it has added none
-	}
+	own := t.ownLines(name)
 	if err := errors.Join(o.CopyTo(t.Kept, name), t.given.RemoveAll(name)); err != nil {
 		return err
 	}
-	if isList {
+	var latest []byte
+	if !o.IsLink && t.isList(name) {
 		latest, _ = t.Kept.ReadFile(name) // the host may just have removed it
 		// The last line that matches decides, and that is to be the host's.
-		merged := linesNotIn(string(own), old+"\n"+string(latest)) + string(latest)
+		merged := linesNotIn(own, string(latest)) + string(latest)
 		if err := t.Kept.WriteFile(name, []byte(merged), 0o644); err != nil {
 			return err
 		}
 	}
 	return t.given.WriteFile(name, append([]byte(o.stamp+"\x00"), latest...), 0o644)
+}
+
+func (t *Tree) isList(name string) bool {
+	return slices.Contains([]string{"info/exclude", "info/attributes"}, t.Locate(name).Name)
+}
+
+// ownLines returns what sandboxes have added to a list of patterns. That stays whatever
+// the host does to its own file, or a sandbox would commit what it had set out to ignore.
+func (t *Tree) ownLines(name string) string {
+	if !t.isList(name) {
+		return ""
+	}
+	own, _ := t.Kept.ReadFile(name)    // then they have added none
+	given, _ := t.given.ReadFile(name) // then all are theirs
+	_, hosts, _ := strings.Cut(string(given), "\x00")
+	return linesNotIn(string(own), hosts)
 }
 
 func linesNotIn(text, other string) string {
