@@ -91,9 +91,9 @@ func TestImageRunsAsBuilt(t *testing.T) {
 		u.Run("sandbox", "--temp", image).OK().Prints("entry cmd\n")
 		const look = `id; echo $HOME $TZ $LANG$LC_ALL; pwd -P; cat code /tmp/input; ls -A ~ 2>&1; stat -c %U /var/db /`
 		u.Sandbox(look, "--temp", image).OK().
-			Prints("uid=1000(agent) gid=1000(agent)\n/home/agent Etc/UTC\n/testbed\nbug\ninput\ndb\nroot\n")
+			Prints("uid=1000(agent) gid=1000(agent) groups=1000(agent)\n/home/agent Etc/UTC\n/testbed\nbug\ninput\ndb\nroot\n")
 		u.Sandbox("id; cd; pwd; echo said >/dev/stdout", "--temp", image, "--user", "db").OK().
-			Prints("uid=101(db) gid=101(db) groups=50(staff)\n/var/db\nsaid\n")
+			Prints("uid=101(db) gid=101(db) groups=50(staff),101(db)\n/var/db\nsaid\n")
 		u.Terminal(lab.Runtime, lab.SandboxArgs("stat -Lc owner=%U /dev/stdin", "--temp", image, "--user", "db")...).
 			Wait().OK().Shows("owner=db")
 

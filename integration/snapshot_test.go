@@ -65,6 +65,24 @@ func TestSnapshot(t *testing.T) {
 	})
 }
 
+func TestSnapshotKeepsTheModeOfTheRoot(t *testing.T) {
+	eachWithUsers(t, func(t *testing.T, u *lab.User) {
+		image := taskImage(t, u, v1.Config{})
+		for _, mode := range []string{"1777", "555", "711"} {
+			id := detach(t, u, "--temp", "--fakeroot", image)
+			execIn(u, id, "chmod "+mode+" /").OK()
+			u.Run("snapshot", id, mode).OK()
+			u.Sandbox("stat -c %a /", "--temp", "--fakeroot", "--image", "snapshot:"+mode).OK().Prints(mode + "\n")
+		}
+		id := detach(t, u, "--temp", "--fakeroot", image)
+		execIn(u, id, "chmod 700 /").OK()
+		u.Run("snapshot", id, "closed").OK()
+		u.Sandbox("stat -c %a /", "--temp", "--image", "snapshot:closed").OK().Prints("711\n")
+		u.Sandbox("touch /new", "--temp", "--user", "db", "--image", "snapshot:1777").OK()
+		u.Sandbox("touch /new", "--temp", "--user", "db", image).Fails()
+	})
+}
+
 func TestRecordOfAnImage(t *testing.T) {
 	eachWithUsers(t, func(t *testing.T, u *lab.User) {
 		image := taskImage(t, u, v1.Config{WorkingDir: "/testbed"})

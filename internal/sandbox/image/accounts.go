@@ -40,8 +40,12 @@ func FindAccount(name string, passwd, group []byte) (Account, error) {
 	}
 	a := Account{Name: fmt.Sprint(found.Uid), Home: found.Home}
 	a.UID, a.GID = uint32(found.Uid), uint32(found.Gid)
+	// With the primary group among these, a program that changes its gid cannot shed it (CVE-2022-36109).
+	a.AdditionalGids = []uint32{a.GID}
 	for _, gid := range found.Sgids {
-		a.AdditionalGids = append(a.AdditionalGids, uint32(gid))
+		if gid != found.Gid {
+			a.AdditionalGids = append(a.AdditionalGids, uint32(gid))
+		}
 	}
 	hasUID := func(u user.User) bool { return u.Uid == found.Uid }
 	if listed, _ := user.ParsePasswdFilter(bytes.NewReader(passwd), hasUID); len(listed) > 0 { // it was just parsed

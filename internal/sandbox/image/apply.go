@@ -76,7 +76,7 @@ func unpack(r io.Reader, dir string, lower Dir, ids spec.IDs) error {
 	}
 	unix.Umask(0) // this thread's alone, since the unshare
 	target := dir + "/" + filesName
-	if err := MakeLayer(target, ids); err != nil {
+	if err := makeLayer(target, 0o755, ids); err != nil {
 		return err
 	}
 	if len(lower) > 0 {

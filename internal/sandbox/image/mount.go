@@ -1,6 +1,7 @@
 package image
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -48,13 +49,18 @@ func mountOverlay(dir string, lower Dir, upper, work string) (err error) {
 	return os.NewSyscallError("mount overlay", err)
 }
 
-// MakeLayer makes an empty layer, which is root's in the sandbox and which all may enter.
-func MakeLayer(dir string, ids spec.IDs) error {
+// MakeLayer makes an empty layer to go on top of the image.
+func (img Image) MakeLayer(dir string) error {
+	return makeLayer(dir, cmp.Or(img.RootMode, 0o755), img.IDs)
+}
+
+// makeLayer makes an empty layer, which is root's in the sandbox.
+func makeLayer(dir string, mode uint32, ids spec.IDs) error {
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return err
 	}
-	if err := os.Chmod(dir, 0o755); err != nil { // whatever the umask
-		return err
+	if err := unix.Chmod(dir, mode); err != nil { // whatever the umask
+		return &os.PathError{Op: "chmod", Path: dir, Err: err}
 	}
 	owner := ids.Host(spec.User{})
 	return os.Chown(dir, int(owner.UID), int(owner.GID))

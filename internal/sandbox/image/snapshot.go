@@ -70,9 +70,14 @@ func (s Snapshot) Save() (Image, error) {
 	if err != nil {
 		return Image{}, err
 	}
+	var root unix.Stat_t
+	if err := unix.Fstat(int(s.Layer.Fd()), &root); err != nil {
+		return Image{}, os.NewSyscallError("fstat", err)
+	}
 	img := s.Base
+	img.RootMode = root.Mode&^unix.S_IFMT | 0o111 // PID 1 must enter it, and is not root
 	img.Version, img.Ref, img.Pulled = version, ref, time.Now().UTC()
-	img.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(s.Base.Digest+" "+copied.Sum)))
+	img.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256(fmt.Appendf(nil, "%s %s %o", s.Base.Digest, copied.Sum, img.RootMode)))
 	img.Layers, img.Bytes = append(slices.Clip(img.Layers), name), img.Bytes+copied.Bytes
 	return img, files.WriteJSON(refPath(ref, spec.IDs{}), img)
 }

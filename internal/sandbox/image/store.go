@@ -48,6 +48,9 @@ type Image struct {
 	WorkingDir string   `json:"workingDir,omitempty"`
 	Command    []string `json:"command,omitempty"`
 
+	// RootMode is the mode of / in a snapshot. An overlay would take it from none of the layers.
+	RootMode uint32 `json:"rootMode,omitempty"`
+
 	Bytes  int64     `json:"bytes"`
 	Pulled time.Time `json:"pulled"`
 

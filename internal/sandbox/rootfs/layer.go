@@ -73,7 +73,7 @@ func (l *Layer) Prepare(context.Context, *store.Run) error {
 	if err := os.Mkdir(l.path(storeName, workName), 0o700); err != nil {
 		return err
 	}
-	return image.MakeLayer(l.path(storeName, upperName), l.image.IDs)
+	return l.image.MakeLayer(l.path(storeName, upperName))
 }
 
 // writeUnsynced is for a file that is of no use after a power cut.
