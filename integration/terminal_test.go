@@ -84,12 +84,9 @@ print(line, secret.upper(), terminal.read(1), flush=True)
 			ask := fmt.Sprintf(form, "aisb-runtime sandbox -- python3 ask.py")
 			term := u.Terminal("sh", "-c", "read go; "+ask+"; echo back; read go")
 			before := term.Modes()
-			for _, step := range [][2]string{
+			term.Converse([][2]string{
 				{"", "\r"}, {"120 columns?", "helx\x7flo\r"}, {"Password:", "hush\r"}, {"key?", "k"},
-			} {
-				term.Await(step[0])
-				term.Type(step[1])
-			}
+			})
 			term.Await("back")
 			if after := term.Modes(); after != before {
 				t.Errorf("%s: the terminal's modes went from %+v to %+v", form, before, after)
@@ -203,7 +200,7 @@ func TestCtrlZAndCtrlCBesidePipes(t *testing.T) {
 	u := lab.AsUser(t)
 	u.Write("reader", "#!/bin/sh\nstty -echo; echo ready; read line; echo \"read $line\"; read line")
 	term := u.Terminal("bash", "--norc", "-i")
-	for _, step := range [][2]string{
+	term.Converse([][2]string{
 		{"bash-", "aisb-runtime sandbox -- ./reader > >(cat)\r"},
 		{"ready", lab.CtrlZ},
 		{"Stopped", ""},
@@ -211,10 +208,7 @@ func TestCtrlZAndCtrlCBesidePipes(t *testing.T) {
 		{"./reader", "hello\n"},
 		{"read hello", lab.CtrlC},
 		{"bash-", "exit $?\r"},
-	} {
-		term.Await(step[0])
-		term.Type(step[1])
-	}
+	})
 	term.Wait().Exits(130)
 }
 
@@ -269,15 +263,12 @@ func TestACommandThatStopsItselfGivesTheTerminalBack(t *testing.T) {
 	u := lab.AsUser(t)
 	u.Write("stopper", "#!/bin/sh\nkill -STOP $$; echo resumed")
 	term := u.Terminal("bash", "--norc", "-i")
-	for _, step := range [][2]string{
+	term.Converse([][2]string{
 		{"bash-", "aisb-runtime sandbox -- ./stopper\r"},
 		{"Stopped", ""},
 		{"bash-", "fg\r"},
 		{"resumed", ""},
 		{"bash-", "exit\r"},
-	} {
-		term.Await(step[0])
-		term.Type(step[1])
-	}
+	})
 	term.Wait().OK()
 }

@@ -40,8 +40,10 @@ Docker passes --policy and --profile, if they are given here, on every call.`,
 			if o.Engine == "docker" && !o.Uninstall {
 				logrus.Warn(install.UngatedBuilds)
 			}
-			if err := install.CheckPodmanPolicy(); o.Engine == "podman" && !o.Uninstall && err != nil {
-				logrus.Warn(err)
+			if o.Engine == "podman" && !o.Uninstall {
+				if err := install.CheckPodmanPolicy(); err != nil {
+					logrus.Warn(err)
+				}
 			}
 			if asJSON {
 				return printJSON(result)

@@ -53,6 +53,15 @@ func (term *Terminal) Type(keys string) {
 	Check(term.t, err)
 }
 
+// Converse awaits the prompt of each step, and then types its keys.
+func (term *Terminal) Converse(steps [][2]string) {
+	term.t.Helper()
+	for _, step := range steps {
+		term.Await(step[0])
+		term.Type(step[1])
+	}
+}
+
 // Resize changes the window's size.
 func (term *Terminal) Resize(rows, columns uint16) {
 	term.t.Helper()

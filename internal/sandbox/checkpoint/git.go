@@ -30,7 +30,7 @@ type GitPart string
 const (
 	// Ref is a ref or HEAD, with its value.
 	Ref GitPart = "ref"
-	// Staged is a path in the index, with its value from [gitdir.ByPath].
+	// Staged is a path in the index, with its [gitdir.PathState.Text].
 	Staged GitPart = "staged"
 	// Stashes is their list, with an id and a message on each line, the oldest first.
 	Stashes GitPart = "stashes"
@@ -224,7 +224,7 @@ func (s *Store) openGitDir(dir string) (*gitDir, error) {
 // staged reads an index. Without one, nothing is staged.
 func (g *gitDir) staged(l repo.Layer, name string) (map[string]string, error) {
 	entries, err := g.Entries(g.dir, l, name)
-	return gitdir.ByPath(entries), err
+	return gitdir.Texts(gitdir.ByPath(entries)), err
 }
 
 // read returns the present values of a part.

@@ -109,8 +109,9 @@ func (u *Undo) planGitChange(c GitChange, now map[string]string) {
 	case Setting:
 		isRuns = now[c.Name] == c.After
 	case Staged:
-		merged, conflict := gitdir.MergeStaged(c.After, c.Before, now[c.Name])
-		want, isRuns = merged, !conflict && !u.Of.Late
+		parse := gitdir.ParsePathState
+		merged, conflict := gitdir.MergeStaged(parse(c.After), parse(c.Before), parse(now[c.Name]))
+		want, isRuns = merged.Text(), !conflict && !u.Of.Late
 	case Stashes:
 		want, isRuns = revertStashes(c, now[c.Name]), !u.Of.Late
 	}
@@ -182,9 +183,9 @@ func (g *gitDir) setRefs(changes []GitChange) (first error) {
 }
 
 func (g *gitDir) stage(changes []GitChange) error {
-	staged := make(map[string]string, len(changes))
+	staged := make(map[string]gitdir.PathState, len(changes))
 	for _, c := range changes {
-		staged[c.Name] = c.After
+		staged[c.Name] = gitdir.ParsePathState(c.After)
 	}
 	return g.Stage(g.dir, staged)
 }

@@ -37,7 +37,7 @@ func (g *gitChange) expect(store *checkpoint.Store, content []byte) ([]checkpoin
 			Dir: dir, Part: checkpoint.Ref, Name: name, Before: g.Before, After: g.After, Head: gitdir.Symbolic + name,
 		}}, nil
 	case held.Index:
-		return store.Expect(dir, checkpoint.Staged, g.Staged())
+		return store.Expect(dir, checkpoint.Staged, gitdir.Texts(g.Staged()))
 	case held.State:
 		after := ""
 		if content != nil {

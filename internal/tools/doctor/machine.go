@@ -167,11 +167,13 @@ func engines() (found []Finding) {
 			})
 		default:
 			found = append(found, Finding{engine, OK, "registered in " + r.Config, ""})
-			if engine == "docker" {
+			switch engine {
+			case "docker":
 				found = append(found, fromError("docker-build", Warning, errors.New(install.UngatedBuilds), ""))
-			}
-			if err := install.CheckPodmanPolicy(); engine == "podman" && err != nil {
-				found = append(found, fromError("podman-policy", Warning, err, ""))
+			case "podman":
+				if err := install.CheckPodmanPolicy(); err != nil {
+					found = append(found, fromError("podman-policy", Warning, err, ""))
+				}
 			}
 		}
 	}

@@ -5,59 +5,101 @@ import (
 	"strings"
 )
 
-// The marks that a path can have, as git update-index spells them.
+// PathState is what an index has for one path. The zero value is nothing.
+type PathState struct {
+	// Stages has its entries, as git update-index -z --index-info takes them.
+	Stages string
+	// Intended is the entry of git add -N, which has no stages and which git update-index cannot make.
+	Intended bool
+	// Only a path that is there and not Unmerged has marks.
+	Unmerged bool
+	Marks
+}
+
+// ByPath returns the state of each path.
+func ByPath(entries []Entry) map[string]PathState {
+	states := make(map[string]PathState, len(entries))
+	for _, e := range entries {
+		s := PathState{Intended: e.Intended}
+		if !e.Intended {
+			s.Stages = states[e.Path].Stages + fmt.Sprintf("%o %x %d\t%s\x00", e.Mode, e.ID, e.Stage, e.Path)
+			s.Unmerged = e.Stage != 0
+			s = s.withMarks(e.Marks)
+		}
+		states[e.Path] = s
+	}
+	return states
+}
+
+func (s PathState) withMarks(marks Marks) PathState {
+	s.Marks = marks
+	if s.Stages == "" || s.Unmerged {
+		s.Marks = Marks{}
+	}
+	return s
+}
+
+// MergeStaged makes a change from before to after in a path that may have changed since.
+// Only the stages can conflict, and then the change wins.
+func MergeStaged(before, after, now PathState) (merged PathState, conflict bool) {
+	merged = now
+	// An intention stages nothing, and can only be taken away.
+	isWithdrawn := before.Intended && now.Intended && after == PathState{}
+	if after.Stages != before.Stages || isWithdrawn {
+		conflict = now.Stages != before.Stages && now.Stages != after.Stages
+		merged = after
+		merged.Intended = after.Intended && now.Intended
+	}
+	if after.Marks != before.Marks {
+		return merged.withMarks(after.Marks), conflict
+	}
+	return merged.withMarks(now.Marks), conflict
+}
+
+// These are parts of a state's text. The marks are spelt as git update-index has them.
 const (
-	AssumeUnchanged = "--assume-unchanged"
-	SkipWorktree    = "--skip-worktree"
+	intended        = "intended\x00"
+	assumeUnchanged = "--assume-unchanged"
+	skipWorktree    = "--skip-worktree"
 )
 
-// Intended stands for the entry of git add -N, which git update-index cannot make.
-const Intended = "intended\x00"
-
-// ByPath has the stages of each path, as git update-index takes them, and then its marks.
-func ByPath(entries []Entry) map[string]string {
-	lines := make(map[string]string, len(entries))
-	for _, e := range entries {
-		if e.Intended {
-			lines[e.Path] = Intended
-			continue
-		}
-		lines[e.Path] += fmt.Sprintf("%o %x %d\t%s\x00", e.Mode, e.ID, e.Stage, e.Path)
-		if e.AssumeUnchanged && e.Stage == 0 {
-			lines[e.Path] += AssumeUnchanged
-		}
-		if e.SkipWorktree && e.Stage == 0 {
-			lines[e.Path] += SkipWorktree
-		}
+// Options returns those by which git update-index sets the marks.
+func (m Marks) Options() (options []string) {
+	if m.AssumeUnchanged {
+		options = append(options, assumeUnchanged)
 	}
-	return lines
+	if m.SkipWorktree {
+		options = append(options, skipWorktree)
+	}
+	return options
 }
 
-// CutMarks splits a value of [ByPath].
-func CutMarks(staged string) (stages, marks string) {
-	end := strings.LastIndexByte(staged, 0) + 1
-	return staged[:end], staged[end:]
+// Text returns the state as a checkpoint stores it.
+func (s PathState) Text() string {
+	if s.Intended {
+		return intended
+	}
+	return s.Stages + strings.Join(s.Options(), "")
 }
 
-// MergeStaged makes a change from before to after in a value of [ByPath] that may have changed since.
-// Only the stages can conflict, and then the change wins.
-func MergeStaged(before, after, now string) (merged string, conflict bool) {
-	oldStages, oldMarks := CutMarks(before)
-	newStages, newMarks := CutMarks(after)
-	stages, marks := CutMarks(now)
-	// An intention stages nothing, and can only be taken away.
-	same := func(a, b string) bool { return strings.TrimPrefix(a, Intended) == strings.TrimPrefix(b, Intended) }
-	if !same(newStages, oldStages) || stages == oldStages && newStages == "" {
-		conflict = !same(stages, oldStages) && !same(stages, newStages)
-		if stages != newStages {
-			stages = strings.TrimPrefix(newStages, Intended)
-		}
+// ParsePathState reads what [PathState.Text] returns.
+func ParsePathState(text string) PathState {
+	if text == intended {
+		return PathState{Intended: true}
 	}
-	if newMarks != oldMarks {
-		marks = newMarks
+	end := strings.LastIndexByte(text, 0) + 1
+	first, _, _ := strings.Cut(text, "\t")
+	return PathState{
+		Stages: text[:end], Unmerged: end > 0 && !strings.HasSuffix(first, " 0"),
+		Marks: Marks{strings.Contains(text[end:], assumeUnchanged), strings.Contains(text[end:], skipWorktree)},
 	}
-	if _, rest, _ := strings.Cut(stages, " "); !strings.HasPrefix(strings.TrimLeft(rest, "0123456789abcdef"), " 0\t") {
-		return stages, conflict // git marks only a path that is there, and merged
+}
+
+// Texts returns the text of each state.
+func Texts(states map[string]PathState) map[string]string {
+	texts := make(map[string]string, len(states))
+	for name, s := range states {
+		texts[name] = s.Text()
 	}
-	return stages + marks, conflict
+	return texts
 }

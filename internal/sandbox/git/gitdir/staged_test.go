@@ -14,20 +14,21 @@ func TestMergeStaged(t *testing.T) {
 		{a, b, a, b, false},
 		{a, b, b, b, false},
 		{a, b, c, b, true},
-		{a, b, a + SkipWorktree, b + SkipWorktree, false},
-		{a + AssumeUnchanged, a, c + AssumeUnchanged, c, false},
-		{a, "", a + SkipWorktree, "", false},
-		{a, unmerged, a + SkipWorktree, unmerged, false},
-		{Intended, "", Intended, "", false},
-		{Intended, "", a, a, false},
-		{"", Intended, a, a, false},
-		{"", a, Intended, a, false},
-		{a, Intended, a, "", false},
-		{a, Intended, "", "", false},
-		{a, Intended, Intended, Intended, false},
+		{a, b, a + skipWorktree, b + skipWorktree, false},
+		{a + assumeUnchanged, a, c + assumeUnchanged, c, false},
+		{a, "", a + skipWorktree, "", false},
+		{a, unmerged, a + skipWorktree, unmerged, false},
+		{intended, "", intended, "", false},
+		{intended, "", a, a, false},
+		{"", intended, a, a, false},
+		{"", a, intended, a, false},
+		{a, intended, a, "", false},
+		{a, intended, "", "", false},
+		{a, intended, intended, intended, false},
 	} {
-		if merged, conflict := MergeStaged(want.before, want.after, want.now); merged != want.merged || conflict != want.conflict {
-			t.Errorf("%#v: got %q, %v", want, merged, conflict)
+		merged, conflict := MergeStaged(ParsePathState(want.before), ParsePathState(want.after), ParsePathState(want.now))
+		if merged.Text() != want.merged || conflict != want.conflict {
+			t.Errorf("%#v: got %q, %v", want, merged.Text(), conflict)
 		}
 	}
 }

@@ -107,7 +107,7 @@ func (r *Repository) followIndex(d repo.Dir, own []Change) error {
 		if c.Kind != Index {
 			continue
 		}
-		maps.DeleteFunc(c.staged, func(name, _ string) bool { return slices.Contains(c.Contested, name) })
+		maps.DeleteFunc(c.staged, func(name string, _ gitdir.PathState) bool { return slices.Contains(c.Contested, name) })
 		if err := r.host.StageIn(d, r.top, nextIndex, c.staged); err != nil {
 			return err
 		}

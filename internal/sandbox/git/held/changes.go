@@ -49,7 +49,7 @@ type Change struct {
 	Contested []string
 
 	// staged has the new entries of an index.
-	staged map[string]string
+	staged map[string]gitdir.PathState
 	// whole says that the host has not changed its index, and can take the sandbox's with all its flags.
 	whole bool
 }
@@ -109,7 +109,7 @@ func (r *Repository) isGone(d repo.Dir) bool {
 		r.files.Has(path.Join(d.Common, gitdir.Head), unix.S_IFREG)
 }
 
-func changedKeys(before, after map[string]string) []string {
+func changedKeys[V comparable](before, after map[string]V) []string {
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
 	slices.Sort(keys)
 	return slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return before[key] == after[key] })
@@ -211,7 +211,7 @@ func (r *Repository) stagedChanges(c *Change) error {
 		return err
 	}
 	before, after, host := gitdir.ByPath(base), gitdir.ByPath(index.Entries), gitdir.ByPath(hosts)
-	c.staged, c.whole = map[string]string{}, r.sameStaged(r.host.Host.ReadFile, p)
+	c.staged, c.whole = map[string]gitdir.PathState{}, r.sameStaged(r.host.Host.ReadFile, p)
 	for _, name := range changedKeys(before, after) {
 		merged, conflict := gitdir.MergeStaged(before[name], after[name], host[name])
 		if merged != host[name] {

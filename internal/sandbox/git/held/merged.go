@@ -22,11 +22,11 @@ func (r *Repository) Committed(d repo.Dir, commit string) ([]repo.Difference, er
 // DropMerged is for when the host has merged the commit that the sandbox is on. Only what
 // the sandbox has staged on top of that still counts as a change. It can be run again after a kill.
 func (r *Repository) DropMerged(d repo.Dir, commit string, committed []repo.Difference) error {
-	entries := map[string]string{}
+	entries := map[string]gitdir.PathState{}
 	for _, c := range committed {
-		entries[c.Path] = ""
+		entries[c.Path] = gitdir.PathState{}
 		if c.After != "" {
-			entries[c.Path] = c.Mode + " " + c.After + " 0\t" + c.Path + "\x00"
+			entries[c.Path] = gitdir.PathState{Stages: c.Mode + " " + c.After + " 0\t" + c.Path + "\x00"}
 		}
 	}
 	index := path.Join(indexes, d.At(gitdir.Index).Path)

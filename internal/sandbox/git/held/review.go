@@ -119,5 +119,5 @@ func (r *Repository) Trust(c Change) error {
 	return nil
 }
 
-// Staged returns the entries that a change of an index gives each path, as [gitdir.ByPath] has them.
-func (c Change) Staged() map[string]string { return c.staged }
+// Staged returns the state that a change of an index gives each path.
+func (c Change) Staged() map[string]gitdir.PathState { return c.staged }

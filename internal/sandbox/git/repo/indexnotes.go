@@ -20,7 +20,7 @@ func (t *Tree) noteStale(d Dir, old func() []gitdir.Entry, entries []gitdir.Entr
 	if workTree == "" || len(readOnly) == 0 {
 		return
 	}
-	frozenOf := func(all []gitdir.Entry) map[string]string {
+	frozenOf := func(all []gitdir.Entry) map[string]gitdir.PathState {
 		return gitdir.ByPath(slices.DeleteFunc(slices.Clone(all), func(e gitdir.Entry) bool {
 			return !slices.ContainsFunc(readOnly, func(top string) bool {
 				return files.Within(e.Path, top[len(workTree)+1:])
@@ -28,9 +28,8 @@ func (t *Tree) noteStale(d Dir, old func() []gitdir.Entry, entries []gitdir.Entr
 		}))
 	}
 	before, after := frozenOf(old()), frozenOf(entries)
-	for name := range before {
-		was, _ := gitdir.CutMarks(before[name])
-		if is, _ := gitdir.CutMarks(after[name]); was != is {
+	for name, was := range before {
+		if is := after[name]; is.Stages != was.Stages || is.Intended != was.Intended {
 			t.Notify(ReadOnlyNotice(name))
 		}
 	}

@@ -28,34 +28,30 @@ func (t *Tree) SetRef(p Place, before, after, reason string) error {
 	})
 }
 
-// Stage has the host's git give some paths in an index the entries of [gitdir.ByPath].
-func (t *Tree) Stage(d Dir, entries map[string]string) error {
+// Stage has the host's git give some paths in an index new states.
+func (t *Tree) Stage(d Dir, entries map[string]gitdir.PathState) error {
 	return t.Logged(d.At(gitdir.Index), func() error { return t.updateIndex(d, entries, func(*exec.Cmd) {}) })
 }
 
 // StageIn is Stage for a copy of the index in a layer of ours.
-func (t *Tree) StageIn(d Dir, l Layer, name string, entries map[string]string) error {
+func (t *Tree) StageIn(d Dir, l Layer, name string, entries map[string]gitdir.PathState) error {
 	return t.updateIndex(d, entries, func(cmd *exec.Cmd) {
 		cmd.Args = slices.Insert(cmd.Args, 1, "-c", "core.splitIndex=false", "-c", "index.sparse=false")
 		cmd.Env, cmd.ExtraFiles = append(cmd.Env, "GIT_INDEX_FILE=/proc/self/fd/3/"+name), []*os.File{l.dir}
 	})
 }
 
-func (t *Tree) updateIndex(d Dir, entries map[string]string, adjust func(*exec.Cmd)) error {
+func (t *Tree) updateIndex(d Dir, entries map[string]gitdir.PathState, adjust func(*exec.Cmd)) error {
 	var input strings.Builder
 	none := "0 " + strings.Repeat("00", t.Hash(d).Size())
 	for name := range entries { // a file may take the place of a directory
 		input.WriteString(none + "\t" + name + "\x00")
 	}
-	marks := []string{gitdir.AssumeUnchanged, gitdir.SkipWorktree}
 	marked := map[string][]string{}
-	for name, staged := range entries {
-		stages, has := gitdir.CutMarks(staged)
-		input.WriteString(stages)
-		for _, mark := range marks {
-			if strings.Contains(has, mark) {
-				marked[mark] = append(marked[mark], name)
-			}
+	for name, state := range entries {
+		input.WriteString(state.Stages)
+		for _, mark := range state.Options() {
+			marked[mark] = append(marked[mark], name)
 		}
 	}
 	update := func(input string, args ...string) error {
