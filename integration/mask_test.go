@@ -124,14 +124,18 @@ func TestSocketThatTheHostMakesDuringTheRun(t *testing.T) {
 		// With --ignore-paused it is libcontainer that starts the exec, and not PID 1.
 		for _, way := range []string{"--ignore-paused=false", "--ignore-paused"} {
 			u.Run("exec", way, id, "python3", "connect.py", "/mnt/late").OK()
-			if r := u.Run("exec", way, id, "python3", "connect.py", "late"); fenced {
-				r.Fails().Says("Permission denied")
-			} else {
-				r.OK() // as the manual says of such a kernel
+			if fenced { // at once
+				u.Run("exec", way, id, "python3", "connect.py", "late").Fails()
 			}
 		}
 		u.Sh("aisb-runtime exec --detach " + id + " python3 serve.py >/dev/null 2>&1").OK()
 		lab.Eventually(t, "its own server", func() bool { return u.Run("exec", id, "python3", "connect.py", "own").Status == 0 })
+		later, err := net.Listen("unix", u.Path("later"))
+		lab.Check(t, err)
+		defer later.Close()
+		lab.Eventually(t, "the cover", func() bool { return execIn(u, id, "mountpoint late && mountpoint later").Status == 0 })
+		execIn(u, id, "python3 connect.py late").Fails()
+		execIn(u, id, "python3 connect.py own").OK()
 		u.Run("exec", id, "sh", "-c", "mkdir a b && touch a/f && ln a/f b/f && python3 -c 'import os; os.rename(\"a\", \"b/a\")'").OK()
 	})
 }

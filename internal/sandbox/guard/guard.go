@@ -33,6 +33,8 @@ type Job struct {
 	// GitDirs are the repositories, in which the sandbox has none of the host's files.
 	GitDirs []string `json:"gitDirs,omitempty"`
 	Hidden  []Hidden `json:"hidden,omitempty"`
+	// Mounted are the paths that the user has mounted where they are, with any sockets in them.
+	Mounted []string `json:"mounted,omitempty"`
 	// Fixed comes parents first.
 	Fixed []Fixed `json:"fixed,omitempty"`
 	// Audit is set if the sandbox really writes the project.
@@ -40,7 +42,7 @@ type Job struct {
 }
 
 // MayHide reports whether the sandbox needs [SpareDir].
-func (j *Job) MayHide() bool { return len(j.Masks)+len(j.Hidden) > 0 }
+func (j *Job) MayHide() bool { return len(j.Masks)+len(j.Hidden) > 0 || j.Audit != nil }
 
 // View is a host directory, and where the sandbox has it.
 type View struct{ Source, Destination string }

@@ -1,13 +1,6 @@
 package guard
 
-import (
-	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
-
-	"golang.org/x/sys/unix"
-)
+import "path/filepath"
 
 // Hidden is a file of the host's that the sandbox must not reach, such as a toolchain's credentials.
 type Hidden struct {
@@ -16,23 +9,6 @@ type Hidden struct {
 	Inside string `json:"inside"`
 	// Socket says that it is ours to cover first. libcontainer would put a device there, which git add refuses.
 	Socket bool `json:"socket,omitempty"`
-}
-
-// Listens reports whether a process may be behind the socket at path. That process
-// sees nothing: a stream socket refuses a datagram socket by its type, and no datagram is sent.
-func Listens(path string) bool {
-	f, err := os.OpenFile(path, unix.O_PATH|unix.O_NOFOLLOW, 0) // an address has room for only a short path
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	probe, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return true
-	}
-	defer unix.Close(probe)
-	err = unix.Connect(probe, &unix.SockaddrUnix{Name: fmt.Sprint("/proc/self/fd/", f.Fd())})
-	return !errors.Is(err, unix.ECONNREFUSED)
 }
 
 // hideAgain covers the hidden files that the host has replaced.

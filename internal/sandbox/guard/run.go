@@ -62,12 +62,18 @@ func (g *Guard) Run(pid int, ended <-chan struct{}) error {
 		case <-search.C:
 			began := time.Now()
 			if err = g.round(); err == nil && g.auditor != nil {
-				err = g.auditor.Search()
+				err = g.search()
 			}
 			search.Reset(max(searchEvery, searchShare*time.Since(began)))
 		}
 	}
 	return err
+}
+
+// search looks for what has appeared anywhere in the project.
+func (g *Guard) search() error {
+	found, err := g.auditor.Search()
+	return errors.Join(err, g.hideNewSockets(found.Sockets))
 }
 
 // round checks what is quick to check: the mounts, and the repositories that are known to be new.

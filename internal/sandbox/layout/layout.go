@@ -221,7 +221,7 @@ func (s *Sandbox) listResources() {
 	if s.gitResource != nil {
 		s.Resources = append(s.Resources, s.gitResource)
 	}
-	if s.guard.Audit != nil || s.guard.MayHide() || len(s.guard.Fixed) > 0 {
+	if s.guard.MayHide() || len(s.guard.Fixed) > 0 {
 		s.Resources = append(s.Resources, &guard.Resource{Job: s.guard})
 	}
 }

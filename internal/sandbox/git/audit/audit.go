@@ -116,10 +116,7 @@ func (a *Auditor) Recheck() error {
 }
 
 // Search checks the whole project.
-func (a *Auditor) Search() error {
-	_, err := a.search(full)
-	return err
-}
+func (a *Auditor) Search() (project.Found, error) { return a.search(full) }
 
 // Finish makes the final check, once the sandbox's processes are gone.
 func (a *Auditor) Finish() {
