@@ -68,13 +68,13 @@ func TestReviewDeletesAfterAMergeWhatItHadCommitted(t *testing.T) {
 func TestReviewGoesOnAfterASquash(t *testing.T) {
 	u := lab.AsUser(t)
 	repository(u)
-	u.Sandbox("echo x >>README; git commit -qam sandbox; echo x >draft", "--review").OK()
+	u.Sandbox("echo x | tee gone >>README; git add -A; git commit -qm sandbox; echo x >draft; rm gone", "--review").OK()
 	u.Run("review", "apply", "--branch", "box").OK()
 	u.Sh("git merge -q --squash box; git commit -qm squashed").OK()
 	u.Run("review", "apply").Fails().Says("review discard -- .git,")
 	u.Run("review", "discard", "--", ".git").OK()
 	u.Run("review", "apply").OK()
-	u.Sh("git log --format=%s; git status -s").Prints("squashed\nfirst\n?? draft\n")
+	u.Sh("git log --format=%s; git status -s").Prints("squashed\nfirst\n D gone\n?? draft\n")
 }
 
 func TestReviewTakesNoOlderCommitForMerged(t *testing.T) {

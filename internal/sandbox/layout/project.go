@@ -180,7 +180,8 @@ func (s *Sandbox) checkMasks() error {
 				s.Warnings = append(s.Warnings, "mask: nothing matches "+mask+" in "+s.guard.Project+" yet")
 			}
 		case s.git != nil && s.git.HasTop() && s.isTracked(mask):
-			s.Warnings = append(s.Warnings, "mask: git tracks "+mask+", so the sandbox can read it in the history")
+			s.Warnings = append(s.Warnings, "mask: git tracks "+mask+
+				", so the sandbox can read it in the history, and cannot check out another version of it")
 		}
 	}
 	return nil

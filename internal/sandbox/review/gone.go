@@ -79,6 +79,34 @@ func (r *Review) deleteGone(items []*item) ([]*item, error) {
 	return items, err
 }
 
+// followSquash is for a host that has got those files by commits of its own.
+func (r *Review) followSquash(h *heldRepository, d repo.Dir, items []*item) ([]*item, error) {
+	if len(r.Gone) == 0 {
+		return items, nil
+	}
+	isGone := func(c repo.Difference) bool { return r.isGone(c.Path) }
+	lacking, err := h.host.Differences(d, gitdir.Head, r.Branched)
+	if err != nil || slices.ContainsFunc(lacking, isGone) {
+		return items, nil //nolint:nilerr // the host's branch may have no commit yet
+	}
+	committed, err := h.Committed(d, r.Branched)
+	if err != nil {
+		return items, err
+	}
+	if items, err = r.deleteGone(items); err != nil {
+		return items, err
+	}
+	committed = slices.DeleteFunc(committed, func(c repo.Difference) bool { return !isGone(c) })
+	if err := r.rebase(h, d, items, committed); err != nil {
+		return items, err
+	}
+	if err := r.saveBase(); err != nil {
+		return items, err
+	}
+	r.Gone = nil
+	return items, r.save()
+}
+
 func (r *Review) isGone(name string) bool {
 	_, found := slices.BinarySearch(r.Gone, name)
 	return found

@@ -21,8 +21,13 @@ func (r *Review) followMerge(items []*item) ([]*item, error) {
 		return items, nil
 	}
 	err := r.inProjectsGit(func(h *heldRepository, d repo.Dir, commit string) error {
-		if commit != r.Branched || !h.host.Contains(d, gitdir.Head, commit) {
+		if commit != r.Branched {
 			return nil
+		}
+		if !h.host.Contains(d, gitdir.Head, commit) {
+			var err error
+			items, err = r.followSquash(h, d, items)
+			return err
 		}
 		committed, err := h.Committed(d, commit)
 		if err != nil {
