@@ -61,6 +61,25 @@ func TestEtcHasWhatPackagesInstalled(t *testing.T) {
 	})
 }
 
+func TestMachineIDIsTheSandboxs(t *testing.T) {
+	u := lab.AsUser(t)
+	const hosts = "0123456789abcdef0123456789abcdef"
+	own := u.Write("~/machine-id", hosts+"\n")
+	if !u.Exists("/etc/machine-id") {
+		u.Write("/etc/machine-id", "")
+	}
+	lab.Check(t, unix.Mount(own, "/etc/machine-id", "", unix.MS_BIND, ""))
+	t.Cleanup(func() { lab.Check(t, unix.Unmount("/etc/machine-id", unix.MNT_DETACH)) })
+
+	const script = "grep -xE '[0-9a-f]{32}' /etc/machine-id"
+	u.Sh(script).OK().Shows(hosts)
+	id := u.Sandbox(script).OK().Omits(hosts).Stdout
+	u.Sandbox(script).OK().Prints(id)
+	u.In(u.Mkdir("~/other")).Sandbox(script).OK().Omits(id)
+	u.Sandbox(script, "--temp").OK().Omits(id, u.Sandbox(script, "--temp").OK().Stdout)
+	u.Sandbox(script, "--mount", "/etc/machine-id").OK().Shows(hosts)
+}
+
 func TestEtcWithoutAPackageDatabase(t *testing.T) {
 	u := lab.AsUser(t)
 	sameInside(t, u, "cat /etc/ld.so.conf")

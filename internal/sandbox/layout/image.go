@@ -149,7 +149,6 @@ func (s *Sandbox) checkUsers() error {
 
 // deferToImage leaves out the generated files that the image has, but for those that describe this sandbox.
 func (s *Sandbox) deferToImage(generated map[string]string) {
-	generated["/etc/resolv.conf"] = "" // to mount on; an image's may be a link that dangles
 	if _, _, err := s.Image.Root().Resolve("/etc/nsswitch.conf"); err == nil {
 		delete(generated, "/etc/nsswitch.conf")
 	}

@@ -58,10 +58,10 @@ func (s *Sandbox) searchPath() string {
 }
 
 // Shows reports whether a path of the host's leads to the same file inside, or to the sandbox's
-// own accounts or hosts. An image is taken to have the system's.
+// own version of it in /etc. An image is taken to have the system's.
 func (s *Sandbox) Shows(path string) bool {
 	path = filepath.Clean(path)
-	if slices.Contains([]string{"/etc/passwd", "/etc/group", "/etc/hosts", "/etc/resolv.conf"}, path) {
+	if ownEtc[path] != nil {
 		return true
 	}
 	return s.Policy.Image != "" && isSystem(path) || s.shows(files.Real(path)) && s.nameInside(path) == path

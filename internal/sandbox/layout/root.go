@@ -1,14 +1,12 @@
 package layout
 
 import (
-	"fmt"
 	"maps"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/view"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/guard"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/rootfs"
-	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
 const userName = "sandbox"
@@ -33,14 +31,9 @@ func (s *Sandbox) root() *rootfs.Root {
 }
 
 func (s *Sandbox) generated() map[string]string {
-	uid := s.Layout.RunAs.UID
-	account := fmt.Sprintf(userName+":x:%d:%[1]d::%s:%s\n", uid, spec.SandboxHome, s.shell())
-	generated := map[string]string{
-		"/etc/passwd":        account + "nobody:x:65534:65534::/nonexistent:/bin/false\n",
-		"/etc/group":         fmt.Sprintf("sandbox:x:%d:\nnogroup:x:65534:\n", uid),
-		"/etc/hosts":         "127.0.0.1 localhost " + spec.SandboxHostname + "\n::1 localhost ip6-localhost\n",
-		"/etc/hostname":      spec.SandboxHostname + "\n",
-		"/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n",
+	generated := map[string]string{}
+	for path, text := range ownEtc {
+		generated[path] = text(s)
 	}
 	if s.Policy.Image == "" {
 		generated["/etc/gitconfig"] = git.SystemConfig
