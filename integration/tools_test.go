@@ -2,6 +2,7 @@ package integration
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -239,6 +240,25 @@ func TestToolThatHoldsOurData(t *testing.T) {
 
 func TestABuildsTargetPassesAndItsOptionsAreNamed(t *testing.T) {
 	u := lab.AsUser(t).With("GOOS=windows", "GOFLAGS=-ldflags=-X=key=hush", "CFLAGS=-O1")
-	u.Sandbox("echo $GOOS $GOFLAGS $CFLAGS").OK().Prints("windows\n").Says("--env GOFLAGS,CFLAGS").Omits("hush")
+	u.Sandbox("echo $GOOS $GOFLAGS $CFLAGS").OK().Prints("windows\n").Says("--env CFLAGS,GOFLAGS").Omits("hush")
 	u.Sandbox("echo $CFLAGS", "--env", "GOFLAGS,CFLAGS").OK().Prints("-O1\n").Omits("lack")
+}
+
+func TestGoSettingsPassOrAreNamed(t *testing.T) {
+	goroot, err := exec.Command("go", "env", "GOROOT").Output()
+	lab.Check(t, err)
+	u := lab.AsRoot(t) // the toolchain may lie in root's home
+	u = onPath(u, strings.TrimSpace(string(goroot))+"/bin")
+	u.Sh(`go telemetry off; go env -w GOFLAGS='-tags=a,b -trimpath' CGO_ENABLED=0 GOPRIVATE=corp.test GOTOOLCHAIN=path \
+		GOPROXY=https://a.test,direct GOBIN=$HOME/bin`).OK()
+	const script = "go env GOFLAGS CGO_ENABLED GOPRIVATE GOTOOLCHAIN GOPROXY"
+	sameInside(t, u, script+" && go env -w GOOS=plan9 && go env -u GOOS").Shows("-tags=a,b").Omits("lack")
+	sameInside(t, u.With("GOFLAGS=-mod=mod", "CGO_ENABLED=1"), script).Shows("-mod=mod\n1\n")
+	u.Sandbox("go env GOBIN").OK().Omits(u.Path("~/bin"))
+
+	u.Sh("go env -w GOFLAGS=-ldflags=-X=key=hush GOPROXY=https://me:hush@a.test CC=clang").OK()
+	u.Sandbox("env; go env").OK().Omits("hush").
+		Says(`export CC="$(go env CC)" GOFLAGS="$(go env GOFLAGS)" GOPROXY=`, "--env CC,GOFLAGS,GOPROXY")
+	u.Sandbox("true", "--allow", "@go").OK().Says("--env CC,GOFLAGS,").Omits("GOPROXY")
+	u.Sh(`export GOFLAGS="$(go env GOFLAGS)"; aisb-runtime sandbox --env GOFLAGS -- go env GOFLAGS`).OK().Shows("hush")
 }

@@ -137,15 +137,20 @@ func isProgram(path string) bool {
 }
 
 // readHead returns the beginning of a file, by which the kernel knows how to run it.
-func readHead(program string) string {
-	fd, err := unix.Open(program, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
+func readHead(program string) string { return readStart(program, make([]byte, 512)) }
+
+// readText returns as much of a script or of settings as is worth searching.
+func readText(path string) string { return readStart(path, make([]byte, 64<<10)) }
+
+// readStart takes three system calls, and does not wait for a FIFO.
+func readStart(path string, buffer []byte) string {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return ""
 	}
 	defer unix.Close(fd)
-	var head [512]byte
-	n, _ := unix.Read(fd, head[:])
-	return string(head[:max(n, 0)])
+	n, _ := unix.Read(fd, buffer)
+	return string(buffer[:max(n, 0)])
 }
 
 // interpreterOf returns what the first line of a script names.

@@ -24,31 +24,6 @@ var locations = []string{
 	"PERL5LIB", "CLASSPATH",
 }
 
-// targets say what a build is for, in a word that is no secret.
-var targets = []string{
-	"GOOS", "GOARCH", "GOARM", "GOAMD64", "GOEXPERIMENT", "CGO_ENABLED", "CARGO_BUILD_TARGET", "NODE_ENV",
-}
-
-// options change a build too, but can hold anything, such as a key for the linker to embed.
-var options = []string{"GOFLAGS", "RUSTFLAGS", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "NODE_OPTIONS"}
-
-// BuildVariables returns the caller's variables that choose a build's target, and a warning for those that do not pass.
-func BuildVariables(named []string) (env, leftOut []string) {
-	for _, name := range targets {
-		if value := os.Getenv(name); value != "" {
-			env = append(env, name+"="+value)
-		}
-	}
-	lost := slices.DeleteFunc(slices.Clone(options), func(name string) bool {
-		return os.Getenv(name) == "" || slices.Contains(named, name)
-	})
-	if len(lost) > 0 {
-		leftOut = []string{fmt.Sprintf("builds in the sandbox lack %s, which may hold a secret\n"+
-			"hint: add --env %s, or the key env to your configuration", strings.Join(lost, ", "), strings.Join(lost, ","))}
-	}
-	return env, leftOut
-}
-
 func (s *Search) addHomes() {
 	for _, home := range homes {
 		if dir := os.Getenv(home[0]); filepath.IsAbs(dir) {

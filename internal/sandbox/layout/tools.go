@@ -117,10 +117,21 @@ func (s *Sandbox) showPrograms() error {
 		s.seeds.files = append(s.seeds.files, homeFile{site + "/aisb-host.pth", filepath.Join(s.Host.Home, site)})
 	}
 	locations, leftOut := toolchain.Variables(s.Policy.Env, s.nameInside)
-	targets, withheld := toolchain.BuildVariables(s.Policy.Env)
+	targets, withheld := toolchain.BuildVariables(s.Host.Home, s.Policy.Env, s.presetVariables())
 	s.toolEnv = slices.Concat(view.Env, locations, targets)
 	s.Warnings = slices.Concat(s.Warnings, view.LeftOut, leftOut, withheld)
 	return nil
+}
+
+// presetVariables returns the names of those that the presets set.
+func (s *Sandbox) presetVariables() (names []string) {
+	for _, preset := range s.Policy.AllowedPresets() {
+		for _, entry := range preset.Env {
+			name, _, _ := strings.Cut(entry, "=")
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // hasHostPrograms is false in an image, since they need the host's libraries.
