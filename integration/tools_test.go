@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kballard/go-shellquote"
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
@@ -37,7 +38,7 @@ func staysOut(t *testing.T, u *lab.User, names ...string) {
 	t.Helper()
 	script := "cat"
 	for _, name := range names {
-		script += " " + u.Path(name)
+		script += " " + shellquote.Join(u.Path(name))
 	}
 	u.Sh(script).OK().Prints(strings.Repeat("hush", len(names)))
 	u.Sandbox(script + "; echo searched").OK().Shows("searched").Omits("hush")

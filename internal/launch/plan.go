@@ -91,6 +91,9 @@ type Plan struct {
 	// Advice has warnings about the host, which are no part of the container's plan.
 	Advice []string
 
+	// missing is as in [layout.Sandbox.Missing].
+	missing func() []string
+
 	config     container.Config
 	detach     bool
 	membership gate.Membership
@@ -179,7 +182,7 @@ func (p *Plan) layOut(r *Request) (sandbox *layout.Sandbox, err error) {
 	} else if sandbox, err = layout.Plan(asked); err != nil {
 		return nil, err
 	}
-	p.Advice, p.home = sandbox.Warnings, sandbox.Home
+	p.Advice, p.home, p.missing = sandbox.Warnings, sandbox.Home, sandbox.Missing
 	r.Spec, r.Bundle = spec.Sandbox(sandbox.Layout, r.Policy), "."
 	r.Spec.Process.Terminal = r.Terminal
 	if r.Policy.Image == "" || !r.Policy.Temp { // or else it is libcontainer's, 022

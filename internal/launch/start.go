@@ -55,6 +55,7 @@ func Start(ctx context.Context, p *Plan, io IO, report func(store.Event)) (*Cont
 	if err != nil {
 		return nil, explainFull(err, p.Run)
 	}
+	c.missing = p.missing
 	s := start{c, ctx, p, io}
 	for _, step := range []func() error{s.prepare, s.create, s.attach, s.commit, s.run, s.detach} {
 		if err := ctx.Err(); err != nil {

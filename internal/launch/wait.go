@@ -55,6 +55,7 @@ func (c *Container) Wait(keep bool) (r Result, err error) {
 	if problem != nil {
 		c.Run.Warn(problem.Error())
 	}
+	c.nameMissing(r.Status)
 	r.Notices = c.Run.Notices()
 	return r, err
 }

@@ -40,12 +40,20 @@ func (s *Search) addDir(name, real string) {
 		s.showPrograms(real)
 	}
 	for _, entry := range readDir(real) {
+		s.list(real, entry.Name())
 		if entry.Type() == fs.ModeSymlink || !ownScripts {
 			s.AddProgram(filepath.Join(real, entry.Name()))
 		}
 	}
 	if real == files.Real(filepath.Join(s.sandbox.Home, ".local/bin")) {
 		s.addUserSites()
+	}
+}
+
+// list notes a program of PATH, unless one of that name comes before it.
+func (s *Search) list(dir, name string) {
+	if s.programs[name] == "" {
+		s.programs[name] = filepath.Join(dir, name)
 	}
 }
 
@@ -59,10 +67,16 @@ func (s *Search) showPrograms(dir string) {
 // It has hundreds of links, so most are judged by their text alone.
 func (s *Search) addSystemLinks(dir string, links []link) {
 	for _, link := range links {
-		if !s.sandbox.Has(link.target) || files.Within(link.target, "/usr/local") {
+		if !s.sandbox.Has(link.target) || files.Within(link.target, "/usr/local") || s.isLinkedPackage(link.target) {
+			s.list(dir, link.name)
 			s.AddProgram(dir + "/" + link.name)
 		}
 	}
+}
+
+// isLinkedPackage reports whether npm link has put a checkout at a path among the system's files.
+func (s *Search) isLinkedPackage(path string) bool {
+	return strings.Contains(path, "/node_modules/") && !s.sandbox.Has(files.Real(path))
 }
 
 // AddProgram adds an executable file, with its installation and its interpreter.

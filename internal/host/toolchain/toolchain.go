@@ -21,6 +21,8 @@ type Sandbox struct {
 	System    System
 	// Has reports whether a path of the host's is inside already, under the same name.
 	Has func(path string) bool
+	// HasInHome reports whether a mount puts something at a path, which is taken from the sandbox's own home.
+	HasInHome func(path string) bool
 	// CanWrite reports whether a mount lets it write a path. InProject reports whether the path lies in
 	// the project, which earlier sandboxes could write even if this one cannot.
 	CanWrite, InProject func(path string) bool
@@ -56,13 +58,17 @@ type Search struct {
 	names []string
 	// seen holds the directories and programs that have been dealt with.
 	seen map[string]bool
+	// programs has the path of each on PATH, by name. sources has the results of [Search.sourcesIn].
+	programs map[string]string
+	sources  map[string][]string
 }
 
 // NewSearch returns a search that has found nothing yet.
 func NewSearch(sandbox Sandbox) *Search {
-	return &Search{sandbox: sandbox, seen: map[string]bool{}, view: View{
-		Aliases: map[string]string{}, Links: map[string]string{}, Files: map[string]string{},
-	}}
+	return &Search{
+		sandbox: sandbox, seen: map[string]bool{}, programs: map[string]string{}, sources: map[string][]string{},
+		view: View{Aliases: map[string]string{}, Links: map[string]string{}, Files: map[string]string{}},
+	}
 }
 
 // Path returns the absolute entries of the caller's PATH.

@@ -3,7 +3,6 @@
 package git
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -29,7 +28,7 @@ func NewContext(dir, home string) (repo.Context, error) {
 	}
 	c := repo.Context{
 		Project: dir, Writable: []string{dir}, Home: home, Program: repo.FindProgram(dir),
-		Store: filepath.Join(files.Real(host.DataDir()), "git", fmt.Sprintf("%.16x", sha256.Sum256([]byte(dir)))),
+		Store: Store(dir),
 		Owner: gitdir.Owner{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())},
 	}
 	if host.Privileged() {

@@ -109,6 +109,7 @@ type Sandbox struct {
 	// tools are the host's directories and files that are shown as toolchains.
 	tools  []string
 	system toolchain.System
+	search *toolchain.Search
 	// installations are where their credential files may lie, and toolEnv describes them.
 	installations, toolEnv []string
 	// links are made in the generated root: path to target.

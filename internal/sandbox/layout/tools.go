@@ -114,13 +114,38 @@ func (s *Sandbox) showPrograms() error {
 	for _, site := range view.UserSites {
 		// Python then finds the caller's modules after the sandbox's own, and neither in a virtual environment.
 		s.seeds.dirs = append(s.seeds.dirs, site)
-		s.seeds.files = append(s.seeds.files, homeFile{site + "/aisb-host.pth", filepath.Join(s.Host.Home, site)})
+		// A bare path would leave the .pth files in it unread, and editable installs are made of those.
+		line := fmt.Sprintf("import site; site.addsitedir(%+q)\n", filepath.Join(s.Host.Home, site))
+		s.seeds.files = append(s.seeds.files, homeFile{site + "/aisb-host.pth", line})
 	}
 	locations, leftOut := toolchain.Variables(s.Policy.Env, s.nameInside)
 	targets, withheld := toolchain.BuildVariables(s.Host.Home, s.Policy.Env, s.presetVariables())
 	s.toolEnv = slices.Concat(view.Env, locations, targets)
-	s.Warnings = slices.Concat(s.Warnings, view.LeftOut, leftOut, withheld)
+	s.Warnings = slices.Concat(s.Warnings, view.LeftOut, leftOut, withheld, search.Missing(s.commandWords()))
+	s.search = search
+	if s.DryRun {
+		s.Warnings = append(s.Warnings, s.Missing()...)
+	}
 	return nil
+}
+
+// commandWords returns what may be the programs that the command runs, as in sh -c 'lint && test'.
+func (s *Sandbox) commandWords() []string {
+	words := strings.FieldsFunc(strings.Join(s.Layout.Args[1:], " "), func(r rune) bool {
+		return strings.ContainsRune(" \t\n;&|()`'\"", r)
+	})
+	words = slices.DeleteFunc(words, filepath.IsAbs)
+	slices.Sort(words)
+	return append(slices.Compact(words), s.Layout.Args[0])
+}
+
+// Missing returns a warning for each directory that a program on PATH needs and the
+// sandbox lacks, but for those in its Warnings. It takes too long for a start.
+func (s *Sandbox) Missing() []string {
+	if s.search == nil {
+		return nil
+	}
+	return s.search.Missing(s.search.Programs())
 }
 
 // presetVariables returns the names of those that the presets set.
@@ -166,6 +191,11 @@ func (s *Sandbox) forToolchains() toolchain.Sandbox {
 		InProject: func(path string) bool {
 			return isProject && files.Within(path, dir) ||
 				slices.ContainsFunc(s.trees, func(top string) bool { return files.Within(path, top) })
+		},
+		HasInHome: func(path string) bool {
+			return slices.ContainsFunc(s.Layout.Binds, func(b spec.Bind) bool {
+				return b.Destination != spec.SandboxHome && files.Within(spec.SandboxHome+path, b.Destination)
+			})
 		},
 		CanCreate: func(path string) bool { return !s.isTaken(path) },
 		CanMount: func(path string) error {
