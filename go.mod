@@ -52,6 +52,7 @@ require (
 	k8s.io/apimachinery v0.37.4
 	k8s.io/client-go v0.37.4
 	k8s.io/klog/v2 v2.140.0
+	mvdan.cc/sh/v3 v3.15.0
 )
 
 require (

@@ -38,6 +38,8 @@ type Agent struct {
 	// Reference is the format in which its settings name a variable, if they can.
 	Reference string
 
+	// expandsArguments says that an MCP server's arguments can name a variable too.
+	expandsArguments bool
 	// hasImports says that its instructions can pull in other files.
 	hasImports bool
 	// inherited are the instructions that it reads in each directory above a project.
@@ -314,6 +316,7 @@ func (l *loader) addDocument(source Source, path string, settings Object) error 
 	for _, key := range source.Dropped {
 		dropped = append(dropped, dropPath(settings, "", key)...)
 	}
+	l.dropCommands(path, settings, source.Hooks, source.Servers)
 	if dropped = append(dropped, dropKeys(settings, "")...); len(dropped) > 0 {
 		l.leaveOut("from %s: %s", path, strings.Join(dropped, ", "))
 	}

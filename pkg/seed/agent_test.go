@@ -84,6 +84,13 @@ func TestServers(t *testing.T) {
 			`{"url": "https://a.test", "headers": {"X-Key": "${MCP_S_X_KEY}"}}`, "MCP_S_X_KEY=hush",
 		},
 		{server: `{"url": "https://a.test?k=hush"}`, says: "a login or a query"},
+		{server: `{"url": "https://a.test?a=${SET}&k=hush"}`, says: "a login or a query"},
+		{
+			`{"command": "sh", "args": ["-a", "hush", "-p", "8080"]}`, "add --env MCP_S_ARG_2", "MCP_S_ARG_2",
+			`{"command": "sh", "args": ["-a", "${MCP_S_ARG_2}", "-p", "8080"]}`, "MCP_S_ARG_2=hush",
+		},
+		{server: `{"command": "sh", "args": ["-a", 123456]}`, says: "hold a key"},
+		{server: `{"command": "mysql -phush"}`, says: "hold a key"},
 		{server: `{"command": "sh", "args": ["--api-key", "hush"]}`, says: "hold a key"},
 		{server: `{"command": "sh", "args": ["--token=hush"]}`, says: "hold a key"},
 		{server: `{"command": "sh", "args": ["postgres://me:hush@db"]}`, says: "hold a key"},

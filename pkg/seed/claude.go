@@ -11,8 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/aisb-runtime/aisb-runtime/pkg/keyscan"
 )
 
 const (
@@ -48,6 +46,7 @@ func Claude() Agent {
 			},
 		}},
 		hasImports: true, inherited: []string{"CLAUDE.md", "CLAUDE.local.md"}, variablesIn: claudeVariables,
+		expandsArguments: true,
 	}
 }
 
@@ -116,16 +115,9 @@ func adaptClaude(l *loader, settings Object) error {
 			}
 		}
 	}
-	// "Always allow" saves a command as it was run.
-	hasKey := func(rule any) bool {
-		return keyscan.InCommand(fmt.Sprint(rule)) || keyscan.HasRandomWord(fmt.Sprint(rule))
-	}
-	if slices.ContainsFunc(permissions.list("allow"), hasKey) {
-		permissions["allow"] = slices.DeleteFunc(permissions.list("allow"), hasKey)
-		l.leaveOut("the rules in permissions.allow that have a key written in them")
-	}
+	l.dropAllowRules(permissions, "allow", "Bash")
 	if line := settings.child("statusLine"); line != nil {
-		if err := l.adaptHook(line, false); err != nil {
+		if err := cmp.Or(checkCommand(line), l.adaptHook(line, false)); err != nil {
 			delete(settings, "statusLine")
 			l.leaveOut("statusLine, since %v", err)
 		}

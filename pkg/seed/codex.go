@@ -100,6 +100,9 @@ func adaptCodex(l *loader, settings Object, profile string) error {
 			l.leaveOut("your administrator's settings, since %v", errLacks("/etc/codex"))
 		}
 	}
+	if err := l.dropCodexAllowRules(); err != nil {
+		return err
+	}
 	whole, err := codexSettings(l.dir, profile)
 	l.adaptCodexProvider(settings, whole.text("model_provider"))
 	return err

@@ -25,7 +25,7 @@ func Gemini() Agent {
 				Sealed: []string{"hooks", "tools.allowed", "policyPaths", "adminPolicyPaths"},
 			},
 		}},
-		hasImports: true, instructionsIn: geminiInstructions, variablesIn: geminiVariables,
+		hasImports: true, instructionsIn: geminiInstructions, variablesIn: geminiVariables, expandsArguments: true,
 	}
 }
 
@@ -59,6 +59,7 @@ func adaptGemini(l *loader, settings Object) error {
 	if err != nil {
 		return err
 	}
+	l.dropAllowRules(settings.child("tools"), "allowed", "run_shell_command", "ShellTool")
 	paths := settings.list("policyPaths")
 	for i, item := range paths {
 		path, _ := item.(string)

@@ -120,12 +120,14 @@ func TestCodexKeepsItsTrustInHooks(t *testing.T) {
 
 func TestAGuardWithoutAShellFailsClosed(t *testing.T) {
 	p := newAgentPair(t, Claude())
+	p.write(p.home+"/a b", "")
 	for program, want := range map[string]int{"test": 0, "false": 1, "missing": 2} {
-		p.host("settings.json", `{"hooks": {"PreToolUse": [{"hooks": [{"command": "`+program+`", "args": ["a b", "=", "a b"]}]}]}}`)
+		p.host("settings.json", `{"hooks": {"PreToolUse": [{"hooks": [{"command": "`+program+`", "args": ["./a b", "-ef", "./a b"]}]}]}}`)
 		p.seed()
 		group := object(p, p.read("settings.json")).child("hooks").list("PreToolUse")[0]
 		hook := asObject(asObject(group).list("hooks")[0])
 		cmd := exec.Command(hook.text("command"))
+		cmd.Dir = p.home
 		for _, arg := range hook.list("args") {
 			cmd.Args = append(cmd.Args, arg.(string))
 		}

@@ -42,6 +42,9 @@ func (l *loader) adaptGroup(at hookPosition, group Object) error {
 		at.hook = i
 		hook, original := asObject(item), asObject(clone(item))
 		err := l.adaptHook(hook, isGuard)
+		if err == nil && !l.isPublished(at.file) {
+			err = checkCommand(original)
+		}
 		if err == nil {
 			err = l.carryTrust(at, len(kept), group["matcher"], original, hook)
 		}
@@ -60,6 +63,9 @@ func (l *loader) adaptGroup(at hookPosition, group Object) error {
 	}
 	return nil
 }
+
+// isPublished reports whether a file of hooks is a plugin's or an extension's, and so not written by the user.
+func (l *loader) isPublished(file string) bool { return filepath.Dir(file) != l.dir }
 
 // adaptHooksFile handles the hooks of a plugin or an extension, in a file that the container is shown or gets a copy of.
 func (l *loader) adaptHooksFile(path string) error {

@@ -43,6 +43,7 @@ func Opencode() Agent {
 			},
 			{Name: "opencode.jsonc", from: []string{}, Comments: true, Guarded: guarded}, // it would beat the others
 		},
+		expandsArguments: true,
 	}
 }
 

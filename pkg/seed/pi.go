@@ -77,6 +77,7 @@ func (p Pi) Load() (*Bridge, error) {
 		return nil, err
 	}
 	b.dropHostSettings(p.Dir, shows)
+	b.dropCommands(settingsFile, b.Settings)
 	// What is forced goes into the base copy too, so that it follows the host
 	// once it is no longer forced.
 	b.Notes = append(b.Notes, b.forceLevel(b.Settings)...)
@@ -155,7 +156,7 @@ func (b *Bridge) dropHostSettings(dir string, shows func(path string) bool) {
 			b.Settings[key] = kept
 		}
 	}
-	if len(dropped) > 0 {
+	if dropped = append(dropped, dropKeys(b.Settings, "")...); len(dropped) > 0 {
 		b.leaveOut("from %s: %s", settingsFile, strings.Join(dropped, ", "))
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -23,6 +22,8 @@ type needs struct {
 	flags []string
 	// env has the values that move from the settings to the environment, each as NAME=VALUE.
 	env []string
+	// hasUnknownArgument says that some of the flags are for a word of its command line.
+	hasUnknownArgument bool
 }
 
 // adaptServers leaves out each MCP server that the policy does not admit. The others get no key in their settings.
@@ -46,6 +47,9 @@ func (n *needs) admit(what string, problem error) bool {
 	case problem != nil:
 		n.leaveOut("%s, since %v", what, problem)
 	case len(n.flags) > 0:
+		if n.hasUnknownArgument {
+			what += ", since its arguments may hold a key"
+		}
 		n.leaveOut("%s\nhint: to admit it, add %s", what, strings.Join(n.flags, " "))
 	default:
 		n.Env = append(n.Env, n.env...)
@@ -117,8 +121,8 @@ func (n *needs) reach(address string) error {
 	if err != nil || u.Hostname() == "" {
 		return errors.New("its address is not a URL")
 	}
-	if _, query, _ := strings.Cut(address, "?"); u.User != nil || query != "" && len(referencesIn(query)) == 0 &&
-		!strings.HasPrefix(query, "api-version=") {
+	_, query, _ := strings.Cut(address, "?")
+	if u.User != nil || slices.ContainsFunc(strings.Split(query, "&"), mayBeKeyParameter) {
 		return errors.New("its URL has a login or a query, which may be a key\nhint: move that to a header")
 	}
 	if keyscan.InURL(address) {
@@ -128,6 +132,11 @@ func (n *needs) reach(address string) error {
 	n.endpoint = u.Scheme + "://" + u.Host
 	n.lacks(n.ToReach(n.endpoint))
 	return nil
+}
+
+func mayBeKeyParameter(pair string) bool {
+	name, value, _ := strings.Cut(pair, "=")
+	return pair != "" && name != "api-version" && !isReference(value) && !isReference(pair)
 }
 
 func (n *needs) adaptHeaders(server Object) error {
@@ -152,71 +161,6 @@ func (n *needs) adaptHeaders(server Object) error {
 		}
 	}
 	return nil
-}
-
-// fetchers are the programs that download a server as it starts, and from where.
-var fetchers = map[string]string{"npx": "@npm", "bunx": "@npm", "pnpx": "@npm", "uvx": "@pypi", "pipx": "@pypi"}
-
-// adaptCommandLine handles the program of a local server, which opencode gives in one list with its arguments.
-func (n *needs) adaptCommandLine(server Object) error {
-	own := []any{server["command"], server["cwd"]}
-	isFirst, previous := true, ""
-	for _, words := range [][]any{server.list("command"), own, server.list("args")} {
-		for i, item := range words {
-			word, isText := item.(string)
-			if !isText {
-				continue
-			}
-			if isFirst {
-				if err := n.checkServerProgram(word); err != nil {
-					return err
-				}
-			}
-			adapted, err := n.adaptArgument(previous, word)
-			if err != nil {
-				return err
-			}
-			words[i], isFirst, previous = adapted, false, word
-		}
-	}
-	for i, key := range []string{"command", "cwd"} {
-		if own[i] != nil {
-			server[key] = own[i]
-		}
-	}
-	return nil
-}
-
-func (n *needs) checkServerProgram(program string) error {
-	name := filepath.Base(program)
-	if name == "docker" || name == "podman" {
-		return errors.New("it starts a container")
-	}
-	if registry := fetchers[name]; registry != "" {
-		n.lacks(n.ToReach(registry))
-	}
-	return n.checkProgram(program)
-}
-
-func (n *needs) adaptArgument(previous, word string) (string, error) {
-	flag, value, hasValue := strings.Cut(word, "=")
-	if !hasValue && strings.HasPrefix(previous, "-") {
-		flag, value = previous, word
-	}
-	isLiteral := value != "" && !isReference(value) && !strings.ContainsAny(value[:1], "-/~.")
-	if keyscan.InCommand(word) || keyscan.IsKeyName(flag) && isLiteral ||
-		keyscan.HasRandomWord(word) && !exists(n.expandHome(word)) {
-		return "", errors.New("its arguments hold a key\nhint: move that to its env")
-	}
-	n.needReferences(word)
-	if strings.HasPrefix(word, "http://") || strings.HasPrefix(word, "https://") {
-		return word, n.reach(word)
-	}
-	if hasValue {
-		value, err := n.adaptPath(value)
-		return flag + "=" + value, err
-	}
-	return n.adaptPath(word)
 }
 
 // needReferences notes the variables in a text, unless they are unset on the host too.

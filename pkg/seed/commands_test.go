@@ -1,0 +1,76 @@
+package seed
+
+import (
+	"encoding/json"
+	"fmt"
+	"os/exec"
+	"strings"
+	"testing"
+)
+
+func TestNoCommandBringsAPassword(t *testing.T) {
+	for _, c := range []struct {
+		agent            Agent
+		name, text, says string
+	}{
+		{Claude(), "settings.json", hookSettings("Stop", "redis-cli -a %s"), "gitleaks:allow"},
+		{Claude(), "settings.json", `{"hooks": {"Stop": [{"hooks": [{"command": "s", "args": ["-a", "%s"]}]}]}}`, "argument 2"},
+		{Claude(), "settings.json", `{"statusLine": {"command": "s -u %s"}}`, "statusLine"},
+		{Claude(), "settings.json", `{"fileSuggestion": {"command": "s -a %s"}}`, "fileSuggestion"},
+		{Claude(), "settings.json", `{"permissions": {"allow": ["Bash(gh pr view:*)", "Bash(s -a %s:*)"]}}`, "asks again"},
+		{Claude(), "../.claude.json", `{"mcpServers": {"s": {"command": "s", "args": ["%s"]}}}`, "--env MCP_S_ARG_1"},
+		{Gemini(), "settings.json", `{"tools": {"discoveryCommand": "s -a %s"}}`, "tools.discoveryCommand"},
+		{Gemini(), "settings.json", `{"tools": {"allowed": ["run_shell_command(s -a %s)"]}}`, "asks again"},
+		{Codex(""), "rules/default.rules", `prefix_rule(pattern=["s", "-a", "%s"], decision="allow")`, "asks again"},
+		{Opencode(), "opencode.json", `{"mcp": {"s": {"command": ["s", "-a", "%s"]}}}`, "--env MCP_S_ARG_2"},
+		{Opencode(), "opencode.json", `{"lsp": {"sql": {"command": ["s", "-a", "%s"]}}}`, "lsp.sql"},
+		{Opencode(), "opencode.json", `{"lsp": {"sql": {"command": ["s"], "env": {"DB": "%s"}}}}`, "its DB"},
+		{PiAgent(), settingsFile, `{"shellCommandPrefix": "export DB=%s"}`, "shellCommandPrefix"},
+	} {
+		for word, isKept := range map[string]bool{"./kept": true, "hunter2": false} {
+			p := newAgentPair(t, c.agent)
+			p.host(c.name, fmt.Sprintf(c.text, word))
+			said, env := p.seed()
+			if strings.Contains(p.read(c.name)+said+env, word) != isKept || strings.Contains(said, c.says) == isKept {
+				t.Errorf("%s with %s became %s, and it said %q", c.text, word, p.read(c.name), said)
+			}
+		}
+	}
+}
+
+func TestAGuardThatMayHoldAPasswordStopsTheStart(t *testing.T) {
+	p := newAgentPair(t, Claude())
+	p.host("settings.json", hookSettings("PreToolUse", "check -a word"))
+	p.wantRefusal("guards the agent", "may be a key", "# gitleaks:allow")
+	p.host("settings.json", hookSettings("PreToolUse", "check -a word # gitleaks:allow"))
+	p.seed()
+	p.wantIn(p.read("settings.json"), "check -a word")
+}
+
+// Neither Codex nor pi expands a variable in an argument.
+func TestAnAdmittedArgumentComesByAShell(t *testing.T) {
+	const password = `it's "$(odd)"`
+	args, _ := json.Marshal([]string{"--port", "80", "-a", password})
+	for _, c := range []struct {
+		agent           Agent
+		name, key, text string
+	}{
+		{Codex(""), "config.toml", "mcp_servers", "[mcp_servers.s]\ncommand = 'show'\nargs = %s"},
+		{PiAgent(), "mcp.json", "mcpServers", `{"mcpServers": {"s": {"command": "show", "args": %s}}}`},
+	} {
+		p := newAgentPair(t, c.agent)
+		p.flags = []string{"MCP_S_ARG_4"}
+		p.host(c.name, fmt.Sprintf(c.text, args))
+		_, env := p.seed()
+		settings, err := parseFile(c.name, []byte(p.read(c.name)), false)
+		p.check(err)
+		server := settings.child(c.key).child("s")
+		p.wantIn(fmt.Sprint(server["env"], server["env_vars"]), "MCP_S_ARG_4")
+		words := commandLine(server)
+		cmd := exec.Command(words[0], words[1], strings.Replace(words[2], "'show'", "printf %s,", 1))
+		cmd.Env = []string{strings.TrimSpace(env)}
+		if got, err := cmd.Output(); string(got) != "--port,80,-a,"+password+"," || strings.Contains(p.read(c.name), "odd") {
+			t.Errorf("%s gives %q, %v", p.read(c.name), got, err)
+		}
+	}
+}
