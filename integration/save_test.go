@@ -41,6 +41,23 @@ func TestSavedRules(t *testing.T) {
 	}
 }
 
+func TestARuleIsSavedForAllWorktrees(t *testing.T) {
+	u := lab.AsUser(t)
+	repository(u)
+	u.Sh("git worktree add -q ~/one && git worktree add -q ~/two && mkdir ~/forged && cp ~/one/.git ~/forged").OK()
+	one := u.In("~/one")
+	background(t, one, "job")
+	one.Run("gate", "allow", "--save", "a.test").OK().Says("saved for " + u.Project + " in")
+	u.In("~/forged").Run("gate", "allow", "--save", "b.test").OK()
+	for _, in := range []*lab.User{u, one, u.In("~/two")} {
+		in.Run("gate", "check", "a.test").OK()
+		in.Run("gate", "check", "b.test").Exits(1)
+	}
+	one.Run("gate", "allow", "b.test").OK()
+	one.Run("gate", "revoke", "b.test").OK().Omits("next run")
+	one.Run("gate", "revoke", "a.test").OK().Says("returns at the next run", u.Path(userConfig))
+}
+
 func TestARuleThatWouldNotHoldIsNotSaved(t *testing.T) {
 	u := lab.AsUser(t)
 	for config, why := range map[string]string{

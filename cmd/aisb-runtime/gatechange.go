@@ -80,11 +80,11 @@ func (c *ruleChange) run(id []string, text string) error {
 		return err
 	}
 	if c.save {
-		path, err := launch.SaveRules(project, rules)
+		dir, path, err := launch.SaveRules(project, rules)
 		if err != nil {
 			return err
 		}
-		logrus.Infof("saved for %s in %s", project, path)
+		logrus.Infof("saved for %s in %s", dir, path)
 	}
 	if len(runs) == 1 {
 		return c.apply(runs[0], rules)
@@ -195,6 +195,7 @@ func (c *ruleChange) apply(run *store.Run, rules spec.RuleList) error {
 				now.Allow[i], r)
 		}
 	}
+	warnOfConfigured(run, asked.Revoke)
 	if len(asked.Allow) == 0 {
 		rules.Presets = nil // a tool is led only to what is allowed
 	}
@@ -210,6 +211,24 @@ func (c *ruleChange) apply(run *store.Run, rules spec.RuleList) error {
 		logrus.Infof("open connections cut: %d", now.Cut)
 	}
 	return nil
+}
+
+// warnOfConfigured names the revoked rules that the next sandbox will have again.
+func warnOfConfigured(run *store.Run, revoked []rule.Rule) {
+	if len(revoked) == 0 {
+		return
+	}
+	var project string
+	if run.HasProject {
+		project = run.Project
+	}
+	configured, paths, _ := launch.ConfiguredAllow(project) // the next start reports a broken configuration
+	for _, r := range revoked {
+		if slices.Contains(configured, r) {
+			logrus.Warnf("the configuration allows %s, so the rule returns at the next run\n"+
+				"hint: take it out of %s", r, strings.Join(paths, " or "))
+		}
+	}
 }
 
 // explainLateRules names what the processes in a sandbox lack, since they started without these rules.

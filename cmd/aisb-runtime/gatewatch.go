@@ -190,7 +190,7 @@ func allowForProject(run *store.Run, r rule.Rule) error {
 		return errNoProject(run)
 	}
 	rules := spec.RuleList{Items: []string{r.String()}, Allow: []rule.Rule{r}}
-	if _, err := launch.SaveRules(run.Project, rules); err != nil {
+	if _, _, err := launch.SaveRules(run.Project, rules); err != nil {
 		return err
 	}
 	return changeRules(run, allowing(r))

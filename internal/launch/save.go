@@ -21,17 +21,35 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-// SaveRules adds allow rules to a project's table in the user's configuration, whose path it returns.
-// It changes nothing unless they would hold in the project's next run.
-func SaveRules(project string, rules spec.RuleList) (path string, err error) {
-	if err := checkSavable(project); err != nil {
-		return "", err
+// SaveRules adds allow rules to a project's table in the user's configuration. It returns the directory that the
+// table is for, and the file. It changes nothing unless they would hold in the project's next run.
+func SaveRules(project string, rules spec.RuleList) (dir, path string, err error) {
+	dir = inCheckout(project) // whose table holds in all its worktrees
+	if checkSavable(dir) != nil {
+		dir = project
+	}
+	if err := checkSavable(dir); err != nil {
+		return "", "", err
 	}
 	path = host.UserConfigFile()
-	if err := saveRules(path, project, rules); err != nil {
-		return "", fmt.Errorf("the rule was not saved: %w", err)
+	if err := saveRules(path, dir, project, rules); err != nil {
+		return "", "", fmt.Errorf("the rule was not saved: %w", err)
 	}
-	return path, nil
+	return dir, path, nil
+}
+
+// ConfiguredAllow returns the allow rules that the next sandbox of a project, or of none,
+// gets from the configuration, and the files that make that up.
+func ConfiguredAllow(project string) (rules []rule.Rule, paths []string, err error) {
+	config, err := host.ReadConfigFiles()
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, f := range config {
+		paths = append(paths, f.Path)
+	}
+	p, err := nextPolicy(config, project)
+	return p.Allow, paths, err
 }
 
 func checkSavable(project string) error {
@@ -45,7 +63,7 @@ func checkSavable(project string) error {
 	return nil
 }
 
-func saveRules(path, project string, rules spec.RuleList) error {
+func saveRules(path, dir, project string, rules spec.RuleList) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
@@ -63,7 +81,7 @@ func saveRules(path, project string, rules spec.RuleList) error {
 	}
 	own := &config[len(config)-1]
 	before := string(own.Data)
-	after, err := withRules(*own, project, files.Real(host.Home()), rules.Items)
+	after, err := withRules(*own, dir, files.Real(host.Home()), rules.Items)
 	if err != nil {
 		return err
 	}
@@ -113,20 +131,26 @@ func isSameRule(a, b string) bool {
 	return a == b || errFirst == nil && errSecond == nil && first == second
 }
 
-// checkSaved fails unless a sandbox of the project would start under config, and have the rules.
-func checkSaved(config []host.PolicyFile, project string, rules []rule.Rule) error {
+// nextPolicy returns that of a sandbox which starts in a project under config, with no flags.
+func nextPolicy(config []host.PolicyFile, project string) (spec.Policy, error) {
 	h, err := host.Probe()
 	if err != nil {
-		return err
+		return spec.Policy{}, err
 	}
 	src := spec.Sources{Dir: project, Real: files.Real, InCheckout: inCheckout}
 	src.Registries = mirrors.Finders(project, h.Home)
 	// Policy in this shell's variables is not the next run's, but a preset may need its proxy.
 	src.Environ = slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "AISB_") })
 	if src.Config, err = host.ParsePolicyFiles(config...); err != nil {
-		return err
+		return spec.Policy{}, err
 	}
 	p, _, err := spec.Resolve(spec.DoorSandbox, src, h)
+	return p, err
+}
+
+// checkSaved fails unless a sandbox of the project would start under config, and have the rules.
+func checkSaved(config []host.PolicyFile, project string, rules []rule.Rule) error {
+	p, err := nextPolicy(config, project)
 	if p.Net != "" && p.Net != spec.NetAllow {
 		return fmt.Errorf("the configuration sets net to %s, so it would not hold\n"+
 			"hint: write net = \"allow\" under [project.%q], or in the profile that is in force", p.Net, project)
