@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 )
@@ -30,7 +31,7 @@ func isAmong(name string, names []string) bool {
 
 // otherAccount returns the reason to refuse a request with a credential of the sandbox's own choosing, or "".
 // With one, it could upload the project to a stranger's account at a host that is allowed for the user's.
-func otherAccount(secrets []Secret, to rule.Target, r *http.Request) string {
+func otherAccount(secrets []Secret, cookies *jar, to rule.Target, r *http.Request) string {
 	kept := slices.DeleteFunc(slices.Clone(secrets), func(s Secret) bool { return !s.To.Same(to) })
 	if len(kept) == 0 || slices.ContainsFunc(kept, func(s Secret) bool { return s.Tokens }) {
 		return ""
@@ -62,14 +63,30 @@ func otherAccount(secrets []Secret, to rule.Target, r *http.Request) string {
 			return refuse("query")
 		}
 	}
+	// A client may have kept a cookie from an earlier run. If it has our key, it is the user without that too.
+	if cookies.dropOthers(to.Host(), r.Header, isOurs) && !slices.ContainsFunc(kept, func(s Secret) bool {
+		return holds(r, s.StandIn)
+	}) {
+		return refuse("Cookie")
+	}
 	return ""
+}
+
+// isUserName reports whether the first half of a Basic login is no key, which some hosts take there too.
+// The ids that APIs pair with a key are shorter than longestID, or have dashes.
+func isUserName(name string) bool {
+	const shortestKey, longestID = 20, 35
+	isWellKnown := len(name) >= shortestKey && !strings.Contains(name, "@") && publicPrefix().MatchString(name)
+	words := strings.FieldsFunc(name, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	return !isWellKnown && !slices.ContainsFunc(words, func(word string) bool { return len(word) > longestID })
 }
 
 // isOnly reports whether a header holds no credential but one of ours: alone, after a scheme, or in a Basic login.
 func isOnly(header string, isOurs func(string) bool) bool {
 	if _, login := basicLogin(header); login != "" {
 		user, password, _ := strings.Cut(login, ":")
-		return isOurs(password) || isOurs(login) || isOurs(user) && (password == "" || password == "x-oauth-basic")
+		return isOurs(password) && (isOurs(user) || isUserName(user)) || isOurs(login) ||
+			isOurs(user) && (password == "" || password == "x-oauth-basic")
 	}
 	const longestScheme = 12 // shorter than any key
 	words := strings.Fields(header)

@@ -40,6 +40,7 @@ type Inspector struct {
 	secrets   atomic.Pointer[[]Secret]
 	keeper    Keeper
 	roots     func() *x509.CertPool
+	cookies   jar
 
 	connections, requests atomic.Int32
 }

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
@@ -59,7 +60,7 @@ func (s *session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else {
 		secrets := s.current(r, path)
 		swap = newSwap(secrets, s.Target, s.overTLS)
-		e.Reason = cmp.Or(s.objection(r, to), swap.misplaced(r), otherAccount(secrets, s.Target, r))
+		e.Reason = cmp.Or(s.objection(r, to), swap.misplaced(r), otherAccount(secrets, &s.cookies, s.Target, r))
 	}
 	if e.Reason == "" {
 		e = s.judge(r, path)
@@ -97,6 +98,9 @@ func (s *session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			swap.reveal(p.Out.Header)
 		},
 		ModifyResponse: func(response *http.Response) error {
+			set := http.Header{"Set-Cookie": slices.Clone(response.Header["Set-Cookie"])}
+			swap.conceal(set)
+			s.cookies.remember(s.Target.Host(), set)
 			if response.ContentLength == 0 {
 				// Flushed headers would not end the stream, and gRPC's reply of trailers alone must.
 				proxy.FlushInterval = 0

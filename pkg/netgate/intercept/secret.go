@@ -50,19 +50,24 @@ func newSwap(secrets []Secret, to rule.Target, overTLS bool) *swap {
 // another host's secret, or "".
 func (s *swap) misplaced(r *http.Request) string {
 	for _, secret := range s.foreign {
-		holds := func(text string) bool {
-			_, login := basicLogin(text)
-			return strings.Contains(text, secret.StandIn) || strings.Contains(login, secret.StandIn)
-		}
-		found := holds(r.RequestURI)
-		for _, values := range r.Header {
-			found = found || slices.ContainsFunc(values, holds)
-		}
-		if found {
+		if holds(r, secret.StandIn) {
 			return fmt.Sprintf("it holds the stand-in of the secret %s, which is not for this host", secret)
 		}
 	}
 	return ""
+}
+
+// holds reports whether a request has a stand-in in its URL or its headers.
+func holds(r *http.Request, standIn string) bool {
+	isIn := func(text string) bool {
+		_, login := basicLogin(text)
+		return strings.Contains(text, standIn) || strings.Contains(login, standIn)
+	}
+	found := isIn(r.RequestURI)
+	for _, values := range r.Header {
+		found = found || slices.ContainsFunc(values, isIn)
+	}
+	return found
 }
 
 // reveal puts the values in a request's headers.
