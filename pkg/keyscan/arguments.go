@@ -78,6 +78,7 @@ func maskVariables(word string) string {
 	if !strings.ContainsAny(word, "${") {
 		return word
 	}
+	word = strings.ReplaceAll(word, "${/}", "/") // gemini-cli's
 	return reference().ReplaceAllStringFunc(word, func(match string) string {
 		if otherwise := reference().FindStringSubmatch(match)[1]; otherwise != "" {
 			return otherwise

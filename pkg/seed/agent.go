@@ -77,6 +77,8 @@ type Host struct {
 	Checkout string
 	// Shows reports whether the container has a file of the host's, under the same name.
 	Shows func(path string) bool
+	// Mounted are the directories of [Agent.Shown] that it has for the agent's sake alone.
+	Mounted []string
 	// HasImage says that the container's programs are not the host's, so that none can be looked for.
 	HasImage bool
 	// ToReach returns the flag that the container lacks to reach a URL or a preset, or "".
@@ -101,12 +103,14 @@ type loader struct {
 	withheld Object
 	// omitted has the reason for each file that is left out for its text, by its path.
 	omitted map[string]error
+	// guarding has the paths of the files that define a guarding hook.
+	guarding map[string]bool
 	// hookStates are the tables in which Codex notes the hooks that it trusts.
 	hookStates []Object
 }
 
 func newLoader(b *Bridge, a Agent, h Host, dir string) *loader {
-	return &loader{Bridge: b, Agent: a, Host: h, dir: dir, omitted: map[string]error{}}
+	return &loader{Bridge: b, Agent: a, Host: h, dir: dir, omitted: map[string]error{}, guarding: map[string]bool{}}
 }
 
 const declineHint = "run without the host's configuration: --no-bridge"
@@ -240,7 +244,7 @@ func (l *loader) load() error {
 		}
 	}
 	l.seal()
-	return nil
+	return l.hideInstalledKeys()
 }
 
 // nameInherited names the instructions above the project, where the container has no files.

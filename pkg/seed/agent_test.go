@@ -32,7 +32,7 @@ func (p *agentPair) load() (*Bridge, error) {
 	shown := append(p.agent.Shown(p.Dir), "/usr", "/bin")
 	h := Host{
 		Home: p.home, ContainerHome: "/home/me", Project: p.home + "/src/linked", Checkout: "/main",
-		Briefing: "BRIEFING",
+		Briefing: "BRIEFING", Mounted: p.agent.Shown(p.Dir),
 		Shows: func(path string) bool {
 			return slices.ContainsFunc(shown, func(dir string) bool { return strings.HasPrefix(path+"/", dir+"/") })
 		},
@@ -420,4 +420,20 @@ func TestHostFilesAsPeopleSaveThem(t *testing.T) {
 		saved.host(c.name, c.broken)
 		saved.wantRefusal(filepath.Base(c.name) + ":3: ")
 	}
+}
+
+func TestTOMLKeepsWhatJSONLacks(t *testing.T) {
+	const text = "a = inf\nb = [-inf, nan]\nc = 1979-05-27\nd = 1979-05-27T07:32:00Z\ne = 07:32:00\nf = 1.0\ng = 'inf'\n"
+	p := newAgentPair(t, Codex(""))
+	p.host("config.toml", text)
+	p.seed()
+	if got := p.read("config.toml"); got != text {
+		t.Errorf("it became %q", got)
+	}
+	p.sandbox("config.toml", text+"h = nan\n")
+	p.host("config.toml", strings.Replace(text, "a = inf", "a = 2", 1))
+	if said, _ := p.seed(); said != "" {
+		t.Errorf("it said %s", said)
+	}
+	p.wantIn(p.read("config.toml"), "a = 2\n", "h = nan\n")
 }

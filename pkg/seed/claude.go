@@ -175,20 +175,21 @@ func (l *loader) addClaudePlugin(id, dir string) error {
 		return l.leaveOutExtension("the plugin "+id, dir, errLacks(dir))
 	}
 	l.Args = append(l.Args, "--plugin-dir", dir)
-	// Its manifest may have more hooks, or name further files of them.
-	files := []string{filepath.Join(dir, "hooks/hooks.json")}
+	// Its manifest may have more hooks and MCP servers, or name further files of them.
+	files := []string{filepath.Join(dir, "hooks/hooks.json"), filepath.Join(dir, ".mcp.json")}
 	path := filepath.Join(dir, ".claude-plugin/plugin.json")
 	manifest, err := readSettings(path, false)
 	if err != nil {
 		return err
 	}
-	for _, item := range append(manifest.list("hooks"), manifest["hooks"]) {
+	named := []any{manifest["hooks"], manifest["mcpServers"]}
+	for _, item := range slices.Concat(named, manifest.list("hooks"), manifest.list("mcpServers")) {
 		if name, isName := item.(string); isName && filepath.IsLocal(name) {
 			files = append(files, filepath.Join(dir, name))
 		}
 	}
-	for _, file := range append(files, path) {
-		if err := l.adaptHooksFile(file); err != nil {
+	for _, file := range slices.Compact(slices.Sorted(slices.Values(append(files, path)))) {
+		if err := l.adaptPluginFile(file); err != nil {
 			return err
 		}
 	}

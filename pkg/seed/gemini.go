@@ -96,5 +96,8 @@ func (l *loader) adaptGeminiExtension(dir string) error {
 			return l.leaveOutExtension(name, dir, errLacks(dir))
 		}
 	}
-	return l.adaptHooksFile(filepath.Join(dir, "hooks/hooks.json"))
+	if err := l.adaptPluginFile(filepath.Join(dir, "gemini-extension.json")); err != nil {
+		return err
+	}
+	return l.adaptPluginFile(filepath.Join(dir, "hooks/hooks.json"))
 }

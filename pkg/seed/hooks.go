@@ -52,6 +52,7 @@ func (l *loader) adaptGroup(at hookPosition, group Object) error {
 		case err == nil:
 			kept = append(kept, item)
 			l.Seal.HasGuard = l.Seal.HasGuard || isGuard
+			l.guarding[at.file] = l.guarding[at.file] || isGuard
 		case isGuard:
 			return lostGuard("a "+at.event+" hook", err)
 		default:
@@ -67,8 +68,9 @@ func (l *loader) adaptGroup(at hookPosition, group Object) error {
 // isPublished reports whether a file of hooks is a plugin's or an extension's, and so not written by the user.
 func (l *loader) isPublished(file string) bool { return filepath.Dir(file) != l.dir }
 
-// adaptHooksFile handles the hooks of a plugin or an extension, in a file that the container is shown or gets a copy of.
-func (l *loader) adaptHooksFile(path string) error {
+// adaptPluginFile handles the hooks and the MCP servers of a plugin or an extension, in a file
+// that the container is shown or gets a copy of.
+func (l *loader) adaptPluginFile(path string) error {
 	file, err := readSettings(path, false)
 	if err != nil {
 		return err
@@ -82,16 +84,14 @@ func (l *loader) adaptHooksFile(path string) error {
 			}
 		}
 	}
+	l.adaptPluginServers(path, file)
 	text := file.encode()
 	switch i := slices.IndexFunc(l.Files, func(f File) bool { return f.Source == path }); {
 	case bytes.Equal(text, original):
 	case i >= 0:
 		l.Files[i] = File{Name: l.Files[i].Name, Suffix: string(text), Stamp: digest(text), Forced: true}
-	case !l.Shows(path):
-	case l.Replaced == nil:
-		l.Replaced = map[string][]byte{path: text}
-	default:
-		l.Replaced[path] = text
+	case l.Shows(path):
+		l.replace(path, text)
 	}
 	return nil
 }

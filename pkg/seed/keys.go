@@ -13,7 +13,7 @@ import (
 func isKeyFile(name string) bool {
 	isSample := slices.Contains([]string{".example", ".sample", ".template"}, path.Ext(name))
 	return !isSample && (strings.HasPrefix(name, ".env.") || path.Ext(name) == ".env") ||
-		slices.Contains([]string{".envrc", ".netrc", ".npmrc", ".pypirc"}, name)
+		slices.Contains([]string{".envrc", ".git-credentials", ".netrc", ".npmrc", ".pypirc"}, name)
 }
 
 // dropKeys deletes each literal text that is a key by its name, its place or its look, and returns the names.

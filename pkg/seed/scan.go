@@ -9,29 +9,49 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/keyscan"
 )
 
-// Scans has, by a file's stamp, where a key stands in it, or "". A caller that keeps those of one
-// bridge for the next spares it the reading of unchanged files. No container may be able to write them.
+// Scans has, by a file's stamp, where a key stands in it, or "", and by a directory of packages what a search of it
+// found. A caller that keeps those of one bridge for the next spares it the reading of unchanged files. No container
+// may be able to write them.
 type Scans map[string]string
+
+func (b *Bridge) noteScan(key, outcome string) {
+	if b.Scanned == nil {
+		b.Scanned = Scans{}
+	}
+	b.Scanned[key] = outcome
+}
 
 // checkText fails for a file of the host's that has a key written in it.
 func (l *loader) checkText(f File) error {
 	place, known := l.Scans[f.Stamp]
 	if !known {
-		data, err := readHost(f.Source)
+		data, err := f.read()
 		if err != nil {
 			return err
 		}
-		if m, found := keyscan.InFile(f.Name, data); found {
-			place = fmt.Sprintf("line %d, by the rule %s", max(m.Line, 1), m.Rule)
-		}
+		place = placeOfKey(f.Name, data)
 	}
-	if l.Scanned == nil {
-		l.Scanned = Scans{}
-	}
-	l.Scanned[f.Stamp] = place
+	l.noteScan(f.Stamp, place)
 	if place == "" {
 		return nil
 	}
+	return errHasKey(place)
+}
+
+// checkAdapted is checkText for what the bridge has made of a file.
+func (l *loader) checkAdapted(name string, text []byte) error {
+	return l.checkText(File{Name: name, Suffix: string(text), Stamp: digest(text)})
+}
+
+func placeOfKey(name string, data []byte) string {
+	m, found := keyscan.InFile(name, data)
+	if !found {
+		return ""
+	}
+	return fmt.Sprintf("line %d, by the rule %s", max(m.Line, 1), m.Rule)
+}
+
+func errHasKey(place string) error {
 	return obstacle("has a key written in it (" + place + ")\n" +
 		"hint: have it name a variable, or write " + keyscan.Waiver + " in that line if it is no key")
 }

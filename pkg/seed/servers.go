@@ -190,6 +190,9 @@ func (n *needs) refer(o Object, key, variable string, inHeader bool) error {
 		return nil
 	}
 	value := fmt.Sprint(o[key])
+	if n.Reference != "" && slices.ContainsFunc(referencesIn(value), isSetByAgent) && keyscan.IsPlainSetting(key, value) {
+		return nil // a path that only the agent knows
+	}
 	if n.Reference != "" && isReference(value) {
 		for _, name := range referencesIn(value) {
 			n.needVariable(name, inHeader)

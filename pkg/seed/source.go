@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 )
@@ -125,5 +126,9 @@ func (l *loader) addFile(f File, info fs.FileInfo) error {
 
 func stampOf(info fs.FileInfo) string {
 	stat := info.Sys().(*syscall.Stat_t)
-	return fmt.Sprintf("%x-%x-%x", stat.Ino, stat.Size, stat.Ctim.Nano())
+	return stamp(stat.Ino, stat.Size, stat.Ctim.Nano())
+}
+
+func stamp(inode uint64, size, changed int64) string {
+	return strconv.FormatUint(inode, 16) + "-" + strconv.FormatInt(size, 16) + "-" + strconv.FormatInt(changed, 16)
 }

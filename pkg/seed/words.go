@@ -53,7 +53,8 @@ func (l *loader) adaptExpandedWord(previous, word string) (string, error) {
 
 // isSetByAgent reports whether a hook gets a variable from the agent, or from its shell.
 func isSetByAgent(name string) bool {
-	return name == "PWD" || strings.HasSuffix(name, "_PROJECT_DIR") || strings.Contains(name, "PLUGIN_")
+	return name == "PWD" || strings.HasSuffix(name, "_PROJECT_DIR") || strings.Contains(name, "PLUGIN_") ||
+		name == "extensionPath" || name == "workspacePath"
 }
 
 // expandVariables puts the host's values in a word.

@@ -28,6 +28,8 @@ aisb-runtime gate allow HOST
 type Files struct {
 	// Shown are directories of the host's that it needs at their own paths, read-only.
 	Shown []string
+	// Mounted are those that the layout has added. The user has granted the others, with all that they hold.
+	Mounted []string
 	// ReadOnly says that the user has chosen not to let it write the project.
 	ReadOnly bool
 	// Masks are for what it may not read in the project, and hidden has what it may not read elsewhere.
@@ -122,7 +124,7 @@ func (r Request) forBridge() seed.Host {
 	}
 	return seed.Host{
 		Home: r.Host.Home, ContainerHome: cmp.Or(getenv(r.Spec.Process.Env, "HOME"), spec.SandboxHome),
-		Project: r.Project, Checkout: r.Checkout, HasImage: p.Image != "",
+		Project: r.Project, Checkout: r.Checkout, Mounted: r.Files.Mounted, HasImage: p.Image != "",
 		Briefing: fmt.Sprintf(briefing, writable), ToReach: r.toReach,
 		Shows: func(name string) bool {
 			return r.Shows(name) || slices.ContainsFunc(r.Files.Shown, func(dir string) bool {

@@ -73,6 +73,7 @@ func (d *Defaults) bridgePi(r Request, logins []given) error {
 		return err
 	}
 	d.noteScans(pi.Scans, bridge.Scanned)
+	d.replaced = bridge.Replaced
 	if r.Policy.SharesNetwork(r.Door, r.Spec) {
 		// Its members must agree on the rules, whichever variables each has.
 		bridge.Endpoints = append(bridge.Endpoints, bridge.Unused...)

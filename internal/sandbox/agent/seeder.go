@@ -40,21 +40,21 @@ type report struct {
 
 func jobPath(r *store.Run) string { return filepath.Join(r.StateDir(), "seed.json") }
 
-// replacementPath is where a run keeps the text that it shows at a path of the host's.
-func replacementPath(r *store.Run, shown string) string {
-	return filepath.Join(r.StateDir(), fmt.Sprintf("bridged-%.8x", sha256.Sum256([]byte(shown))))
+// replacementPath is where a run keeps a text that it shows in place of files of the host's.
+func replacementPath(r *store.Run, text []byte) string {
+	return filepath.Join(r.StateDir(), fmt.Sprintf("bridged-%.8x", sha256.Sum256(text)))
 }
 
 // PlanSeeding adds `hook seed` to a plan, if there is something to seed.
 func PlanSeeding(r *store.Run, plan *spec.Plan, d Defaults) *Seeder {
-	if d.Seed == nil {
-		return &Seeder{defaults: d}
-	}
 	for _, shown := range slices.Sorted(maps.Keys(d.replaced)) {
 		plan.Spec.Mounts = append(plan.Spec.Mounts, specs.Mount{
-			Destination: shown, Source: replacementPath(r, shown), Type: "bind",
+			Destination: shown, Source: replacementPath(r, d.replaced[shown]), Type: "bind",
 			Options: []string{"bind", "ro", "nosuid", "nodev", "noexec"},
 		})
+	}
+	if d.Seed == nil {
+		return &Seeder{defaults: d}
 	}
 	if plan.Door == spec.DoorSandbox {
 		if warnings, planted := d.Seed.IsPlanted(d.Place); planted {
@@ -85,8 +85,12 @@ func (s *Seeder) Prepare(_ context.Context, r *store.Run) error {
 			return err
 		}
 	}
-	for shown, text := range s.defaults.replaced {
-		if err := files.Replace(replacementPath(r, shown), text, 0o644); err != nil {
+	for _, text := range s.defaults.replaced {
+		path := replacementPath(r, text)
+		if files.Exists(path) {
+			continue
+		}
+		if err := files.Replace(path, text, 0o644); err != nil {
 			return err
 		}
 	}

@@ -44,6 +44,7 @@ func (s *Sandbox) showAgentFiles() error {
 		if s.shows(dir) {
 			continue
 		}
+		s.Agent.Mounted = append(s.Agent.Mounted, dir)
 		if err := s.bind(dir, dir, false); err != nil {
 			return fmt.Errorf("show %s: %w\nhint: repair it, or go without: --no-bridge", dir, err)
 		}
