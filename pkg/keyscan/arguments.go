@@ -3,14 +3,13 @@ package keyscan
 import (
 	"os"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/aisb-runtime/aisb-runtime/pkg/internal/lazyregexp"
 )
 
-// A password can look like any word, and each program has its own flag for one. So
-// these tables list what is known to be none, and every other word is unknown.
+// Each program has its own flag for a password, so no list of dangers finds them all. These tables
+// and patterns say what is taken for no key, and every other word is unknown.
 const (
 	// textTools take patterns and messages, and log in nowhere.
 	textTools = "[ afplay aplay awk basename cat cd chmod cp cut date diff dirname echo egrep exit false find " +
@@ -30,12 +29,11 @@ const (
 	plainFlags = "agent app branch browser caps channel color config context device dir directory encoding env event " +
 		"file folder format host lang language level locale mode model name output path port project region repo " +
 		"repository root size source theme time timeout timezone tools toolsets transport type version workspace"
-	// plainValues are no key after any flag, and plainWords none where a subcommand may stand.
+	// After loginFlags, and after a name that ends in one of loginNames, even a common word may be a password.
+	loginFlags = "-H -P -U -a -k -p -u -w"
+	loginNames = "auth code dsn header login otp pin pw"
+	// plainValues are no key after any flag.
 	plainValues = "GET POST PUT false http mcp sse stdio true"
-	plainWords  = "add after all bash before build check claude cli code codex command commit compact diff down edit " +
-		"end fix fmt format gemini hook hooks init install jar line lint list local log mcp notification notify post " +
-		"pre prompt proxy read run serve server session show src start status statusline stdin stdio stop submit " +
-		"sync test tests tool up use view write"
 )
 
 func isIn(list, word string) bool { return word != "" && strings.Contains(" "+list+" ", " "+word+" ") }
@@ -47,9 +45,11 @@ var (
 	// In lower case and without braces, it is more likely a part of a password.
 	reference = lazyregexp.New(`\$\{\w+(?::-([^}]*))?\}|\$[A-Z_][A-Z\d_]*\b|\{env:\w+\}`)
 	// One dash and several letters may be a flag and its value, as in mysql -pSECRET.
-	flagName    = lazyregexp.New(`^(--|--[a-z][\w.-]*|-[[:alnum:]]?|-[cefilmnqrstvxLS]{2,4})$`)
+	flagName    = lazyregexp.New(`^(--|--[[:alpha:]][\w.-]*|-[[:alnum:]]?|-[^pP\W\d][[:alpha:]-]+|-p(ort|roject|ath))$`)
 	packageName = lazyregexp.New(`^(npm:|jsr:|github:)?@?[\w.\x00][\w./+\[\],-]*(:[a-z][\w:-]*)?((@|[=>~]=)[\w.^~-]+)?$`)
 	plainText   = lazyregexp.New(`^[\w\x00][\w\x00 .,/+-]*(:\d+)?$`)
+	// prose is words, names and patterns with no digit, which most passwords have, and nothing of the form of a login.
+	prose = lazyregexp.New(`^([\pL\x00 _.,'*|^$()\\+-]|[\pL*.]/|: )*$`)
 	// plainAnywhere matches the forms that no flag makes a key.
 	plainAnywhere = lazyregexp.New(`^(` + strings.Join([]string{
 		// variables, also as a header or a login
@@ -70,7 +70,7 @@ func Unknown(words []string) []int {
 	for i, word := range words {
 		masked[i] = maskVariables(word)
 	}
-	return unknownWords(masked, false)
+	return unknownWords(masked)
 }
 
 // maskVariables leaves what is written out in a word, a variable's default included.
@@ -88,10 +88,9 @@ func maskVariables(word string) string {
 }
 
 // IsPlainSetting reports whether the value of a variable is known to be no key.
-func IsPlainSetting(name, value string) bool { return isPlainValue(name, maskVariables(value)) }
+func IsPlainSetting(name, value string) bool { return isPlainForm(name, maskVariables(value)) }
 
-// unknownWords takes any first operand in lower case for a subcommand, if it is told to.
-func unknownWords(words []string, anySubcommand bool) (unknown []int) {
+func unknownWords(words []string) (unknown []int) {
 	program, start := "", -1
 	for i, word := range words {
 		flag := ""
@@ -103,7 +102,7 @@ func unknownWords(words []string, anySubcommand bool) (unknown []int) {
 		isPlain := true
 		switch {
 		case isCode && isIn(shells, program):
-			isPlain = isPlainScript(word, anySubcommand)
+			isPlain = isPlainScript(word)
 		case isCode && isIn(interpreters, program), isIn(textTools, program):
 			isPlain = !InCommand(word) // code and patterns can only be searched, as a file is
 		case launches && (isIn(launcherVerbs, word) && i > 0 || isIn(packageFlags, flag) && isName(word)):
@@ -111,8 +110,8 @@ func unknownWords(words []string, anySubcommand bool) (unknown []int) {
 			if name := strings.TrimRight(path.Base(word), ".0123456789"); name != "" { // as in python3, or timeout 5
 				program, start = name, i
 			}
-		case anySubcommand && i == start+1 && word != "" && strings.Trim(word, "abcdefghijklmnopqrstuvwxyz-") == "" &&
-			word[0] != '-':
+		case i == 0: // a whole command, or worse
+			isPlain = isPlainForm("", word)
 		case program == "sshpass" && flag == "-p": // which is no port
 			isPlain = word == variable
 		default:
@@ -126,7 +125,7 @@ func unknownWords(words []string, anySubcommand bool) (unknown []int) {
 }
 
 func isFlag(word string) bool {
-	return strings.HasPrefix(word, "-") && (flagName().MatchString(word) || isIn(plainWords, word[1:]))
+	return strings.HasPrefix(word, "-") && flagName().MatchString(word)
 }
 
 // isName reports whether a word can name a program or a package.
@@ -144,27 +143,35 @@ func isPlainArgument(flag, word string) bool {
 	if hasValue && (isFlag(name) || isVariable) {
 		return isPlainValue(name, value)
 	}
-	isUnknown := func(part string) bool { return !isIn(plainWords, part) }
-	return flag == "" && !slices.ContainsFunc(parts(word), isUnknown) || isPlainValue(flag, word)
+	return !strings.HasPrefix(word, "-") && isPlainValue(flag, word)
 }
 
 // isPlainValue judges a word by the flag or the variable that it is given to, which may be "".
 func isPlainValue(name, value string) bool {
-	switch words := parts(strings.ToLower(name)); {
+	if isPlainForm(name, value) {
+		return true
+	}
+	if isIn(loginFlags, name) || isIn(loginNames, lastPart(name)) || IsKeyName(name) || isRandom(value) {
+		return false
+	}
+	return prose().MatchString(value) || len(name) > len("-n") && isNumber(value)
+}
+
+// isPlainForm is isPlainValue where text may be a password.
+func isPlainForm(name, value string) bool {
+	switch {
 	case value == "" || value == variable || isIn(plainValues, value) || isHostPath(value):
 		return true
 	case isRandom(value), IsKeyName(name) && !strings.Contains(value, variable) && !strings.Contains(value, "/"):
 		return false
-	case name == "-p" && len(value) <= len("65535") && strings.Trim(value, "0123456789") == "":
-		return true
-	case isIn(plainFlags, words[len(words)-1]) && plainText().MatchString(value):
-		return true
 	}
-	return plainAnywhere().MatchString(value)
+	return name == "-p" && len(value) <= len("65535") && isNumber(value) ||
+		isIn(plainFlags, lastPart(name)) && plainText().MatchString(value) || plainAnywhere().MatchString(value)
 }
 
-// parts splits a name such as start-mcp-server. It returns one part at least.
-func parts(name string) []string { return strings.Split(strings.ReplaceAll(name, "_", "-"), "-") }
+func lastPart(name string) string { return strings.ToLower(name[strings.LastIndexAny(name, "-_")+1:]) }
+
+func isNumber(word string) bool { return strings.Trim(word, "0123456789.") == "" }
 
 func isRandom(word string) bool { return HasRandomWord(word) || InURL(word) }
 

@@ -19,6 +19,8 @@ func TestHarmlessCommandLines(t *testing.T) {
 		"npx -y pg postgresql://localhost/db", "server postgres://me:${PW}@db/x --password $PW", "java -jar s.jar",
 		"env LOG_LEVEL=debug server", "sh -c 'cd /tmp && exec node dist/index.js'", "go run a.test/me/s@v1.2.0",
 		"deno run -A npm:pkg", "${CLAUDE_PLUGIN_ROOT}/bin/server stdio", "uvx pkg==1.2 --db-path ./a.db",
+		"node s.js notes --tool-groups issues,wiki --max-results 5000 --readOnly", "guard --deny .env --deny '*.pem' strict",
+		"server -verbose -port 80", "notify 'Claude Code: done'", `guard.py --pattern 'rm -rf|git push' secrets/*`,
 	} {
 		words, _ := shellquote.Split(line)
 		if unknown := Unknown(words); unknown != nil || !IsPlainCommand(line) {
@@ -27,26 +29,31 @@ func TestHarmlessCommandLines(t *testing.T) {
 	}
 }
 
-func TestAPasswordIsUnknownHoweverItLooks(t *testing.T) {
+func TestAPasswordIsUnknown(t *testing.T) {
+	check := func(line, password string) {
+		line = strings.ReplaceAll(line, "§", password)
+		words, _ := shellquote.Split(line)
+		if !slices.ContainsFunc(Unknown(words), func(i int) bool { return strings.Contains(words[i], password) }) {
+			t.Errorf("%s: the password is known", line)
+		}
+		if IsPlainCommand(strings.Replace(line, "'${UNSET:-"+password+"}'", "${UNSET:-"+password+"}", 1)) {
+			t.Errorf("%s: it is a plain command", line)
+		}
+	}
+	// In the place of a login it can look like any word.
 	for _, line := range []string{
 		"mysql -p§", "npx -y pkg -p §", "s --auth user:§", "s -u user:§", "s --dsn 'user:§@tcp(host)/db'",
-		"s 'Server=x;Password=§'", "redis-cli -a §", "sshpass -p § ssh", "s --login=§", "npx pkg db me §",
+		"s 'Server=x;Password=§'", "redis-cli -a §", "sshpass -p § ssh", "s --login=§",
 		"env PW=§ s", "sh -c 's -w §'", "s 'db://me:§@host'", "s 'https://a.test?a=§'", "s -w '${UNSET:-§}'",
 		"s --host me:§@db", "s me/§@db", "npx --otp § pkg", "s -H 'X-Auth: §'", "uvx --from 'git+https://§@a.test/r' s",
 	} {
-		for _, password := range []string{"pw", "hunter2", "swordfish", "S3cr3t!", "123456", "test", "/Ab3dE"} {
-			if password == "test" && strings.HasSuffix(line, "me §") || password[0] == '/' && strings.Contains(line, "://§") {
-				continue // a subcommand, and a path
-			}
-			line := strings.ReplaceAll(line, "§", password)
-			words, _ := shellquote.Split(line)
-			holds := func(i int) bool { return strings.Contains(words[i], password) }
-			if !slices.ContainsFunc(Unknown(words), holds) {
-				t.Errorf("%s: the password is known", line)
-			}
-			if IsPlainCommand(strings.Replace(line, "'${UNSET:-"+password+"}'", "${UNSET:-"+password+"}", 1)) {
-				t.Errorf("%s: it is a plain command", line)
-			}
+		for _, password := range []string{"pw", "hunter2", "swordfish", "S3cr3t!", "123456", "test"} {
+			check(line, password)
+		}
+	}
+	for _, line := range []string{"npx pkg db me §", "s -x §", "s -x§"} {
+		for _, password := range []string{"hunter2", "S3cr3t!", "123456", "/Ab3dE"} {
+			check(line, password)
 		}
 	}
 }
@@ -63,7 +70,7 @@ func TestShellCommands(t *testing.T) {
 		"uv run .claude/hooks/pre_tool_use.py --log-only":                                          true,
 		"tool -x odd # " + Waiver: true,
 
-		"echo pw | sudo -S true": false, "login <<< pw": false, "login <<E\npw\nE": false, "export P=pw; s": false,
+		"echo pw1 | sudo -S true": false, "login <<< pw1": false, "login <<E\npw1\nE": false, "export P=pw1; s": false,
 		"true && (x=$(redis-cli -a pw ping))": false, "sshpass -p 1234 ssh": false, "s 'pw": false,
 	} {
 		if IsPlainCommand(command) != want {

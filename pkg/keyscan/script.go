@@ -9,10 +9,10 @@ import (
 
 // IsPlainCommand reports whether each word of a shell's command is known to be no key, or it has the [Waiver].
 func IsPlainCommand(text string) bool {
-	return strings.Contains(text, Waiver) || !InCommand(text) && !InURL(text) && isPlainScript(text, true)
+	return strings.Contains(text, Waiver) || !InCommand(text) && !InURL(text) && isPlainScript(text)
 }
 
-func isPlainScript(text string, anySubcommand bool) bool {
+func isPlainScript(text string) bool {
 	file, err := syntax.NewParser().Parse(strings.NewReader(strings.ReplaceAll(text, variable, "${v}")), "")
 	if err != nil {
 		return false
@@ -23,7 +23,7 @@ func isPlainScript(text string, anySubcommand bool) bool {
 		case *syntax.Assign:
 			isPlain = isPlain && (node.Name == nil || isPlainValue(node.Name.Value, literal(node.Value)))
 		case *syntax.Stmt:
-			isPlain = isPlain && len(unknownWords(wordsOf(node), anySubcommand)) == 0
+			isPlain = isPlain && len(unknownWords(wordsOf(node))) == 0
 		case *syntax.BinaryCmd:
 			isPlain = isPlain && (node.Op != syntax.Pipe || !echoesUnknown(node.X))
 		}
