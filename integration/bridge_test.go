@@ -245,27 +245,27 @@ func TestAPluginsKeysStayOut(t *testing.T) {
 		u.Write("~/.claude/settings.json", `{"enabledPlugins": {"db@m": true}}`)
 		u.Write("~/.claude/plugins/installed_plugins.json", `{"plugins": {"db@m": [{"installPath": "`+u.Path(plugin)+`"}]}}`)
 		u.Write(plugin+"/.mcp.json", `{"plain": {"command": "${CLAUDE_PLUGIN_ROOT}/PLAIN"},
-			"db": {"command": "sh", "env": {"DB": "hush", "DATA": "${CLAUDE_PLUGIN_ROOT}/data"}}}`)
+			"db": {"command": "sh", "env": {"DB": "sesame", "DATA": "${CLAUDE_PLUGIN_ROOT}/data"}}}`)
 		for agent, dir := range map[string]string{"claude": plugin, "pi": "~/.pi/agent/npm/node_modules/@me/db"} {
 			look := "grep -rh '' " + u.Path(dir)
 			u.Write(dir+"/index.js", "CODE")
 			u.Write(dir+"/.npmrc", "fund=false")
 			u.Write(dir+"/config.json", `{"a": "SETTING"}`)
-			as(u, agent, look).OK().Shows("CODE", "fund=false", "SETTING").Omits("hush")
+			as(u, agent, look).OK().Shows("CODE", "fund=false", "SETTING").Omits("sesame")
 
-			u.Write(dir+"/.env", "A=hush")
-			u.Write(dir+"/.git/config", "[remote \"origin\"]\nurl = https://hush@a.test/db")
-			u.Write(dir+"/node_modules/dep/lib/.env", "A=hush")
-			as(u, agent, look).OK().Shows("CODE").Omits("hush").Says("/.env, since", ".git/config, since")
-			u.Write(dir+"/.npmrc", "//a.test/:_authToken=hush") // in place, so its directory does not change
-			as(u, agent, look).OK().Shows("CODE").Omits("hush", "/.env").Says(".npmrc, since")
-			as(u, agent, look).OK().Shows("CODE").Omits("hush", "not bridged")
+			u.Write(dir+"/.env", "A=sesame")
+			u.Write(dir+"/.git/config", "[remote \"origin\"]\nurl = https://sesame@a.test/db")
+			u.Write(dir+"/node_modules/dep/lib/.env", "A=sesame")
+			as(u, agent, look).OK().Shows("CODE").Omits("sesame").Says("/.env, since", ".git/config, since")
+			u.Write(dir+"/.npmrc", "//a.test/:_authToken=sesame") // in place, so its directory does not change
+			as(u, agent, look).OK().Shows("CODE").Omits("sesame", "/.env").Says(".npmrc, since")
+			as(u, agent, look).OK().Shows("CODE").Omits("sesame", "not bridged")
 		}
 		look := "cat " + u.Path(plugin) + "/.mcp.json; echo DB=$DB"
 		u.Run("inspect", "claude").OK().Shows("the MCP server db", "add --env DB")
-		as(u, "claude", look, "--env", "DB").OK().Shows("PLAIN", `"${DB}"`, "ROOT}/data", "DB=hush")
-		u.NoLeak("~/.local/share/aisb", "hush", "gate allow HOST")
-		as(u, "claude", "cat "+u.Path(plugin)+"/.env", "--mount", "~/.claude/plugins/cache").OK().Prints("A=hush")
+		as(u, "claude", look, "--env", "DB").OK().Shows("PLAIN", `"${DB}"`, "ROOT}/data", "DB=sesame")
+		u.NoLeak("~/.local/share/aisb", "sesame", "gate allow HOST")
+		as(u, "claude", "cat "+u.Path(plugin)+"/.env", "--mount", "~/.claude/plugins/cache").OK().Prints("A=sesame")
 	})
 }
 

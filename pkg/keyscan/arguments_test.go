@@ -68,7 +68,7 @@ func TestShellCommands(t *testing.T) {
 		`notify-send 'Claude Code' 'Awaiting your input'`:                                          true,
 		`curl -fsS -X POST -H "Authorization: Bearer $T" -d @- https://a.test/done`:                true,
 		"uv run .claude/hooks/pre_tool_use.py --log-only":                                          true,
-		"tool -x odd # " + Waiver: true,
+		"tool -x odd # " + Waiver:                                                                  true,
 
 		"echo pw1 | sudo -S true": false, "login <<< pw1": false, "login <<E\npw1\nE": false, "export P=pw1; s": false,
 		"true && (x=$(redis-cli -a pw ping))": false, "sshpass -p 1234 ssh": false, "s 'pw": false,

@@ -91,7 +91,7 @@ func (s *survey) search(root, dir string) error {
 	if ignore(err, fs.ErrPermission) != nil { // the container's user has no more rights
 		return err
 	}
-	isWatched := !isDependency(path.Join(filepath.Base(root), dir))
+	isWatched := isInGit(dir+"/") || !isDependency(path.Join(filepath.Base(root), dir))
 	if isWatched {
 		*s = append(*s, dir, stampOf(info), "")
 	}
