@@ -42,7 +42,7 @@ func TestLinkedPackagesAreNamed(t *testing.T) {
 			u.Write("~/src/my lint/package.json", `{"name": "lint", "version": "1.0.0", "bin": {"lint": "bin/cli.js"}}`)
 			u.Write("~/src/my lint/bin/cli.js", "#!/usr/bin/env node\nrequire('../main')\n")
 			u.Write("~/src/my lint/main.js", "console.log('ran')\n")
-			u = onPath(u, "~/.local/bin", "~/.local/share/pnpm/bin", "~/.local/share/pnpm", bin).
+			u = onPath(u, u.Mkdir("~/.local/bin"), "~/.local/share/pnpm/bin", "~/.local/share/pnpm", bin).
 				With("OPENSSL_CONF=/dev/null", "PNPM_HOME="+u.Path("~/.local/share/pnpm"))
 			outsideTheSandbox(u).In(u.Path("~/src/my lint")).Sh(link).OK()
 			needsCheckout(t, u, "lint", "~/src/my lint")

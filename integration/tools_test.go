@@ -176,6 +176,21 @@ func TestWritablePathIsNotFollowed(t *testing.T) {
 	})
 }
 
+func TestAnotherProjectsPathIsNotFollowed(t *testing.T) {
+	u := onPath(lab.AsUser(t), "~/other/bin", "~/bin")
+	private := u.Write("~/private/script", "#!/bin/sh\necho hush\n")
+	known := u.Write("~/bin/known", "#!/bin/sh\necho known\n")
+	u.Write("~/other/src/own", "#!/bin/sh\necho own\n")
+	u.Write("~/other/bin/script", "#!"+private+"\n")
+	u.Sh("cd ~/other/bin; ln -s ../src/own .; ln -s " + private + " link; ln -s " + known + " second").OK()
+	u.Sandbox("link; script").OK().Prints("hush\nhush\n")
+
+	u.In("~/other").Sandbox("true").OK()
+	u.Sandbox("cat "+private+"; own; second").OK().Prints("own\nknown\n").
+		Says(`bin/link" is left out`, `bin/script" is left out`).Omits(`second" is left out`)
+	u.Sandbox("link; script", "--tool", "~/private").OK().Prints("hush\nhush\n").Omits("left out")
+}
+
 // A link cannot be made where the sandbox has a mount of its own.
 func TestProgramsBehindCoveredLinks(t *testing.T) {
 	u := lab.AsUser(t)

@@ -25,7 +25,7 @@ func (s *Search) addLibraries(object string) {
 				continue
 			}
 			real, ok := s.follow(library)
-			if ok && isELF(real) && !s.sandbox.Has(library) && s.first("library", library) {
+			if ok && isELF(real) && !s.leavesProject(object, real) && !s.sandbox.Has(library) && s.first("library", library) {
 				s.names = append(s.names, library)
 				s.show(real)
 				s.addLibraries(real)

@@ -16,6 +16,7 @@ func TestPinsAboveTheProject(t *testing.T) {
 	never := func(string) bool { return false }
 	s := NewSearch(Sandbox{
 		Dir: above + "/app", Has: never, CanWrite: never, InProject: never, CanCreate: func(string) bool { return true },
+		ProjectOf: func(string) string { return "" },
 	})
 	for name, c := range map[string]struct{ text, kept string }{
 		"rust-toolchain.toml": {"[toolchain]\nchannel = '1.80'\n", "1.80"},

@@ -105,7 +105,11 @@ func (s *Search) AddProgram(name string) {
 	if strings.HasPrefix(head, elf.ELFMAG) {
 		s.addLibraries(real)
 	}
-	if interpreter := interpreterOf(head); filepath.IsAbs(interpreter) && s.first("interpreter", interpreter) {
+	switch interpreter := interpreterOf(head); {
+	case !filepath.IsAbs(interpreter) || s.seen["interpreter"+interpreter]:
+	case s.leavesProject(real, files.Real(filepath.Dir(interpreter))) && !s.shows(files.Real(interpreter)):
+		s.leaveOut(name, errWritable(interpreter))
+	case s.first("interpreter", interpreter):
 		// A virtual environment's python is a link, and it needs what lies around both ends.
 		if dir, ok := s.follow(filepath.Dir(interpreter)); ok {
 			s.addInstallation(dir)

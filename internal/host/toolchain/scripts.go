@@ -112,8 +112,11 @@ func (s *Search) wrapped(text string) (needs []need) {
 		if !isProgram(path) && !(slices.Contains(codeExtensions, filepath.Ext(path)) && files.IsRegular(path)) {
 			continue
 		}
-		_, lacks := s.lacks(path)
-		switch top := s.checkoutOf(filepath.Clean(path)); {
+		real, lacks := s.lacks(path)
+		if !byHome {
+			path = real
+		}
+		switch top := s.checkoutOf(path); {
 		case top == "":
 		case byHome:
 			needs = append(needs, need{top, strings.TrimPrefix(top, home)})

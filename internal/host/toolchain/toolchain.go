@@ -26,6 +26,8 @@ type Sandbox struct {
 	// CanWrite reports whether a mount lets it write a path. InProject reports whether the path lies in
 	// the project, which earlier sandboxes could write even if this one cannot.
 	CanWrite, InProject func(path string) bool
+	// ProjectOf returns the project of any earlier sandbox in which a directory lies, or "".
+	ProjectOf func(dir string) string
 	// CanMount says why a path cannot be shown.
 	CanMount func(path string) error
 	// CanCreate reports whether a link or a file can be made at a path, which no mount would cover or pass through.
@@ -84,15 +86,21 @@ func Path() (dirs []string) {
 // AddPath adds the programs of each directory, with what they need.
 func (s *Search) AddPath(dirs []string) {
 	s.addManagers(dirs)
-	var writable []string
+	var writable, ofProjects []string
 	for _, dir := range dirs {
-		if real, ok := s.follow(dir); ok {
-			s.addDir(dir, real)
-		} else {
+		switch real, ok := s.follow(dir); {
+		case !ok:
 			writable = append(writable, dir)
+		case s.sandbox.ProjectOf(real) != "":
+			ofProjects = append(ofProjects, dir)
+		default:
+			s.addDir(dir, real)
 		}
 	}
 	s.addHomes()
+	for _, dir := range ofProjects { // they can lead only to what the others have brought
+		s.addDir(dir, files.Real(dir))
+	}
 	for _, dir := range writable {
 		s.checkWritableDir(dir)
 	}
@@ -115,8 +123,15 @@ func (s *Search) View() View {
 // follow resolves a path, unless a sandbox could have chosen where it leads.
 func (s *Search) follow(path string) (real string, ok bool) {
 	real, turns := files.Follow(path)
-	return real, !s.sandbox.CanWrite(real) &&
-		!slices.ContainsFunc(turns, s.sandbox.CanWrite) && !slices.ContainsFunc(turns, s.sandbox.InProject)
+	return real, !s.sandbox.CanWrite(real) && !slices.ContainsFunc(turns, func(turn string) bool {
+		return s.sandbox.CanWrite(turn) || s.sandbox.InProject(turn) || s.leavesProject(turn, real)
+	})
+}
+
+// leavesProject reports whether a file, which another project's sandbox could have written, leads to more of the host.
+func (s *Search) leavesProject(file, target string) bool {
+	project := s.sandbox.ProjectOf(filepath.Dir(file))
+	return project != "" && !files.Within(target, project) && !s.shows(target)
 }
 
 func (s *Search) shows(path string) bool {

@@ -3,7 +3,6 @@ package git
 import (
 	"crypto/sha256"
 	"fmt"
-	"os"
 	"path/filepath"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
@@ -11,18 +10,26 @@ import (
 )
 
 // Store returns the directory in which we keep what we know of a project. Its first run makes it.
-func Store(project string) string {
-	return filepath.Join(files.Real(host.DataDir()), "git", storeName(project))
+func Store(project string) string { return storeIn(files.Real(host.DataDir()), project) }
+
+func storeIn(data, project string) string {
+	return filepath.Join(data, "git", fmt.Sprintf("%.16x", sha256.Sum256([]byte(project))))
 }
 
-func storeName(project string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(project))) }
-
-// KnownProjects returns a function that reports whether a directory has been a sandbox's project.
-func KnownProjects() func(dir string) bool {
-	entries, _ := os.ReadDir(filepath.Join(host.DataDir(), "git")) // there is none before the first run
-	known := map[string]bool{}
-	for _, entry := range entries {
-		known[entry.Name()] = true
+// ProjectFinder returns a function that gives the outermost directory
+// at or above a path that has been a sandbox's project, or "".
+func ProjectFinder() func(path string) string {
+	data, known := host.DataDir(), map[string]string{"/": ""}
+	var find func(string) string
+	find = func(path string) string {
+		project, isKnown := known[path]
+		if !isKnown {
+			if project = find(filepath.Dir(path)); project == "" && files.Exists(storeIn(data, path)) {
+				project = path
+			}
+			known[path] = project
+		}
+		return project
 	}
-	return func(dir string) bool { return known[storeName(dir)] }
+	return find
 }

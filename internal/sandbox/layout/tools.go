@@ -13,6 +13,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/host/toolchain"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -187,7 +188,7 @@ func (s *Sandbox) forToolchains() toolchain.Sandbox {
 		})
 	}
 	return toolchain.Sandbox{
-		Home: s.Host.Home, Dir: dir, System: s.system, Has: s.shows, CanWrite: canWrite,
+		Home: s.Host.Home, Dir: dir, System: s.system, Has: s.shows, CanWrite: canWrite, ProjectOf: git.ProjectFinder(),
 		InProject: func(path string) bool {
 			return isProject && files.Within(path, dir) ||
 				slices.ContainsFunc(s.trees, func(top string) bool { return files.Within(path, top) })
