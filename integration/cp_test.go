@@ -19,8 +19,11 @@ func TestCopy(t *testing.T) {
 			here.Run("cp", "src/sub/a", id+":new/dir/").OK()
 			here.Run("cp", "src/run", id+":flat/sub/a").OK()
 			u.Run("exec", id, "sh", "-c",
-				"src/run; flat/sub/a; cat src/link new/dir/a; stat -c %u src/sub/a; echo two >>src/sub/a; chmod 2755 src/run").OK().
+				"src/run; flat/sub/a; cat src/link new/dir/a; stat -c %u src/sub/a; echo two >>src/sub/a; chmod 1755 src/run").OK().
 				Prints("ran\nran\none\none\n1000\n")
+			if flags == nil {
+				u.Sh("chmod 6755 src/run").OK() // which the sandbox may not do
+			}
 			here.Run("cp", id+":src", "out").OK()
 			here.Run("cp", id+":src/link", "out/followed").OK()
 			here.Sh("cat out/src/link out/followed; stat -c %a out/src/run; find out ! -uid $(id -u); rm -r out/*").

@@ -80,7 +80,7 @@ var mutants = []mutant{
 		{gitCode + "gitdir/names.go", "isRefName(name) && !strings.HasPrefix(", "isRefName(name) || !true && strings.HasPrefix("},
 	}},
 	{"git's index is checked", "git/index git/gitlink", []edit{
-		{gitCode + "repo/publish.go", "err = index.Check(t.hasEntry(p.Dir))", "err = nil"},
+		{gitCode + "repo/publish.go", "err = index.Check(known)", "err = nil"},
 		{gitCode + "repo/publish.go", "e.Mode != gitdir.ModeGitlink ||", "true ||"},
 	}},
 	{"git's objects are checked", "git/object git/pack-index", []edit{

@@ -109,7 +109,8 @@ func (s *Search) wrapped(text string) (needs []need) {
 		if byHome {
 			path = filepath.Join(home, path)
 		}
-		if !isProgram(path) && !(slices.Contains(codeExtensions, filepath.Ext(path)) && files.IsRegular(path)) {
+		isCode := slices.Contains(codeExtensions, filepath.Ext(path)) && files.IsRegular(path)
+		if !isCode && !isProgram(path) {
 			continue
 		}
 		real, lacks := s.lacks(path)

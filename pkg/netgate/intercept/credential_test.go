@@ -66,7 +66,10 @@ func TestOnlyAHostsOwnCookiesReachIt(t *testing.T) {
 			{inspected, "", "cdn=abc; session=other", "its Cookie holds another credential"},
 			{inspected, "stand-in-1", `session=other; cdn="abc"; cdn=other`, `got cdn="abc".`},
 		} {
-			response := must(c.client.Do(request("GET", "/", nil, "X-Api-Key", c.key, "Cookie", c.cookie)))
+			response, err := c.client.Do(request("GET", "/", nil, "X-Api-Key", c.key, "Cookie", c.cookie))
+			if err != nil {
+				t.Fatal(err)
+			}
 			if got := string(must(io.ReadAll(response.Body))); !strings.Contains(got, c.want) {
 				t.Errorf("%q with the key %q: %s", c.cookie, c.key, got)
 			}
