@@ -212,3 +212,19 @@ func TestTheLastDecisionsOfADeletedPodAreShipped(t *testing.T) {
 		t.Errorf("%d pods are still followed, and this was shipped: %s", len(f.tracked), &f.out)
 	}
 }
+
+func TestALostBinaryIsInstalledAgain(t *testing.T) {
+	dir := t.TempDir()
+	check(t, os.WriteFile(dir+"/source", []byte("#!/bin/sh\necho [{}]\n"), 0o644))
+	source, err := os.Open(dir + "/source")
+	check(t, err)
+	defer source.Close()
+	r := reconciler{Config: Config{BinDir: dir, Runtime: source}}
+	pods := []podsync.Pod{{UID: "p"}}
+	if _, err := r.sync(t.Context(), pods); err == nil {
+		t.Error("it synced without a runtime")
+	}
+	if statuses, err := r.sync(t.Context(), pods); len(statuses) != 1 {
+		t.Errorf("the retry got %v: %v", statuses, err)
+	}
+}
