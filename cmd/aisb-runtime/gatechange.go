@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate"
@@ -168,7 +169,8 @@ func isRunning(run *store.Run) bool {
 func loadRunning(run *store.Run) (*launch.Container, error) {
 	if !run.Exists() {
 		return nil, fmt.Errorf("container %s has ended\n"+
-			"hint: give the rule to the next run with --allow or --deny, or to all with gate allow --save", run.Name)
+			"hint: give the next run its rules with --allow and --deny; gate allow --save keeps one for all runs in %s",
+			run.Name, host.UserConfigFile())
 	}
 	return launch.Load(run.Root, run.Name)
 }

@@ -64,8 +64,17 @@ var (
 func InURL(text string) bool {
 	return strings.Contains(text, "://") &&
 		slices.ContainsFunc(pathOfURL().FindAllStringSubmatch(text, -1), func(match []string) bool {
-			return HasRandomWord(match[1]) || strings.Count(match[1], "-") >= 4 && uuid().MatchString(match[1])
+			return HasRandomWord(match[1]) || slices.ContainsFunc(strings.Split(match[1], "/"), isShortKey) ||
+				strings.Count(match[1], "-") >= 4 && uuid().MatchString(match[1])
 		})
+}
+
+// isShortKey reports whether a segment of a path has both cases and several digits, as no name of its length has.
+func isShortKey(segment string) bool {
+	const shortest, fewestDigits = 16, 3
+	digits := len(strings.FieldsFunc(segment, unicode.IsLetter))
+	return len(segment) >= shortest && password().MatchString(segment) && digits >= fewestDigits &&
+		segment != strings.ToLower(segment) && segment != strings.ToUpper(segment)
 }
 
 // IsKeyName reports whether a setting, a flag or a variable has the name of a key.

@@ -7,55 +7,71 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// IsPlainCommand reports whether each word of a shell's command is known to be no key, or it has the [Waiver].
+// IsPlainCommand reports whether no word of a shell's command seems to be a key, or it has the [Waiver].
 func IsPlainCommand(text string) bool {
-	return strings.Contains(text, Waiver) || !InCommand(text) && !InURL(text) && isPlainScript(text)
+	return strings.Contains(text, Waiver) || !InCommand(text) && !InURL(text) && isPlainScript(text, false)
 }
 
-func isPlainScript(text string) bool {
-	file, err := syntax.NewParser().Parse(strings.NewReader(strings.ReplaceAll(text, variable, "${v}")), "")
-	if err != nil {
-		return false
+// PlainStart returns a command up to the first word that may be a key, for a message or a pattern.
+func PlainStart(text string) string {
+	const longest = 1000 // each word costs a search of all before it
+	end := 0
+	for i := range min(len(text), longest) {
+		// A word can be judged only once it is whole, and a name by its value.
+		if text[i] != ' ' && text[i] != '=' {
+			continue
+		}
+		if !IsPlainCommand(text[:i]) {
+			break
+		}
+		end = i + 1
 	}
-	isPlain := true
+	return text[:end]
+}
+
+func isPlainScript(text string, isServer bool) bool {
+	file, err := syntax.NewParser().Parse(strings.NewReader(strings.ReplaceAll(text, variable, "${v}")), "")
+	if err != nil { // such as the beginning of a command, in a rule
+		words := strings.Fields(strings.NewReplacer(`"`, "", "'", "").Replace(maskVariables(text)))
+		return len(suspectWords(words, isServer)) == 0
+	}
+	found := false
 	syntax.Walk(file, func(node syntax.Node) bool {
 		switch node := node.(type) {
 		case *syntax.Assign:
-			isPlain = isPlain && (node.Name == nil || isPlainValue(node.Name.Value, literal(node.Value)))
+			found = found || node.Name != nil && mayBeKey(node.Name.Value, literal(node.Value), true)
 		case *syntax.Stmt:
-			isPlain = isPlain && len(unknownWords(wordsOf(node))) == 0
+			found = found || len(suspectWords(wordsOf(node), isServer)) > 0 || isGivenPassword(node)
 		case *syntax.BinaryCmd:
-			isPlain = isPlain && (node.Op != syntax.Pipe || !echoesUnknown(node.X))
+			found = found || node.Op == syntax.Pipe && echoesPassword(node.X)
 		}
-		return isPlain
+		return !found
 	})
-	return isPlain
+	return !found
 }
 
-// wordsOf returns the words of a simple command, and then the text that it is given as its input.
+// wordsOf returns the words of a simple command.
 func wordsOf(s *syntax.Stmt) (words []string) {
-	call, isCall := s.Cmd.(*syntax.CallExpr)
-	if !isCall {
-		return nil
-	}
-	for _, word := range call.Args {
-		words = append(words, literal(word))
-	}
-	for _, r := range s.Redirs {
-		if r.Op == syntax.WordHdoc {
-			words = append(words, "--", literal(r.Word))
-		} else if r.Hdoc != nil {
-			words = append(words, "--", strings.TrimSpace(literal(r.Hdoc)))
+	if call, isCall := s.Cmd.(*syntax.CallExpr); isCall {
+		for _, word := range call.Args {
+			words = append(words, literal(word))
 		}
 	}
 	return words
 }
 
-// echoesUnknown reports whether a command prints an unknown word, as in: echo SECRET | sudo -S.
-func echoesUnknown(s *syntax.Stmt) bool {
+// isGivenPassword reports whether a command's input is one, as in: sudo -S <<< SECRET.
+func isGivenPassword(s *syntax.Stmt) bool {
+	return slices.ContainsFunc(s.Redirs, func(r *syntax.Redirect) bool {
+		return r.Op == syntax.WordHdoc && looksLikePassword(literal(r.Word)) ||
+			looksLikePassword(strings.TrimSpace(literal(r.Hdoc)))
+	})
+}
+
+// echoesPassword reports whether a command prints one, as in: echo SECRET | sudo -S.
+func echoesPassword(s *syntax.Stmt) bool {
 	words := wordsOf(s)
-	return len(words) > 0 && (words[0] == "echo" || words[0] == "printf") &&
-		slices.ContainsFunc(words[1:], func(word string) bool { return !isPlainArgument("--", word) })
+	return len(words) > 0 && isIn("echo printf", words[0]) && slices.ContainsFunc(words[1:], looksLikePassword)
 }
 
 // literal returns a word without its quotes, and with [variable] for each expansion.

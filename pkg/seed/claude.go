@@ -108,6 +108,7 @@ func adaptClaude(l *loader, settings Object) error {
 	// ~ is another directory inside: the project may lie in the host's, and ~/.agents lies in the sandbox's.
 	spellings := strings.NewReplacer("(~/", "(/"+l.Home+"/", "(/"+l.Home+"/", "(~/")
 	for _, key := range []string{"deny", "ask"} {
+		l.widenClaudeRules(permissions.list(key))
 		for _, item := range permissions.list(key) {
 			rule, _ := item.(string)
 			if twin := spellings.Replace(rule); twin != rule && !strings.HasPrefix(rule, "Bash") {

@@ -42,17 +42,17 @@ func (n *needs) adaptCommandLine(server Object) (err error) {
 	if err := n.checkServerProgram(words[0]); err != nil {
 		return err
 	}
-	unknown, moved := keyscan.Unknown(words), Object{}
+	suspect, moved := keyscan.InArguments(words), Object{}
 	for i, word := range words {
 		if words[i], err = n.adaptArgument(word); err != nil {
 			return err
 		}
-		if slices.Contains(unknown, i) {
+		if slices.Contains(suspect, i) {
 			moved[n.argumentVariable(i)] = words[i]
 		}
 	}
 	if len(moved) > 0 {
-		n.hasUnknownArgument = true
+		n.hasSuspectArgument = true
 		if words, err = n.referArguments(server, words, moved); err != nil {
 			return err
 		}
@@ -118,8 +118,8 @@ func (n *needs) checkServerProgram(program string) error {
 
 func (n *needs) adaptArgument(word string) (string, error) {
 	n.needReferences(word)
-	if strings.HasPrefix(word, "http://") || strings.HasPrefix(word, "https://") {
-		return word, n.reach(word)
+	if url := strings.TrimPrefix(word, "git+"); strings.HasPrefix(url, "http://") || strings.HasPrefix(url, "https://") {
+		return word, n.reach(url)
 	}
 	if flag, value, hasValue := strings.Cut(word, "="); hasValue {
 		value, err := n.adaptPath(value)
@@ -128,21 +128,33 @@ func (n *needs) adaptArgument(word string) (string, error) {
 	return n.adaptPath(word)
 }
 
-// checkCommand fails for a hook, or a setting like one, with a word that is not known to be no key.
-func checkCommand(hook Object) error {
-	command := hook.text("command")
+// commandOf returns a hook, or a setting like one, as a shell would be given it.
+func commandOf(hook Object) string {
 	if hook["args"] == nil && hook.list("command") == nil {
-		if keyscan.IsPlainCommand(command) {
-			return nil
-		}
-		return errors.New("a word of its command may be a key\n" + commandHint)
+		return hook.text("command")
 	}
-	if unknown := keyscan.Unknown(commandLine(hook)); len(unknown) > 0 {
-		return fmt.Errorf("its argument %d may be a key\nhint: put the command in a script, with any key in a variable",
-			unknown[0])
-	}
-	return nil
+	return joinWords(commandLine(hook))
 }
 
-const commandHint = "hint: have it read a variable, and pass that with --env; if it is no key, end the command with # " +
-	keyscan.Waiver
+func joinWords(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		if quoted[i] = word; !isReference(word) {
+			quoted[i] = quoteIfNeeded(word)
+		}
+	}
+	return strings.Join(quoted, " ")
+}
+
+// checkCommand fails for a hook, or a setting like one, that may have a key written in it.
+func checkCommand(hook Object) error {
+	command := commandOf(hook)
+	if keyscan.IsPlainCommand(command) {
+		return nil
+	}
+	hint := "have it read a variable, and pass that with --env; if it is no key, end the command with # " + keyscan.Waiver
+	if command != hook.text("command") {
+		hint = "put the command in a script, with any key in a variable"
+	}
+	return fmt.Errorf("what follows %q in its command may be a key\nhint: %s", keyscan.PlainStart(command), hint)
+}

@@ -1,7 +1,6 @@
 package seed
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -53,51 +52,4 @@ func checkEnv(program Object) error {
 		}
 	}
 	return nil
-}
-
-const lostRules = "the rules in %s that allow a command which may hold a key, so the agent asks again\n" +
-	"hint: allow those inside"
-
-// dropAllowRules checks a list of TOOL(COMMAND), in which "always allow" saves a command as it was run.
-func (l *loader) dropAllowRules(o Object, key string, shells ...string) {
-	mayHoldKey := func(item any) bool {
-		rule, _ := item.(string)
-		tool, command, _ := strings.Cut(strings.TrimSuffix(rule, ")"), "(")
-		return keyscan.InCommand(rule) || keyscan.HasRandomWord(rule) ||
-			slices.Contains(shells, tool) && !keyscan.IsPlainCommand(withoutWildcards(command))
-	}
-	if slices.ContainsFunc(o.list(key), mayHoldKey) {
-		o[key] = slices.DeleteFunc(o.list(key), mayHoldKey)
-		l.leaveOut(lostRules, "the setting "+key)
-	}
-}
-
-func withoutWildcards(command string) string {
-	return strings.NewReplacer(":*", "", "*", "").Replace(command)
-}
-
-// dropCodexAllowRules is dropAllowRules for the lines that Codex adds to its rules.
-func (l *loader) dropCodexAllowRules() error {
-	i := slices.IndexFunc(l.Files, func(f File) bool { return f.Name == "rules/default.rules" })
-	if i < 0 {
-		return nil
-	}
-	f := l.Files[i]
-	data, err := f.read()
-	kept := strings.Join(slices.DeleteFunc(slices.Collect(strings.Lines(string(data))), func(line string) bool {
-		pattern, isAllowed := strings.CutSuffix(strings.TrimSpace(line), `, decision="allow")`)
-		var words []string
-		if !isAllowed || json.Unmarshal([]byte(strings.TrimPrefix(pattern, "prefix_rule(pattern=")), &words) != nil {
-			return false
-		}
-		for i, word := range words {
-			words[i] = quoteIfNeeded(word)
-		}
-		return !keyscan.IsPlainCommand(strings.Join(words, " "))
-	}), "")
-	if kept != string(data) {
-		l.Files[i] = File{Name: f.Name, Suffix: kept, Stamp: digest([]byte(kept)), Forced: true}
-		l.leaveOut(lostRules, f.Source)
-	}
-	return err
 }

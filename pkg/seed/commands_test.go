@@ -13,8 +13,8 @@ func TestNoCommandBringsAPassword(t *testing.T) {
 		agent            Agent
 		name, text, says string
 	}{
-		{Claude(), "settings.json", hookSettings("Stop", "redis-cli -a %s"), "gitleaks:allow"},
-		{Claude(), "settings.json", `{"hooks": {"Stop": [{"hooks": [{"command": "s", "args": ["-a", "%s"]}]}]}}`, "argument 2"},
+		{Claude(), "settings.json", hookSettings("Stop", "s -a %s"), "gitleaks:allow"},
+		{Claude(), "settings.json", `{"hooks": {"Stop": [{"hooks": [{"command": "s", "args": ["-a", "%s"]}]}]}}`, `what follows "s -a "`},
 		{Claude(), "settings.json", `{"statusLine": {"command": "s -u %s"}}`, "statusLine"},
 		{Claude(), "settings.json", `{"fileSuggestion": {"command": "s -a %s"}}`, "fileSuggestion"},
 		{Claude(), "settings.json", `{"permissions": {"allow": ["Bash(gh pr view:*)", "Bash(s -a %s:*)"]}}`, "asks again"},
@@ -25,6 +25,8 @@ func TestNoCommandBringsAPassword(t *testing.T) {
 		{Opencode(), "opencode.json", `{"mcp": {"s": {"command": ["s", "-a", "%s"]}}}`, "--env MCP_S_ARG_2"},
 		{Opencode(), "opencode.json", `{"lsp": {"sql": {"command": ["s", "-a", "%s"]}}}`, "lsp.sql"},
 		{Opencode(), "opencode.json", `{"lsp": {"sql": {"command": ["s"], "env": {"DB": "%s"}}}}`, "its DB"},
+		{Claude(), "settings.json", `{"permissions": {"deny": ["Bash(PGPASSWORD=%s psql:*)"]}}`, `for "PGPASSWORD=*"`},
+		{Claude(), "settings.json", `{"permissions": {"ask": ["Bash(s -a %s:*)"]}}`, `for "s -a *"`},
 		{PiAgent(), settingsFile, `{"shellCommandPrefix": "export DB=%s"}`, "shellCommandPrefix"},
 	} {
 		for word, isKept := range map[string]bool{"./kept": true, "hunter2": false} {
@@ -38,13 +40,22 @@ func TestNoCommandBringsAPassword(t *testing.T) {
 	}
 }
 
+func TestOpencodesRulesBringNoPassword(t *testing.T) {
+	p := newAgentPair(t, Opencode())
+	p.host("opencode.json", `{"permission": {"bash": {"z *": "allow", "mysql -phush *": "allow", "sshpass -p hush *": "ask", "a *": "deny"}}}`)
+	said, _ := p.seed()
+	rules := strings.Join(strings.Fields(p.read(opencodeRules)), " ")
+	p.wantIn(rules, `{ "z *": "allow", "(left out)": "ask", "sshpass -p *": "deny", "a *": "deny" }`)
+	p.wantIn(said, `allows "mysql "`, `for "sshpass -p *"`)
+}
+
 func TestAGuardThatMayHoldAPasswordStopsTheStart(t *testing.T) {
 	p := newAgentPair(t, Claude())
-	p.host("settings.json", hookSettings("PreToolUse", "check -a word"))
+	p.host("settings.json", hookSettings("PreToolUse", "redis-cli -a word"))
 	p.wantRefusal("guards the agent", "may be a key", "# gitleaks:allow")
-	p.host("settings.json", hookSettings("PreToolUse", "check -a word # gitleaks:allow"))
+	p.host("settings.json", hookSettings("PreToolUse", "redis-cli -a word # gitleaks:allow"))
 	p.seed()
-	p.wantIn(p.read("settings.json"), "check -a word")
+	p.wantIn(p.read("settings.json"), "redis-cli -a word")
 }
 
 // Neither Codex nor pi expands a variable in an argument.

@@ -188,7 +188,7 @@ func serversWithKeys(name string, file Object) Object {
 	for _, id := range keys(servers) {
 		server := servers.child(id)
 		words := append(commandLine(server), server.text("url"), server.text("httpUrl"))
-		if checkEnv(server) != nil || len(keyscan.Unknown(words)) > 0 || len(dropKeys(asObject(clone(servers[id])), "")) > 0 {
+		if checkEnv(server) != nil || len(keyscan.InArguments(words)) > 0 || len(dropKeys(asObject(clone(servers[id])), "")) > 0 {
 			found[id] = servers[id]
 		}
 	}

@@ -26,7 +26,7 @@ func TestAPluginsGuardIsNotHidden(t *testing.T) {
 	p := newAgentPair(t, Claude())
 	p.host("settings.json", `{"enabledPlugins": {"p@m": true}}`)
 	p.host("plugins/installed_plugins.json", `{"plugins": {"p@m": [{"installPath": "`+p.Dir+`/plugins/cache/p"}]}}`)
-	guard := hookSettings("PreToolUse", "check -a word")
+	guard := hookSettings("PreToolUse", "check -a hunter2")
 	p.host("plugins/cache/p/hooks/hooks.json", guard)
 	p.seed()
 	p.host("plugins/cache/p/hooks/hooks.json", `{"note": "`+madeUpKey+`", `+guard[1:])

@@ -144,6 +144,7 @@ func (l *loader) addOpencodeRules(settings Object) error {
 	l.Seal.HasGuard = l.Seal.HasGuard || rules.Rules != nil || len(rules.Agents) > 0
 	rules.Schema = "https://opencode.ai/config.json"
 	text, err := json.MarshalIndent(rules, "", "  ")
+	text = l.adaptOpencodeRules(text)
 	l.Files = append(l.Files, File{Name: opencodeRules, Suffix: string(text) + "\n", Stamp: digest(text), Forced: true})
 	return err
 }

@@ -22,8 +22,8 @@ type needs struct {
 	flags []string
 	// env has the values that move from the settings to the environment, each as NAME=VALUE.
 	env []string
-	// hasUnknownArgument says that some of the flags are for a word of its command line.
-	hasUnknownArgument bool
+	// hasSuspectArgument says that some of the flags are for a word of its command line.
+	hasSuspectArgument bool
 }
 
 // adaptServers leaves out each MCP server that the policy does not admit. The others get no key in their settings.
@@ -47,7 +47,7 @@ func (n *needs) admit(what string, problem error) bool {
 	case problem != nil:
 		n.leaveOut("%s, since %v", what, problem)
 	case len(n.flags) > 0:
-		if n.hasUnknownArgument {
+		if n.hasSuspectArgument {
 			what += ", since its arguments may hold a key"
 		}
 		n.leaveOut("%s\nhint: to admit it, add %s", what, strings.Join(n.flags, " "))
@@ -136,7 +136,7 @@ func (n *needs) reach(address string) error {
 
 func mayBeKeyParameter(pair string) bool {
 	name, value, _ := strings.Cut(pair, "=")
-	return pair != "" && name != "api-version" && !isReference(value) && !isReference(pair)
+	return pair != "" && !keyscan.IsPlainSetting(name, value) && !isReference(value) && !isReference(pair)
 }
 
 func (n *needs) adaptHeaders(server Object) error {
