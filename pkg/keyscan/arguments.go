@@ -84,7 +84,8 @@ func suspectWords(words []string, isServer bool) (suspect []int) {
 		default:
 			isName := i == 0 || isIn(fetchers+" "+nameWords, path.Base(previous)) ||
 				flag == "-p" && i > 1 && isIn(fetchers, path.Base(words[i-2]))
-			isSuspect = InCommand(word) || isSuspectArgument(flag, word, isServer && !isName)
+			isSuspect = InCommand(strings.ReplaceAll(word, variable, "$v")) ||
+				isSuspectArgument(flag, word, isServer && !isName)
 		}
 		if isSuspect {
 			suspect = append(suspect, i)
