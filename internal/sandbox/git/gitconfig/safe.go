@@ -21,6 +21,7 @@ var safeNames = map[string]string{
 	"pull":        "ff rebase",
 	"push":        "default autosetupremote followtags",
 	"fetch":       "prune prunetags",
+	"receive":     "denynonfastforwards",
 	"rebase":      "autosquash autostash updaterefs",
 	"rerere":      "enabled autoupdate",
 	"commit":      "gpgsign verbose",

@@ -25,6 +25,10 @@ type Entry struct {
 	// Intended is set by git add -N, and stages nothing.
 	Intended bool
 	Marks
+	// Modified is the file's time as git last saw it, in nanoseconds.
+	Modified int64
+	// Smudged has [IndexFile.Translate] clear the size, which makes git read the file.
+	Smudged bool
 
 	offset int
 }
@@ -48,6 +52,7 @@ type IndexFile struct {
 
 const (
 	headerSize                = 12
+	modifiedAt, sizeAt        = 8, 36
 	statSize, modeAt, ownerAt = 40, 24, 28
 	lengthMask, extendedFlag  = 0xfff, 0x4000
 	intendedFlag              = 0x2000
@@ -89,7 +94,9 @@ func ReadIndex(data []byte, hash Hash) (*IndexFile, error) {
 
 func (e *Entry) read(c *cursor, hash Hash, version int, last string) {
 	before := len(c.rest)
-	c.take(modeAt)
+	c.take(modifiedAt)
+	e.Modified = int64(c.number(4))*1e9 + int64(c.number(4))
+	c.take(modeAt - modifiedAt - 8)
 	e.Mode = uint32(c.number(4))
 	c.take(statSize - ownerAt)
 	e.ID = c.take(hash.Size())
@@ -184,6 +191,9 @@ func (x *IndexFile) raw(i int) []byte {
 func (x *IndexFile) appendEntry(data []byte, i int) []byte {
 	e, c, start := &x.Entries[i], cursor{rest: x.raw(i)}, len(data)
 	data = append(data, c.take(statSize+x.hash.Size())...)
+	if e.Smudged {
+		binary.BigEndian.PutUint32(data[start+sizeAt:], 0)
+	}
 	flags, more := c.number(2), 0
 	if flags&extendedFlag != 0 {
 		more = c.number(2)

@@ -18,19 +18,24 @@ func (t *Tree) temp() string { return "tmp_aisb_" + t.Run }
 // mark is the content of each lock that this run holds.
 func (t *Tree) mark() string { return "held by the sandbox " + t.Run + "\n" }
 
+func (t *Tree) createOnHost(name string, flags int, mode uint32) (*os.File, error) {
+	f, err := t.Host.Create(name, flags, mode)
+	if err != nil || mode&0o020 == 0 {
+		return f, err
+	}
+	if err := f.Chmod(fs.FileMode(mode)); err != nil { // a group shares the repository, whatever our umask
+		return nil, errors.Join(err, f.Close(), t.Host.Unlink(name))
+	}
+	return f, nil
+}
+
 // stage calls write with the temporary file, and then place, which must move it away.
 func (t *Tree) stage(mode uint32, write func(*os.File) error, place func() error) error {
-	f, err := t.Host.Create(t.temp(), os.O_RDWR, mode)
+	f, err := t.createOnHost(t.temp(), os.O_RDWR, mode)
 	if err != nil {
 		return err
 	}
-	if mode&0o020 != 0 { // a group shares the repository, whatever our umask
-		err = f.Chmod(fs.FileMode(mode))
-	}
-	if err == nil {
-		err = write(f)
-	}
-	if err = errors.Join(err, f.Close()); err == nil {
+	if err = errors.Join(write(f), f.Close()); err == nil {
 		err = place()
 	}
 	if err != nil {

@@ -1,6 +1,8 @@
 package repo
 
 import (
+	"os"
+	"path"
 	"strings"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
@@ -24,6 +26,10 @@ func (t *Tree) Unmark(d Dir, entries []gitdir.Entry, masks []string, original fu
 	for _, e := range masked {
 		if e.AssumeUnchanged { // skip-worktree alone, on a new path, is a sparse checkout's
 			e.Marks = gitdir.Marks{}
+		}
+		// Git compares whole seconds, and reads a file that is as new as the index. The git inside could not.
+		if info, err := os.Lstat(path.Join(t.WorkTreeOf(d), e.Path)); err == nil {
+			e.Smudged = info.ModTime().UnixNano() != e.Modified
 		}
 	}
 	for _, was := range original() {

@@ -69,7 +69,7 @@ func (t *Tree) CreateData(p Place, flags int) (*os.File, error) {
 	if err := t.MayChange(p); err != nil {
 		return nil, err
 	}
-	return t.Host.Create(p.Path, flags, t.mode)
+	return t.createOnHost(p.Path, flags, t.mode)
 }
 
 // check returns what the host may get of a file of class Checked.
