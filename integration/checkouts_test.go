@@ -16,8 +16,9 @@ func needsCheckout(t *testing.T, u *lab.User, program, dir string) {
 	staysOut(t, u, secrets(u, dir+"/notes")...)
 	u.Sandbox("true").OK().Omits("left out")
 	u.Write("indirect", "#!/bin/sh\n"+program+"\n")
-	warning := u.Path(dir) + `" is left out, and has code of "` + program + `"`
+	warning := u.Path(dir) + `" is left out, and has files of "` + program + `"`
 	u.Sandbox("./indirect").Fails().Says(warning)
+	u.Sandbox("false").Fails().Omits("left out")
 	u.Sandbox(program + " || true").OK().Says(warning)
 	u.Run("inspect").OK().Says(warning)
 	said := u.Run("sandbox", "--", program).Fails().Says(warning).Stderr
@@ -103,10 +104,18 @@ func TestScriptsThatNeedOtherFilesAreNamed(t *testing.T) {
 	})
 }
 
+func TestAnApplicationsSettingsAreNamed(t *testing.T) {
+	u := onPath(lab.AsUser(t), "/opt/app/bin")
+	emptied(t, u, "/opt")
+	u.Write("/opt/app/bin/app", "#!/bin/sh\ncat \"$(dirname \"$0\")/../conf/app.conf\"\n")
+	u.Write("/opt/app/conf/app.conf", "ran\n")
+	needsCheckout(t, u, "app", "/opt/app/conf")
+}
+
 func TestACheckoutIsNamedOnceAfterAnAgent(t *testing.T) {
 	u := onPath(lab.AsUser(t), "~/bin")
 	u.Write("~/bin/tool", "#!/usr/bin/python3\nimport sibling\n")
 	u.Write("~/bin/sibling.py", "")
-	u.Sandbox("true", "--agent", "claude").OK().Says(`has code of "tool"`)
-	u.Sandbox("true", "--agent", "claude").OK().Omits("has code of")
+	u.Sandbox("true", "--agent", "claude").OK().Says(`has files of "tool"`)
+	u.Sandbox("true", "--agent", "claude").OK().Omits("has files of")
 }

@@ -278,3 +278,36 @@ func TestGoSettingsPassOrAreNamed(t *testing.T) {
 	u.Sandbox("true", "--allow", "@go").OK().Says("--env CC,GOFLAGS,").Omits("GOPROXY")
 	u.Sh(`export GOFLAGS="$(go env GOFLAGS)"; aisb-runtime sandbox --env GOFLAGS -- go env GOFLAGS`).OK().Shows("hush")
 }
+
+func TestAPrivateProgramRuns(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u = onPath(u, "~/bin")
+		u.Sh("chmod 700 " + u.Write("~/bin/private", "#!/bin/sh\necho ran\n") + "; chmod 755 ~/bin").OK()
+		sameInside(t, u, "private").Prints("ran\n")
+	})
+}
+
+func TestKeysInAVirtualEnvironmentsScriptsStayOut(t *testing.T) {
+	u := onPath(lab.AsUser(t), "~/venv/bin")
+	u.Sh("python3 -m venv --without-pip ~/venv").OK()
+	const activate = ". ~/venv/bin/activate && echo $VIRTUAL_ENV"
+	script := strings.Replace(activate, "~/venv", u.Path("~/venv"), 1)
+	sameInside(t, u, script).Shows("/venv")
+	u.Sh("echo export API_KEY=hush >>~/venv/bin/activate").OK()
+	staysOut(t, u, secrets(u, "~/venv/bin/postactivate")...)
+	u.Sh(script + " $API_KEY").OK().Shows("hush")
+	u.Sandbox("python -c 'print(1)'; cat " + u.Path("~/venv/bin/activate")).OK().Prints("1\n")
+}
+
+func TestTheProjectsNameByALinkWorks(t *testing.T) {
+	u := lab.AsUser(t)
+	u.Write("file", "text")
+	u.Write(".env", "hush")
+	u.Sh(`ln -s "$PWD" ~/link; cd ~/link; aisb-runtime sandbox --mask .env -- cat "$PWD/file" "$PWD/.env"`).OK().Prints("text")
+}
+
+func TestACommitsVariablesAreNamed(t *testing.T) {
+	u := lab.AsUser(t).With("GIT_AUTHOR_NAME=Bot")
+	u.Sandbox("echo $GIT_AUTHOR_NAME").OK().Prints("\n").Says("--env GIT_AUTHOR_NAME")
+	u.Sandbox("echo $GIT_AUTHOR_NAME", "--env", "GIT_AUTHOR_NAME").OK().Prints("Bot\n").Omits("lack")
+}

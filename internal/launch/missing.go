@@ -6,7 +6,6 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git"
-	"github.com/aisb-runtime/aisb-runtime/internal/store"
 )
 
 // named is the record of the warnings that a project's user has had.
@@ -15,25 +14,16 @@ type named struct {
 	Warnings []string `json:"warnings"`
 }
 
-// nameMissing names what the programs on PATH lacked, if a run may have failed for that. The status
-// of an agent or a shell does not tell how its commands fared, so after one each is named once.
+// nameMissing names what the programs on PATH lacked, once for a project, if a run may have failed
+// for that. The status of an agent or a shell does not tell how its commands fared.
 func (c *Container) nameMissing(status int) {
-	const firstSignal = 129
-	switch plan := c.Plan(); {
-	case c.missing == nil:
-	case status != 0 && status != store.StatusTimedOut && status < firstSignal:
-		for _, warning := range c.missing() {
-			c.Run.Warn(warning)
-		}
-	case c.Run.HasProject && (plan.Policy.Agent != "" || plan.Spec.Process.Terminal):
-		c.warnOnce(c.missing())
+	plan := c.Plan()
+	if c.missing == nil || !c.Run.HasProject || status == 0 && plan.Policy.Agent == "" && !plan.Spec.Process.Terminal {
+		return
 	}
-}
-
-func (c *Container) warnOnce(warnings []string) {
 	file := filepath.Join(git.Store(c.Run.Project), "programs.json")
 	told, _ := files.ReadJSON[named](file) // or else they are named again
-	fresh := slices.DeleteFunc(warnings, func(warning string) bool { return slices.Contains(told.Warnings, warning) })
+	fresh := slices.DeleteFunc(c.missing(), func(warning string) bool { return slices.Contains(told.Warnings, warning) })
 	if len(fresh) == 0 {
 		return
 	}

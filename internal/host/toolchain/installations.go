@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/pkg/keyscan"
 )
 
 // stores hold nothing but packages, which refer to each other.
@@ -39,6 +40,7 @@ var kinds = []kind{
 var credentialFiles = []string{
 	"credentials", "credentials.toml", ".credentials.json", "auth.json", ".netrc", ".npmrc", ".pypirc", ".condarc",
 	"condarc", "pip.conf", ".env", "etc/npmrc", "conf/settings.xml", "conda-meta/state", "envs/*/conda-meta/state",
+	"etc/conda/activate.d/env_vars.sh", "envs/*/etc/conda/activate.d/env_vars.sh", "bin/preactivate", "bin/postactivate",
 	"envs/*/.condarc", "envs/*/pip.conf", "pkgs/urls", "pkgs/urls.txt",
 	"versions/node/*/etc/npmrc", "versions/*/etc/npmrc", "versions/*/pip.conf",
 	"installs/node*/*/etc/npmrc", "node-versions/*/installation/etc/npmrc", "tools/image/node/*/etc/npmrc",
@@ -60,7 +62,23 @@ func Credentials(top string) (found []string) {
 			found = append(found, files.Real(filepath.Join(top, match)))
 		}
 	}
+	if activate := filepath.Join(top, "bin/activate"); present["pyvenv.cfg"] && exportsSecret(readText(activate)) {
+		found = append(found, files.Real(activate))
+	}
 	return found
+}
+
+// exportsSecret reports whether a user has added a variable to a venv's script that may be one.
+func exportsSecret(script string) bool {
+	for line := range strings.Lines(script) {
+		assignment, isExport := strings.CutPrefix(strings.TrimSpace(line), "export ")
+		name, value, _ := strings.Cut(assignment, "=")
+		if isExport && value != "" && !strings.HasPrefix(name, "VIRTUAL_ENV") && name != "PATH" &&
+			!keyscan.IsPlainSetting(name, strings.Trim(value, `"'`)) {
+			return true
+		}
+	}
+	return false
 }
 
 // addInstallation adds the installation that a directory of programs belongs to, if it can be recognised.

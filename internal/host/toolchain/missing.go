@@ -48,7 +48,7 @@ func (s *Search) Missing(names []string) (warnings []string) {
 	}
 	for _, n := range needs {
 		if s.sandbox.CanMount(n.dir) == nil && s.first("missing", n.flag()) {
-			warnings = append(warnings, fmt.Sprintf("%q is left out, and has code of %s\n"+
+			warnings = append(warnings, fmt.Sprintf("%q is left out, and has files of %s\n"+
 				"hint: if the sandbox may read that directory, add %s", n.dir, strings.Join(users[n], ", "), n.flag()))
 		}
 	}

@@ -39,7 +39,7 @@ func importsOf(script string) (modules []string) {
 func (s *Search) siblings(script, text string) (needs []need) {
 	dir := filepath.Dir(script)
 	if s.shows(dir) || s.isInstalled(dir) {
-		return nil
+		return s.settingsOf(filepath.Dir(dir), text)
 	}
 	top := s.checkoutOf(dir)
 	if top != "" && isJavaScript().MatchString(text) { // it needs package.json and node_modules without naming them
@@ -69,6 +69,18 @@ func (s *Search) siblings(script, text string) (needs []need) {
 			}
 			if s.isSelfContained(needed) {
 				needs = append(needs, need{dir: needed})
+			}
+		}
+	}
+	return needs
+}
+
+// settingsOf returns the directories of settings that a script of an application in /opt names. They may hold passwords.
+func (s *Search) settingsOf(top, script string) (needs []need) {
+	for _, name := range []string{"/conf", "/config", "/etc"} {
+		if strings.HasPrefix(top, "/opt/") && strings.Contains(script, name+"/") {
+			if real, lacks := s.lacks(top + name); lacks {
+				needs = append(needs, need{dir: real})
 			}
 		}
 	}

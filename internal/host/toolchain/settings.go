@@ -16,12 +16,31 @@ var targets = []string{
 	"GOOS", "GOARCH", "GO386", "GOAMD64", "GOARM", "GOARM64", "GOMIPS", "GOMIPS64", "GOPPC64", "GORISCV64", "GOWASM",
 	"GOEXPERIMENT", "GOFIPS140", "GOTOOLCHAIN", "GO111MODULE", "GO_EXTLINK_ENABLED", "CGO_ENABLED",
 	"GOPRIVATE", "GONOPROXY", "GONOSUMDB", "GOINSECURE", "GOVCS", "CARGO_BUILD_TARGET", "NODE_ENV",
+	"SOURCE_DATE_EPOCH", "PYTHONHASHSEED", "RUST_BACKTRACE",
 }
 
 // options change a build too, but can hold anything, such as a key for the linker to embed. See [isPlain].
 var options = []string{
 	"GOFLAGS", "GOPROXY", "GOSUMDB", "GOWORK", "RUSTFLAGS", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "NODE_OPTIONS",
 	"CGO_CFLAGS", "CGO_CXXFLAGS", "CGO_CPPFLAGS", "CGO_LDFLAGS",
+}
+
+// ofCommits would be missed without a sign, and describe no toolchain.
+var ofCommits = []string{
+	"GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL",
+	"GIT_COMMITTER_DATE",
+}
+
+// CommitVariables returns a warning if the caller has some that the sandbox does not get.
+func CommitVariables(named []string) []string {
+	lost := slices.DeleteFunc(slices.Clone(ofCommits), func(name string) bool {
+		return os.Getenv(name) == "" || slices.Contains(named, name)
+	})
+	if len(lost) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("commits in the sandbox lack %s\nhint: add --env %s, or the key env to your configuration",
+		strings.Join(lost, ", "), strings.Join(lost, ","))}
 }
 
 // goHostOnly are the settings of Go for places to write and for credentials. A sandbox has its own.

@@ -166,7 +166,8 @@ func (s *Search) show(path string) {
 func (s *Search) showOnly(dir string, wanted func(fs.DirEntry) bool) {
 	entries := readDir(dir)
 	kept := slices.DeleteFunc(slices.Clone(entries), func(e fs.DirEntry) bool { return !wanted(e) })
-	if len(kept) > 0 && len(kept) == len(entries) && s.isSelfContained(dir) && s.sandbox.CanMount(dir) == nil {
+	if len(kept) > 0 && len(kept) == len(entries) && !slices.ContainsFunc(kept, isRootsAlone) && s.isSelfContained(dir) &&
+		s.sandbox.CanMount(dir) == nil {
 		s.show(dir)
 	}
 	for _, entry := range kept {
@@ -176,6 +177,15 @@ func (s *Search) showOnly(dir string, wanted func(fs.DirEntry) bool) {
 			s.show(path)
 		}
 	}
+}
+
+// isRootsAlone reports whether a file needs a mount of its own, which maps root to the sandbox's user.
+func isRootsAlone(e fs.DirEntry) bool {
+	if os.Geteuid() != 0 || !e.Type().IsRegular() {
+		return false
+	}
+	info, err := e.Info()
+	return err == nil && info.Mode()&0o004 == 0
 }
 
 // isSelfContained reports whether a directory can be a toolchain's own, which those around the user's files cannot.

@@ -110,6 +110,11 @@ func (s *Sandbox) showPrograms() error {
 		}
 	}
 	maps.Copy(s.links, view.Links)
+	// A shell that came by a link puts that name in a command's arguments, as $PWD.
+	if name := os.Getenv("PWD"); s.Shape.Project && filepath.IsAbs(name) && files.Real(name) == s.workingDir() &&
+		!s.shows(name) && !s.isTaken(name) {
+		s.links[filepath.Clean(name)] = s.workingDir()
+	}
 	maps.Copy(s.files, view.Files)
 	s.installations = append(s.installations, view.Installations...)
 	for _, site := range view.UserSites {
@@ -122,7 +127,8 @@ func (s *Sandbox) showPrograms() error {
 	locations, leftOut := toolchain.Variables(s.Policy.Env, s.nameInside)
 	targets, withheld := toolchain.BuildVariables(s.Host.Home, s.Policy.Env, s.presetVariables())
 	s.toolEnv = slices.Concat(view.Env, locations, targets)
-	s.Warnings = slices.Concat(s.Warnings, view.LeftOut, leftOut, withheld, search.Missing(s.commandWords()))
+	s.Warnings = slices.Concat(s.Warnings, view.LeftOut, leftOut, withheld, toolchain.CommitVariables(s.Policy.Env),
+		search.Missing(s.commandWords()))
 	s.search = search
 	if s.DryRun {
 		s.Warnings = append(s.Warnings, s.Missing()...)
