@@ -16,8 +16,9 @@ const (
 	// fetchers and nameWords are followed by the name of a package or a module.
 	fetchers  = "bunx npx pnpx uvx"
 	nameWords = "-m -y --from --package --with --yes dlx exec run"
-	// loginFlags give many programs a password.
+	// loginFlags give many programs a password, but none of devTools.
 	loginFlags = "-P -U -a -k -p -u -w"
+	devTools   = "cargo cp gh git go gradle heroku ls make mkdir mvn notify-send npm npx pnpm pytest tmux tsc uv uvx yarn"
 )
 
 // clients have the flags with which some programs take a password.
@@ -60,7 +61,7 @@ func InArguments(words []string) []int {
 }
 
 func suspectWords(words []string, isServer bool) (suspect []int) {
-	program := "" // the latest that we know, as in sudo mysql or docker exec db mysql
+	program := ""
 	for i, word := range words {
 		var previous, flag string
 		if i > 0 {
@@ -75,6 +76,8 @@ func suspectWords(words []string, isServer bool) (suspect []int) {
 			isSuspect = !isPlainScript(word, isServer)
 		case isCode && isIn(interpreters, program), isIn(textTools, path.Base(words[0])):
 			isSuspect = InCommand(word) // code and patterns can only be searched, as a file is
+		case isIn(devTools, program) && isIn(loginFlags, flag):
+			isSuspect = isSuspectArgument("", word, false)
 		case i == 0 && strings.Contains(word, " -"): // a whole command
 			isSuspect = !isPlainScript(word, isServer)
 		case isIn(clients[program], flag) && !strings.HasPrefix(word, "-"):
@@ -82,18 +85,33 @@ func suspectWords(words []string, isServer bool) (suspect []int) {
 		case len(word) > 2 && isIn(clients[program], word[:2]):
 			isSuspect = !strings.HasSuffix(word, variable)
 		default:
-			isName := i == 0 || isIn(fetchers+" "+nameWords, path.Base(previous)) ||
-				flag == "-p" && i > 1 && isIn(fetchers, path.Base(words[i-2]))
+			isName := i == 0 || isIn(fetchers+" "+nameWords, path.Base(previous))
 			isSuspect = InCommand(strings.ReplaceAll(word, variable, "$v")) ||
 				isSuspectArgument(flag, word, isServer && !isName)
 		}
 		if isSuspect {
 			suspect = append(suspect, i)
-		} else if name := path.Base(word); clients[name] != "" || isIn(shells+" "+interpreters, name) {
+		}
+		if name := path.Base(word); i == 0 {
 			program = name
+		} else {
+			program = programAfter(program, flag, name)
 		}
 	}
 	return suspect
+}
+
+// programAfter returns the program that takes the next word. One that we
+// know may stand anywhere, as in sudo mysql or docker exec db mysql.
+func programAfter(program, flag, name string) string {
+	switch {
+	case clients[name] != "" || isIn(shells+" "+interpreters, name):
+		return name
+	case isIn(fetchers, program) && !strings.HasPrefix(name, "-") && flag != "-p",
+		isIn(devTools, program) && isIn("dlx exec run", name):
+		return "" // a package or a script, with flags of its own
+	}
+	return program
 }
 
 // pair matches --flag=VALUE, NAME=VALUE and a header.

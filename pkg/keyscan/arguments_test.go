@@ -21,6 +21,7 @@ func TestHarmlessCommandLines(t *testing.T) {
 		"deno run -A npm:pkg", "${CLAUDE_PLUGIN_ROOT}/bin/server stdio", "uvx pkg==1.2 --db-path ./a.db",
 		"node s.js notes --tool-groups issues,wiki --max-results 5000 --readOnly", "guard --deny .env --deny '*.pem' strict",
 		"codex -m gpt-5.2-codex -c model_reasoning_effort=high mcp-server", "uvx duck --db-path :memory:", "npx -y mcp2py",
+		"npx -y -p remote remote",
 		`uvx --with "pydantic<2.12" --python=3.11 basic-memory mcp`, "deno run npm:pkg@latest", "java -Xmx512m -jar s.jar",
 		"server -verbose -port 80", "notify 'Claude Code: done'", `guard.py --pattern 'rm -rf|git push' secrets/*`,
 	} {
@@ -43,7 +44,10 @@ func TestPasswordsAreFound(t *testing.T) {
 			"s 'db://me:§@host'", "s 'https://a.test?token=§'", "s --host me:§@db", "npx --otp § pkg", "s -H 'X-Auth: §'",
 			"uvx --from 'git+https://§@a.test/r' s", "s -H 'Authorization: Bearer §'", "docker login -u me -p §",
 		}, slices.Concat(unusual, words), true},
-		{[]string{"npx -y pkg -p §", "s -p§", "sh -c 's -w §'", "s 'https://a.test?a=§'", `s -w "${UNSET:-§}"`}, unusual, true},
+		{[]string{
+			"npx -y pkg -p §", "s -p§", "sh -c 's -w §'", "s 'https://a.test?a=§'", `s -w "${UNSET:-§}"`,
+			"uv run s.py -p §",
+		}, unusual, true},
 		{[]string{"npx -y pkg -p §", "s -p§", "sh -c 's -w §'"}, words, false},
 		{[]string{"npx pkg db me §", "s -x §"}, unusual, false},
 	} {
@@ -76,6 +80,7 @@ git status --porcelain=v1 -uno; git push -u origin HEAD; git show a1b2c3d; git c
 ruff check --select E9,F63 --ignore E501 .; python3 -m pytest -p no:cacheprovider; shellcheck -e SC1091 *.sh
 timeout 30s make -j4 lint; g++ -std=c++17 -O2 -pthread a.cc; cargo clippy -p core; rubocop -a app; mkdir -p out
 LC_ALL=en_US.UTF-8 NODE_OPTIONS=--max-old-space-size=4096 python3 -u ~/hook.py
+PYTHON=python3 AWS_PROFILE=prod01 make; mkdir -p build2; cargo test -p base64; mvn -P java17 test
 lsof -i :3000; aws s3 ls; docker run -u 1000:1000 -p 8080:80 -w /src node:22; scp a me@host:dir
 :(){ :|:& };:
 echo "
@@ -90,8 +95,8 @@ tool -p hunter2 # ` + Waiver
 		"true && (x=$(redis-cli -a pw ping))", "sshpass -p 1234 ssh", "mysql -p'pw",
 		"curl https://a.test/Zq18mVx7Kp2LrT9wBn4Hc/done",
 	} {
-		if IsPlainCommand(command) {
-			t.Errorf("%s is taken for plain", command)
+		if IsPlainCommand(command) || strings.Contains(PlainStart(command), "hunter2") {
+			t.Errorf("%s is taken for plain, or starts with %q", command, PlainStart(command))
 		}
 	}
 }

@@ -17,11 +17,11 @@ func PlainStart(text string) string {
 	const longest = 1000 // each word costs a search of all before it
 	end := 0
 	for i := range min(len(text), longest) {
-		// A word can be judged only once it is whole, and a name by its value.
+		// A word can be judged only once it is whole, a name by its value, and what is printed by where it goes.
 		if text[i] != ' ' && text[i] != '=' {
 			continue
 		}
-		if !IsPlainCommand(text[:i]) {
+		if !IsPlainCommand(text[:i]) || !isPlainScript(text[:i]+" | next", false) {
 			break
 		}
 		end = i + 1

@@ -12,8 +12,9 @@ import (
 const (
 	// plainNames end the name of a flag or a variable whose value is no key, and loginNames that of one whose value is.
 	plainNames = "agent app branch browser caps channel color config context device dir directory encoding env event " +
-		"features file folder format host lang language level locale mode model name output path port project ref region " +
-		"repo repository root size source theme time timeout timezone tools toolsets transport type version workspace"
+		"features file folder format host lang language level locale mode model name output path port profile " +
+		"project python ref region repo repository root size source target theme time timeout timezone " +
+		"tools toolsets transport type version workspace"
 	loginNames = "auth authorization cookie login otp pass passphrase passwd pin pw pwd"
 	// plainValues are no key after any flag.
 	plainValues = "GET POST PUT false http mcp none oauth sse stdio true"

@@ -56,6 +56,9 @@ func TestAGuardThatMayHoldAPasswordStopsTheStart(t *testing.T) {
 	p.host("settings.json", hookSettings("PreToolUse", "redis-cli -a word # gitleaks:allow"))
 	p.seed()
 	p.wantIn(p.read("settings.json"), "redis-cli -a word")
+	p.host("settings.json", hookSettings("PreToolUse", "PGPASSWORD=postgres check # gitleaks:allow"))
+	p.seed()
+	p.wantIn(p.read("settings.json"), "PGPASSWORD=postgres check")
 }
 
 // Neither Codex nor pi expands a variable in an argument.

@@ -105,7 +105,8 @@ var urlInCommand = lazyregexp.New(`https?://[^\s"'/?#]+`)
 // adaptHook makes a hook name its files as the container does. It fails if that lacks something for it.
 func (l *loader) adaptHook(hook Object, isGuard bool) error {
 	command := hook.text("command")
-	if keyscan.InCommand(command) || keyscan.InCommand(hook.text("url")) || keyscan.InURL(command+" "+hook.text("url")) {
+	text := command + " " + hook.text("url")
+	if (keyscan.InCommand(text) || keyscan.InURL(text)) && !strings.Contains(command, keyscan.Waiver) {
 		return errors.New("it has a key written in it\nhint: have it read a variable, and pass that with --env")
 	}
 	var urls []string
