@@ -282,8 +282,8 @@ func TestProjectFlag(t *testing.T) {
 	lab.Each(t, func(_ *testing.T, u *lab.User) {
 		repository(u)
 		src := u.In("src")
-		src.Sandbox("git log").Fails().Says("git is missing", "--project ..")
-		src.Sandbox("pwd; echo >../README; git commit -qam up", "--project", "..").OK().Prints(src.Project + "\n").Omits("missing")
+		src.Sandbox("git log").Fails().Says("no git repository", "--project ..")
+		src.Sandbox("pwd; echo >../README; git commit -qam up", "--project", "..").OK().Prints(src.Project + "\n").Omits("no git")
 		u.Sh("git log -1 --format=%s").Prints("up\n")
 		u.Sandbox("true", "--project", "src").Exits(ownError).Says("not in it")
 		src.Sandbox("true", "--project", u.Home).Exits(ownError).Says("home directory")

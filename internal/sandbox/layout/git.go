@@ -57,7 +57,7 @@ func (s *Sandbox) findGit() error {
 	s.Warnings = append(s.Warnings, s.git.Warnings...)
 	if top := git.Above(c.Project, realPaths(s.homes())); top != "" && !s.git.HasTop() {
 		relative, _ := filepath.Rel(s.workingDir(), top) // both are absolute
-		s.Warnings = append(s.Warnings, "git is missing in the sandbox, since the repository begins above the project, at "+
+		s.Warnings = append(s.Warnings, "the sandbox has no git repository, since yours begins above the project, at "+
 			top+"\nhint: add --project "+relative)
 	}
 	finder := guard.Job{Project: c.Project, Index: s.git.Index}
