@@ -56,7 +56,7 @@ var mutants = []mutant{
 	{"our data is hidden", "files/runtime-data", []edit{{"internal/sandbox/layout/protect.go", "for _, path := range hidden {", "for _, path := range hidden[:0] {"}}},
 	{"masks", "files/mask", []edit{{"internal/sandbox/guard/mask.go", "g.sandbox.cover(covers)", "g.sandbox.cover(covers[:0])"}}},
 	{"sockets are covered", "net/project-socket", []edit{
-		{"internal/sandbox/layout/sockets.go", "guard.Listens(path)", "false"},
+		{"internal/sandbox/layout/sockets.go", "guard.Listens(path)", "guard.Listens(path) && false"},
 		{"internal/proc/pid1/launch.go", `if l.Project == "" {`, "if true {"},
 	}},
 	{"the overlay", "files/review", []edit{{"pkg/spec/sandbox.go", `if b.Layer == "" {`, "if true {"}}},
