@@ -81,9 +81,8 @@ func suspectWords(words []string, isServer bool) (suspect []int) {
 			isSuspect = isSuspectArgument("", word, false)
 		case i == 0 && strings.Contains(word, " -"): // a whole command
 			isSuspect = !isPlainScript(word, isServer)
-		case isIn(clients[program], flag) && !strings.HasPrefix(word, "-"):
-			isSuspect = !strings.HasSuffix(word, variable)
-		case len(word) > 2 && isIn(clients[program], word[:2]):
+		case isIn(clients[program], flag) && !strings.HasPrefix(word, "-"),
+			len(word) > 2 && isIn(clients[program], word[:2]):
 			isSuspect = !strings.HasSuffix(word, variable)
 		default:
 			isName := i == 0 || isIn(fetchers+" "+nameWords, path.Base(previous))

@@ -165,8 +165,11 @@ func keyInSettings(name string, data []byte) string {
 	if (isInGit(name) || path.Base(name) == ".npmrc") && login().Match(data) {
 		return "has a login written in it\nhint: take that out, and have a credential helper or a variable supply it"
 	}
-	if settings, _ := parse(data, true); path.Ext(name) == ".json" && len(serversWithKeys(name, settings)) > 0 {
-		return "has an MCP server that may hold a key\nhint: have the server name a variable, and pass that with --env"
+	if path.Ext(name) == ".json" {
+		settings, _ := parse(data, true) // a broken one is still searched as text
+		if len(serversWithKeys(name, settings)) > 0 {
+			return "has an MCP server that may hold a key\nhint: have the server name a variable, and pass that with --env"
+		}
 	}
 	if place := placeOfKey(name, data); place != "" {
 		return errHasKey(place).Error()

@@ -23,12 +23,13 @@ func (t *Tree) Unmark(d Dir, entries []gitdir.Entry, masks []string, original fu
 	if len(masked) == 0 {
 		return
 	}
+	workTree := t.WorkTreeOf(d)
 	for _, e := range masked {
 		if e.AssumeUnchanged { // skip-worktree alone, on a new path, is a sparse checkout's
 			e.Marks = gitdir.Marks{}
 		}
 		// Git compares whole seconds, and reads a file that is as new as the index. The git inside could not.
-		if info, err := os.Lstat(path.Join(t.WorkTreeOf(d), e.Path)); err == nil {
+		if info, err := os.Lstat(path.Join(workTree, e.Path)); err == nil {
 			e.Smudged = info.ModTime().UnixNano() != e.Modified
 		}
 	}
