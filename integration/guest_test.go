@@ -18,7 +18,7 @@ import (
 func TestGuest(t *testing.T) {
 	basics := inGuest("TestLimitsReachTheCgroup", "TestMemoryBomb", "TestForkBomb", "TestGatedFetch",
 		"TestNoPrivilege", "TestLifecycle", "TestKilledRuntimeLeavesNothing",
-		"TestDeleteFinishesAfterEverythingIsKilled")
+		"TestDeleteFinishesAfterEverythingIsKilled", "TestMemoryBombBehindTheMonitorsBack")
 	for _, guest := range []struct{ name, kernelParameters, script string }{
 		{"self-test as a user", "", inGuest("TestSelftest") + "/user"},
 		{"self-test as root", "", inGuest("TestSelftest", "TestDoctor") + "/root"},

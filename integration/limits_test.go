@@ -1,8 +1,13 @@
 package integration
 
 import (
+	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/opencontainers/cgroups"
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
 )
@@ -56,6 +61,30 @@ func TestMemoryBomb(t *testing.T) {
 		u.Run("run", u.Bundle(bomb, lab.Annotate("aisb.memory", "64m"))).Exits(killed).Says("memory", "64")
 		u.Sandbox(bomb, "--memory", "256m").OK().Omits("memory")
 		u.Sandbox("kill -KILL $$", "--memory", "64m").Exits(killed).Omits("memory")
+	})
+}
+
+// Under systemd the cgroup goes with its last process, and its counters with it.
+func TestMemoryBombBehindTheMonitorsBack(t *testing.T) {
+	eachLimited(t, func(t *testing.T, u *lab.User) {
+		const bomb = "echo ready; read go; exec dd if=/dev/zero of=/dev/null bs=128M count=1 status=none"
+		cmd := u.Command(lab.Runtime, "run", "--bundle", u.Bundle(bomb, lab.Annotate("aisb.memory", "64m")), "bomb")
+		stdin, err := cmd.StdinPipe()
+		lab.Check(t, err)
+		p := lab.Start(t, cmd)
+		p.Await("ready")
+		var state specs.State
+		u.Run("state", "bomb").OK().Decode(&state)
+		groups, err := cgroups.ParseCgroupFile(fmt.Sprint("/proc/", state.Pid, "/cgroup"))
+		lab.Check(t, err)
+		monitor := helperOf(t, "monitor", "bomb")
+		lab.Check(t, unix.Kill(monitor, unix.SIGSTOP))
+		stdin.Close()
+		lab.Eventually(t, "the container is gone", func() bool {
+			return unix.Kill(state.Pid, 0) != nil && !(lab.HasSystemd() && u.Exists("/sys/fs/cgroup"+groups[""]))
+		})
+		lab.Check(t, unix.Kill(monitor, unix.SIGCONT))
+		p.Wait().Exits(killed).Says("memory", "64")
 	})
 }
 

@@ -26,15 +26,16 @@ type counter struct {
 }
 
 type counters struct {
-	oom, forks, peak, cpu *counter
-	cpuUnit               time.Duration
+	oom              *oomKills
+	forks, peak, cpu *counter
+	cpuUnit          time.Duration
 }
 
-// watchCounters follows the limits that a container meets, and with usage what it uses.
-func watchCounters(paths map[string]string, usage bool) counters {
-	c := counters{peak: &counter{}, cpu: &counter{}}
+// watchCounters follows the limits that a container meets, and with Usage what it uses.
+func watchCounters(job Job) counters {
+	paths, usage := job.Cgroups, job.Usage
+	c := counters{oom: openOOMKills(paths, job.KillsBeside), peak: &counter{}, cpu: &counter{}}
 	if !cgroups.IsCgroup2UnifiedMode() {
-		c.oom = openCounter(paths["memory"], "memory.oom_control", "oom_kill ")
 		c.forks = openCounter(paths["pids"], "pids.events", "max ")
 		if usage {
 			c.peak = openCounter(paths["memory"], "memory.max_usage_in_bytes", "")
@@ -42,17 +43,16 @@ func watchCounters(paths map[string]string, usage bool) counters {
 		}
 		return c
 	}
-	c.oom = openCounter(paths[""], "memory.events", "oom_kill ")
 	c.forks = openCounter(paths[""], "pids.events", "max ")
 	// systemd removes a cgroup as soon as it is empty, so a last look can be too late.
-	go c.oom.follow(-1)
-	go c.forks.follow(-1)
+	go follow(cmp.Or(c.oom.parent.file, c.oom.own.file), -1, c.oom.read)
+	go follow(c.forks.file, -1, c.forks.read)
 	if usage {
 		const every = 100 // milliseconds; these files signal no change
 		c.peak = openCounter(paths[""], "memory.peak", "")
 		c.cpu, c.cpuUnit = openCounter(paths[""], "cpu.stat", "usage_usec "), time.Microsecond
-		go c.peak.follow(every)
-		go c.cpu.follow(every)
+		go follow(c.peak.file, every, c.peak.read)
+		go follow(c.cpu.file, every, c.cpu.read)
 	}
 	return c
 }
@@ -87,9 +87,10 @@ func (c *counter) read() (value uint64, live bool) {
 	return c.value, n > 0
 }
 
-func (c *counter) follow(milliseconds int) {
-	for _, live := c.read(); live; _, live = c.read() {
-		_, err := unix.Poll([]unix.PollFd{{Fd: int32(c.file.Fd()), Events: unix.POLLPRI}}, milliseconds)
+// follow reads a counter when f changes or the time is up, until its cgroup is gone.
+func follow(f *os.File, milliseconds int, read func() (value uint64, live bool)) {
+	for _, live := read(); live; _, live = read() {
+		_, err := unix.Poll([]unix.PollFd{{Fd: int32(f.Fd()), Events: unix.POLLPRI}}, milliseconds)
 		if err != nil && !errors.Is(err, unix.EINTR) {
 			return
 		}

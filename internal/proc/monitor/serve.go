@@ -133,7 +133,7 @@ func (w *watch) kill() {
 
 // awaitExit kills the container when it is time to, and records its outcome when it has ended.
 func (w *watch) awaitExit(callerGone <-chan struct{}) (outcome store.Outcome, err error) {
-	counters := watchCounters(w.Cgroups, w.Usage)
+	counters := watchCounters(w.Job)
 	started, exited := files.Ready(w.fifo), files.Ready(w.pidfd)
 	stateCheck := time.Tick(stateCheckEvery)
 	var term, kill <-chan time.Time
