@@ -37,6 +37,21 @@ func TestClientsNeedNoProxy(t *testing.T) {
 	})
 }
 
+func TestRecordsOfAnAllowedName(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		const script = `node -e 'const d = require("dns").promises
+			Promise.all([d.resolveSrv("_db._tcp.a.test"), d.resolveTxt("x.a.test"), d.resolveMx("x.a.test")])
+				.then(records => console.log(JSON.stringify(records)))'`
+		want := u.Sh(script).OK().Shows("db.a.test", "about x.a.test", "mail.a.test").Stdout
+		u.Sandbox(script, "--allow", "*.a.test:7").OK().Prints(want)
+		u.Sandbox(script, "--no-gate").OK().Prints(want)
+		lab.Seen()
+		u.Sandbox(script, "--allow", "a.test").Fails().Says("--allow _db._tcp.a.test")
+		u.Sandbox(script, "--allow", "*.test", "--deny", "*.a.test").Fails()
+		unseen(t, lab.Seen())
+	})
+}
+
 func TestWaysOutAreRefused(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		loopback, own := lab.ServeOnHost(t, "127.0.0.1"), lab.ServeOnHost(t, lab.HostAddr)

@@ -189,8 +189,9 @@ func testServicesAndProbes(t *testing.T, k cluster) {
 		pod{name: "web", app: `readinessProbe: {httpGet: {port: 8080}, periodSeconds: 1},
 			startupProbe: {exec: {command: ["true"]}, periodSeconds: 1, timeoutSeconds: 10, failureThreshold: 60}`},
 		pod{name: "client", annotations: `aisb.allow: "web:8080, web.default.svc.cluster.local:8080"`},
+		pod{name: "searching", annotations: `aisb.allow: "*.cluster.local, a.test"`},
 	)
-	k.ready("web", "client")
+	k.ready("web", "client", "searching")
 	k.services.Store("web.default.svc.cluster.local.", net.ParseIP(k.get("web", ".status.podIP")))
 	k.services.Store("db.default.svc.cluster.local.", net.ParseIP(k.get("control", ".status.podIP")))
 
@@ -198,6 +199,7 @@ func testServicesAndProbes(t *testing.T, k cluster) {
 	lab.Seen()
 	k.exec("client", fetch+"web:8080 && "+fetch+"web.default.svc.cluster.local:8080").OK().Prints("welcome\nwelcome\n")
 	k.exec("client", fetch+"db:8080").Exits(1)
+	k.exec("searching", fetch+"a.test").OK()                                 // it tries a.test.default.svc.cluster.local first
 	k.exec("web", fetch+"b.test || nslookup b.test. "+lab.HostAddr).Exits(1) // it has no policy
 	unheard(t, "b.test")
 }

@@ -52,6 +52,12 @@ func answer(w dns.ResponseWriter, query *dns.Msg) {
 		reply.Answer = []dns.RR{&dns.A{Hdr: header, A: ip}}
 	case question.Qtype == dns.TypeAAAA && ip.To4() == nil:
 		reply.Answer = []dns.RR{&dns.AAAA{Hdr: header, AAAA: ip}}
+	case question.Qtype == dns.TypeTXT:
+		reply.Answer = []dns.RR{&dns.TXT{Hdr: header, Txt: []string{"about " + name}}}
+	case question.Qtype == dns.TypeSRV:
+		reply.Answer = []dns.RR{&dns.SRV{Hdr: header, Port: 7, Target: "db.a.test."}}
+	case question.Qtype == dns.TypeMX:
+		reply.Answer = []dns.RR{&dns.MX{Hdr: header, Mx: "mail.a.test."}}
 	}
 	_ = w.WriteMsg(reply)
 }

@@ -53,6 +53,27 @@ func (g *Gate) admitLookup(query string) (netip.Addr, bool) {
 	return g.synthetic.Bind(name), true
 }
 
+// relaysLookup is false for a name that the user has yet to be asked about.
+func (g *Gate) relaysLookup(query string) bool {
+	name, err := rule.CanonicalName(query)
+	if err != nil || !g.byAddress && !g.policy.Load().Lookup(name).Allowed {
+		return false
+	}
+	_, _ = g.uplink.addrs() // which follows the host's resolv.conf
+	return true
+}
+
+// doubtsLookup holds for a name that only a wildcard allows, as *.cluster.local does example.com.cluster.local.
+// A proxy may know names that we do not.
+func (g *Gate) doubtsLookup(query string) bool {
+	name, err := rule.CanonicalName(query)
+	if err != nil || g.byAddress {
+		return false
+	}
+	d := g.policy.Load().Lookup(name)
+	return d.Allowed && !d.Exact && !g.proxied(rule.Target{Name: name, Port: 443})
+}
+
 // admit decides all that can be decided without sending a packet.
 func (g *Gate) admit(t rule.Target) *route {
 	policy := g.policy.Load()

@@ -292,3 +292,27 @@ func TestLookupDoesNotWaitForTheOldNetwork(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestGuessesOfTheSearchListAreLookedUp(t *testing.T) {
+	for _, shared := range []bool{true, false} {
+		w := newWorld(t)
+		w.serve("192.0.2.53", w.zone)
+		s := Server{
+			Admit:  func(string) (netip.Addr, bool) { return netip.MustParseAddr("198.19.0.1"), true },
+			Doubts: func(name string) bool { return name != "exact.svc.test." },
+			Upstream: NewResolver(Uplink{
+				ResolvConf: file(t, "nameserver 192.0.2.53\nsearch svc.test\n"), Dial: w.dial, Shared: shared,
+			}),
+		}
+		for name, exists := range map[string]bool{
+			"db.svc.test.": true, "example.com.svc.test.": !shared, "exact.svc.test.": true, "elsewhere.test.": true,
+		} {
+			if reply := s.answer(new(dns.Msg).SetQuestion(name, dns.TypeA)); (len(reply.Answer) == 1) != exists {
+				t.Errorf("shared is %v:\n%v", shared, reply)
+			}
+		}
+		if asked := w.takeAsked(); strings.Contains(asked, "exact") || strings.Contains(asked, "elsewhere") {
+			t.Errorf("the name server was asked %q", asked)
+		}
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/miekg/dns"
@@ -19,7 +20,7 @@ const (
 	syntheticTTL = 60   // seconds
 	udpSize      = 1232 // fits any path unfragmented
 	maxQuery     = 4096
-	maxWaiting   = 256 // queries that wait for Open
+	maxWaiting   = 256 // queries that wait for a name server
 	tcpIdle      = 10 * time.Second
 )
 
@@ -31,7 +32,13 @@ type Server struct {
 	// Open, if set, takes the place of Admit. It returns a name's real
 	// addresses, and may wait for them.
 	Open func(name string) []netip.Addr
-	// Upstream is asked only to recognize and finish its own lookups.
+	// Relays, if set, reports whether a lookup of a name may leave.
+	// Its SRV, TXT and MX records then come from Upstream.
+	Relays func(name string) bool
+	// Doubts, if set, reports whether an admitted name may be none that anybody meant. Below a search
+	// domain it is then looked up, since a client goes on to its next guess only if the name does not exist.
+	Doubts func(name string) bool
+	// Upstream is asked for those, and to recognize and finish its own lookups.
 	Upstream *Resolver
 }
 
@@ -65,7 +72,7 @@ func (s *Server) ServeUDP(conn *net.UDPConn) error {
 		}
 		if server, ok := netip.AddrFromSlice(control.Dst); ok && s.Upstream.claim(query) {
 			go func() { send(s.Upstream.forward(query, "udp", server.Unmap())) }()
-		} else if s.Open == nil {
+		} else if !s.mayWait(query) {
 			send(s.answer(query))
 		} else if len(waiting) < maxWaiting { // else the client asks again
 			waiting <- struct{}{}
@@ -101,6 +108,27 @@ func (s *Server) ServeTCP(conn net.Conn, server netip.Addr) {
 	}
 }
 
+func (s *Server) mayWait(query *dns.Msg) bool {
+	return s.Open != nil || slices.ContainsFunc(query.Question, func(q dns.Question) bool {
+		return isRelayed(q) || s.doubts(q.Name)
+	})
+}
+
+func (s *Server) doubts(name string) bool {
+	return s.Doubts != nil && s.Upstream.maySearch(name) && s.Doubts(name)
+}
+
+// relay answers a query for records other than addresses.
+func (s *Server) relay(query *dns.Msg) *dns.Msg {
+	records, err := s.Upstream.records(query.Question[0])
+	if err != nil {
+		return newReply(query, dns.RcodeServerFailure)
+	}
+	reply := newReply(query, dns.RcodeSuccess)
+	reply.Answer = records
+	return reply
+}
+
 func (s *Server) answer(query *dns.Msg) *dns.Msg {
 	if query.Opcode != dns.OpcodeQuery {
 		return newReply(query, dns.RcodeNotImplemented)
@@ -110,7 +138,10 @@ func (s *Server) answer(query *dns.Msg) *dns.Msg {
 	}
 	q := query.Question[0]
 	addrs := s.addresses(q.Name)
-	if len(addrs) == 0 {
+	if isRelayed(q) && s.Relays != nil && s.Relays(q.Name) {
+		return s.relay(query)
+	}
+	if len(addrs) == 0 || s.doubts(q.Name) && s.Upstream.lacks(q.Name) {
 		return newReply(query, dns.RcodeNameError)
 	}
 	reply := newReply(query, dns.RcodeSuccess)
