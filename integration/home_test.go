@@ -63,6 +63,28 @@ func TestEachProjectHasItsOwnHome(t *testing.T) {
 	})
 }
 
+func TestNewProjectAtAnOldPath(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		repository(u)
+		work := u.In("~/work")
+		const read = "cat ~/note 2>/dev/null || echo none"
+		u.Sh("git clone -q . ~/work; git clone -q . ~/other").OK()
+		work.Sandbox("echo transcript >~/note").OK()
+		u.Sh("rm -rf ~/work; git clone -q . ~/work").OK()
+		work.Sandbox(read).OK().Prints("transcript\n").Omits("another project")
+
+		u.Sh("rm -rf ~/work; git clone -q ~/other ~/work").OK()
+		_, earlier, _ := strings.Cut(work.Sandbox(read).OK().Prints("none\n").Stderr, "--home-volume ")
+		earlier, _, _ = strings.Cut(earlier, "\n")
+		u.Run("home", "prune", "--dry-run").OK().Shows(earlier)
+		work.Sandbox(read, "--home-volume", earlier).OK().Prints("transcript\n")
+		work.Sandbox("echo second >~/note").OK().Omits("another project")
+
+		u.Sh("rm -rf ~/work; mkdir ~/work").OK()
+		work.Sandbox(read).OK().Prints("none\n").Says("another project")
+	})
+}
+
 func TestHomePrune(t *testing.T) {
 	u := lab.AsUser(t)
 	disk := u.Mkdir("~/disk")

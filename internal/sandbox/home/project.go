@@ -28,6 +28,9 @@ type projectRecord struct {
 	Path    string `json:"path"`
 	// Mount is where the project's file system was mounted.
 	Mount string `json:"mount"`
+	identity
+	// Replaced says that another project has its path now.
+	Replaced bool `json:"replaced,omitempty"`
 }
 
 // ProjectOf returns the project whose home a directory uses: its own path, or
@@ -80,8 +83,8 @@ func readProject(top string) (projectRecord, error) {
 
 // isGone reports whether the project is known to have been removed. One on a disk that is not plugged in is not.
 func (p projectRecord) isGone() bool {
-	if p.Path == "" {
-		return false
+	if p.Path == "" || p.Replaced {
+		return p.Replaced
 	}
 	if _, err := os.Lstat(p.Path); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, unix.ENOTDIR) {
 		return false
@@ -103,15 +106,16 @@ func (s *Session) recordProject() error {
 		}
 		return nil
 	}
-	if files.Exists(projectFile(s.Top)) {
-		return nil
+	old, err := readProject(s.Top)
+	if s.isNew = old.Path == ""; err != nil || !s.isNew && old.identity == s.identity {
+		return err
 	}
 	mount := s.project
 	for mount != "/" && !isMountPoint(mount) {
 		mount = filepath.Dir(mount)
 	}
-	s.isNew = true
-	return files.WriteJSON(projectFile(s.Top), projectRecord{projectVersion, s.project, mount})
+	return files.WriteJSON(projectFile(s.Top),
+		projectRecord{Version: projectVersion, Path: s.project, Mount: mount, identity: s.identity})
 }
 
 // Prune removes the homes whose project is gone, unless they are in use, and calls report for each.

@@ -26,11 +26,12 @@ type Session struct {
 	// Top is the home's directory.
 	Top string `json:"top"`
 
-	project string
-	owner   spec.User
-	points  []MountPoint
-	root    *os.Root
-	mark    *os.File
+	project  string
+	identity identity
+	owner    spec.User
+	points   []MountPoint
+	root     *os.Root
+	mark     *os.File
 	// isNew says that this is the first run in a project's own home.
 	isNew bool
 }
@@ -43,7 +44,7 @@ type MountPoint struct {
 
 // Plan returns a session for a project. If the home is new, owner will own it.
 func Plan(name, project string, owner spec.User, points []MountPoint) *Session {
-	return &Session{Top: top(name), project: project, owner: owner, points: points}
+	return &Session{Top: top(name), project: project, identity: identify(project), owner: owner, points: points}
 }
 
 func (s *Session) name() string { return filepath.Base(s.Top) }
@@ -53,7 +54,7 @@ func (*Session) Kind() string { return "home" }
 
 // Prepare makes the home if need be, and the mount points in it.
 func (s *Session) Prepare(_ context.Context, r *store.Run) error {
-	held, err := s.open()
+	held, err := s.open(r)
 	if err != nil {
 		return fmt.Errorf("open the home %s: %w\nhint: %s must be yours to write; --ephemeral-home runs without it",
 			s.name(), err, s.Top)
@@ -72,14 +73,26 @@ func (s *Session) Prepare(_ context.Context, r *store.Run) error {
 }
 
 // open marks the home as in use, and returns its lock.
-func (s *Session) open() (held *os.File, err error) {
+func (s *Session) open(r *store.Run) (held *os.File, err error) {
 	if err := os.MkdirAll(sessionsDir(s.Top), 0o700); err != nil {
 		return nil, err
 	}
-	if held, err = lock(s.Top); err != nil {
+	if held, err = lock(s.Top); errors.Is(err, fs.ErrNotExist) { // another run has just set it aside
+		return s.open(r)
+	} else if err != nil {
 		return nil, err
 	}
-	if err := s.openLocked(); err != nil {
+	aside, err := s.setAsideIfReplaced()
+	if err == nil && aside != "" {
+		held.Close()
+		r.Inform("another project was at this path before, so this one gets a new home\n" +
+			"hint: the earlier one is still there: --home-volume " + aside)
+		return s.open(r)
+	}
+	if err == nil {
+		err = s.openLocked()
+	}
+	if err != nil {
 		held.Close()
 		return nil, err
 	}
