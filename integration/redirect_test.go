@@ -51,6 +51,26 @@ func TestOutputToTheProjectIsThatFile(t *testing.T) {
 	})
 }
 
+func TestScriptOpensItsOutput(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u.Write("script", "#!/bin/sh\nset -e; echo one; echo two >>/dev/stdout\n")
+		u.Write("seek.py", `import os; os.write(1, b"..cd"); os.lseek(1, 0, 0); os.write(1, b"ab")`)
+		for _, start := range []string{"", "aisb-runtime sandbox -- ", "aisb-runtime exec " + detach(t, u) + " "} {
+			// bash opens the file in its child, and dash before it forks.
+			u.Sh("bash -c '" + start + "./script >log; cat log'").OK().Prints("one\ntwo\n")
+			u.Sh("bash -c '" + start + "python3 seek.py >log; cat log'").OK().Prints("abcd")
+			u.Sh("rm log; " + start + "./script >>log && cat log").OK().Prints("one\ntwo\n").Omits("hint")
+			held := u.Sh("{ " + start + "./script; } >log && cat log")
+			if start == "" || u.Rootless() {
+				held.OK().Prints("one\ntwo\n")
+			} else {
+				held.Fails().Says("cannot open /dev/stdout", ">>")
+			}
+			u.Sh(start + "ls missing >log").Fails().Omits("/dev/stdout")
+		}
+	})
+}
+
 func TestOutputGivesNoAccessToItsFile(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		repository(u)

@@ -60,6 +60,10 @@ func wait(c *launch.Container, keep bool) error {
 
 // endAs ends the program as a sandbox's command has ended. For a bundle's there is only the status, as in runc.
 func endAs(c *launch.Container, r launch.Result) error {
+	if r.StdoutRefused {
+		logrus.Info("root's sandbox cannot open /dev/stdout when that is a file of the project that the caller also holds\n" +
+			"hint: open that file for appending, as >> does, or send standard error there too")
+	}
 	if c.Plan().Door == spec.DoorSandbox {
 		r.Interrupt.Pass()
 	}

@@ -30,6 +30,7 @@ type Process struct {
 	// These are set in the foreground.
 	streams *stdio.Streams
 	signals chan os.Signal
+	stdout  stdoutWatch
 	// init is a socket to a sandbox's PID 1.
 	init *os.File
 	exit pid1.Exit

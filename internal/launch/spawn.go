@@ -83,12 +83,14 @@ func (c *Container) spawn(process *specs.Process, io IO, first bool) (_ *Process
 			}
 		}()
 	}
-	if step := c.step(p, process, io); !first && io.suitsFork() && step.CanFork() {
+	step := c.step(p, process, io)
+	p.watchStdout(step.Outputs[0])
+	if !first && io.suitsFork() && step.CanFork() {
 		return p, c.fork(p, step, io)
 	}
 	extra := io.Files
 	if c.Plan().Door == spec.DoorSandbox {
-		if process, extra, err = c.throughInit(p, process, io); err != nil {
+		if process, extra, err = c.throughInit(p, step, io); err != nil {
 			return nil, err
 		}
 	}
@@ -215,8 +217,7 @@ func (c *Container) step(p *Process, process *specs.Process, io IO) pid1.Launch 
 }
 
 // throughInit routes a sandbox's process through our own steps inside it.
-func (c *Container) throughInit(p *Process, process *specs.Process, io IO) (*specs.Process, []*os.File, error) {
-	step := c.step(p, process, io)
+func (c *Container) throughInit(p *Process, step pid1.Launch, io IO) (*specs.Process, []*os.File, error) {
 	if p.container == nil {
 		pid, err := c.Pid()
 		if err != nil {
@@ -234,7 +235,7 @@ func (c *Container) throughInit(p *Process, process *specs.Process, io IO) (*spe
 		}
 		step.Exit = exit
 	}
-	if !io.Detach && !process.Terminal {
+	if !io.Detach && !step.Process.Terminal {
 		var err error
 		if step.Side, step.SideIsStdin, err = p.streams.AddSide(); err != nil {
 			return nil, nil, err

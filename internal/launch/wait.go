@@ -21,6 +21,8 @@ type Result struct {
 	Interrupt stdio.Interrupt
 	// ContainerTimedOut says that an exec met the timeout of its container, and not its own.
 	ContainerTimedOut bool
+	// StdoutRefused says that the process seems to have failed to open /dev/stdout.
+	StdoutRefused bool
 	// Notices were noted during the run, and Events were reported as it ended.
 	Notices []string
 	Events  []store.Event
@@ -56,7 +58,7 @@ func (c *Container) Wait(keep bool) (r Result, err error) {
 		c.Run.Warn(problem.Error())
 	}
 	c.nameMissing(r.Status)
-	r.Notices = c.Run.Notices()
+	r.Notices, r.StdoutRefused = c.Run.Notices(), c.first.stdout.refused.Load()
 	return r, err
 }
 

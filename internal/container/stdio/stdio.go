@@ -127,6 +127,15 @@ func (s *Streams) output(dst *os.File, uid int) (*os.File, error) {
 	return w, nil
 }
 
+// CopyErrors has w get standard error too, if that has a pipe of its own and no copy yet. It must come before Attach.
+func (s *Streams) CopyErrors(w io.Writer) {
+	for i, o := range s.waiting {
+		if o.to == os.Stderr && o.copy == nil {
+			s.waiting[i].copy = w
+		}
+	}
+}
+
 func (s *Streams) copyWaiting() {
 	for _, o := range s.waiting {
 		s.copyOut(o)

@@ -73,7 +73,7 @@ func (c command) encode() ([]byte, error) {
 		allows_set_id: C.bool(c.allowsSetID),
 	}
 	for i, o := range c.outputs {
-		h.outputs[i] = C.struct_output{fd: C.int(o.fd), may_append: C.bool(o.MayAppend)}
+		h.outputs[i] = C.struct_output{fd: C.int(o.fd), may_append: C.bool(o.MayAppend), alone: C.bool(o.Alone)}
 	}
 	if i := slices.IndexFunc(p.Rlimits, isMark); i >= 0 {
 		h.locks = C.uint64_t(p.Rlimits[i].Soft)

@@ -51,14 +51,22 @@ static bool append_both(const struct output *o, const struct stat *callers, int 
 	return fcntl(o->fd, F_SETFL, flags | O_APPEND) == 0 && fcntl(own, F_SETFL, O_APPEND) == 0;
 }
 
+// take_over gives a descriptor the caller's offset, which nobody else will move.
+static bool take_over(const struct output *o, int own)
+{
+	return o->alone && fcntl(own, F_SETFL, 0) == 0 && lseek(own, lseek(o->fd, 0, SEEK_CUR), SEEK_SET) >= 0;
+}
+
 static void use_file(const struct output *o, const char *path, int stream)
 {
 	struct stat callers;
+	bool use_own;
 	int own;
 
 	if (fstat(o->fd, &callers) < 0 || (own = open_own(&callers, path)) < 0)
 		return;
-	dup2(!can_reopen(o->fd) && append_both(o, &callers, own) ? own : o->fd, stream); // or else the pipe stays
+	use_own = !can_reopen(o->fd) && (append_both(o, &callers, own) || take_over(o, own));
+	dup2(use_own ? own : o->fd, stream); // or else the pipe stays
 	close(own);
 }
 

@@ -3,9 +3,12 @@ package pid1
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 )
 
@@ -14,8 +17,9 @@ import (
 type Output struct {
 	File *os.File
 	Path string
-	// MayAppend says that the command can do without seeking in it.
-	MayAppend bool
+	// MayAppend says that the command can do without seeking in it, and Alone that nobody else writes it.
+	// With neither, root's command must share our descriptor, and /dev/stdout does not open for it.
+	MayAppend, Alone bool
 }
 
 // OwnOutputs returns our standard output and error, where those are files in dir.
@@ -27,9 +31,42 @@ func OwnOutputs(dir string, args []string) (outputs [2]Output) {
 		}
 	}
 	// Nothing seeks in a file that also gets errors, and /dev/stdout is opened with an offset of its own.
+	stdout := &outputs[0]
 	outputs[1].MayAppend = true
-	outputs[0].MayAppend = outputs[0].Path == outputs[1].Path || slices.ContainsFunc(args, func(arg string) bool {
-		return strings.Contains(arg, "/dev/stdout") || strings.Contains(arg, "/fd/1")
-	})
+	stdout.MayAppend = stdout.Path == outputs[1].Path || slices.ContainsFunc(args, NamesStdout)
+	stdout.Alone = host.Privileged() && stdout.File != nil && !stdout.MayAppend && !isShared(stdout.Path)
 	return outputs
+}
+
+// NamesStdout reports whether a text has a path of standard output in it.
+func NamesStdout(text string) bool {
+	return strings.Contains(text, "/dev/stdout") || strings.Contains(text, "/fd/1")
+}
+
+// isShared reports whether another process may write a file at our offset: one
+// that has it as its output, or an ancestor that has it open. sudo only waits for us.
+func isShared(path string) bool {
+	syscall.ForkLock.RLock() // a child of ours has it until its exec
+	defer syscall.ForkLock.RUnlock()
+	var fds []string
+	processes, _ := filepath.Glob("/proc/[0-9]*") // the patterns are valid
+	for _, dir := range processes {
+		fds = append(fds, dir+"/fd/1", dir+"/fd/2")
+	}
+	waiting := []string{fmt.Sprint("/proc/", os.Getpid(), "/fd")}
+	for pid := os.Getppid(); pid > 0; {
+		dir := fmt.Sprint("/proc/", pid, "/fd")
+		stat, _ := os.ReadFile(dir + "/../stat") // if it has ended, so does the search
+		text := string(stat)
+		if strings.HasPrefix(text, fmt.Sprint(pid, " (sudo) ")) {
+			waiting = append(waiting, dir)
+		}
+		all, _ := filepath.Glob(dir + "/*")
+		fds, pid = append(fds, all...), 0
+		_, _ = fmt.Sscanf(text[strings.LastIndexByte(text, ')')+1:], " %s %d", new(string), &pid)
+	}
+	return slices.ContainsFunc(fds, func(fd string) bool {
+		target, _ := os.Readlink(fd) // it may be closed by now
+		return target == path && !slices.Contains(waiting, filepath.Dir(fd))
+	})
 }

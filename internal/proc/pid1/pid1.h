@@ -24,8 +24,8 @@ enum {
 struct output {
 	// fd is 0 if there is none.
 	int fd;
-	// may_append says that the command will not seek in it.
-	bool may_append;
+	// may_append says that the command will not seek in it, and alone that nobody else writes it.
+	bool may_append, alone;
 };
 
 // A header begins a command. Its body follows: the filter, the groups, and then texts that each
