@@ -7,7 +7,10 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 )
 
 func TestHardLinkCarriesNoWriteOut(t *testing.T) {
@@ -122,4 +125,49 @@ func TestCopyOfAHardLinkGivesNoNewAccess(t *testing.T) {
 	cmd.SysProcAttr.Credential.Gid = team
 	lab.Start(t, cmd).Wait().OK().Omits("newgrp")
 	inTeam("aisb-runtime review discard")
+}
+
+func TestRootWithFilesOfOtherOwners(t *testing.T) {
+	u := lab.AsRoot(t)
+	u.Sh("mkdir team; echo old >team/file; chgrp -R 5151 team").OK()
+	u.Sandbox("echo new >>team/file && touch team/more && mv team moved").OK().Omits("warning")
+	u.Sh("stat -c %u:%g moved/file; cat moved/file").Prints("0:5151\nold\nnew\n")
+
+	u.Sh("touch theirs unwanted; chown 1234 theirs unwanted").OK()
+	u.Sandbox("rm -f unwanted && echo removed; echo >>theirs").Fails().Prints("removed\n").
+		Says("other users' files", "theirs", "chown -R 0 "+u.Project)
+	u.Sandbox("true").OK().Omits("other users")
+	u.Sh("chown -R 0 " + u.Project).OK()
+	u.Sandbox("echo >>theirs").OK()
+}
+
+func TestSupplementaryGroupIsNamed(t *testing.T) {
+	u := lab.AsUser(t)
+	const team = 5151
+	run := func(gid uint32, script string) lab.Result {
+		cmd := u.Command("sh", "-ec", script)
+		cmd.SysProcAttr.Credential.Gid, cmd.SysProcAttr.Credential.Groups = gid, []uint32{team}
+		return lab.Start(t, cmd).Wait().OK()
+	}
+	run(lab.UserID, "echo a >shared; aisb-runtime sandbox true").Omits("newgrp")
+	run(lab.UserID, "chgrp 5151 shared; aisb-runtime sandbox true").Says("shared", "newgrp")
+	run(lab.UserID, "aisb-runtime sandbox true").Omits("newgrp")
+	run(team, "aisb-runtime sandbox -- sed -i s/a/b/ shared; stat -c %g shared").Prints("5151\n")
+}
+
+func TestMountThatIsSwappedDuringTheStart(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u.Write("~/private/file", "hush")
+		u.Write("~/data/file", "public")
+		u.Sandbox("cat /data/file", "--mount", u.Path("~/data")+":/data").OK().Prints("public")
+
+		// A start waits for the home's lock between its plan and its mounts.
+		lock, err := files.Lock(u.Path(homesDir+homeName(u)), unix.LOCK_EX)
+		lab.Check(t, err)
+		p := u.Start(lab.SandboxArgs("cat /data/file", "--name", "box", "--mount", u.Path("~/data")+":/data")...)
+		lab.Eventually(t, "the plan is made", func() bool { return u.Exists(u.StateRoot + "/box/aisb.json") })
+		u.Sh("mv ~/data ~/aside; ln -s private ~/data; cat ~/data/file").OK().Prints("hush")
+		lock.Close()
+		p.Wait().Exits(ownError).Says("was replaced").Omits("hush")
+	})
 }

@@ -51,6 +51,30 @@ func secrets(u *lab.User, names ...string) []string {
 	return names
 }
 
+func TestFileAddedToPathStaysOut(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u.Write("~/bin/hello", "#!/bin/sh\necho hello\n")
+		u = onPath(u, "~/bin")
+		id := detach(t, u)
+		read := "hello; cat " + u.Write("~/bin/token", "hush")
+		u.Sh(read).OK().Prints("hello\nhush")
+		u.Run("exec", id, "sh", "-c", read).Fails().Prints("hello\n")
+	})
+}
+
+func TestLinkOnPathInTmp(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		dir := strings.TrimSpace(u.Sh("mktemp -d -p /tmp").OK().Stdout)
+		t.Cleanup(func() { lab.Check(t, os.RemoveAll(dir)) })
+		u.Write(dir+"/src/node_modules/lint/cli", "#!/bin/sh\nreadlink -f $0\n")
+		u.Write(dir+"/bin/token", "hush")
+		u.Sh("ln -s ../src/node_modules/lint/cli " + dir + "/bin/lint").OK()
+		u = onPath(u, dir+"/bin")
+		sameInside(t, u, "lint")
+		staysOut(t, u, dir+"/bin/token")
+	})
+}
+
 func TestProgramsOnPath(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		emptied(t, u, "/opt")

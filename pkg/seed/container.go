@@ -77,7 +77,7 @@ func locate(s *specs.Spec, bundle, usual, moved string) Place {
 			(m.Type == "bind" || slices.Contains(m.Options, "bind") || slices.Contains(m.Options, "rbind")) {
 			p.Source = inBundle(m.Source)
 		}
-		if len(m.UIDMappings) == 1 && len(m.GIDMappings) == 1 && m.UIDMappings[0].Size == 1 {
+		if len(m.UIDMappings) > 0 && len(m.GIDMappings) > 0 && m.UIDMappings[0].Size == 1 {
 			p.Owner = fmt.Sprintf("%d:%d", m.UIDMappings[0].ContainerID, m.GIDMappings[0].ContainerID)
 		}
 	}

@@ -40,3 +40,9 @@ func (p Place) MakeDirs(pid int, names ...string) error {
 	})
 	return err
 }
+
+// Link makes a link in the home in the same way, with the directories above it.
+func (p Place) Link(pid int, name, target string) error {
+	_, err := p.withHome(pid, func(h *home) error { return h.link(name, target) })
+	return err
+}

@@ -66,6 +66,10 @@ type Bind struct {
 	Merged string
 }
 
+// PrivateIDs is the first of the host's ids that root's sandboxes use.
+// They lie in a range that neither distributions nor systemd hand out.
+const PrivateIDs = 2_000_000_000
+
 // layersDir is where the parts of overlays are mounted. It is hidden.
 const layersDir = "/run/aisb/layers"
 
@@ -185,7 +189,20 @@ func (b Bind) mountFor(sandbox User) specs.Mount {
 	// A sandbox's whole tree is private already.
 	m.Options = slices.DeleteFunc(m.Options, func(o string) bool { return o == "rprivate" })
 	if b.Owner != nil {
-		m.UIDMappings, m.GIDMappings = mapOne(b.Owner.UID, sandbox.UID), mapOne(b.Owner.GID, sandbox.GID)
+		m.UIDMappings, m.GIDMappings = mapOwner(b.Owner.UID, sandbox.UID), mapOwner(b.Owner.GID, sandbox.GID)
 	}
 	return m
+}
+
+// mapOwner maps one id to the sandbox's, and leaves the others as they are. Were they not mapped,
+// even a file's owner could not write or remove it if it has another group.
+func mapOwner(owner, sandbox uint32) []specs.LinuxIDMapping {
+	mappings, end := mapOne(owner, sandbox), min(sandbox, PrivateIDs) // the sandbox's other users get no files there
+	if below := min(owner, end); below > 0 {
+		mappings = append(mappings, specs.LinuxIDMapping{Size: below})
+	}
+	if above := owner + 1; above < end {
+		mappings = append(mappings, specs.LinuxIDMapping{ContainerID: above, HostID: above, Size: end - above})
+	}
+	return mappings
 }

@@ -108,12 +108,14 @@ func (s *Search) addInstallation(dir string) {
 		return
 	}
 	s.view.Installations = append(s.view.Installations, top)
-	s.showOnly(top, func(e fs.DirEntry) bool {
+	isPart := func(e fs.DirEntry) bool {
 		if k.marker == "" && e.Name() == filepath.Base(dir) {
 			return false // who knows what else lies there
 		}
 		return k.whole || slices.Contains(prefixParts, e.Name()) || slices.Contains(k.parts, e.Name())
-	})
+	}
+	s.showWhole(top, isPart)
+	s.showOnly(top, isPart)
 	if k.marker == "" {
 		s.showPrograms(dir)
 	}

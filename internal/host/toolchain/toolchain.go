@@ -30,8 +30,9 @@ type Sandbox struct {
 	ProjectOf func(dir string) string
 	// CanMount says why a path cannot be shown.
 	CanMount func(path string) error
-	// CanCreate reports whether a link or a file can be made at a path, which no mount would cover or pass through.
-	CanCreate func(path string) bool
+	// CanCreate reports whether a file can be made at a path, which no mount would cover or pass through.
+	// CanLink is the same for a link.
+	CanCreate, CanLink func(path string) bool
 }
 
 // View is what the sandbox is to get.
@@ -162,15 +163,22 @@ func (s *Search) show(path string) {
 	s.view.Paths = append(s.view.Paths, path)
 }
 
-// showOnly shows the wanted entries of a directory. That takes one mount if there are no others.
-func (s *Search) showOnly(dir string, wanted func(fs.DirEntry) bool) {
+// showWhole shows a directory with one mount, if all its entries are wanted.
+func (s *Search) showWhole(dir string, wanted func(fs.DirEntry) bool) {
 	entries := readDir(dir)
-	kept := slices.DeleteFunc(slices.Clone(entries), func(e fs.DirEntry) bool { return !wanted(e) })
-	if len(kept) > 0 && len(kept) == len(entries) && !slices.ContainsFunc(kept, isRootsAlone) && s.isSelfContained(dir) &&
+	needsOwn := func(e fs.DirEntry) bool { return !wanted(e) || isRootsAlone(e) }
+	if len(entries) > 0 && !slices.ContainsFunc(entries, needsOwn) && s.isSelfContained(dir) &&
 		s.sandbox.CanMount(dir) == nil {
 		s.show(dir)
 	}
-	for _, entry := range kept {
+}
+
+// showOnly shows the wanted entries of a directory one by one, so that what is added during the run stays out.
+func (s *Search) showOnly(dir string, wanted func(fs.DirEntry) bool) {
+	for _, entry := range readDir(dir) {
+		if !wanted(entry) {
+			continue
+		}
 		if path := filepath.Join(dir, entry.Name()); entry.Type() == fs.ModeSymlink {
 			s.names = append(s.names, path)
 		} else {
@@ -207,7 +215,7 @@ func (s *Search) recreateLinks(name string) {
 		case !isLink && !diverted:
 			continue
 		case s.shows(at) && isLink: // it is there as it is
-		case s.sandbox.CanCreate(at):
+		case s.sandbox.CanLink(at):
 			next = files.Real(at)
 			s.view.Links[at] = next
 		default: // such as a /home that is a link, where the sandbox has its own: a link further down will do

@@ -24,12 +24,12 @@ type Resource struct {
 	// checkpoint then gives that the files which the run started from.
 	Review string   `json:"review,omitempty"`
 	Masks  []string `json:"-"`
-	// OnLinks is given the files that have several links. Only the checkpoint looks at each file.
-	OnLinks func(ctx context.Context, r *store.Run, linked []string) error `json:"-"`
+	// OnSeen is called once the checkpoint is taken.
+	OnSeen func(context.Context, *store.Run, Seen) error `json:"-"`
 
 	// These are set in the caller.
-	taken  *Checkpoint
-	linked []string
+	taken *Checkpoint
+	seen  Seen
 }
 
 // Kind implements [store.Resource].
@@ -45,7 +45,7 @@ func (res *Resource) Prepare(ctx context.Context, r *store.Run) error {
 	case err != nil:
 		return fmt.Errorf("take a checkpoint of the project: %w\nhint: mend that, or run without one: --no-undo", err)
 	}
-	return res.OnLinks(ctx, r, res.linked)
+	return res.OnSeen(ctx, r, res.seen)
 }
 
 func (res *Resource) prepare(ctx context.Context, r *store.Run) error {
@@ -64,7 +64,7 @@ func (res *Resource) prepare(ctx context.Context, r *store.Run) error {
 	if err != nil {
 		return err
 	}
-	res.taken, res.linked = c, found.linked
+	res.taken, res.seen = c, found.seen
 	if c.For == forReview {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -44,10 +45,17 @@ type scan struct {
 	// missed are the paths that the user would expect to be kept, and gitDirs those of the work trees.
 	missed  map[Omission][]string
 	gitDirs []string
-	// linked are the absolute paths of the files with several links.
-	linked []string
+	seen    Seen
 	// tree is where the result is stored.
 	tree Sum
+}
+
+// Seen is what a checkpoint has noticed in passing, as only it looks at each file. Its paths are absolute.
+type Seen struct {
+	// Linked are the files with several links.
+	Linked []string
+	// Owners has a file of each owner. For the project's own, that is its directory.
+	Owners map[spec.User]string
 }
 
 type unreadFile struct {
@@ -78,6 +86,7 @@ func (s *scan) run(old *entry) (_ *entry, err error) {
 	if err != nil {
 		return nil, err
 	}
+	s.seen.Owners = map[spec.User]string{top.owner: s.Project}
 	scope := ignore.Around(s.Project)
 	return &top, s.directory(place{fd: int(s.top.Fd()), path: s.Project, Scope: scope}, &top, old)
 }
@@ -89,7 +98,8 @@ func (s *scan) stat(dir int, name string) (entry, error) {
 	}
 	state := stateOfStat(st.Mode, st.Size, st.Ino, st.Ctim.Nano())
 	linked := state.Kind == File && st.Nlink > 1
-	return entry{name: name, State: state, racy: safefs.IsRacy(st.Ctim, s.began), linked: linked}, nil
+	owner := spec.User{UID: st.Uid, GID: st.Gid}
+	return entry{name: name, State: state, racy: safefs.IsRacy(st.Ctim, s.began), linked: linked, owner: owner}, nil
 }
 
 func (e *entry) isUnchangedSince(old *entry) bool { return !old.racy && e.hasStampOf(old.State) }
@@ -202,7 +212,10 @@ func (s *scan) visit(at place, dir *entry, entries, before []entry) error {
 			old = &before[0]
 		}
 		if e.linked {
-			s.locked(func() { s.linked = append(s.linked, at.path+"/"+e.name) })
+			s.locked(func() { s.seen.Linked = append(s.seen.Linked, at.path+"/"+e.name) })
+		}
+		if e.owner != dir.owner && e.Kind != Link {
+			s.locked(func() { s.seen.Owners[e.owner] = cmp.Or(s.seen.Owners[e.owner], at.path+"/"+e.name) })
 		}
 		s.classify(at, dir, e, old)
 		switch {

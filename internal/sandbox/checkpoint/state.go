@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
 )
 
@@ -131,8 +133,9 @@ type entry struct {
 	State
 	// racy says that it changed so shortly before it was seen that its time may not show the next change.
 	racy bool
-	// linked says that it is a file with several links. It is not stored.
+	// linked says that it is a file with several links. It is not stored, nor is owner.
 	linked bool
+	owner  spec.User
 	// partial is for an ignored directory, of which only the tracked files are kept.
 	partial bool
 	// listing has a directory's entries in order, once they have been read.

@@ -5,6 +5,7 @@ package layout
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -47,6 +48,7 @@ var Workspaces = store.Kinds{
 var Kinds = append(store.Kinds{
 	store.KindOf[rootfs.Layer](),
 	store.KindOf[rootfs.Root](),
+	store.KindOf[mountCheck](),
 	store.KindOf[project.Resource](),
 	store.KindOf[checkpoint.Resource](),
 	store.KindOf[etc.Cache](),
@@ -58,9 +60,8 @@ var Kinds = append(store.Kinds{
 }, Workspaces...)
 
 // sandboxID is the host's uid and gid of a sandbox that root starts. As host
-// uid 0 it would own /proc/sys and the device nodes. The id lies in a range
-// that neither distributions nor systemd hand out.
-const sandboxID = 2_000_000_000
+// uid 0 it would own /proc/sys and the device nodes.
+const sandboxID = spec.PrivateIDs
 
 // Request describes a sandbox to lay out.
 type Request struct {
@@ -112,7 +113,7 @@ type Sandbox struct {
 	search *toolchain.Search
 	// installations are where their credential files may lie, and toolEnv describes them.
 	installations, toolEnv []string
-	// links are made in the generated root: path to target.
+	// links are made in the generated root, or in the scratch space: path to target.
 	links map[string]string
 	// files are written in it, by path.
 	files map[string]string
@@ -202,7 +203,7 @@ func (s *Sandbox) canBeUndone() bool {
 }
 
 func (s *Sandbox) listResources() {
-	s.Resources = []store.Resource{s.root(), s.workspace}
+	s.Resources = []store.Resource{s.root(), s.mountCheck(), s.workspace}
 	if s.etc != nil {
 		s.Resources = append(s.Resources, s.etc)
 	}
@@ -215,7 +216,9 @@ func (s *Sandbox) listResources() {
 	if s.home != nil {
 		s.Resources = append(s.Resources, s.home)
 	}
-	if len(s.seeds.dirs) > 0 {
+	s.seeds.links = maps.Clone(s.links)
+	maps.DeleteFunc(s.seeds.links, func(name, _ string) bool { return !isScratch(name) })
+	if len(s.seeds.dirs)+len(s.seeds.links) > 0 {
 		s.seeds.place = s.homePlace()
 		s.Resources = append(s.Resources, &s.seeds)
 	}

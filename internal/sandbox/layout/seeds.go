@@ -8,13 +8,15 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-// homeSeeder is the resource that makes what tools expect to find in the home.
+// homeSeeder is the resource that makes what tools expect to find in the home, and in /tmp.
 type homeSeeder struct {
 	store.Base
 	place seed.Place
 	dirs  []string
 	// files lie in those.
 	files []homeFile
+	// links has the target of each, by its absolute path.
+	links map[string]string
 }
 
 // homePlace returns the command's home, and who the command is in its container's user namespace.
@@ -28,7 +30,16 @@ type homeFile struct{ name, text string }
 func (*homeSeeder) Kind() string { return "home-files" }
 
 func (h *homeSeeder) Attach(_ context.Context, _ *store.Run, pid int) error {
-	home := h.place
+	home, root := h.place, h.place
+	root.Home = "/"
+	for name, target := range h.links {
+		if err := root.Link(pid, name[1:], target); err != nil {
+			return err
+		}
+	}
+	if len(h.dirs) == 0 {
+		return nil
+	}
 	if err := home.MakeDirs(pid, h.dirs...); err != nil {
 		return err
 	}

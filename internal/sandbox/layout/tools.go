@@ -76,9 +76,19 @@ func (s *Sandbox) shows(path string) bool {
 }
 
 // isTaken reports whether a mount or a link would cover a new file at path, or pass through it.
-func (s *Sandbox) isTaken(path string) bool {
+func (s *Sandbox) isTaken(path string) bool { return isScratch(path) || s.isTakenOnceMounted(path) }
+
+func isScratch(path string) bool {
+	return strings.HasPrefix(path, "/tmp/") || strings.HasPrefix(path, "/var/tmp/")
+}
+
+// isTakenOnceMounted is isTaken for what is made when the scratch space is there.
+func (s *Sandbox) isTakenOnceMounted(path string) bool {
 	overlaps := func(other string) bool { return files.Within(path, other) || files.Within(other, path) }
-	own := []string{spec.SandboxHome, s.Layout.Dir, "/tmp", "/var/tmp", "/dev", "/proc", "/sys", "/run/aisb"}
+	own := []string{spec.SandboxHome, s.Layout.Dir, "/dev", "/proc", "/sys", "/run/aisb"}
+	if !isScratch(path) {
+		own = append(own, "/tmp", "/var/tmp")
+	}
 	return slices.ContainsFunc(slices.AppendSeq(own, maps.Keys(s.links)), overlaps) ||
 		slices.ContainsFunc(s.Layout.Binds, func(b spec.Bind) bool { return overlaps(b.Destination) })
 }
@@ -205,6 +215,7 @@ func (s *Sandbox) forToolchains() toolchain.Sandbox {
 			})
 		},
 		CanCreate: func(path string) bool { return !s.isTaken(path) },
+		CanLink:   func(path string) bool { return !s.isTakenOnceMounted(path) },
 		CanMount: func(path string) error {
 			if slices.ContainsFunc(private, func(dir string) bool { return files.Within(path, dir) }) {
 				return errors.New("it lies in this runtime's own data")

@@ -44,9 +44,17 @@ func (res *Resource) Prepare(ctx context.Context, r *store.Run) error {
 	return nil
 }
 
-// SeparateMore deals with linked files that the index has missed: a link that is made elsewhere,
+// ActOn takes up what the checkpoint has seen.
+func (res *Resource) ActOn(ctx context.Context, r *store.Run, seen checkpoint.Seen) error {
+	if res.InPlace {
+		res.nameOwners(r, seen.Owners)
+	}
+	return res.separateMore(ctx, r, seen.Linked)
+}
+
+// separateMore deals with linked files that the index has missed: a link that is made elsewhere,
 // as by cp -al, changes no directory of the project.
-func (res *Resource) SeparateMore(ctx context.Context, r *store.Run, linked []string) error {
+func (res *Resource) separateMore(ctx context.Context, r *store.Run, linked []string) error {
 	known := res.Found.Linked
 	linked = slices.DeleteFunc(linked, func(file string) bool {
 		return slices.ContainsFunc(res.Found.Bare, func(dir string) bool {
@@ -113,7 +121,7 @@ func (res *Resource) separateLinks(ctx context.Context, r *store.Run) error {
 	return nil
 }
 
-// named is the file of the secrets that the user has been told of.
+// named is a file of the paths that the user has been told of.
 type named struct {
 	Version int      `json:"version"`
 	Paths   []string `json:"paths"`
