@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"os/exec"
+	"strings"
 	"testing"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
@@ -159,5 +160,25 @@ func TestNoGitCredentialIsShown(t *testing.T) {
 		u.Sh("rm .git/config.bak").OK()
 		u.Sandbox("grep -ra '' .git; git -C lib log", "--temp", "--from", ".").
 			OK().Shows("https://a.test/shown.git", "Fast-forward").Omits("hunter2")
+	})
+}
+
+func TestKeyInAHookStaysOut(t *testing.T) {
+	eachForm(t, func(_ *testing.T, u *lab.User) {
+		next, _ := madeUpTokens()
+		key := next()
+		hook := "#!/bin/sh\necho telling with " + key + " >&2\n"
+		const commit = "git commit -q --allow-empty -m m"
+		u.Write(".git/hooks/post-commit", hook)
+		u.Sh(commit).OK().Says(key)
+		u.Sandbox(commit).OK().Says("telling with REDACTED", "post-commit", "looks like a key").Omits(key)
+		u.Sandbox("grep -ra '' .git", "--temp", "--from", ".").OK().Shows("refs/heads/main").Omits(key)
+
+		u.Write(".git/hooks/post-commit", strings.TrimSuffix(hook, "\n")+" # gitleaks:allow\n")
+		u.Sandbox(commit).OK().Says(key)
+
+		u.Write("~/hooks/post-commit", hook)
+		u.Sh("git config --global core.hooksPath ~/hooks; " + commit).OK().Says(key)
+		u.Sandbox(commit).OK().Says("telling with REDACTED", "looks like a key").Omits(key)
 	})
 }

@@ -3,6 +3,7 @@ package integration
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
 	"reflect"
 	"slices"
@@ -182,6 +183,20 @@ func TestBridgedKeysAndEndpoints(t *testing.T) {
 		asPi(u.With("LAB_KEY=k"), "printenv LAB_KEY; curl -fs localhost:"+port+" && ! curl -fs localhost:"+other).OK().Shows(standIn, "hello")
 		u.Write(piSettings, "{}")
 		asPi(u, "cat "+piModels).OK().Says("provider lab is left out: LAB_KEY").Omits(port)
+	})
+}
+
+func TestKeyOfAProviderWithNoBaseURL(t *testing.T) {
+	lab.ServeNames(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintln(w, "the key is right:", r.Header.Get("Authorization") == "Bearer "+literalKey)
+	}), "api.groq.com")
+	lab.Each(t, func(_ *testing.T, u *lab.User) {
+		u = withStandIns(u)
+		u.Write(piModels, fmt.Sprintf(`{"providers": {"groq": {"apiKey": %q}, "azure": {"apiKey": %[1]q}}}`, literalKey))
+		asPi(u, `env; curl -fsS -H "Authorization: Bearer $PI_BRIDGE_GROQ_API_KEY" https://api.groq.com`).OK().
+			Shows("the key is right: true").Omits(literalKey).Says("no baseUrl", "--env PI_BRIDGE_AZURE_API_KEY")
+		asPi(u, "printenv PI_BRIDGE_AZURE_API_KEY", "--env", "PI_BRIDGE_AZURE_API_KEY").OK().
+			Prints(literalKey + "\n").Omits("warning: PI_BRIDGE", "not set")
 	})
 }
 

@@ -15,16 +15,35 @@ var exampleMarks = []string{
 // InFile returns the first key in a file, if there is one. Unlike [Find], it passes over a
 // plain example, and over a word without both letters and digits.
 func InFile(path string, data []byte) (m Match, found bool) {
+	if keys := keysIn(path, data); len(keys) > 0 {
+		return keys[0], true
+	}
+	return Match{}, false
+}
+
+// Blank returns a file without the keys that [InFile] would find, and reports whether it had any.
+func Blank(path string, data []byte) (_ []byte, found bool) {
+	if len(bytes.TrimSpace(candidateLines(narrow(data)))) == 0 { // which spares reading the rules
+		return data, false
+	}
+	keys := keysIn(path, data)
+	for _, m := range keys {
+		if m.Line == 0 || !bytes.Contains(data, []byte(m.Secret)) { // as in UTF-16
+			return nil, true
+		}
+	}
+	for _, m := range keys {
+		data = bytes.ReplaceAll(data, []byte(m.Secret), []byte(redacted))
+	}
+	return data, len(keys) > 0
+}
+
+func keysIn(path string, data []byte) []Match {
 	const start = 8000 // in which git looks for a NUL too
 	if data = narrow(data); slices.Contains(data[:min(len(data), start)], 0) {
 		data = nil // it is no text, but its name may tell
 	}
-	for _, m := range Find(path, candidateLines(data)) {
-		if m.Line == 0 || !isExample(m) {
-			return m, true
-		}
-	}
-	return Match{}, false
+	return slices.DeleteFunc(Find(path, candidateLines(data)), func(m Match) bool { return m.Line != 0 && isExample(m) })
 }
 
 func isExample(m Match) bool {

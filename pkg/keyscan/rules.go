@@ -140,10 +140,13 @@ func narrow(data []byte) []byte {
 	return data
 }
 
+// redacted takes the place of a secret.
+const redacted = "REDACTED"
+
 // Redact takes the secrets out of a text that is to be shown, such as a path.
 func Redact(text string) string {
 	for _, m := range Find("", []byte(text)) {
-		text = strings.ReplaceAll(text, m.Secret, "REDACTED")
+		text = strings.ReplaceAll(text, m.Secret, redacted)
 	}
 	return text
 }

@@ -69,10 +69,10 @@ func (b *Bridge) bridgeProviders(p Pi) error {
 	if slices.Contains(p.LoggedIn, p.Provider) {
 		return nil
 	}
-	if p.Provider != "" && providers.child(p.Provider) == nil {
+	if chosen := providers.child(p.Provider); p.Provider != "" && chosen == nil {
 		b.note("pi's provider %s is not in the host's %s, so neither its host nor a key is implied\n"+
 			"hint: run aisb-runtime login pi; or allow its API's host, and pass the key with --secret", p.Provider, modelsFile)
-	} else if p.Provider != "" && !hasEndpoint(providers.child(p.Provider)) {
+	} else if p.Provider != "" && !hasEndpoint(chosen) && builtInEndpoint(p.Provider, chosen) == "" {
 		b.note("pi's provider %s has no baseUrl in the host's %s, so its host is not implied\n"+
 			"hint: allow its API's host", p.Provider, modelsFile)
 	}
@@ -97,6 +97,9 @@ func (c *credentials) bridge(id string, provider Object) (endpoints []string, er
 	var errs []error // the endpoints are wanted even if a key is missing
 	if provider == nil {
 		return nil, errors.New("it is not an object")
+	}
+	if endpoint := builtInEndpoint(id, provider); endpoint != "" {
+		endpoints = append(endpoints, endpoint)
 	}
 	for name, entry := range entries(provider) {
 		if address := entry.text("baseUrl"); address != "" {

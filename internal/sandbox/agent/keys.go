@@ -17,9 +17,7 @@ func (d *Defaults) keep(r Request, name, value string, endpoints []string) bool 
 	if isSecret(*p, name) {
 		return true
 	}
-	// The gate of a shared namespace starts with the first container, which has no key.
-	ns, _ := spec.Namespace(r.Spec, specs.NetworkNamespace)
-	if p.Net == spec.NetFull || p.NoGate || ns.Path != "" || len(endpoints) == 0 {
+	if !hasGate(r) || len(endpoints) == 0 {
 		return false
 	}
 	var secrets []rule.Secret
@@ -46,6 +44,13 @@ func (d *Defaults) keep(r Request, name, value string, endpoints []string) bool 
 	p.Secrets = append(p.Secrets, secrets...)
 	setSecretValue(p, name, value)
 	return true
+}
+
+// hasGate reports whether a container has a gate that can keep its keys. That of a
+// shared namespace starts with the first container, which has none.
+func hasGate(r Request) bool {
+	ns, _ := spec.Namespace(r.Spec, specs.NetworkNamespace)
+	return r.Policy.Net != spec.NetFull && !r.Policy.NoGate && ns.Path == ""
 }
 
 func setSecretValue(p *spec.Policy, name, value string) {

@@ -108,6 +108,10 @@ func (d *Defaults) bridgePi(r Request, logins []given) error {
 		if d.keep(r, name, value, bridge.SentTo[name]) {
 			continue
 		}
+		if to, isKey := bridge.SentTo[name]; isKey && len(to) == 0 && r.Door == spec.DoorSandbox && hasGate(r) {
+			d.handOverIfAsked(r, entry)
+			continue
+		}
 		process.Env = spec.SetEnv(process.Env, entry)
 		d.imply("env %s", name)
 	}
@@ -121,6 +125,16 @@ func (d *Defaults) bridgePi(r Request, logins []given) error {
 			"hint: start pi with --thinking %[1]s", pi.Thinking)
 	}
 	return d.allowAll(r, bridge.Endpoints)
+}
+
+// handOverIfAsked deals with a key that the gate cannot keep, since we do not know whose it is.
+func (d *Defaults) handOverIfAsked(r Request, entry string) {
+	if name, _, _ := strings.Cut(entry, "="); slices.Contains(r.Policy.Env, name) {
+		d.supply(r, entry)
+	} else {
+		d.warn("%s is not passed, since its provider has no baseUrl in models.json\n"+
+			"hint: give it one, and the gate keeps the key; or hand the key over with --env %[1]s", name)
+	}
 }
 
 // passLevel gives pi the level as a flag too, which a resumed session and a

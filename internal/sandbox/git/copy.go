@@ -13,20 +13,25 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
 )
 
-// MayHoldCredentials reports whether a path in a tree is a repository's configuration or reflog.
+// MayHoldCredentials reports whether a path in a tree is a repository's configuration, reflog or hook.
 func MayHoldCredentials(name string) bool {
 	_, inGit, _ := strings.Cut("/"+name, "/.git/")
-	return isLog(inGit) || path.Base(inGit) == gitdir.Config || path.Base(inGit) == gitdir.WorktreeConfig
+	return isLog(inGit) || isHook(inGit) || path.Base(inGit) == gitdir.Config || path.Base(inGit) == gitdir.WorktreeConfig
 }
 
 func isLog(name string) bool {
 	return strings.HasSuffix("/"+name, "/logs/"+gitdir.Head) || strings.Contains("/"+name, "/logs/refs/")
 }
 
+func isHook(name string) bool {
+	return path.Base(path.Dir(name)) == gitdir.Hooks && !isLog(name) && path.Ext(name) != ".sample"
+}
+
 // RemoveCredentials takes them out of such files in a copy of a tree. A file without any stays as it is.
-func RemoveCredentials(copied *os.Root, names []string) error {
+func RemoveCredentials(copied *os.Root, names []string, notify func(string)) error {
 	for _, name := range names {
-		if info, err := copied.Lstat(name); err != nil || !info.Mode().IsRegular() {
+		info, err := copied.Lstat(name)
+		if err != nil || !info.Mode().IsRegular() || isHook(name) && info.Size() > repo.MaxScript {
 			continue
 		}
 		text, err := safefs.ReadFile(copied, name, repo.MaxFile)
@@ -34,7 +39,9 @@ func RemoveCredentials(copied *os.Root, names []string) error {
 			return err
 		}
 		clean := repo.Redact(text)
-		if settings, err := gitconfig.Parse(text); err == nil && !isLog(name) {
+		if isHook(name) {
+			clean = repo.Original{Source: name}.WithoutKeys(text, notify)
+		} else if settings, err := gitconfig.Parse(text); err == nil && !isLog(name) {
 			if safe := settings.WithoutCredentials(); !slices.Equal(safe, settings) {
 				clean = safe.Format()
 			}

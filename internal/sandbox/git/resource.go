@@ -142,7 +142,7 @@ func copyStubs(c *repo.Context, source, copy string) error {
 	defer l.Close()
 	return c.AsOwner(func() error {
 		for name, o := range c.Originals(source, ".") {
-			if err := o.CopyTo(l, path.Clean(name)); err != nil {
+			if err := o.CopyTo(l, path.Clean(name), c.Notify); err != nil {
 				return err
 			}
 		}

@@ -25,9 +25,6 @@ const (
 
 	// SystemConfig is an /etc/gitconfig for a git that has no ~/.gitconfig of ours.
 	SystemConfig = "[include]\n\tpath = " + settingsFile + "\n\tpath = " + overridesFile + "\n"
-
-	// maxCopy is the size up to which a file is copied for each run, and not mounted.
-	maxCopy = 256 << 10
 )
 
 func configHome(home string) string { return cmp.Or(os.Getenv("XDG_CONFIG_HOME"), home+"/.config") }
@@ -86,6 +83,7 @@ type Settings struct {
 	// Links has the target of each, and Mounts the host's path.
 	Links, Mounts map[string]string
 	Seeder        *Seeder
+	Warnings      []string
 }
 
 // Identity returns the settings for a sandbox with no project: the user's name and address alone.
@@ -141,7 +139,8 @@ func (p *Project) Settings() (Settings, error) {
 		if source == "" || !slices.Contains(gitconfig.PathKeys, setting.Key) {
 			continue
 		}
-		if err := s.copy(c.Originals(source, gitconfig.CopiesDir+source)); err != nil {
+		areHooks := setting.Key == gitconfig.HooksPath || setting.Key == gitconfig.TemplateDir
+		if err := s.copy(c.Originals(source, gitconfig.CopiesDir+source), areHooks); err != nil {
 			return s, unreadable(err)
 		}
 		keys[gitconfig.CopiesDir+source] = setting.Key
@@ -165,22 +164,25 @@ func (p *Project) hasNoUserSettings() bool {
 		p.global.Settings.Get(gitconfig.ExcludesFile)+p.global.Settings.Get(gitconfig.AttributesFile) == ""
 }
 
-func (s *Settings) copy(originals map[string]repo.Original) error {
+func (s *Settings) copy(originals map[string]repo.Original, areHooks bool) error {
 	for _, name := range slices.Sorted(maps.Keys(originals)) {
 		o := originals[name]
 		if o.IsLink {
 			s.Links[name] = o.Source
 			continue
 		}
-		text, err := files.ReadAtMost(o.Source, maxCopy)
+		text, err := files.ReadAtMost(o.Source, repo.MaxScript)
 		switch {
 		case err != nil:
 			return err
-		case len(text) > maxCopy:
+		case len(text) > repo.MaxScript: // which is too much to copy for each run
 			s.Mounts[name] = o.Source
 			continue
 		case o.Mode&0o100 != 0:
 			s.Executable = append(s.Executable, name)
+		}
+		if areHooks {
+			text = o.WithoutKeys(text, func(warning string) { s.Warnings = append(s.Warnings, warning) })
 		}
 		s.Files[name] = string(text)
 	}

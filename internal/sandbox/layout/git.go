@@ -65,6 +65,7 @@ func (s *Sandbox) findGit() error {
 		s.git.AddMasked(finder.Matches(mask))
 	}
 	s.gitSettings, err = s.git.Settings()
+	s.Warnings = append(s.Warnings, s.gitSettings.Warnings...)
 	return err
 }
 

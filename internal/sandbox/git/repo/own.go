@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -17,6 +18,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitconfig"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
+	"github.com/aisb-runtime/aisb-runtime/pkg/keyscan"
 )
 
 // OwnNames are the files and directories of which a sandbox has its own, starting from the host's.
@@ -134,8 +136,21 @@ func (c *Context) Originals(source, name string) map[string]Original {
 	return found
 }
 
+// MaxScript is the size up to which a file is taken for text, and searched for keys.
+const MaxScript = 256 << 10
+
+// WithoutKeys returns the text of the file for a sandbox. A hook that posts to a service often has a token in it.
+func (o Original) WithoutKeys(text []byte, notify func(string)) []byte {
+	text, found := keyscan.Blank(o.Source, text)
+	if found {
+		notify(fmt.Sprintf("%q has what looks like a key, which is left out of the sandbox's copy\n"+
+			"hint: have it read the key from a variable; if it is no key, write %s in that line", o.Source, keyscan.Waiver))
+	}
+	return text
+}
+
 // CopyTo puts the file in a layer of ours, in the place of whatever is there.
-func (o Original) CopyTo(l Layer, name string) error {
+func (o Original) CopyTo(l Layer, name string, notify func(string)) error {
 	for parent := path.Dir(name); parent != "."; parent = path.Dir(parent) {
 		if l.Has(parent, unix.S_IFLNK) || l.Has(parent, unix.S_IFREG) {
 			_ = l.Unlink(parent) // the write below fails in its place
@@ -152,7 +167,14 @@ func (o Original) CopyTo(l Layer, name string) error {
 		return IfPresent(err)
 	}
 	defer f.Close()
-	return l.Write(name, f, o.Mode, nil)
+	start, err := io.ReadAll(io.LimitReader(f, MaxScript+1))
+	if err != nil {
+		return err
+	}
+	if len(start) <= MaxScript {
+		start = o.WithoutKeys(start, notify)
+	}
+	return l.Write(name, io.MultiReader(bytes.NewReader(start), f), o.Mode, nil)
 }
 
 var infoNames = []string{"exclude", "attributes", "sparse-checkout", "grafts"}
@@ -202,7 +224,7 @@ func (t *Tree) giveFile(name string, o Original) error {
 		return nil
 	}
 	own := t.ownLines(name)
-	if err := errors.Join(o.CopyTo(t.Kept, name), t.given.RemoveAll(name)); err != nil {
+	if err := errors.Join(o.CopyTo(t.Kept, name, t.Notify), t.given.RemoveAll(name)); err != nil {
 		return err
 	}
 	var latest []byte
