@@ -118,7 +118,11 @@ func adaptClaude(l *loader, settings Object) error {
 	}
 	l.dropAllowRules(permissions, "allow", "Bash")
 	if line := settings.child("statusLine"); line != nil {
-		if err := cmp.Or(checkCommand(line), l.adaptHook(line, false)); err != nil {
+		err := checkCommand(line)
+		if err == nil {
+			err = l.adaptHook(line, false)
+		}
+		if err != nil {
 			delete(settings, "statusLine")
 			l.leaveOut("statusLine, since %v", err)
 		}
