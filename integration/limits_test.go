@@ -81,7 +81,7 @@ func TestMemoryBombBehindTheMonitorsBack(t *testing.T) {
 		lab.Check(t, unix.Kill(monitor, unix.SIGSTOP))
 		stdin.Close()
 		lab.Eventually(t, "the container is gone", func() bool {
-			return unix.Kill(state.Pid, 0) != nil && !(lab.HasSystemd() && u.Exists("/sys/fs/cgroup"+groups[""]))
+			return unix.Kill(state.Pid, 0) != nil && (!lab.HasSystemd() || !u.Exists("/sys/fs/cgroup"+groups[""]))
 		})
 		lab.Check(t, unix.Kill(monitor, unix.SIGCONT))
 		p.Wait().Exits(killed).Says("memory", "64")

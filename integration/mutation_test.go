@@ -116,7 +116,7 @@ var mutants = []mutant{
 	{"a terminal of its own", "terminal/input", []edit{
 		{"cmd/aisb-runtime/sandbox.go", "!*detach && stdio.Interactive()", "false && stdio.Interactive()"},
 		{"internal/launch/spawn.go", "= s.Stdin, s.Stdout, s.Stderr", "= os.Stdin, s.Stdout, s.Stderr"},
-		{"internal/launch/spawn.go", "if !io.Detach && !process.Terminal {", "if false {"},
+		{"internal/launch/spawn.go", "if !io.Detach && !step.Process.Terminal {", "if false {"},
 	}},
 	{"messages are escaped", "terminal/report", []edit{{"cmd/aisb-runtime/output.go", `r == '\t' ||`, "true ||"}}},
 	{"the cgroup", "resources/memory resources/processes resources/cpu", []edit{{
