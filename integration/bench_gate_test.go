@@ -77,8 +77,14 @@ func BenchmarkConnections(b *testing.B) {
 	startSquid(b)
 	// Or the ports of earlier rounds would still be taken. The setting is the test host's own.
 	lab.Check(b, os.WriteFile("/proc/sys/net/ipv4/tcp_max_tw_buckets", []byte("0"), 0))
-	threeWays(b, withLoad(b, lab.AsRoot(b)), "a second", 1,
-		func(proxy string) string { return "./load connect a.test:7 " + proxy })
+	u := withLoad(b, lab.AsRoot(b))
+	// On port 80 the gate dials once it has read the request, and on port 7 before it answers the handshake.
+	for _, port := range []string{"80", "7"} {
+		b.Run("port "+port, func(b *testing.B) {
+			threeWays(b, u.For(b), "a second", 1,
+				func(proxy string) string { return "./load connect a.test:" + port + " " + proxy })
+		})
+	}
 }
 
 // memoryOf returns a line of a file in /proc/PID, in MB.

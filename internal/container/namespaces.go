@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 )
 
 // WithNamespaces calls use as soon as the next container has its namespaces, while
@@ -28,7 +26,8 @@ func WithNamespaces(use func(pid int) error) (wait func(first int) error) {
 	go func() {
 		defer close(done)
 		began := time.Now()
-		for pid = childInContainer(children); pid == 0; pid = childInContainer(children) {
+		ours, _ := os.Readlink("/proc/self/ns/pid") // see childInContainer
+		for pid = childInContainer(children, ours); pid == 0; pid = childInContainer(children, ours) {
 			select {
 			case <-created:
 				return
@@ -53,11 +52,11 @@ func WithNamespaces(use func(pid int) error) (wait func(first int) error) {
 
 // childInContainer returns the listed process that has left our PID namespace,
 // which is the last namespace that a container's first process gets, or 0.
-func childInContainer(children string) int {
+func childInContainer(children, ours string) int {
 	list, _ := os.ReadFile(children) // without it, the work waits for the container
 	for child := range strings.FieldsSeq(string(list)) {
 		// Only a namespace that can be seen counts as another one.
-		if ns := "/proc/" + child + "/ns/pid"; !files.Same(ns, "/proc/self/ns/pid") && files.Exists(ns) {
+		if ns, err := os.Readlink("/proc/" + child + "/ns/pid"); err == nil && ours != "" && ns != ours {
 			pid, _ := strconv.Atoi(child)
 			return pid
 		}
