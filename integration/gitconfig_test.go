@@ -170,6 +170,7 @@ func TestKeyInAHookStaysOut(t *testing.T) {
 		hook := "#!/bin/sh\necho telling with " + key + " >&2\n"
 		const commit = "git commit -q --allow-empty -m m"
 		u.Write(".git/hooks/post-commit", hook)
+		u.Write(".git/hooks/post-commit.d/tell", hook)
 		u.Sh(commit).OK().Says(key)
 		u.Sandbox(commit).OK().Says("telling with REDACTED", "post-commit", "looks like a key").Omits(key)
 		u.Sandbox("grep -ra '' .git", "--temp", "--from", ".").OK().Shows("refs/heads/main").Omits(key)

@@ -76,7 +76,7 @@ func TestNewProjectAtAnOldPath(t *testing.T) {
 		u.Sh("rm -rf ~/work; git clone -q ~/other ~/work").OK()
 		_, earlier, _ := strings.Cut(work.Sandbox(read).OK().Prints("none\n").Stderr, "--home-volume ")
 		earlier, _, _ = strings.Cut(earlier, "\n")
-		u.Run("home", "prune", "--dry-run").OK().Shows(earlier)
+		u.Run("home", "prune").OK().Omits(earlier)
 		work.Sandbox(read, "--home-volume", earlier).OK().Prints("transcript\n")
 		work.Sandbox("echo second >~/note").OK().Omits("another project")
 

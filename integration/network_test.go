@@ -48,6 +48,7 @@ func TestRecordsOfAnAllowedName(t *testing.T) {
 		lab.Seen()
 		u.Sandbox(script, "--allow", "a.test").Fails().Says("--allow _db._tcp.a.test")
 		u.Sandbox(script, "--allow", "*.test", "--deny", "*.a.test").Fails()
+		u.Sandbox(script, "--allow", "@internet").Fails()
 		unseen(t, lab.Seen())
 	})
 }

@@ -133,6 +133,10 @@ func TestRootWithFilesOfOtherOwners(t *testing.T) {
 	u.Sandbox("echo new >>team/file && touch team/more && mv team moved").OK().Omits("warning")
 	u.Sh("stat -c %u:%g moved/file; cat moved/file").Prints("0:5151\nold\nnew\n")
 
+	u.Sh("echo old >~/open; chmod 666 ~/open; chown 1234 ~/open; ln ~/open open").OK()
+	u.Sandbox("echo new >>open", "--no-undo").OK().Says("hard link")
+	u.Sh("cat ~/open open; rm open").Prints("old\nold\nnew\n")
+
 	u.Sh("touch theirs unwanted; chown 1234 theirs unwanted").OK()
 	u.Sandbox("rm -f unwanted && echo removed; echo >>theirs").Fails().Prints("removed\n").
 		Says("other users' files", "theirs", "chown -R 0 "+u.Project)
@@ -168,6 +172,6 @@ func TestMountThatIsSwappedDuringTheStart(t *testing.T) {
 		lab.Eventually(t, "the plan is made", func() bool { return u.Exists(u.StateRoot + "/box/aisb.json") })
 		u.Sh("mv ~/data ~/aside; ln -s private ~/data; cat ~/data/file").OK().Prints("hush")
 		lock.Close()
-		p.Wait().Exits(ownError).Says("was replaced").Omits("hush")
+		p.Wait().Exits(ownError).Says("changed while the sandbox started").Omits("hush")
 	})
 }

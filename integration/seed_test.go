@@ -196,7 +196,7 @@ func TestKeyOfAProviderWithNoBaseURL(t *testing.T) {
 		asPi(u, `env; curl -fsS -H "Authorization: Bearer $PI_BRIDGE_GROQ_API_KEY" https://api.groq.com`).OK().
 			Shows("the key is right: true").Omits(literalKey).Says("no baseUrl", "--env PI_BRIDGE_AZURE_API_KEY")
 		asPi(u, "printenv PI_BRIDGE_AZURE_API_KEY", "--env", "PI_BRIDGE_AZURE_API_KEY").OK().
-			Prints(literalKey + "\n").Omits("warning: PI_BRIDGE", "not set")
+			Prints(literalKey+"\n").Omits("warning: PI_BRIDGE", "not set")
 	})
 }
 

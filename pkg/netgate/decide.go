@@ -53,19 +53,23 @@ func (g *Gate) admitLookup(query string) (netip.Addr, bool) {
 	return g.synthetic.Bind(name), true
 }
 
-// relaysLookup is false for a name that the user has yet to be asked about.
+// relaysLookup is false for a name that the user has yet to be asked about, and
+// under @internet, which must not show the records of a private network.
 func (g *Gate) relaysLookup(query string) bool {
 	name, err := rule.CanonicalName(query)
-	if err != nil || !g.byAddress && !g.policy.Load().Lookup(name).Allowed {
+	if err != nil {
+		return false
+	}
+	if d := g.policy.Load().Lookup(name); !g.byAddress && (!d.Allowed || d.Rule == rule.Internet()) {
 		return false
 	}
 	_, _ = g.uplink.addrs() // which follows the host's resolv.conf
 	return true
 }
 
-// doubtsLookup holds for a name that only a wildcard allows, as *.cluster.local does example.com.cluster.local.
+// verifiesLookup holds for a name that only a wildcard allows, as *.cluster.local does example.com.cluster.local.
 // A proxy may know names that we do not.
-func (g *Gate) doubtsLookup(query string) bool {
+func (g *Gate) verifiesLookup(query string) bool {
 	name, err := rule.CanonicalName(query)
 	if err != nil || g.byAddress {
 		return false

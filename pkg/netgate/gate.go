@@ -138,7 +138,7 @@ func New(c Config) *Gate {
 		ResolvConf: c.ResolvConf, Hosts: c.Hosts, Dial: g.dialer.DialContext, Shared: g.shared,
 	})
 	g.uplink.resolver = g.resolver
-	g.dns = dns.Server{Admit: g.admitLookup, Relays: g.relaysLookup, Doubts: g.doubtsLookup, Upstream: g.resolver}
+	g.dns = dns.Server{Admit: g.admitLookup, Relays: g.relaysLookup, Verifies: g.verifiesLookup, Upstream: g.resolver}
 	if c.ByAddress {
 		g.dns.Open = g.openLookup
 	}

@@ -32,7 +32,7 @@ var piHosts = map[string]string{
 
 // builtInEndpoint returns where pi sends the key of a provider that has no baseUrl, or "".
 func builtInEndpoint(id string, provider Object) string {
-	if piHosts[id] == "" || provider.text("baseUrl") != "" || provider["apiKey"] == nil && provider["headers"] == nil {
+	if piHosts[id] == "" || hasEndpoint(provider) || provider["apiKey"] == nil && provider["headers"] == nil {
 		return ""
 	}
 	return "https://" + piHosts[id]

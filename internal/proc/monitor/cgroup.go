@@ -34,7 +34,7 @@ type counters struct {
 // watchCounters follows the limits that a container meets, and with Usage what it uses.
 func watchCounters(job Job) counters {
 	paths, usage := job.Cgroups, job.Usage
-	c := counters{oom: openOOMKills(paths, job.KillsBeside), peak: &counter{}, cpu: &counter{}}
+	c := counters{oom: openOOMKills(paths, job.ParentKills), peak: &counter{}, cpu: &counter{}}
 	if !cgroups.IsCgroup2UnifiedMode() {
 		c.forks = openCounter(paths["pids"], "pids.events", "max ")
 		if usage {

@@ -39,8 +39,8 @@ type Job struct {
 	Timeout time.Duration
 	// Cgroups are the paths of the container's cgroups, by controller.
 	Cgroups map[string]string
-	// KillsBeside is set by Assign, since the container may have ended by the time that the monitor looks.
-	KillsBeside uint64
+	// ParentKills is set by Assign, since the container may have ended by the time that the monitor looks.
+	ParentKills uint64
 	// Usage asks for what the container used to be part of its outcome.
 	Usage bool
 	// Detached says that no caller will wait for the container's end.
@@ -139,7 +139,7 @@ func (m *Monitor) Assign(job Job, ownerPath string) (err error) {
 		<-files.Ready(ours)
 		ours.Close()
 	})
-	job.KillsBeside = killsBeside(job.Cgroups)
+	job.ParentKills = parentKills(job.Cgroups)
 	return reexec.Send(m.process, job, []*os.File{filePidfd: m.pidfd, fileFIFO: fifo, fileOwner: owner}...)
 }
 

@@ -29,8 +29,8 @@ func openOOMKills(paths map[string]string, others uint64) *oomKills {
 	return k
 }
 
-// killsBeside returns the count of the parent of a cgroup in which nothing has run yet.
-func killsBeside(paths map[string]string) uint64 {
+// parentKills returns the count of the parent of a cgroup in which nothing has run yet.
+func parentKills(paths map[string]string) uint64 {
 	k := openOOMKills(paths, 0)
 	defer k.own.file.Close()
 	defer k.parent.file.Close()

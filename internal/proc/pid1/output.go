@@ -40,7 +40,8 @@ func OwnOutputs(dir string, args []string) (outputs [2]Output) {
 
 // NamesStdout reports whether a text has a path of standard output in it.
 func NamesStdout(text string) bool {
-	return strings.Contains(text, "/dev/stdout") || strings.Contains(text, "/fd/1")
+	_, after, found := strings.Cut(text, "/fd/1")
+	return strings.Contains(text, "/dev/stdout") || found && strings.TrimLeft(after, "0123456789") == after
 }
 
 // isShared reports whether another process may write a file at our offset: one

@@ -24,12 +24,12 @@ type Resource struct {
 	// checkpoint then gives that the files which the run started from.
 	Review string   `json:"review,omitempty"`
 	Masks  []string `json:"-"`
-	// OnSeen is called once the checkpoint is taken.
-	OnSeen func(context.Context, *store.Run, Seen) error `json:"-"`
+	// OnFindings is called once the checkpoint is taken.
+	OnFindings func(context.Context, *store.Run, Findings) error `json:"-"`
 
 	// These are set in the caller.
-	taken *Checkpoint
-	seen  Seen
+	taken    *Checkpoint
+	findings Findings
 }
 
 // Kind implements [store.Resource].
@@ -45,7 +45,7 @@ func (res *Resource) Prepare(ctx context.Context, r *store.Run) error {
 	case err != nil:
 		return fmt.Errorf("take a checkpoint of the project: %w\nhint: mend that, or run without one: --no-undo", err)
 	}
-	return res.OnSeen(ctx, r, res.seen)
+	return res.OnFindings(ctx, r, res.findings)
 }
 
 func (res *Resource) prepare(ctx context.Context, r *store.Run) error {
@@ -64,7 +64,7 @@ func (res *Resource) prepare(ctx context.Context, r *store.Run) error {
 	if err != nil {
 		return err
 	}
-	res.taken, res.seen = c, found.seen
+	res.taken, res.findings = c, found.findings
 	if c.For == forReview {
 		return nil
 	}

@@ -43,15 +43,15 @@ type scan struct {
 	unread []unreadFile
 	size   int64
 	// missed are the paths that the user would expect to be kept, and gitDirs those of the work trees.
-	missed  map[Omission][]string
-	gitDirs []string
-	seen    Seen
+	missed   map[Omission][]string
+	gitDirs  []string
+	findings Findings
 	// tree is where the result is stored.
 	tree Sum
 }
 
-// Seen is what a checkpoint has noticed in passing, as only it looks at each file. Its paths are absolute.
-type Seen struct {
+// Findings are what a checkpoint has noticed in passing, as only it looks at each file. The paths are absolute.
+type Findings struct {
 	// Linked are the files with several links.
 	Linked []string
 	// Owners has a file of each owner. For the project's own, that is its directory.
@@ -86,7 +86,7 @@ func (s *scan) run(old *entry) (_ *entry, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s.seen.Owners = map[spec.User]string{top.owner: s.Project}
+	s.findings.Owners = map[spec.User]string{top.owner: s.Project}
 	scope := ignore.Around(s.Project)
 	return &top, s.directory(place{fd: int(s.top.Fd()), path: s.Project, Scope: scope}, &top, old)
 }
@@ -212,10 +212,10 @@ func (s *scan) visit(at place, dir *entry, entries, before []entry) error {
 			old = &before[0]
 		}
 		if e.linked {
-			s.locked(func() { s.seen.Linked = append(s.seen.Linked, at.path+"/"+e.name) })
+			s.locked(func() { s.findings.Linked = append(s.findings.Linked, at.path+"/"+e.name) })
 		}
 		if e.owner != dir.owner && e.Kind != Link {
-			s.locked(func() { s.seen.Owners[e.owner] = cmp.Or(s.seen.Owners[e.owner], at.path+"/"+e.name) })
+			s.locked(func() { s.findings.Owners[e.owner] = cmp.Or(s.findings.Owners[e.owner], at.path+"/"+e.name) })
 		}
 		s.classify(at, dir, e, old)
 		switch {

@@ -24,14 +24,16 @@ func isLog(name string) bool {
 }
 
 func isHook(name string) bool {
-	return path.Base(path.Dir(name)) == gitdir.Hooks && !isLog(name) && path.Ext(name) != ".sample"
+	before, _, found := strings.Cut("/"+name, "/"+gitdir.Hooks+"/")
+	return found && !strings.Contains(before, "/refs") && path.Ext(name) != ".sample"
 }
 
 // RemoveCredentials takes them out of such files in a copy of a tree. A file without any stays as it is.
 func RemoveCredentials(copied *os.Root, names []string, notify func(string)) error {
 	for _, name := range names {
+		_, inGit, _ := strings.Cut("/"+name, "/.git/")
 		info, err := copied.Lstat(name)
-		if err != nil || !info.Mode().IsRegular() || isHook(name) && info.Size() > repo.MaxScript {
+		if err != nil || !info.Mode().IsRegular() || isHook(inGit) && info.Size() > repo.MaxScript {
 			continue
 		}
 		text, err := safefs.ReadFile(copied, name, repo.MaxFile)
@@ -39,7 +41,7 @@ func RemoveCredentials(copied *os.Root, names []string, notify func(string)) err
 			return err
 		}
 		clean := repo.Redact(text)
-		if isHook(name) {
+		if isHook(inGit) {
 			clean = repo.Original{Source: name}.WithoutKeys(text, notify)
 		} else if settings, err := gitconfig.Parse(text); err == nil && !isLog(name) {
 			if safe := settings.WithoutCredentials(); !slices.Equal(safe, settings) {

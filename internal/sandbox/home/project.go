@@ -29,8 +29,6 @@ type projectRecord struct {
 	// Mount is where the project's file system was mounted.
 	Mount string `json:"mount"`
 	identity
-	// Replaced says that another project has its path now.
-	Replaced bool `json:"replaced,omitempty"`
 }
 
 // ProjectOf returns the project whose home a directory uses: its own path, or
@@ -83,8 +81,8 @@ func readProject(top string) (projectRecord, error) {
 
 // isGone reports whether the project is known to have been removed. One on a disk that is not plugged in is not.
 func (p projectRecord) isGone() bool {
-	if p.Path == "" || p.Replaced {
-		return p.Replaced
+	if p.Path == "" {
+		return false
 	}
 	if _, err := os.Lstat(p.Path); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, unix.ENOTDIR) {
 		return false

@@ -52,13 +52,13 @@ func (s *Session) setAsideIfReplaced() (name string, err error) {
 		return "", nil
 	}
 	p, err := readProject(s.Top)
-	if err != nil || !p.Replaced && !s.identity.replaces(p.identity) {
-		return "", err
-	}
-	p.Replaced = true
-	if err := files.WriteJSON(projectFile(s.Top), p); err != nil {
+	if err != nil || !s.identity.replaces(p.identity) {
 		return "", err
 	}
 	name = s.name() + "-" + strings.ToLower(rand.Text()[:6])
-	return name, os.Rename(s.Top, top(name))
+	if err := os.Rename(s.Top, top(name)); err != nil {
+		return "", err
+	}
+	// The directory may only have been restored from a backup, so this is now a named home, which is never pruned.
+	return name, os.Remove(projectFile(top(name)))
 }

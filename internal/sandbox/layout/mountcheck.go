@@ -48,7 +48,7 @@ func (c *mountCheck) Attach(_ context.Context, _ *store.Run, pid int) error {
 	defer root.Close()
 	for _, b := range c.binds {
 		if err := checkMount(int(root.Fd()), b); err != nil {
-			return fmt.Errorf("%s was replaced while the sandbox started: %w\n"+
+			return fmt.Errorf("%s changed while the sandbox started, or cannot be checked: %w\n"+
 				"hint: start again; if you did not do that, end any sandbox that works in a directory above it", b.Source, err)
 		}
 	}

@@ -80,7 +80,7 @@ func (s *Sandbox) projectResources() []store.Resource {
 		return []store.Resource{found}
 	}
 	return []store.Resource{found, &checkpoint.Resource{
-		Project: s.Layout.Dir, Review: s.Shape.Review, Masks: s.Policy.Masks, OnSeen: found.ActOn,
+		Project: s.Layout.Dir, Review: s.Shape.Review, Masks: s.Policy.Masks, OnFindings: found.HandleFindings,
 	}}
 }
 

@@ -34,11 +34,11 @@ func sharedFiles(root string, linked []string) (shared []string) {
 		if st.Mode&unix.S_IFMT != unix.S_IFREG || uint64(st.Nlink) <= names[inode{st.Dev, st.Ino}] { //nolint:unconvert // arm64
 			continue
 		}
-		// An owner can change a file's mode. Root's sandbox is the project's owner, and can write no other's file.
+		// An owner can change a file's mode. Root's sandbox is the project's owner. The group's bits bound an access list too.
 		access := unix.Access(linked[i], unix.W_OK)
 		mayWrite := int(st.Uid) == os.Geteuid() || access == nil
 		if host.Privileged() {
-			mayWrite = st.Uid == top.Uid
+			mayWrite = st.Uid == top.Uid || st.Mode&0o022 != 0
 		}
 		if mayWrite && !errors.Is(access, unix.EROFS) {
 			shared = append(shared, linked[i])

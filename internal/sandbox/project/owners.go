@@ -37,7 +37,7 @@ func (res *Resource) nameOwners(r *store.Run, owners map[spec.User]string) {
 	}
 	example := slices.Min(slices.Collect(maps.Values(owners)))
 	if host.Privileged() {
-		r.Warn(fmt.Sprintf("root's sandbox works as the owner of the project, so it cannot change other users' files, "+
+		r.Warn(fmt.Sprintf("root's sandbox works as the owner of the project, so it cannot write other users' files, "+
 			"such as %q (this is said once)\nhint: to give them to that owner: %s",
 			example, shellquote.Join("chown", "-R", fmt.Sprint(top.UID), root)))
 	} else {

@@ -44,8 +44,8 @@ func (res *Resource) Prepare(ctx context.Context, r *store.Run) error {
 	return nil
 }
 
-// ActOn takes up what the checkpoint has seen.
-func (res *Resource) ActOn(ctx context.Context, r *store.Run, seen checkpoint.Seen) error {
+// HandleFindings takes up what the checkpoint has seen.
+func (res *Resource) HandleFindings(ctx context.Context, r *store.Run, seen checkpoint.Findings) error {
 	if res.InPlace {
 		res.nameOwners(r, seen.Owners)
 	}

@@ -298,8 +298,8 @@ func TestGuessesOfTheSearchListAreLookedUp(t *testing.T) {
 		w := newWorld(t)
 		w.serve("192.0.2.53", w.zone)
 		s := Server{
-			Admit:  func(string) (netip.Addr, bool) { return netip.MustParseAddr("198.19.0.1"), true },
-			Doubts: func(name string) bool { return name != "exact.svc.test." },
+			Admit:    func(string) (netip.Addr, bool) { return netip.MustParseAddr("198.19.0.1"), true },
+			Verifies: func(name string) bool { return name != "exact.svc.test." },
 			Upstream: NewResolver(Uplink{
 				ResolvConf: file(t, "nameserver 192.0.2.53\nsearch svc.test\n"), Dial: w.dial, Shared: shared,
 			}),

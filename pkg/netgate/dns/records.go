@@ -12,7 +12,8 @@ import (
 // isRelayed reports whether a question is for records that clients need as they are, such as
 // those behind mongodb+srv. None of them holds an address.
 func isRelayed(q dns.Question) bool {
-	return q.Qclass == dns.ClassINET && slices.Contains([]uint16{dns.TypeSRV, dns.TypeTXT, dns.TypeMX}, q.Qtype)
+	types := []uint16{dns.TypeSRV, dns.TypeTXT, dns.TypeMX, dns.TypeNS, dns.TypeCNAME, dns.TypeSOA, dns.TypeCAA}
+	return q.Qclass == dns.ClassINET && slices.Contains(types, q.Qtype)
 }
 
 // records asks a question of our own making, so nothing else of the sandbox's query leaves.

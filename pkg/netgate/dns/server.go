@@ -33,11 +33,11 @@ type Server struct {
 	// addresses, and may wait for them.
 	Open func(name string) []netip.Addr
 	// Relays, if set, reports whether a lookup of a name may leave.
-	// Its SRV, TXT and MX records then come from Upstream.
+	// Its records that hold no address, such as SRV and TXT, then come from Upstream.
 	Relays func(name string) bool
-	// Doubts, if set, reports whether an admitted name may be none that anybody meant. Below a search
+	// Verifies, if set, reports whether an admitted name may be a guess of the search list. Below a search
 	// domain it is then looked up, since a client goes on to its next guess only if the name does not exist.
-	Doubts func(name string) bool
+	Verifies func(name string) bool
 	// Upstream is asked for those, and to recognize and finish its own lookups.
 	Upstream *Resolver
 }
@@ -110,12 +110,12 @@ func (s *Server) ServeTCP(conn net.Conn, server netip.Addr) {
 
 func (s *Server) mayWait(query *dns.Msg) bool {
 	return s.Open != nil || slices.ContainsFunc(query.Question, func(q dns.Question) bool {
-		return isRelayed(q) || s.doubts(q.Name)
+		return isRelayed(q) || s.verifies(q.Name)
 	})
 }
 
-func (s *Server) doubts(name string) bool {
-	return s.Doubts != nil && s.Upstream.maySearch(name) && s.Doubts(name)
+func (s *Server) verifies(name string) bool {
+	return s.Verifies != nil && s.Upstream.maySearch(name) && s.Verifies(name)
 }
 
 // relay answers a query for records other than addresses.
@@ -141,7 +141,7 @@ func (s *Server) answer(query *dns.Msg) *dns.Msg {
 	if isRelayed(q) && s.Relays != nil && s.Relays(q.Name) {
 		return s.relay(query)
 	}
-	if len(addrs) == 0 || s.doubts(q.Name) && s.Upstream.lacks(q.Name) {
+	if len(addrs) == 0 || s.verifies(q.Name) && s.Upstream.lacks(q.Name) {
 		return newReply(query, dns.RcodeNameError)
 	}
 	reply := newReply(query, dns.RcodeSuccess)
