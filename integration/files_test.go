@@ -146,3 +146,13 @@ func TestPlantedLinkChoosesNoMount(t *testing.T) {
 		u.Sandbox("cat /data/key", "--mount", "../private:/data").OK().Prints("secret\n")
 	})
 }
+
+func TestMountOnTheOtherKindOfFile(t *testing.T) {
+	u := lab.AsUser(t)
+	file, dir := u.Write("~/outer/file", "x"), u.Mkdir("~/outer/dir")
+	outer := u.Path("~/outer") + ":/outer"
+	u.Sandbox("true", "--mount", outer, "--mount", dir+":/outer/dir").OK()
+	for _, inner := range []string{dir + ":/outer/file", file + ":/outer/dir"} {
+		oneError(t, u.Sandbox("true", "--mount", outer, "--mount", inner).Exits(ownError).Says("only one of them is a directory"))
+	}
+}

@@ -40,9 +40,10 @@ func TestClientsNeedNoProxy(t *testing.T) {
 func TestRecordsOfAnAllowedName(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		const script = `node -e 'const d = require("dns").promises
-			Promise.all([d.resolveSrv("_db._tcp.a.test"), d.resolveTxt("x.a.test"), d.resolveMx("x.a.test")])
+			Promise.all([d.resolveSrv("_db._tcp.a.test"), d.resolveTxt("x.a.test"), d.resolveMx("x.a.test"),
+				d.resolveTxt("missing.a.test").catch(e => e.code)])
 				.then(records => console.log(JSON.stringify(records)))'`
-		want := u.Sh(script).OK().Shows("db.a.test", "about x.a.test", "mail.a.test").Stdout
+		want := u.Sh(script).OK().Shows("db.a.test", "about x.a.test", "mail.a.test", "ENOTFOUND").Stdout
 		u.Sandbox(script, "--allow", "*.a.test:7").OK().Prints(want)
 		u.Sandbox(script, "--no-gate").OK().Prints(want)
 		lab.Seen()

@@ -65,6 +65,7 @@ func TestScriptOpensItsOutput(t *testing.T) {
 				held.OK().Prints("one\ntwo\n")
 			} else {
 				held.Fails().Says("cannot open /dev/stdout", ">>")
+				u.Sh("{ " + start + "./script; } >log 2>errors; cat errors").Shows("cannot open /dev/stdout")
 			}
 			u.Sh(start + "ls missing >log").Fails().Omits("/dev/stdout")
 		}

@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -131,4 +132,30 @@ func TestUndoYieldsWhatWasThere(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestUndoIsNotForALaterProjectAtThatPath(t *testing.T) {
+	u := lab.AsUser(t)
+	work := u.In(u.Mkdir("~/work"))
+	work.Write(".env", "hush")
+	work.Sandbox("rm .env; sleep 0.1", "--name", "box").OK()
+	u.Sh("rmdir ~/work; mkdir ~/work").OK()
+	work.Run("undo").Fails().Says("nothing to undo", "undo box")
+	work.Sh("ls -A").Prints("")
+	work.Run("undo", "box").OK()
+	work.Sh("cat .env").Prints("hush")
+}
+
+func TestUndoGoesOnPastWhatItMayNotReplace(t *testing.T) {
+	u := lab.AsUser(t)
+	u.Write("theirs/file", "old\n")
+	u.Write("z", "kept\n")
+	repository(u)
+	lab.Check(t, os.Chown(u.Path("theirs"), 0, 0))
+	u.Sandbox("echo new >>theirs/file; rm z; touch added; git commit -qam run").OK()
+	u.Run("undo").Exits(1).Says("may not replace", "theirs/file")
+	u.Sh("git status --short; git log --format=%s").Prints(" M theirs/file\nfirst\n")
+	lab.Check(t, os.Chown(u.Path("theirs"), u.UID, u.UID))
+	u.Run("undo").OK()
+	u.Sh("git status --short; git log --format=%s").Prints("first\n")
 }

@@ -74,8 +74,13 @@ func planUndo(here string, args []string, dash int, force bool) (*checkpoint.Und
 		return nil, err
 	}
 	err = checkpoint.ErrNoChange
+	var earlier *checkpoint.Checkpoint
 	for _, c := range list {
 		if c.Partial { // what it began is to be finished, not reversed
+			continue
+		}
+		if c.IsOfEarlierProject() {
+			earlier = cmp.Or(earlier, c)
 			continue
 		}
 		var u *checkpoint.Undo
@@ -83,6 +88,10 @@ func planUndo(here string, args []string, dash int, force bool) (*checkpoint.Und
 		if !errors.Is(err, checkpoint.ErrNoChange) {
 			return u, err
 		}
+	}
+	if earlier != nil {
+		return nil, fmt.Errorf("%w, since this directory is newer than %s\n"+
+			"hint: to put those files here all the same: aisb-runtime undo %s", err, describeCheckpoint(earlier), earlier.Name)
 	}
 	return nil, fmt.Errorf("%w\n%s", err, noCheckpointHint)
 }
@@ -179,6 +188,10 @@ func reportUndone(u *checkpoint.Undo) error {
 	if len(u.Large) > 0 {
 		logrus.Warn(listLines("left alone, since they are too large for the undo's own checkpoint:", u.Large))
 	}
+	if len(u.Denied) > 0 {
+		logrus.Warn(listLines("left alone, since you may not replace them:", u.Denied))
+		logrus.Info("hint: have their directories made writable for you, and run this again")
+	}
 	if len(u.Conflicts) > 0 && u.Of.Late {
 		logrus.Warn(listLines("left alone, since nobody saw the run end, and these may have changed later:", u.Conflicts))
 	} else if len(u.Conflicts) > 0 {
@@ -187,7 +200,7 @@ func reportUndone(u *checkpoint.Undo) error {
 	if len(u.Conflicts)+len(u.Large) > 0 {
 		logrus.Infof("hint: to put one back all the same: aisb-runtime undo --force %s -- PATH", u.Of.Name)
 	}
-	if len(u.Conflicts)+len(u.Large)+len(u.Lost)+len(u.Pruned) > 0 {
+	if len(u.Conflicts)+len(u.Large)+len(u.Lost)+len(u.Pruned)+len(u.Denied) > 0 {
 		return exitStatus(1)
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 	"github.com/opencontainers/runc/libcontainer/seccomp"
 	"github.com/opencontainers/runc/libcontainer/specconv"
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
@@ -78,6 +79,8 @@ func explain(err error) error {
 	case strings.Contains(err.Error(), `mounting "overlay"`):
 		hint = "an overlay needs XDG_DATA_HOME on a local file system such as ext4, xfs or btrfs, " +
 			"and as root Linux 5.19"
+	case strings.Contains(err.Error(), "mount") && strings.Contains(err.Error(), unix.ENOENT.Error()):
+		hint = "a mount's source must exist; if it was moved just now, start again"
 	case host.UsernsAdvice() != "":
 		hint = host.UsernsAdvice()
 	default:

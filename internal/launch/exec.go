@@ -73,7 +73,7 @@ func (c *Container) Exec(e Exec) (r Result, err error) {
 		return r, nil
 	}
 	r, err = p.waitTimed(clock)
-	r.StdoutRefused = p.stdout.refused.Load()
+	r.StdoutRefused = p.stdout.refused()
 	r.Outcome.OutOfMemory = max(c.state.OutOfMemory(), killedBefore) - killedBefore // the cgroup may be gone
 	if r.Status > 128 && c.hasTimedOut() {
 		r.Outcome.TimedOut, r.ContainerTimedOut, r.Status = true, true, store.StatusTimedOut

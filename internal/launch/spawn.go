@@ -84,7 +84,7 @@ func (c *Container) spawn(process *specs.Process, io IO, first bool) (_ *Process
 		}()
 	}
 	step := c.step(p, process, io)
-	p.watchStdout(step.Outputs[0])
+	p.watchStdout(step.Outputs[0], step.Outputs[1])
 	if !first && io.suitsFork() && step.CanFork() {
 		return p, c.fork(p, step, io)
 	}

@@ -58,7 +58,7 @@ func (c *Container) Wait(keep bool) (r Result, err error) {
 		c.Run.Warn(problem.Error())
 	}
 	c.nameMissing(r.Status)
-	r.Notices, r.StdoutRefused = c.Run.Notices(), c.first.stdout.refused.Load()
+	r.Notices, r.StdoutRefused = c.Run.Notices(), c.first.stdout.refused()
 	return r, err
 }
 

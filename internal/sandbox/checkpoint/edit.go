@@ -48,6 +48,11 @@ type Refusal struct {
 	Why  error
 }
 
+// DeniedError lists the edits that [Make] had no permission for. It has made the others.
+type DeniedError struct{ Paths []string }
+
+func (e *DeniedError) Error() string { return summary(e.Paths) + ": " + unix.EACCES.Error() }
+
 // New returns a checkpoint for an undo or an apply.
 func New(purpose string) *Checkpoint {
 	id := purpose + "-" + strings.ToLower(rand.Text()[:8])
@@ -132,9 +137,18 @@ func Make(tree string, edits []Edit) (refused []Refusal, err error) {
 	if err != nil {
 		return nil, err
 	}
+	var denied []string
+	unwritten := map[Sum]bool{}
 	for _, e := range order(edits) {
+		if len(denied) > 0 && e.After.Kind == None && e.Before.HasContent() && unwritten[e.Before.Sum] {
+			denied = append(denied, e.Path) // it was moved here, and has not got back
+			continue
+		}
 		err := safefs.In(root, e.Path, func(dir *os.Root, name string) error { return e.make(dir, name, info) })
+		unwritten[e.After.Sum] = unwritten[e.After.Sum] || err != nil
 		switch {
+		case errors.Is(err, fs.ErrPermission):
+			denied = append(denied, e.Path)
 		case errors.Is(err, safefs.ErrChanged):
 			refused = append(refused, Refusal{e.Path, err})
 		case safefs.IsAbsent(err):
@@ -143,7 +157,10 @@ func Make(tree string, edits []Edit) (refused []Refusal, err error) {
 			return refused, fmt.Errorf("%s: %w", e.Path, err)
 		}
 	}
-	return refused, os.NewSyscallError("syncfs", unix.Syncfs(int(top.Fd())))
+	if err := unix.Syncfs(int(top.Fd())); err != nil || len(denied) == 0 {
+		return refused, os.NewSyscallError("syncfs", err)
+	}
+	return refused, &DeniedError{denied}
 }
 
 // order puts deletions last, so that a kill leaves too much and not too little.

@@ -24,6 +24,8 @@ type Undo struct {
 	Git   []GitChange
 	// Conflicts have changed since, and Large could not be kept. Both are left alone, unless forced.
 	Conflicts, Large []string
+	// Denied could not be written.
+	Denied []string
 	// Lost was not in the checkpoint, and Left is new but out of its scope.
 	Lost []string
 	Left []Leftover
@@ -48,6 +50,9 @@ type Undo struct {
 
 // ErrNoChange says that a checkpoint has no change, or none at the paths that were asked for.
 var ErrNoChange = errors.New("there is nothing to undo")
+
+// IsOfEarlierProject reports whether the project's directory was made after the checkpoint was taken.
+func (c *Checkpoint) IsOfEarlierProject() bool { return files.Born(c.Project).After(c.Time) }
 
 // PlanUndo decides what to put back at and below some absolute paths, or with none everywhere.
 // It changes nothing in the project, which stays locked until Close.
@@ -263,6 +268,12 @@ func (u *Undo) Do() (*Checkpoint, error) {
 	for _, r := range refused {
 		u.Conflicts = append(u.Conflicts, display(r.Path, State{})+": "+r.Why.Error())
 	}
+	if denied, ok := errors.AsType[*DeniedError](err); ok {
+		u.Denied, err = denied.Paths, nil
+		for _, name := range u.Denied {
+			refused = append(refused, Refusal{Path: name})
+		}
+	}
 	u.Edits = without(u.Edits, refused)
 	if err == nil {
 		err = u.move()
@@ -273,7 +284,7 @@ func (u *Undo) Do() (*Checkpoint, error) {
 	if err != nil {
 		return c, fmt.Errorf("put back %w", err)
 	}
-	c.Partial = !u.whole || len(u.Conflicts)+len(u.Large) > 0
+	c.Partial = !u.whole || len(u.Conflicts)+len(u.Large)+len(u.Denied) > 0
 	if !c.Partial {
 		_ = u.store.save(c) // or else the next undo finds nothing left to do
 	}

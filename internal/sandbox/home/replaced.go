@@ -8,8 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitconfig"
 )
@@ -23,21 +21,29 @@ type identity struct {
 }
 
 func identify(project string) (id identity) {
-	var st unix.Statx_t
-	var fs unix.Statfs_t
-	if unix.Statx(unix.AT_FDCWD, project, 0, unix.STATX_BTIME, &st) == nil && st.Mask&unix.STATX_BTIME != 0 &&
-		unix.Statfs(project, &fs) == nil && fs.Type != unix.OVERLAYFS_SUPER_MAGIC { // where a write makes it anew
-		id.Born = st.Btime.Sec*1e9 + int64(st.Btime.Nsec)
+	if born := files.Born(project); !born.IsZero() {
+		id.Born = born.UnixNano()
 	}
 	config := filepath.Join(project, ".git", "config")
 	if !files.Exists(config) { // the worktrees of a bare repository have that for their project
 		config = filepath.Join(project, "config")
 	}
 	settings, _ := gitconfig.ReadFile(config) // then it has no origin
-	if url := gitconfig.StripUserinfo(settings.Get("remote.origin.url")); url != "" {
-		id.Origin = fmt.Sprintf("%.16x", sha256.Sum256([]byte(strings.TrimSuffix(strings.TrimSuffix(url, "/"), ".git"))))
+	if url := settings.Get("remote.origin.url"); url != "" {
+		id.Origin = fmt.Sprintf("%.16x", sha256.Sum256([]byte(repositoryOf(url))))
 	}
 	return id
+}
+
+// repositoryOf returns a URL's host and path, which are the same over https and ssh.
+func repositoryOf(url string) string {
+	_, rest, hasScheme := strings.Cut(url, "://")
+	if !hasScheme {
+		rest = strings.Replace(url, ":", "/", 1)
+	}
+	host, path, _ := strings.Cut(rest, "/")
+	host, _, _ = strings.Cut(host[strings.LastIndexByte(host, '@')+1:], ":")
+	return strings.ToLower(host) + "/" + strings.TrimSuffix(strings.Trim(path, "/"), ".git")
 }
 
 // replaces reports whether id is another project than old, and not a fresh clone of it.

@@ -278,10 +278,10 @@ func (s *Sandbox) showMounts() error {
 		if (!s.Shape.Project || s.Shape.Layer != nil) && m.Destination == s.Layout.Dir {
 			err = errors.New("it would take the place of the workspace")
 		}
-		if err == nil {
-			err = s.bind(m.Source, m.Destination, m.Writable)
-		}
 		if err != nil {
+			return fmt.Errorf("mount %s at %s: %w\nhint: choose another place with --mount SRC:DST", m.Source, m.Destination, err)
+		}
+		if err := s.bind(m.Source, m.Destination, m.Writable); err != nil {
 			return fmt.Errorf("mount %s at %s: %w\nhint: write --mount SRC[:DST][:rw], with a source that exists",
 				m.Source, m.Destination, err)
 		}

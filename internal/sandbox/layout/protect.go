@@ -212,6 +212,10 @@ func (s *Sandbox) checkMountPoints() error {
 			return fmt.Errorf("cannot mount at %s: the host's %s does not exist, or is behind a link\n"+
 				"hint: make it first, or mount somewhere else", b.Destination, point)
 		}
+		if files.Exists(b.Source) && files.Exists(b.Source+"/.") != files.Exists(point+"/.") {
+			return fmt.Errorf("cannot mount %s on the host's %s, since only one of them is a directory\n"+
+				"hint: mount somewhere else", b.Source, point)
+		}
 	}
 	return nil
 }

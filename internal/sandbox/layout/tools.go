@@ -3,6 +3,7 @@ package layout
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -106,7 +107,7 @@ func (s *Sandbox) showPrograms() error {
 	}
 	view := search.View()
 	for _, path := range view.Paths {
-		if err := s.addTool(path, path); err != nil {
+		if err := s.addTool(path, path); err != nil && !errors.Is(err, fs.ErrNotExist) { // an editor's, just removed
 			return fmt.Errorf("show %s: %w\nhint: take it off PATH, or go without: --no-tools", path, err)
 		}
 	}

@@ -40,7 +40,7 @@ func (r *Resolver) addresses(ctx context.Context, conf *dns.ClientConfig, fqdn s
 	for range cap(results) {
 		select {
 		case res := <-results:
-			if res.err != nil {
+			if res.err != nil && !errors.Is(res.err, errNotFound) {
 				failure = res.err
 			}
 			a.add(res.records)
@@ -96,8 +96,10 @@ func (r *Resolver) query(ctx context.Context, conf *dns.ClientConfig, q dns.Ques
 			switch {
 			case err != nil:
 				failure = fmt.Errorf("name server %s: %w", server, err)
-			case reply.Rcode == dns.RcodeSuccess, reply.Rcode == dns.RcodeNameError:
+			case reply.Rcode == dns.RcodeSuccess:
 				return reply.Answer, nil
+			case reply.Rcode == dns.RcodeNameError:
+				return nil, errNotFound
 			default:
 				failure = fmt.Errorf("name server %s answered %s", server, dns.RcodeToString[reply.Rcode])
 			}

@@ -121,7 +121,9 @@ func (s *Server) verifies(name string) bool {
 // relay answers a query for records other than addresses.
 func (s *Server) relay(query *dns.Msg) *dns.Msg {
 	records, err := s.Upstream.records(query.Question[0])
-	if err != nil {
+	if errors.Is(err, errNotFound) {
+		return newReply(query, dns.RcodeNameError)
+	} else if err != nil {
 		return newReply(query, dns.RcodeServerFailure)
 	}
 	reply := newReply(query, dns.RcodeSuccess)

@@ -64,7 +64,7 @@ func Refusals(r io.Reader) (lines []string, err error) {
 		if err != nil || !e.IsRefusal() {
 			continue
 		}
-		if e.Kind == DNS && e.Fix != "" {
+		if e.Kind == DNS && e.Fix != "" && !strings.HasPrefix(e.Host, "_") { // which names no host
 			unlisted = cmp.Or(unlisted, e.Fix)
 		}
 		line := e.Sentence()
