@@ -3,13 +3,13 @@ package container
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"os"
-	"strconv"
-	"strings"
+	"path/filepath"
 	"time"
 
+	"github.com/opencontainers/cgroups"
 	"github.com/opencontainers/cgroups/fscommon"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
 )
 
 // ErrProcessLimit replaces the dump with which Go dies when it cannot make a thread.
@@ -19,30 +19,17 @@ var ErrProcessLimit = errors.New("the command did not start: the container is at
 // These are flags of a process, from linux/sched.h.
 const exiting, notExecuted = 0x4, 0x40
 
-// status returns the name and the flags of a child of ours, which is there until we reap it.
-func status(pid int) (name string, flags uint64) {
-	const flagsField = 6
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	text := string(stat)
-	end := strings.LastIndexByte(text, ')')
-	if fields := strings.Fields(text[end+1:]); end >= 0 && len(fields) > flagsField {
-		name = text[strings.IndexByte(text, '(')+1 : end]
-		flags, _ = strconv.ParseUint(fields[flagsField], 10, 64)
-	}
-	return name, flags
-}
-
 // DiedAs reports whether a child of ours is exiting, and still has the name of a program.
 func DiedAs(pid int, program string) bool {
-	name, flags := status(pid)
-	return name == program && flags&exiting != 0
+	p := host.ProcessOf(pid) // a child is there until we reap it
+	return p.Name == program && p.Flags&exiting != 0
 }
 
 // DiesBeforeExec waits for an exec of libcontainer's to run its command, and reports whether it died
 // instead. libcontainer tells us of success a moment earlier, when Go may yet want another thread.
 func DiesBeforeExec(pid int) bool {
 	for deadline := time.Now().Add(time.Second); time.Now().Before(deadline); time.Sleep(100 * time.Microsecond) {
-		if _, flags := status(pid); flags&(notExecuted|exiting) != notExecuted {
+		if flags := host.ProcessOf(pid).Flags; flags&(notExecuted|exiting) != notExecuted {
 			return flags&notExecuted != 0
 		}
 	}
@@ -70,4 +57,12 @@ func (g Cgroup) OutOfMemory() uint64 {
 	}
 	count, _ := fscommon.GetValueByKey(dir, file, "oom_kill") // without the controller there is no limit
 	return count
+}
+
+// ParentOutOfMemory is OutOfMemory for the cgroup above. Only cgroup v2 counts a child's kills there.
+func (g Cgroup) ParentOutOfMemory() uint64 {
+	if !cgroups.IsCgroup2UnifiedMode() || g.Paths[""] == "" {
+		return 0
+	}
+	return Cgroup{Paths: map[string]string{"": filepath.Dir(g.Paths[""])}}.OutOfMemory()
 }

@@ -162,7 +162,7 @@ func (s start) attachEarly(pid int) error {
 func (s start) attach() error {
 	job := monitor.Job{
 		RunDir: s.Run.Dir, Pid: s.first.Pid, Timeout: time.Duration(s.plan.Limits.Timeout),
-		Cgroups: s.state.Paths, Usage: s.records(), Detached: s.io.Detach,
+		Cgroups: s.state.Paths, ParentKills: s.state.ParentOutOfMemory(), Usage: s.records(), Detached: s.io.Detach,
 	}
 	if err := s.monitor.Assign(job, s.OwnerFile()); err != nil {
 		return err

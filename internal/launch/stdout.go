@@ -5,9 +5,6 @@ import (
 	"os"
 	"sync/atomic"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
 )
 
@@ -38,10 +35,7 @@ func (w *stdoutWatch) refused() bool {
 
 // watchStdout watches a process for which /dev/stdout will not open.
 func (p *Process) watchStdout(stdout, stderr pid1.Output) {
-	if stdout.File == nil || stdout.MayAppend || stdout.Alone || !host.Privileged() {
-		return
-	}
-	if flags, err := unix.FcntlInt(stdout.File.Fd(), unix.F_GETFL, 0); err != nil || flags&unix.O_APPEND != 0 {
+	if !stdout.Shared {
 		return
 	}
 	p.streams.CopyErrors(&p.stdout)

@@ -39,7 +39,8 @@ type Job struct {
 	Timeout time.Duration
 	// Cgroups are the paths of the container's cgroups, by controller.
 	Cgroups map[string]string
-	// ParentKills is set by Assign, since the container may have ended by the time that the monitor looks.
+	// ParentKills is the parent cgroup's count from before the start. By the time that
+	// the monitor looks, the container may have ended.
 	ParentKills uint64
 	// Usage asks for what the container used to be part of its outcome.
 	Usage bool
@@ -139,7 +140,6 @@ func (m *Monitor) Assign(job Job, ownerPath string) (err error) {
 		<-files.Ready(ours)
 		ours.Close()
 	})
-	job.ParentKills = parentKills(job.Cgroups)
 	return reexec.Send(m.process, job, []*os.File{filePidfd: m.pidfd, fileFIFO: fifo, fileOwner: owner}...)
 }
 

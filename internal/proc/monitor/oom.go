@@ -29,15 +29,6 @@ func openOOMKills(paths map[string]string, others uint64) *oomKills {
 	return k
 }
 
-// parentKills returns the count of the parent of a cgroup in which nothing has run yet.
-func parentKills(paths map[string]string) uint64 {
-	k := openOOMKills(paths, 0)
-	defer k.own.file.Close()
-	defer k.parent.file.Close()
-	count, _ := k.parent.read()
-	return count
-}
-
 func (k *oomKills) read() (count uint64, live bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()

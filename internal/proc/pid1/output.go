@@ -8,6 +8,8 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 )
@@ -17,9 +19,11 @@ import (
 type Output struct {
 	File *os.File
 	Path string
-	// MayAppend says that the command can do without seeking in it, and Alone that nobody else writes it.
-	// With neither, root's command must share our descriptor, and /dev/stdout does not open for it.
-	MayAppend, Alone bool
+	// MayAppend says that the command can do without seeking in it.
+	MayAppend bool
+	// Root's command can open /dev/stdout only with a descriptor of its own. Where that cannot append,
+	// one of these is set: Alone if nobody else writes the file, and Shared if it must do with ours.
+	Alone, Shared bool
 }
 
 // OwnOutputs returns our standard output and error, where those are files in dir.
@@ -34,8 +38,16 @@ func OwnOutputs(dir string, args []string) (outputs [2]Output) {
 	stdout := &outputs[0]
 	outputs[1].MayAppend = true
 	stdout.MayAppend = stdout.Path == outputs[1].Path || slices.ContainsFunc(args, NamesStdout)
-	stdout.Alone = host.Privileged() && stdout.File != nil && !stdout.MayAppend && !isShared(stdout.Path)
+	if host.Privileged() && stdout.File != nil && !stdout.MayAppend && !appends(stdout.File) {
+		stdout.Shared = isShared(stdout.Path)
+		stdout.Alone = !stdout.Shared
+	}
 	return outputs
+}
+
+func appends(f *os.File) bool {
+	flags, err := unix.FcntlInt(f.Fd(), unix.F_GETFL, 0)
+	return err == nil && flags&unix.O_APPEND != 0
 }
 
 // NamesStdout reports whether a text has a path of standard output in it.
@@ -56,15 +68,12 @@ func isShared(path string) bool {
 	}
 	waiting := []string{fmt.Sprint("/proc/", os.Getpid(), "/fd")}
 	for pid := os.Getppid(); pid > 0; {
-		dir := fmt.Sprint("/proc/", pid, "/fd")
-		stat, _ := os.ReadFile(dir + "/../stat") // if it has ended, so does the search
-		text := string(stat)
-		if strings.HasPrefix(text, fmt.Sprint(pid, " (sudo) ")) {
+		dir, ancestor := fmt.Sprint("/proc/", pid, "/fd"), host.ProcessOf(pid)
+		if ancestor.Name == "sudo" {
 			waiting = append(waiting, dir)
 		}
 		all, _ := filepath.Glob(dir + "/*")
-		fds, pid = append(fds, all...), 0
-		_, _ = fmt.Sscanf(text[strings.LastIndexByte(text, ')')+1:], " %s %d", new(string), &pid)
+		fds, pid = append(fds, all...), ancestor.Parent
 	}
 	return slices.ContainsFunc(fds, func(fd string) bool {
 		target, _ := os.Readlink(fd) // it may be closed by now

@@ -1,13 +1,13 @@
 package timer
 
 import (
-	"bytes"
-	"fmt"
 	"os"
 	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/host"
 )
 
 const (
@@ -80,15 +80,8 @@ func liveProcesses() map[int]process {
 		if err != nil {
 			continue
 		}
-		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat") // it may have just exited
-		afterName := stat[bytes.LastIndexByte(stat, ')')+1:]
-		var (
-			p     process
-			state string
-			group int
-		)
-		if _, err := fmt.Sscan(string(afterName), &state, &p.parent, &group, &p.session); err == nil && state != "Z" {
-			processes[pid] = p
+		if p := host.ProcessOf(pid); p.State != "" && p.State != "Z" {
+			processes[pid] = process{p.Parent, p.Session}
 		}
 	}
 	return processes

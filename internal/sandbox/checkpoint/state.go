@@ -11,9 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
-
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
 // Sum is the SHA-256 digest of a content, and its name in the store. The zero sum stands for none.

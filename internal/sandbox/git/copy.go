@@ -42,7 +42,7 @@ func RemoveCredentials(copied *os.Root, names []string, notify func(string)) err
 		}
 		clean := repo.Redact(text)
 		if isHook(inGit) {
-			clean = repo.Original{Source: name}.WithoutKeys(text, notify)
+			clean = repo.WithoutKeys(name, text, notify)
 		} else if settings, err := gitconfig.Parse(text); err == nil && !isLog(name) {
 			if safe := settings.WithoutCredentials(); !slices.Equal(safe, settings) {
 				clean = safe.Format()

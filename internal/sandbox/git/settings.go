@@ -182,7 +182,7 @@ func (s *Settings) copy(originals map[string]repo.Original, areHooks bool) error
 			s.Executable = append(s.Executable, name)
 		}
 		if areHooks {
-			text = o.WithoutKeys(text, func(warning string) { s.Warnings = append(s.Warnings, warning) })
+			text = repo.WithoutKeys(o.Source, text, func(warning string) { s.Warnings = append(s.Warnings, warning) })
 		}
 		s.Files[name] = string(text)
 	}

@@ -105,8 +105,12 @@ func (s *Session) recordProject() error {
 		return nil
 	}
 	old, err := readProject(s.Top)
-	if s.isNew = old.Path == ""; err != nil || !s.isNew && old.identity == s.identity {
+	if err != nil {
 		return err
+	}
+	s.isNew = old.Path == ""
+	if !s.isNew && old.identity == s.identity {
+		return nil
 	}
 	mount := s.project
 	for mount != "/" && !isMountPoint(mount) {

@@ -139,12 +139,12 @@ func (c *Context) Originals(source, name string) map[string]Original {
 // MaxScript is the size up to which a file is taken for text, and searched for keys.
 const MaxScript = 256 << 10
 
-// WithoutKeys returns the text of the file for a sandbox. A hook that posts to a service often has a token in it.
-func (o Original) WithoutKeys(text []byte, notify func(string)) []byte {
-	text, found := keyscan.Blank(o.Source, text)
+// WithoutKeys returns the text of a file for a sandbox. A hook that posts to a service often has a token in it.
+func WithoutKeys(name string, text []byte, notify func(string)) []byte {
+	text, found := keyscan.Blank(name, text)
 	if found {
 		notify(fmt.Sprintf("%q has what looks like a key, which is left out of the sandbox's copy\n"+
-			"hint: have it read the key from a variable; if it is no key, write %s in that line", o.Source, keyscan.Waiver))
+			"hint: have it read the key from a variable; if it is no key, write %s in that line", name, keyscan.Waiver))
 	}
 	return text
 }
@@ -172,7 +172,7 @@ func (o Original) CopyTo(l Layer, name string, notify func(string)) error {
 		return err
 	}
 	if len(start) <= MaxScript {
-		start = o.WithoutKeys(start, notify)
+		start = WithoutKeys(o.Source, start, notify)
 	}
 	return l.Write(name, io.MultiReader(bytes.NewReader(start), f), o.Mode, nil)
 }
