@@ -111,6 +111,6 @@ func UnseenRoots(project string) (paths, warnings []string) {
 func onlyThrough(path string, dirs ...string) bool {
 	target, turns := files.Follow(path)
 	return !slices.ContainsFunc(append(turns, target), func(step string) bool {
-		return !slices.ContainsFunc(dirs, func(dir string) bool { return files.Within(step, dir) })
+		return !files.WithinAny(step, dirs)
 	})
 }

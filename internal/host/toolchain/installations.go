@@ -125,7 +125,7 @@ func (s *Search) addInstallation(dir string) {
 }
 
 func (s *Search) isInstalled(dir string) bool {
-	return slices.ContainsFunc(s.view.Installations, func(top string) bool { return files.Within(dir, top) })
+	return files.WithinAny(dir, s.view.Installations)
 }
 
 // wholeInstallation returns the directory at or above dir that holds nothing but software, if there is one.

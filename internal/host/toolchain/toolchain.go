@@ -136,7 +136,7 @@ func (s *Search) leavesProject(file, target string) bool {
 }
 
 func (s *Search) shows(path string) bool {
-	return slices.ContainsFunc(s.view.Paths, func(dir string) bool { return files.Within(path, dir) }) ||
+	return files.WithinAny(path, s.view.Paths) ||
 		s.sandbox.Has(path)
 }
 

@@ -179,6 +179,11 @@ func Within(path, dir string) bool {
 	return path == dir || dir == "/" || strings.HasPrefix(path, dir+"/")
 }
 
+// WithinAny reports whether path is Within one of dirs.
+func WithinAny(path string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return Within(path, dir) })
+}
+
 // Real resolves the links in an absolute path, also those that dangle.
 func Real(path string) string {
 	target, _ := Follow(path)

@@ -168,7 +168,7 @@ func (u *Undo) choose(changes []Change, git []GitChange, paths []string) ([]Chan
 		})
 	})
 	return changes, slices.DeleteFunc(git, func(c GitChange) bool {
-		return !slices.ContainsFunc(paths, func(p string) bool { return files.Within(c.path(), p) })
+		return !files.WithinAny(c.path(), paths)
 	}), nil
 }
 

@@ -37,7 +37,7 @@ func Listens(path string) bool {
 // MayHideSocket reports whether a socket of the project is neither shown on purpose nor hidden already.
 func (j *Job) MayHideSocket(path string) bool {
 	relative, _ := filepath.Rel(j.Project, path) // both are absolute
-	return !slices.ContainsFunc(j.Mounted, func(dir string) bool { return files.Within(path, dir) }) &&
+	return !files.WithinAny(path, j.Mounted) &&
 		!slices.ContainsFunc(j.Hidden, func(h Hidden) bool { return h.Path == path }) && !spec.Masked(j.Masks, relative)
 }
 

@@ -35,7 +35,7 @@ func (s *Sandbox) showDevice(d spec.Device) error {
 			return err
 		}
 	}
-	if slices.ContainsFunc(ownDevices, func(own string) bool { return files.Within(d.Destination, own) }) {
+	if files.WithinAny(d.Destination, ownDevices) {
 		return fmt.Errorf("the sandbox has a %s of its own\nhint: give another place, as in %s:/dev/other",
 			d.Destination, d.Source)
 	}

@@ -87,7 +87,7 @@ func homeMountPoints(binds []spec.Bind) (points []home.MountPoint) {
 	}
 	paths := slices.Sorted(maps.Keys(isDir))
 	for i, path := range paths {
-		if !slices.ContainsFunc(paths[:i], func(outer string) bool { return files.Within(path, outer) }) {
+		if !files.WithinAny(path, paths[:i]) {
 			relative := strings.TrimPrefix(path, spec.SandboxHome+"/")
 			points = append(points, home.MountPoint{Path: relative, IsDir: isDir[path]})
 		}

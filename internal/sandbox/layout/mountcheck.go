@@ -25,7 +25,7 @@ type mountCheck struct {
 func (s *Sandbox) mountCheck() *mountCheck {
 	own, check := append(s.private(), s.Layout.Root), &mountCheck{}
 	within := func(path string, dirs []string) bool {
-		return slices.ContainsFunc(dirs, func(dir string) bool { return files.Within(path, dir) })
+		return files.WithinAny(path, dirs)
 	}
 	seen := map[string]bool{}
 	for _, b := range slices.Backward(s.Layout.Binds) {

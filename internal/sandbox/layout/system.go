@@ -19,7 +19,7 @@ var publicVar = []string{
 }
 
 func isSystem(path string) bool {
-	return slices.ContainsFunc(systemDirs, func(dir string) bool { return files.Within(path, dir) })
+	return files.WithinAny(path, systemDirs)
 }
 
 func (s *Sandbox) showSystem() error {

@@ -208,7 +208,7 @@ func (s *Sandbox) forToolchains() toolchain.Sandbox {
 		Home: s.Host.Home, Dir: dir, System: s.system, Has: s.shows, CanWrite: canWrite, ProjectOf: git.ProjectFinder(),
 		InProject: func(path string) bool {
 			return isProject && files.Within(path, dir) ||
-				slices.ContainsFunc(s.trees, func(top string) bool { return files.Within(path, top) })
+				files.WithinAny(path, s.trees)
 		},
 		HasInHome: func(path string) bool {
 			return slices.ContainsFunc(s.Layout.Binds, func(b spec.Bind) bool {
@@ -218,7 +218,7 @@ func (s *Sandbox) forToolchains() toolchain.Sandbox {
 		CanCreate: func(path string) bool { return !s.isTaken(path) },
 		CanLink:   func(path string) bool { return !s.isTakenOnceMounted(path) },
 		CanMount: func(path string) error {
-			if slices.ContainsFunc(private, func(dir string) bool { return files.Within(path, dir) }) {
+			if files.WithinAny(path, private) {
 				return errors.New("it lies in this runtime's own data")
 			}
 			for _, m := range s.Policy.Mounts {

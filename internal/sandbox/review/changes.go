@@ -217,7 +217,7 @@ func Select(changes []Change, paths []string) (chosen, held []Change, err error)
 	}
 	// A ref or an index without its objects would break the repository.
 	needObjects := slices.ContainsFunc(changes, func(c Change) bool {
-		return c.InGit && c.git == nil && !c.Held && slices.ContainsFunc(paths, func(p string) bool { return files.Within(c.abs, p) })
+		return c.InGit && c.git == nil && !c.Held && files.WithinAny(c.abs, paths)
 	})
 	for _, c := range changes {
 		within := func(p string) bool { return files.Within(c.abs, p) }

@@ -251,7 +251,7 @@ func (a *Auditor) whyUnsafe(dir, dotGit string) string {
 func (a *Auditor) isOutOfReach(file string) bool {
 	target, turns := files.Follow(file)
 	unguarded := func(at string) bool {
-		return slices.ContainsFunc(a.Unguarded, func(dir string) bool { return files.Within(at, dir) })
+		return files.WithinAny(at, a.Unguarded)
 	}
 	return !unguarded(target) && !slices.ContainsFunc(turns, func(turn string) bool {
 		return files.Real(turn) != turn && (a.inProject(turn) || unguarded(turn) || files.Within(turn, "/proc"))

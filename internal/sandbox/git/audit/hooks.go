@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
 
@@ -43,7 +42,7 @@ func (a *Auditor) hooks(dir string) (found []finding) {
 func (a *Auditor) treeHooks(workTree string) (err error) {
 	for _, name := range a.HookPaths {
 		dir := files.Real(filepath.Join(workTree, name))
-		isFrozen := slices.ContainsFunc(a.Context.Frozen, func(top string) bool { return files.Within(dir, top) })
+		isFrozen := files.WithinAny(dir, a.Context.Frozen)
 		if !a.inProject(dir) || isFrozen { // then any change is the host's
 			continue
 		}

@@ -19,7 +19,7 @@ import (
 // directory that the sandbox writes, or is reached through one.
 func FindProgram(writable ...string) string {
 	isWritable := func(file string) bool {
-		return slices.ContainsFunc(writable, func(dir string) bool { return files.Within(file, dir) })
+		return files.WithinAny(file, writable)
 	}
 	for _, dir := range append(filepath.SplitList(os.Getenv("PATH")), "/usr/bin", "/usr/local/bin") {
 		if info, err := os.Stat(dir + "/git"); err != nil || !filepath.IsAbs(dir) || info.IsDir() ||

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -74,7 +73,7 @@ func (c *Context) Translator() gitconfig.Translator {
 
 // Shows reports whether the sandbox writes a host path.
 func (c *Context) Shows(file string) bool {
-	return slices.ContainsFunc(c.Writable, func(dir string) bool { return files.Within(file, dir) })
+	return files.WithinAny(file, c.Writable)
 }
 
 // Tree is an open repository. Its methods must be called as the project's owner,
