@@ -6,13 +6,11 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"os"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/klauspost/compress/zstd"
-	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
 )
@@ -78,30 +76,6 @@ func (m *model) saw(t *testing.T, parts ...string) {
 		}
 	}
 	m.header, m.body = nil, ""
-}
-
-// fetched returns a path at which u can use what a script has downloaded.
-func fetched(t testing.TB, u *lab.User, name, script string) string {
-	t.Helper()
-	cache, err := os.UserCacheDir()
-	lab.Check(t, err)
-	cache += "/aisb-dev/" + name
-	if _, err := os.Stat(cache + ".done"); err != nil {
-		t.Fatalf("%s has not been fetched\nhint: run %s", name, script)
-	}
-	// The cache is in a home that the ordinary user cannot enter.
-	dir := u.Mkdir("~/" + name)
-	lab.Check(t, unix.Mount(cache, dir, "", unix.MS_BIND, ""))
-	t.Cleanup(func() { lab.Check(t, unix.Unmount(dir, unix.MNT_DETACH)) })
-	return dir
-}
-
-// withAgent puts a directory of an agent's installation on u's PATH.
-func withAgent(t *testing.T, u *lab.User, name, bin string) *lab.User {
-	t.Helper()
-	dir := fetched(t, u, "agents/"+name, "hack/agent-deps slow")
-	// conda's node would look for OpenSSL's configuration in the cache.
-	return u.With("PATH="+dir+"/node_modules/"+bin+":"+lab.SystemPath, "OPENSSL_CONF=/dev/null")
 }
 
 // outsideTheSandbox keeps an agent's caches from the temporary directory in which leaks are looked for.

@@ -48,3 +48,14 @@ func TestMissingPackagesAreNamed(t *testing.T) {
 	u.With("PATH=" + u.Path("bin") + ":" + lab.SystemPath).Sh("./deps build").
 		Fails().Says("apt-get install --no-install-recommends libseccomp-dev\n")
 }
+
+func TestSecretInTheTreeFailsCI(t *testing.T) {
+	u := lab.AsUser(t)
+	checkout, err := lab.Checkout()
+	lab.Check(t, err)
+	repository(u)
+	scan := u.Write("~/scan", u.Read(checkout+"/hack/secret-scan")) + " aisb-runtime"
+	u.Sh(scan).OK()
+	u.Sh("ssh-keygen -qt ed25519 -N '' -f src/key").OK()
+	u.Sh(scan).Exits(1).Shows("src/key")
+}

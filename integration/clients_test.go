@@ -13,18 +13,6 @@ import (
 
 // These tests run package managers other than those that the presets ask.
 
-// withTools puts directories of what hack/agent-deps has fetched first on u's PATH.
-func withTools(t *testing.T, u *lab.User, dirs ...string) *lab.User {
-	t.Helper()
-	var path []string
-	for _, dir := range dirs {
-		name, rest, _ := strings.Cut(dir, "/")
-		top := fetched(t, u, "agents/"+name, "hack/agent-deps slow")
-		path = append(path, top+"/"+rest)
-	}
-	return u.With("PATH="+strings.Join(append(path, lab.SystemPath), ":"), "OPENSSL_CONF=/dev/null")
-}
-
 // withNPMMirror gives u a client, and an ~/.npmrc with a mirror and another for a scope.
 func withNPMMirror(t *testing.T, client string) (*lab.User, *mirror) {
 	u := withTools(t, lab.AsUser(t), client, "npm/node_modules/.bin")

@@ -2,7 +2,6 @@ package integration
 
 import (
 	"encoding/json"
-	"net"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -147,47 +146,6 @@ func TestBytesAreLogged(t *testing.T) {
 	}
 }
 
-// devServers answers on 127.0.0.1:3000, 127.0.0.1:3001 and [::1]:3002.
-const devServers = `import http.server as h, socket, threading
-class Six(h.HTTPServer): address_family = socket.AF_INET6
-for kind, at in (h.HTTPServer, ("127.0.0.1", 3000)), (h.HTTPServer, ("127.0.0.1", 3001)), (Six, ("::1", 3002)):
-    threading.Thread(target=kind(at, h.SimpleHTTPRequestHandler).serve_forever).start()
-print("serving", flush=True)`
-
-func TestDevServer(t *testing.T) {
-	fromOutside := func(port string) error {
-		return lab.InServers(func() error {
-			conn, err := net.Dial("tcp", lab.HostAddr+":"+port)
-			if err == nil {
-				conn.Close()
-			}
-			return err
-		})
-	}
-	lab.Each(t, func(t *testing.T, u *lab.User) {
-		u.Write("page", "from inside\n")
-		background(t, u, "box", "--publish", "3000", "--publish", "0.0.0.0:8080:3002")
-		u.Sh("curl -sS http://127.0.0.1:3000/page").Fails()
-		u.Run("gate", "logs").OK().Shows("no server answers inside")
-		u.Start("exec", "box", "python3", "-c", devServers).Await("serving")
-
-		u.Sh("curl -fsS http://127.0.0.1:3000/page http://127.0.0.1:8080/page").OK().
-			Prints("from inside\nfrom inside\n")
-		u.Run("exec", "box", "curl", "-fsS", "http://127.0.0.1:3001/page").OK()
-		u.Sh("curl -sS http://127.0.0.1:3001/page").Exits(7)
-		if loopback, open := fromOutside("3000"), fromOutside("8080"); loopback == nil || open != nil {
-			t.Errorf("from another machine, port 3000 gives %v and port 8080 gives %v", loopback, open)
-		}
-		u.Run("inspect", "box").OK().Shows("127.0.0.1:3000:3000", "whoever can reach 0.0.0.0:8080")
-		checkConfined(t, "box")
-
-		oneError(t, u.Sandbox("echo ran", "--publish", "3000").Exits(125).
-			Says("address already in use", "--publish HOSTPORT:3000"))
-		oneError(t, u.Sandbox("echo ran", "--publish", "4000", "--host-port", "4000").Exits(125).Says("lead back"))
-		oneError(t, u.Sandbox("echo ran", "--publish", "4000", "--net", "none").Exits(125).Says("needs the gate"))
-	})
-}
-
 func TestNoGate(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		flags := []string{"--no-gate", "--allow", "a.test,v6.test"}
@@ -228,4 +186,41 @@ func TestRulesGoToNoSandboxByChance(t *testing.T) {
 	u.Run("inspect", "first").OK().Shows("b.test")
 	u.Run("inspect", "second").OK().Shows("b.test")
 	u.Run("inspect", "elsewhere").OK().Shows("elsewhere").Omits("b.test")
+}
+
+func TestInternetThenRevoke(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		id := detach(t, u, "--temp", "--allow", "@internet,a.test")
+		fetch := func(host string) lab.Result { return u.Run("exec", id, "curl", "-fsS", "http://"+host) }
+		for _, host := range []string{"b.test", lab.OtherAddr} {
+			fetch(host).OK().Prints(lab.Hello(host))
+		}
+		for _, host := range []string{"private.a.test", lab.PrivateAddr, "self.a.test", lab.HostAddr, "loopback.a.test"} {
+			fetch(host).Fails()
+		}
+		u.Run("gate", "logs", id).OK().Shows("rule @internet", "private address", "address of the host", "loopback")
+		u.Run("gate", "allow", id, "private.a.test").OK()
+		fetch("private.a.test").OK()
+
+		held := u.Start("exec", id, "python3", "-c", holdOpen, "b.test")
+		held.Await("ping")
+		oneError(t, u.Run("gate", "revoke", id, "b.test").Fails().Says("no allow rule"))
+		oneError(t, u.Run("gate", "deny", id, "@internet").Fails().Says("gate revoke"))
+		u.Run("gate", "revoke", id, "@internet").OK().Says("cut: 1").Omits("still lets")
+		held.Wait().Shows("reset")
+		lab.Seen()
+		fetch("b.test").Fails()
+		fetch(lab.OtherAddr).Fails()
+		unseen(t, lab.Seen())
+		fetch("a.test").OK()
+		u.Sandbox("true", "--deny", "@internet").Exits(ownError).Says("cannot be denied")
+	})
+}
+
+func TestAChangeThatFallsShortSaysSo(t *testing.T) {
+	u := lab.AsUser(t)
+	id := detach(t, u, "--allow", "a.test,a.test:443,b.test,b.test:22")
+	oneError(t, u.Run("gate", "deny", id).Fails().Says("the rule is missing"))
+	u.Run("gate", "revoke", id, "a.test").OK().Says("allow a.test:443 still lets")
+	u.Run("gate", "revoke", id, "b.test:22").OK().Omits("still lets")
 }

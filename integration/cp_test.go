@@ -109,3 +109,15 @@ func TestCopyGoesOnPastWhatItMayNotRead(t *testing.T) {
 		u.Sh("ls").Prints("out\n")
 	})
 }
+
+func TestSparseFilesStaySparse(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u.Sh("mkdir task; cd task; echo head >f; truncate -s 100M f; echo middle >>f; truncate -s 200M f").OK()
+		id := detach(t, u, "--temp", "--disk", "8m", "--from", "task", "--record", "~/record")
+		u.Run("cp", "task/f", id+":g").OK()
+		u.Run("cp", id+":f", "f").OK()
+		u.Run("cp", "--any-path", id+":/workspace/g", "g").OK()
+		u.Run("delete", "--force", id).OK()
+		u.Sh(`for copy in f g ~/record/changes/g; do cmp task/f $copy && test $(du -k $copy | cut -f1) -lt 100 || exit; done`).OK()
+	})
+}

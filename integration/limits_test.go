@@ -154,3 +154,35 @@ func TestTimeoutKillsWhatIgnoresTERM(t *testing.T) {
 	lab.AsUser(t).Sandbox("trap '' TERM; echo ignoring; sleep 600", "--timeout", "2").Exits(timedOut).
 		Prints("ignoring\n")
 }
+
+func TestTimeoutInAJoinedPidNamespace(t *testing.T) {
+	u := lab.AsRoot(t)
+	running(t, u, "first")
+	joined := u.Bundle("sleep 602 & echo ready; wait", func(s *specs.Spec) {
+		for i, ns := range s.Linux.Namespaces {
+			if ns.Type == specs.PIDNamespace {
+				s.Linux.Namespaces[i].Path = fmt.Sprintf("/proc/%d/ns/pid", stateOf(u, "first").Pid)
+			}
+		}
+	})
+	container := create(t, u, "second", joined, "--timeout", "2")
+	u.Run("start", "second").OK()
+	container.Await("ready")
+	lab.Eventually(t, "the child to be killed", func() bool { return len(lab.Running(t, "sleep 602")) == 0 })
+}
+
+func TestExecOutOfMemory(t *testing.T) {
+	u := lab.AsRoot(t)
+	// The sandbox's own command is the larger of the two.
+	id := detach(t, u, "--temp", "--memory", "128m", "--record", "~/record", "--",
+		"python3", "-c", "import time; x = b'x' * (80 << 20); print('ready', flush=True); time.sleep(600)")
+	lab.Eventually(t, "the command", func() bool { return u.Run("logs", id).Stdout == "ready\n" })
+	u.Run("exec", id, "tail", "/dev/zero").Exits(killed).Says("memory limit of 128m")
+	execIn(u, id, "echo alive").OK().Prints("alive\n").Omits("memory")
+	u.Run("update", "--pids-limit", "77", id).OK()
+	u.Run("delete", "--force", id).OK()
+	m := verified(t, u, "~/record")
+	if m.Cause != "killed" || m.Execs[0].Cause != "out-of-memory" || m.Policy.Limits.Pids != 77 {
+		t.Errorf("the manifest is %+v", m)
+	}
+}

@@ -100,3 +100,18 @@ func TestGitCannotChangeAMaskedFile(t *testing.T) {
 		u.Sandbox("git merge -q other; cat README").OK().Prints("new\n")
 	})
 }
+
+// Git notices such an edit only while the index is no newer than the file.
+func TestAMaskHidesNoEditFromTheHostsGit(t *testing.T) {
+	for _, flags := range [][]string{{"--mask", ".env"}, {"--mask", ".env", "--review"}} {
+		u := lab.AsUser(t)
+		repository(u)
+		u.Sh(`git config core.trustctime false; echo K=dummy >.env; touch -d @1700000000.1 .env; git add .env; git commit -qm env
+			echo K=local >.env; touch -d @1700000000.2 .env .git/index; git --no-optional-locks status -s`).Prints(" M .env\n")
+		u.Sandbox("echo x >new; git add new", flags...).OK()
+		if len(flags) > 2 {
+			u.Run("review", "apply").OK()
+		}
+		u.Sh("git status -s").Prints(" M .env\nA  new\n")
+	}
+}

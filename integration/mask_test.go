@@ -1,13 +1,9 @@
 package integration
 
 import (
-	"net"
-	"os"
 	"strings"
 	"syscall"
 	"testing"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
 )
@@ -36,39 +32,6 @@ func TestMask(t *testing.T) {
 			p.Wait().Exits(143)
 			u.Sh("cat .env; rm -r y.pem conf/keys; aisb-runtime review discard").Prints("hush")
 		}
-	})
-}
-
-func TestSocketInTheProject(t *testing.T) {
-	lab.Each(t, func(t *testing.T, u *lab.User) {
-		repository(u)
-		const (
-			connect = `python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect("db.sock")'`
-			bind    = `python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind("db.sock")'`
-		)
-		listen := func() net.Listener {
-			listener, err := net.Listen("unix", u.Path("db.sock"))
-			lab.Check(t, err)
-			lab.Check(t, os.Chown(u.Path("db.sock"), u.UID, u.UID))
-			return listener
-		}
-		listener := listen()
-		u.Sandbox("git add -A && git status --short && "+connect).Fails().Prints("").
-			Says("Connection refused", "--mount "+u.Path("db.sock"))
-		u.Sandbox(connect, "--review").Fails().Says("Connection refused")
-		u.Sandbox(connect, "--mount", "db.sock").OK()
-
-		id := detach(t, u)
-		listener.Close()
-		listener = listen()
-		lab.Eventually(t, "the cover", func() bool { return u.Run("exec", id, "sh", "-c", connect).Status == 1 })
-		u.Run("kill", id, "KILL").OK()
-		awaitStop(t, u, id)
-		listener.Close()
-
-		// A server inside replaces the socket that its last run left.
-		u.Sandbox(bind).OK()
-		u.Sandbox("rm db.sock && " + bind).OK()
 	})
 }
 
@@ -106,58 +69,27 @@ func TestReadOnlyFileInAWritableMountOutlastsAnEditor(t *testing.T) {
 	})
 }
 
-func TestSocketThatTheHostMakesDuringTheRun(t *testing.T) {
-	const resolveUnix = 9
-	abi, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
-	fenced := errno == 0 && abi >= resolveUnix
+func TestMaskAtAnyDepth(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
-		u.Write("connect.py", "import socket, sys\nsocket.socket(socket.AF_UNIX).connect(sys.argv[1])\n")
-		u.Write("serve.py", "import socket, time\ns = socket.socket(socket.AF_UNIX)\ns.bind('own')\ns.listen()\ntime.sleep(600)\n")
-		id := detach(t, u, "--mount", u.Mkdir("~/shared")+":/mnt")
-		for _, name := range []string{"late", "~/shared/late"} {
-			listener, err := net.Listen("unix", u.Path(name))
-			lab.Check(t, err)
-			defer listener.Close()
-			lab.Check(t, os.Chown(u.Path(name), u.UID, u.UID))
-			lab.Check(t, os.Chmod(u.Path(name), 0o666))
-		}
-		// With --ignore-paused it is libcontainer that starts the exec, and not PID 1.
-		for _, way := range []string{"--ignore-paused=false", "--ignore-paused"} {
-			u.Run("exec", way, id, "python3", "connect.py", "/mnt/late").OK()
-			if fenced { // at once
-				u.Run("exec", way, id, "python3", "connect.py", "late").Fails()
-			}
-		}
-		u.Sh("aisb-runtime exec --detach " + id + " python3 serve.py >/dev/null 2>&1").OK()
-		lab.Eventually(t, "its own server", func() bool { return u.Run("exec", id, "python3", "connect.py", "own").Status == 0 })
-		later, err := net.Listen("unix", u.Path("later"))
-		lab.Check(t, err)
-		defer later.Close()
-		lab.Eventually(t, "the cover", func() bool { return execIn(u, id, "mountpoint late && mountpoint later").Status == 0 })
-		execIn(u, id, "python3 connect.py late").Fails()
-		execIn(u, id, "python3 connect.py own").OK()
-		u.Run("exec", id, "sh", "-c", "mkdir a b && touch a/f && ln a/f b/f && python3 -c 'import os; os.rename(\"a\", \"b/a\")'").OK()
-	})
-}
-
-// Landlock refuses to move or link a file to where it would gain a right. An image's /tmp is on the mount of its root.
-func TestFilesLinkIntoAnImagesTmp(t *testing.T) {
-	u := lab.AsUser(t) // who has no subordinate ids, and so owns the image's files
-	const script = "echo text >/own && busybox ln /own /tmp/ && busybox ln /own /var/tmp/ && cat /tmp/own /var/tmp/own"
-	u.Sandbox(script, "--image", saveImage(t, u, "~/image.tar", busyboxImage(t))).OK().Prints("text\ntext\n")
-}
-
-// Git notices such an edit only while the index is no newer than the file.
-func TestAMaskHidesNoEditFromTheHostsGit(t *testing.T) {
-	for _, flags := range [][]string{{"--mask", ".env"}, {"--mask", ".env", "--review"}} {
-		u := lab.AsUser(t)
 		repository(u)
-		u.Sh(`git config core.trustctime false; echo K=dummy >.env; touch -d @1700000000.1 .env; git add .env; git commit -qm env
-			echo K=local >.env; touch -d @1700000000.2 .env .git/index; git --no-optional-locks status -s`).Prints(" M .env\n")
-		u.Sandbox("echo x >new; git add new", flags...).OK()
-		if len(flags) > 2 {
-			u.Run("review", "apply").OK()
+		u.Sh(`mkdir -p a/b/c keys/x/y other; for f in .env a/b/c/.env keys/k.pem keys/x/y/k.pem other/k.pem a/x.env; do
+			echo $f >$f; done`).OK()
+		const read = "cat .env a/b/c/.env keys/k.pem keys/x/y/k.pem other/k.pem a/x.env"
+		masks := []string{"--mask", "**/.env", "--mask", "keys/**/*.pem"}
+		u.Sandbox(read).Prints(".env\na/b/c/.env\nkeys/k.pem\nkeys/x/y/k.pem\nother/k.pem\na/x.env\n")
+		for _, flags := range [][]string{nil, {"--review"}} {
+			u.Sandbox(read, append(flags, masks...)...).OK().Prints("other/k.pem\na/x.env\n")
 		}
-		u.Sh("git status -s").Prints(" M .env\nA  new\n")
-	}
+		u.Sandbox("find . -name .env -o -name k.pem", append(masks, "--temp", "--from", ".")...).OK().Prints("./other/k.pem\n")
+		u.Sandbox("true", "--mask", "a**").Exits(ownError).Says("**/.env")
+
+		p := u.Start(lab.SandboxArgs(idle, append(masks, "--name", "box")...)...)
+		p.Await("ready")
+		u.Sh("echo new >new; mv new a/b/c/.env; mkdir -p later/on; echo new | tee other/.env later/on/.env").OK()
+		lab.Eventually(t, "the masks", func() bool {
+			return u.Run("exec", "box", "cat", "a/b/c/.env", "other/.env", "later/on/.env").OK().Stdout == ""
+		})
+		p.Signal(syscall.SIGTERM)
+		p.Wait()
+	})
 }

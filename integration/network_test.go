@@ -250,3 +250,9 @@ func TestLogOfAnEnginesContainerNamesTheAnnotation(t *testing.T) {
 	container.Await("ready")
 	u.Run("gate", "logs", "box").OK().Shows("add b.test to the annotation aisb.allow").Omits("--allow")
 }
+
+func TestUnreachableHostIsExplained(t *testing.T) {
+	u := lab.AsRoot(t)
+	u.Sandbox("curl -s a.test:81; curl -s a.test", "--allow", "a.test:*").OK().
+		Says("a.test port 81 is allowed, but was not reached").Omits("port 80")
+}

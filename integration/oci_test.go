@@ -2,31 +2,13 @@ package integration
 
 import (
 	"strconv"
+	"syscall"
 	"testing"
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
 )
-
-// create returns the process whose output the container has inherited.
-func create(t *testing.T, u *lab.User, id, bundle string, flags ...string) *lab.Process {
-	t.Helper()
-	p := u.Start(append(append([]string{"create", "--bundle", bundle}, flags...), id)...)
-	t.Cleanup(func() { u.Run("delete", "--force", id).OK() })
-	p.Exited().OK()
-	return p
-}
-
-func stateOf(u *lab.User, id string) (state specs.State) {
-	u.Run("state", id).OK().Decode(&state)
-	return state
-}
-
-func awaitStatus(t *testing.T, u *lab.User, id string, status specs.ContainerState) {
-	t.Helper()
-	lab.Eventually(t, id+" to be "+string(status), func() bool { return stateOf(u, id).Status == status })
-}
 
 func TestLifecycle(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
@@ -129,4 +111,24 @@ func TestStateRoots(t *testing.T) {
 		u.Run("--root", root, "kill", "box", "KILL").OK()
 		p.Wait().Exits(killed)
 	})
+}
+
+func TestOneIDInTwoStores(t *testing.T) {
+	u := lab.AsRoot(t)
+	first := u.Start(lab.SandboxArgs("getent hosts first.test; "+idle, "--name", "box")...)
+	first.Await("ready")
+	u.Sandbox("sleep 600", "--name", "box", "--root", u.Path("../other"), "--timeout", "0.2").Exits(timedOut).
+		Omits("first.test")
+	first.Signal(syscall.SIGTERM)
+	first.Wait().Exits(128 + int(syscall.SIGTERM)).Says("first.test")
+}
+
+func TestAnotherUsersStateIsNotTrusted(t *testing.T) {
+	u, root := lab.AsUser(t), lab.AsRoot(t)
+	store := u.Path("store")
+	container := u.Start("--root", store, "create", "--bundle", u.Bundle(idle), "box")
+	container.Exited().OK()
+	oneError(t, root.Run("--root", store, "delete", "--force", "box").Fails().Says("another user"))
+	u.Run("--root", store, "delete", "--force", "box").OK()
+	container.Wait()
 }

@@ -145,3 +145,29 @@ func TestPipedPolicyHasTheCallersDirectory(t *testing.T) {
 	u.Write("~/data/file", "shown")
 	u.Sh(`echo 'mount = ["../data:/data"]' | aisb-runtime --policy /dev/stdin sandbox -- cat /data/file`).OK().Prints("shown")
 }
+
+func TestPolicyBehindLinksInTheProjectIsRefused(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u.Sh("mkdir -p v1 ~/.config/aisb && touch v1/c.toml && ln -s v1 current && ln -s $PWD/current/c.toml ~/.config/aisb/config.toml").OK()
+		oneError(t, u.Sandbox("echo ran").Exits(ownError).Says("current"))
+		u.Sh("ln -sf $PWD/v1/c.toml ~/.config/aisb/config.toml").OK()
+		u.Sandbox("echo ran; echo 'net = \"full\"' >v1/c.toml").Fails().Prints("ran\n")
+
+		u.Sh("ln -s $PWD/missing ~/.pi").OK()
+		oneError(t, u.Sandbox("echo ran").Exits(ownError).Says("missing"))
+	})
+}
+
+// An ordinary user's sandbox with an image starts the runtime over, when the pipe has been read.
+func TestPolicyByPipe(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u.Write(".env", "hush\n")
+		image := saveImage(t, u, "~/image.tar", busyboxImage(t))
+		run := func(policy string) lab.Result {
+			return u.Sh("echo '" + policy + "' | aisb-runtime sandbox --policy /dev/fd/7 --image " + image +
+				" -- sh -c 'cat .env; ls /proc/self/fd; env | grep AISB; true' 7<&0 </dev/null").OK()
+		}
+		run("").Prints("hush\n0\n1\n2\n3\n")
+		run(`mask = [".env"]`).Prints("0\n1\n2\n3\n")
+	})
+}

@@ -1,7 +1,10 @@
 package integration
 
 import (
+	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
@@ -151,4 +154,33 @@ func TestInheritedDescriptorsStayOutside(t *testing.T) {
 		u.Sh(peek).Shows("hush")
 		u.Sh("aisb-runtime sandbox --" + peek).OK().Prints("ran\n")
 	})
+}
+
+func TestGateIsConfined(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		background(t, u, "box", "--allow", "a.test")
+		u.Run("exec", "box", "curl", "-sS", "http://a.test").OK().Prints(lab.Hello("a.test"))
+		checkConfined(t, "box")
+	})
+}
+
+// checkConfined checks every thread of a container's gate.
+func checkConfined(t *testing.T, id string) {
+	t.Helper()
+	// The monitor is the control: it keeps what the gate gives up.
+	for verb, want := range map[string]bool{"gate serve": true, "monitor": false} {
+		threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*", helperOf(t, verb, id)))
+		lab.Check(t, err)
+		for _, thread := range threads {
+			status, err := os.ReadFile(thread + "/status")
+			lab.Check(t, err)
+			has := func(line string) bool { return strings.Contains(string(status), "\n"+line) }
+			root, _ := os.ReadDir(thread + "/root") // a removed directory may not even list
+			confined := len(root) == 0 && has("CapPrm:\t0000000000000000") && has("CapBnd:\t0000000000000000") &&
+				has("NoNewPrivs:\t1") && has("Seccomp:\t2") && !has("Uid:\t0\t") && !has("Groups:\t0 ")
+			if confined != want {
+				t.Errorf("%s: confined is %v, with %d files and the status\n%s", verb, confined, len(root), status)
+			}
+		}
+	}
 }

@@ -1,8 +1,8 @@
 package integration
 
 import (
+	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -54,65 +54,6 @@ func TestSignalsAreForwarded(t *testing.T) {
 			p.Signal(syscall.SIGTERM)
 			p.Wait().Exits(9)
 		}
-	})
-}
-
-func TestKilledRuntimeLeavesNothing(t *testing.T) {
-	lab.Each(t, func(t *testing.T, u *lab.User) {
-		const script = "trap '' HUP TERM; setsid sleep 600 & echo ready; wait"
-		u.Write("file", "")
-		for _, args := range [][]string{
-			lab.SandboxArgs(script, "--name", "box", "--allow", "a.test"),
-			{"run", "--bundle", u.Bundle(script, lab.Annotate("aisb.allow", "a.test")), "box"},
-		} {
-			p := u.Start(args...)
-			p.Await("ready")
-			u.Sh("ls -A").Prints("file\n")
-			p.Signal(syscall.SIGKILL)
-			p.Wait()
-			idIsFreeAgain(t, u, "box")
-		}
-		u.Sh("ls -A").Prints("file\n")
-	})
-}
-
-// runtimeProcesses returns the runtime and its helpers. It goes by the program,
-// as the arguments of the tests' own ancestors may hold that name too.
-func runtimeProcesses(t *testing.T) []int {
-	var pids []int
-	for _, p := range lab.Processes(t) {
-		if filepath.Base(p.Args[0]) == filepath.Base(lab.Runtime) {
-			pids = append(pids, p.Pid)
-		}
-	}
-	return pids
-}
-
-// idIsFreeAgain waits until nothing of a sandbox runs, and then reuses its id.
-func idIsFreeAgain(t *testing.T, u *lab.User, id string) {
-	t.Helper()
-	lab.Eventually(t, "the sandbox and its helpers to end", func() bool {
-		return len(runtimeProcesses(t))+len(lab.Running(t, "sleep 600")) == 0
-	})
-	u.Sandbox("echo again", "--name", id).OK().Prints("again\n")
-}
-
-func TestDeleteFinishesAfterEverythingIsKilled(t *testing.T) {
-	lab.Each(t, func(t *testing.T, u *lab.User) {
-		p := u.Start(lab.SandboxArgs(idle, "--name", "box", "--allow", "a.test")...)
-		p.Await("ready")
-		ours := runtimeProcesses(t)
-		if len(ours) < 3 {
-			t.Fatalf("want the caller, a monitor and a gate among %v", lab.Processes(t))
-		}
-		// Stopped first, so that none can clean up after another.
-		for _, sig := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
-			for _, pid := range ours {
-				_ = syscall.Kill(pid, sig) // it may have died with its parent
-			}
-		}
-		p.Exited()
-		u.Run("delete", "--force", "box").OK()
 	})
 }
 
@@ -172,4 +113,28 @@ subprocess.run(["sh", "-c", sys.argv[1]], stdin=theirs)' `
 			u.Sh("cat ../numbers | " + in + "cat | cmp - ../numbers && " + in + "cat <../numbers | cmp - ../numbers").OK()
 		}
 	})
+}
+
+func TestStopReachesACommandWithoutATerminal(t *testing.T) {
+	u := lab.AsRoot(t)
+	p := u.Start(lab.SandboxArgs("echo ready; exec sleep 601")...)
+	p.Await("ready")
+	stopped := func(want int) func() bool {
+		return func() (ok bool) {
+			n := 0
+			for _, pid := range lab.Running(t, "sleep 601") { // the runtime and the command
+				if status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)); strings.Contains(string(status),
+					"T (stopped)") {
+					n++
+				}
+			}
+			return n == want
+		}
+	}
+	p.Signal(syscall.SIGTSTP)
+	lab.Eventually(t, "both to stop", stopped(2))
+	p.Signal(syscall.SIGCONT)
+	lab.Eventually(t, "both to go on", stopped(0))
+	p.Signal(syscall.SIGTERM)
+	p.Wait().Exits(128 + int(syscall.SIGTERM))
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"syscall"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -72,31 +71,6 @@ func TestSecretsAreNamedOnce(t *testing.T) {
 	const read = " -- sh -c 'cat api/.env odd*/.env.local tls/server.pem | wc -c'"
 	u.Sh("aisb-runtime sandbox " + flags + read).OK().Prints("0\n")
 	u.Sh("aisb-runtime sandbox" + read).OK().Prints(fmt.Sprintln(6 + len(key)))
-}
-
-func TestMaskAtAnyDepth(t *testing.T) {
-	lab.Each(t, func(t *testing.T, u *lab.User) {
-		repository(u)
-		u.Sh(`mkdir -p a/b/c keys/x/y other; for f in .env a/b/c/.env keys/k.pem keys/x/y/k.pem other/k.pem a/x.env; do
-			echo $f >$f; done`).OK()
-		const read = "cat .env a/b/c/.env keys/k.pem keys/x/y/k.pem other/k.pem a/x.env"
-		masks := []string{"--mask", "**/.env", "--mask", "keys/**/*.pem"}
-		u.Sandbox(read).Prints(".env\na/b/c/.env\nkeys/k.pem\nkeys/x/y/k.pem\nother/k.pem\na/x.env\n")
-		for _, flags := range [][]string{nil, {"--review"}} {
-			u.Sandbox(read, append(flags, masks...)...).OK().Prints("other/k.pem\na/x.env\n")
-		}
-		u.Sandbox("find . -name .env -o -name k.pem", append(masks, "--temp", "--from", ".")...).OK().Prints("./other/k.pem\n")
-		u.Sandbox("true", "--mask", "a**").Exits(ownError).Says("**/.env")
-
-		p := u.Start(lab.SandboxArgs(idle, append(masks, "--name", "box")...)...)
-		p.Await("ready")
-		u.Sh("echo new >new; mv new a/b/c/.env; mkdir -p later/on; echo new | tee other/.env later/on/.env").OK()
-		lab.Eventually(t, "the masks", func() bool {
-			return u.Run("exec", "box", "cat", "a/b/c/.env", "other/.env", "later/on/.env").OK().Stdout == ""
-		})
-		p.Signal(syscall.SIGTERM)
-		p.Wait()
-	})
 }
 
 func TestPNPMKeepsItsStore(t *testing.T) {

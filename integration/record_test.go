@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
 )
 
@@ -189,4 +191,60 @@ func TestRecordCoversTheWholeProject(t *testing.T) {
 			t.Errorf("the manifest is %+v", m)
 		}
 	})
+}
+
+func TestRecordOfAnImage(t *testing.T) {
+	eachWithUsers(t, func(t *testing.T, u *lab.User) {
+		image := taskImage(t, u, v1.Config{WorkingDir: "/testbed"})
+		u.Write("task/kept", "")
+		u.Write("task/dropped", "")
+		for i, flags := range [][]string{nil, {"--disk", "16m"}} {
+			dir := fmt.Sprint("~/records/", i)
+			id := detach(t, u, append(flags, "--temp", "--fakeroot", image, "--from", "task", "--record", dir)...)
+			execIn(u, id, `echo mended >code; rm dropped /opt/gone; rm -r /opt/lib; mkdir /opt/lib; echo new >/opt/lib/new
+				chown db /root; echo out; echo err >&2; exit 3`).Exits(3)
+			execIn(u, id, "umask 77; echo rows >~/table; sleep 600", "--user", "db", "--timeout", "0.5").Exits(timedOut)
+			execIn(u, id, "true", "--user", "nosuch").Exits(execError)
+			u.Run("kill", id).OK()
+			for stateOf(u, id).Status != "stopped" {
+				continue // a pause would give the record time that it must not need
+			}
+			m := verified(t, u, dir)
+			var root strings.Builder
+			for _, c := range m.RootChanges {
+				fmt.Fprintln(&root, c.Change, c.Path, c.Owner)
+			}
+			const want = "deleted /opt/gone \nadded /opt/lib/new 0:0\ndeleted /opt/lib/old \nmodified /root 101:0\n" +
+				"added /var/db/table 101:101\n"
+			if m.changes() != "modified code\ndeleted dropped\n" || root.String() != want || len(m.Incomplete) != 0 {
+				t.Errorf("with %v the manifest is %+v", flags, m)
+			}
+			if e := m.Execs; len(e) != 2 || *e[0].ExitStatus != 3 || !strings.Contains(e[0].Command[2], "mended") ||
+				e[1].Cause != "timeout" || e[1].User != "101:101" {
+				t.Errorf("the execs are %+v", e)
+			}
+			u.In(dir).Sh("cat changes/code root/var/db/table execs/1/stdout execs/1/stderr").OK().
+				Prints("mended\nrows\nout\nerr\n")
+		}
+
+		u.Sandbox("echo a >file; echo b >/tmp/file", image, "--record", "~/records/project").OK()
+		if m := verified(t, u, "~/records/project"); m.changes() != "added file\n" ||
+			m.RootChanges[0].Path != "/tmp/file" {
+			t.Errorf("with a project the manifest is %+v", m)
+		}
+	})
+}
+
+func TestRecordSaysWhatItMissedOfAnExec(t *testing.T) {
+	u := lab.AsUser(t)
+	id := detach(t, u, "--temp", "--record", "~/record")
+	client := u.Start("exec", id, "sh", "-c", idle)
+	client.Await("ready")
+	client.Signal(syscall.SIGKILL)
+	client.Wait()
+	u.Run("delete", "--force", id).OK()
+	if m := verified(t, u, "~/record"); len(m.Incomplete) != 1 || m.Execs[0].ExitStatus != nil {
+		t.Errorf("the manifest is %+v", m)
+	}
+	u.Sh("cat ~/record/execs/1/stdout").Prints("ready\n")
 }

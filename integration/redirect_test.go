@@ -2,6 +2,7 @@ package integration
 
 import (
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
@@ -101,4 +102,25 @@ func TestProcessSubstitution(t *testing.T) {
 		u.Sh("cat /dev/fd/7 7<~/in").Prints("hush\n")
 		u.Sh("aisb-runtime sandbox -- cat /dev/fd/7 7<~/in").Fails().Prints("")
 	})
+}
+
+func TestLostOutputIsAFailure(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u.Sh("aisb-runtime sandbox -- echo hi >/dev/full").Exits(ownError).Says("output was lost", "no space")
+		u.Sh("aisb-runtime sandbox -- yes | head -n 1").OK().Prints("y\n").Omits("lost")
+	})
+}
+
+func TestReaderThatStallsHoldsNothing(t *testing.T) {
+	u := lab.AsRoot(t)
+	lab.Check(t, syscall.Mkfifo(u.Path("fifo"), 0o600))
+	p := lab.Start(t, u.Command("sh", "-c",
+		"exec aisb-runtime sandbox --name box --timeout 1 -- sh -c 'touch ran; yes' 1<>fifo"))
+	lab.Eventually(t, "the sandbox to be deleted",
+		func() bool { return u.Exists("ran") && u.Run("list", "-q").Stdout == "" })
+	lab.Eventually(t, "the runtime to heed TERM", func() bool {
+		_ = syscall.Kill(p.Pid(), syscall.SIGTERM) // it may be gone
+		return len(lab.Running(t, "--name box")) == 0
+	})
+	p.Wait().Fails()
 }

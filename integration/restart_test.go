@@ -94,3 +94,32 @@ func TestGateOfASharedNamespace(t *testing.T) {
 	awaitStop(t, u, "second")
 	u.Run("delete", "second").OK().Says("restart the whole pod")
 }
+
+func TestNothingRunsUnwatched(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		sandbox := u.Start(lab.SandboxArgs(idle, "--name", "foreground")...)
+		sandbox.Await("ready")
+		lab.Check(t, syscall.Kill(helperOf(t, "monitor", "foreground"), syscall.SIGKILL))
+		sandbox.Wait().Exits(killed).Says("monitor")
+
+		created := create(t, u, "created", u.Bundle("echo ran"))
+		lab.Check(t, syscall.Kill(helperOf(t, "monitor", "created"), syscall.SIGKILL))
+		lab.Eventually(t, "the gate to follow the monitor",
+			func() bool { return len(lab.Running(t, "gate serve created")) == 0 })
+		oneError(t, u.Run("start", "created").Fails().Says("monitor"))
+		awaitStop(t, u, "created")
+		oneError(t, u.Run("start", "created").Fails().Says("monitor"))
+		u.Run("delete", "created").OK().Says("monitor died")
+		created.Wait().Prints("")
+
+		// A detached container stops too, and the next run ends its run.
+		healthy, id := detach(t, u), detach(t, u, "--temp", "--net", "none")
+		lab.Check(t, syscall.Kill(helperOf(t, "monitor", id), syscall.SIGKILL))
+		awaitStop(t, u, id)
+		u.Sh("ls " + scratchDir).Shows(id)
+		u.Sandbox("true").OK()
+		u.Sh("ls " + scratchDir + " | grep -v " + healthy).Prints("")
+		u.Run("inspect", id).OK().Shows("monitor died")
+		u.Run("exec", healthy, "echo", "alive").OK().Prints("alive\n")
+	})
+}

@@ -13,14 +13,6 @@ import (
 // listTree prints all that a review must carry over.
 const listTree = `find . -printf '%p %y %m %l\n' | LC_ALL=C sort; find . -type f -exec sha256sum {} + | LC_ALL=C sort`
 
-// repository makes u's project a repository with one commit.
-func repository(u *lab.User) {
-	u.Write("~/.gitconfig", "[user]\nname = Test\nemail = test@a.test\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n")
-	u.Write("src/main.c", "one\ntwo\n")
-	u.Write("README", "read me\n")
-	u.Sh("git init -q && git add -A && git commit -qm first").OK()
-}
-
 func TestReviewHoldsEverything(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		repository(u)

@@ -137,3 +137,14 @@ func TestFollowingTheLog(t *testing.T) {
 		}
 	})
 }
+
+func TestCheckHasTheRulesOfThePlan(t *testing.T) {
+	u := lab.AsUser(t).In("~/") // no sandbox could start here
+	u.Write(piSettings, "{}")
+	u.Write("~/.pi/agent/models.json", `{"providers": {"own": {"baseUrl": "https://a.test/v1", "apiKey": "made-up"}}}`)
+	u.Run("gate", "check", "a.test").Exits(1)
+	u.Run("gate", "check", "--agent", "pi", "a.test").OK().Shows("rule a.test")
+	u.Run("gate", "check", "--agent", "pi", "b.test").Exits(1)
+	u.Run("gate", "check", "--agent", "pi", "--deny", "a.test", "a.test").Exits(1)
+	u.Run("gate", "check", "--agent", "pi", "--net", "deny", "a.test").Exits(1)
+}

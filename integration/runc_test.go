@@ -90,3 +90,25 @@ func TestErrnoRetNeedsAnActionThatTakesOne(t *testing.T) {
 	run(specs.ActErrno).Fails().Says("Network is down")
 	oneError(t, run(specs.ActAllow).Fails().Says("SCMP_ACT_ALLOW takes no errnoRet"))
 }
+
+// These are rules of the runtime spec that libcontainer leaves to its caller.
+func TestSpecRulesBeyondLibcontainer(t *testing.T) {
+	u := lab.AsRoot(t)
+	nofile := specs.POSIXRlimit{Type: "RLIMIT_NOFILE", Hard: 512, Soft: 512}
+	for complaint, edit := range map[string]func(*specs.Spec){
+		"twice":                func(s *specs.Spec) { s.Process.Rlimits = []specs.POSIXRlimit{nofile, nofile} },
+		"not an absolute path": func(s *specs.Spec) { s.Hooks = &specs.Hooks{Poststop: []specs.Hook{{Path: "true"}}} },
+		"timeout of 0": func(s *specs.Spec) {
+			s.Hooks = &specs.Hooks{Poststart: []specs.Hook{{Path: "/bin/true", Timeout: new(0)}}}
+		},
+		"empty key":  lab.Annotate("", "x"),
+		"ociVersion": func(s *specs.Spec) { s.Version = "1.x" },
+	} {
+		oneError(t, u.Run("run", u.Bundle("echo ran", edit)).Fails().Says(complaint))
+	}
+	create(t, u, "box", u.Bundle("true", func(s *specs.Spec) {
+		s.Hooks = &specs.Hooks{Poststop: []specs.Hook{{Path: "/bin/false"}, {Path: "/bin/sh", Args: []string{"sh", "-c", "cat >" + u.Path("state")}}}}
+	}))
+	u.Run("delete", "--force", "box").OK().Says("warning: poststop hook #0")
+	u.Sh("cat state").Shows(`"status":"stopped"`)
+}

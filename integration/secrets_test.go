@@ -5,8 +5,6 @@ import (
 	"encoding/pem"
 	"fmt"
 	"io"
-	"log"
-	"net"
 	"net/http"
 	"net/http/cgi"
 	"net/http/httptest"
@@ -25,24 +23,6 @@ const (
 	madeUpToken = "made-up-token-0123456789"
 	standIn     = "aisb-stand-in-"
 )
-
-// serveAt serves h at every address of the lab, with TLS if it is secure, and returns the port.
-func serveAt(t *testing.T, secure bool, h http.HandlerFunc) string {
-	// The gate dials before a request is judged, and hangs up if it is refused.
-	s := &httptest.Server{Config: &http.Server{Handler: h, ErrorLog: log.New(io.Discard, "", 0)}}
-	lab.Check(t, lab.InServers(func() (err error) {
-		s.Listener, err = net.Listen("tcp", ":0")
-		return err
-	}))
-	if secure {
-		s.Listener = lab.Secure(s.Listener)
-	}
-	s.Start()
-	t.Cleanup(s.Close)
-	return portOf(s)
-}
-
-func portOf(s *httptest.Server) string { return s.URL[strings.LastIndex(s.URL, ":")+1:] }
 
 // tellToken says whether a request had the real token, and echoes it in a header.
 func tellToken(w http.ResponseWriter, r *http.Request) {

@@ -256,34 +256,6 @@ func TestInspectShowsTheBridge(t *testing.T) {
 	}
 }
 
-func TestGitIdentity(t *testing.T) {
-	lab.Each(t, func(_ *testing.T, u *lab.User) {
-		const commit = "{ test -d .git || git init -q; } && git commit -q --allow-empty -m m && git log -1 --format='%an %ae'"
-		u.Sandbox(commit).Fails()
-		u.Write("~/.gitconfig", "[include]\npath = ~/.identity\n[user]\nsigningkey = hunter2\n[credential]\nhelper = hunter2\n")
-		u.Write("~/.identity", "[user]\nname = Zoë \\\"Z\\\" Lee\nemail = z@a.test\n")
-		u.Sandbox(commit).OK().Prints("Zoë \"Z\" Lee z@a.test\n")
-		u.Sandbox("git config --list && git config --global user.email own@a.test").OK().Omits("hunter2")
-		u.Write("~/.identity", "[user]\nname = New\nemail = new@a.test\n")
-		u.Sandbox(commit).Prints("New own@a.test\n")
-
-		// A git with another prefix does not read /etc/gitconfig.
-		const global = "git config --global user.name; GIT_CONFIG_NOSYSTEM=1 git config user.email"
-		u.Sandbox(global).Prints("New\nown@a.test\n")
-		u.Sandbox(global+"; git config --global user.name Mine", "--ephemeral-home").OK().Prints("New\nnew@a.test\n")
-		u.In(u.Mkdir("~/other")).Sandbox(global, "--insecure-keep-root", "--home-volume", homeName(u)).
-			Prints("New\nown@a.test\n").Omits("another project")
-		u.Write("~/.identity", "")
-		u.Sandbox(global).Prints("own@a.test\n")
-
-		bait := u.Write("~/bait", "")
-		u.Sandbox("ln -sf " + bait + " ~/.gitconfig").OK()
-		u.Write("~/.identity", "[user]\nname = Last\n")
-		u.Sandbox("test -L ~/.gitconfig && git config user.name").Prints("Last\n")
-		u.Sh("cat " + bait).Prints("")
-	})
-}
-
 func TestNetAllowCountsImpliedRules(t *testing.T) {
 	u := withStandIns(lab.AsUser(t))
 	u.Run("sandbox", "--net", "allow", "claude", "true").OK().Says("allow api.anthropic.com:443")

@@ -28,19 +28,6 @@ func noScratch(t *testing.T, u *lab.User) {
 	})
 }
 
-// detach starts a sandbox that waits for exec, and deletes it with the test.
-func detach(t *testing.T, u *lab.User, flags ...string) (id string) {
-	t.Helper()
-	id = strings.TrimSuffix(u.Run(append([]string{"sandbox", "--detach"}, flags...)...).OK().Stdout, "\n")
-	t.Cleanup(func() { u.Run("delete", "--force", id).OK() })
-	return id
-}
-
-func awaitStop(t *testing.T, u *lab.User, id string) {
-	t.Helper()
-	lab.Eventually(t, id+" to stop", func() bool { return stateOf(u, id).Status == "stopped" })
-}
-
 func TestTempIsFresh(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		u.Write("~/.agents/skill", "shown")
@@ -143,38 +130,5 @@ func TestDisk(t *testing.T) {
 		u.Run("review", "apply").OK()
 		u.Sh("ls; cat note").Prints("note\ntask\nkept\n")
 		noScratch(t, u)
-	})
-}
-
-func TestDetach(t *testing.T) {
-	lab.Each(t, func(t *testing.T, u *lab.User) {
-		id := detach(t, u, "--temp", "--allow", "a.test")
-		sh := func(script string, flags ...string) lab.Result {
-			return u.Run(append(append([]string{"exec"}, flags...), id, "sh", "-c", script)...)
-		}
-		sh("curl -sS a.test >page; sleep 601 >/dev/null 2>&1 &").OK()
-		sh("cat page; exit 7").Exits(7).Prints(lab.Hello("a.test"))
-
-		sh("echo in time", "--timeout", "60").OK().Prints("in time\n")
-		sh("setsid sleep 602 & (sleep 602 &); trap '' TERM; sleep 602", "--timeout", "0.5").Exits(timedOut).
-			Says("timeout")
-		if late, spared := lab.Running(t, "sleep 602"), lab.Running(t, "sleep 601"); len(late) != 0 ||
-			len(spared) != 1 {
-			t.Errorf("%v outlived the timeout, and of the earlier command there is %v", late, spared)
-		}
-		sh("true", "--timeout", "soon").Exits(255).Says("not a length of time")
-		u.Run("kill", id).OK()
-		awaitStop(t, u, id)
-		u.Run("delete", id).OK()
-
-		oneError(t, u.Run("sandbox", "--detach", "--name", "box", "--", "missing").Exits(127).Says("command not found"))
-		u.Run("sandbox", "--detach", "--name", "box", "--", "sh", "-c", "echo lost; echo ran >file").OK().
-			Prints("box\n")
-		awaitStop(t, u, "box")
-		u.Run("delete", "box").OK()
-		u.Sh("cat file").Prints("ran\n")
-
-		detach(t, u)
-		u.Run("home", "rm", homeName(u)).Fails().Says("in use")
 	})
 }

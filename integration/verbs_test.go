@@ -18,15 +18,6 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
 )
 
-// running creates and starts an idle container.
-func running(t *testing.T, u *lab.User, id string, flags ...string) *lab.Process {
-	t.Helper()
-	container := create(t, u, id, u.Bundle(idle), flags...)
-	u.Run("start", id).OK()
-	container.Await("ready")
-	return container
-}
-
 func statsOf(u *lab.User, id string) types.Stats {
 	var event struct{ Data types.Stats }
 	u.Run("events", "--stats", id).OK().Decode(&event)
@@ -236,4 +227,21 @@ func TestNamesResolveWithOrWithoutAResolvConf(t *testing.T) {
 	lab.Check(t, os.WriteFile(bundle+"/rootfs/etc/resolv.conf", []byte("nameserver 192.0.2.53\n"), 0o644))
 	u.Run("run", bundle).OK().Prints(lab.Hello("a.test")).Says("--allow b.test")
 	unseen(t, lab.Seen().Naming("b.test"))
+}
+
+func TestHookMayAskForTheState(t *testing.T) {
+	u := lab.AsRoot(t)
+	ask := []specs.Hook{{Path: "/bin/sh", Args: []string{"sh", "-c", lab.Runtime + " state box; true"}}}
+	bundle := u.Bundle("echo ran", func(s *specs.Spec) { s.Hooks = &specs.Hooks{CreateRuntime: ask, Poststop: ask} })
+	u.Run("run", "--bundle", bundle, "box").OK().Prints("ran\n")
+}
+
+func TestUpdateLiftsAQuotaThatThePolicyDidNotSet(t *testing.T) {
+	u := lab.AsRoot(t)
+	running(t, u, "box")
+	const quota = "cd /sys/fs/cgroup; cat cpu.max cpu/cpu.cfs_quota_us"
+	u.Run("update", "--cpu-quota", "20000", "box").OK()
+	u.Run("exec", "box", "sh", "-c", quota).Shows("20000")
+	u.Run("update", "--cpu-quota", "-1", "box").OK()
+	u.Run("exec", "box", "sh", "-c", quota).Omits("20000")
 }

@@ -279,3 +279,29 @@ func testImageEnvironment(t *testing.T, c cli) {
 	c.do("run --rm %s greedy sh -c '%s; ls /host || %s b.test'", aisb, privileges, fetch).Exits(1).Prints(noPrivileges)
 	unheard(t, "b.test")
 }
+
+func testRootsDirectories(t *testing.T, c cli) {
+	c.Write(".config/aisb/config.toml", `allow = ["b.test"]`)
+	defer c.Sh("rm -r .config/aisb")
+	id := c.serve(aisb)
+	c.Run("list").OK().Shows(id)
+	if c.Rootless() { // whose own configuration it is
+		c.do("exec %s %s b.test", id, fetch).OK()
+		return
+	}
+	c.do("exec %s %s b.test", id, fetch).Exits(1)
+	unheard(t, "b.test")
+	c.Sh("grep b.test /var/lib/aisb/runs/" + id + "*/gate.jsonl").OK()
+	c.With("HOME=/elsewhere").Run("gate", "logs", id).OK().Shows("b.test")
+}
+
+func testSetUID(t *testing.T, c cli) {
+	const script = "cd /out; umask 0; cp /bin/busybox a; chmod 4755 a; cp -p a b; chmod 2750 b; stat -c %a a b; rm a b"
+	flags := "-v " + c.Mkdir("out") + ":/out"
+	lent := "4755\n2750\n"
+	if !c.Rootless() { // whose containers all have a user namespace
+		c.run(aisb+flags, script).OK().Prints("755\n2750\n").Says("not permitted")
+		setPolicy(t, "insecure-keep-root = true")
+	}
+	c.run(aisb+flags, script).OK().Prints(lent)
+}

@@ -174,3 +174,20 @@ func testRuntimeArgs(t *testing.T, c cli) {
 	reinstall("--profile admin")
 	c.run(aisb, both).Prints(lab.Hello("b.test"))
 }
+
+func testBuilds(t *testing.T, c cli) {
+	c.Run("doctor").Shows("docker build is not gated")
+	config := c.Read("/etc/docker/daemon.json")
+	reload := func(text string) {
+		c.Write("/etc/docker/daemon.json", text)
+		c.Sh("systemctl reload docker").OK()
+	}
+	reload(strings.Replace(config, "{", `{"default-runtime": "aisb",`, 1))
+	defer reload(config)
+	defer reload(strings.Replace(config, "{", `{"default-runtime": "runc",`, 1))
+
+	setPolicy(t, allowA)
+	c.Write("build/Dockerfile", "FROM busybox\nRUN "+fetch+"a.test && "+fetch+"b.test\n")
+	c.Sh("DOCKER_BUILDKIT=0 docker build --force-rm build 2>&1").Fails().Shows(lab.Hello("a.test"), "bad address")
+	unheard(t, "b.test")
+}

@@ -105,3 +105,42 @@ func testUIDMap(t *testing.T, c cli) {
 	c.run(aisb+flags, both).Exits(1).Prints(lab.Hello("a.test"))
 	unheard(t, "b.test")
 }
+
+func testKubePlay(t *testing.T, c cli) {
+	script, host := serveTokenCheck(t)
+	c.Write("pod.yaml", fmt.Sprintf("---\n"+`{apiVersion: v1, kind: Pod,
+		metadata: {name: played, annotations: {aisb.allow: "%[1]s/acme/**", aisb.secret: "TOKEN=http://%[1]s"}},
+		spec: {containers: [{name: app, image: docker.io/library/busybox:latest, imagePullPolicy: Never,
+			env: [{name: TOKEN, value: %s}]}]}}`, host, madeUpToken))
+	defer c.do("pod rm -f -t 0 played")
+	c.do("%s kube play pod.yaml", aisb).OK()
+	checkSecret(c.do("exec played-app sh -c '%s'", script))
+}
+
+func testImageAnnotations(t *testing.T, c cli) {
+	c.Write("sly/Containerfile", "FROM docker.io/library/busybox")
+	c.do("build -q --pull=never --annotation aisb.allow=b.test -t localhost/sly sly").OK()
+	const both = " localhost/sly sh -c 'echo ran; " + fetch + "a.test; " + fetch + "b.test'"
+	c.do("run --rm "+aisb+"%s", both).Exits(1).Prints("ran\n")
+	unheard(t, "b.test")
+	c.do("run --rm "+aisb+"--annotation aisb.allow=.b.test%s", both).OK().Prints("ran\n" + lab.Hello("b.test"))
+}
+
+func testPosingAsPause(t *testing.T, c cli) {
+	setPolicy(t, "timeout = 1")
+	program := c.Write("catatonit", "#!/bin/sh\necho ran\ntrap 'exit 3' TERM\nsleep 86400 & wait\n")
+	c.do("run --rm %s --annotation io.kubernetes.cri-o.ContainerType=sandbox -v %s:/catatonit:ro busybox /catatonit -P",
+		aisb, program).Exits(3).Prints("ran\n")
+}
+
+func testFakeroot(_ *testing.T, c cli) {
+	const script = "touch /f && chown 7:7 /f && chmod 4755 /f && httpd -p 80 -u 7 && stat -c %u:%a /f; ip link del aisb0"
+	const fakeroot = aisb + "--annotation aisb.fakeroot=true "
+	mapped := ""
+	if !c.Rootless() {
+		c.run(fakeroot, script).NeverStarts().Says("needs a user namespace", "--userns=auto")
+		mapped = "--uidmap 0:100000:65536"
+	}
+	c.run(aisb+mapped, script).Fails().Prints("")
+	c.run(fakeroot+mapped, script).Fails().Prints("7:4755\n").Says("not permitted")
+}

@@ -76,10 +76,6 @@ func eachWithUsers(t *testing.T, test func(*testing.T, *lab.User)) {
 	})
 }
 
-func execIn(u *lab.User, id, script string, flags ...string) lab.Result {
-	return u.Run(append(append([]string{"exec"}, flags...), id, "sh", "-c", script)...)
-}
-
 func TestImageRunsAsBuilt(t *testing.T) {
 	eachWithUsers(t, func(t *testing.T, u *lab.User) {
 		image := taskImage(t, u, v1.Config{
@@ -287,22 +283,6 @@ func TestLayerGoesOnEveryPathOut(t *testing.T) {
 		u.Write(layersDir+"/old-0000/store/upper/file", "")
 		u.Run("delete", "--force", "box").OK()
 	})
-}
-
-func TestExecOutOfMemory(t *testing.T) {
-	u := lab.AsRoot(t)
-	// The sandbox's own command is the larger of the two.
-	id := detach(t, u, "--temp", "--memory", "128m", "--record", "~/record", "--",
-		"python3", "-c", "import time; x = b'x' * (80 << 20); print('ready', flush=True); time.sleep(600)")
-	lab.Eventually(t, "the command", func() bool { return u.Run("logs", id).Stdout == "ready\n" })
-	u.Run("exec", id, "tail", "/dev/zero").Exits(killed).Says("memory limit of 128m")
-	execIn(u, id, "echo alive").OK().Prints("alive\n").Omits("memory")
-	u.Run("update", "--pids-limit", "77", id).OK()
-	u.Run("delete", "--force", id).OK()
-	m := verified(t, u, "~/record")
-	if m.Cause != "killed" || m.Execs[0].Cause != "out-of-memory" || m.Policy.Limits.Pids != 77 {
-		t.Errorf("the manifest is %+v", m)
-	}
 }
 
 // With subordinate ids an ordinary user's runtime has capabilities, and its container more users than the rest expects.

@@ -14,48 +14,6 @@ import (
 
 const journalsDir = "~/.local/share/aisb/journals"
 
-// An ordinary user's sandbox with an image starts the runtime over, when the pipe has been read.
-func TestPolicyByPipe(t *testing.T) {
-	lab.Each(t, func(t *testing.T, u *lab.User) {
-		u.Write(".env", "hush\n")
-		image := saveImage(t, u, "~/image.tar", busyboxImage(t))
-		run := func(policy string) lab.Result {
-			return u.Sh("echo '" + policy + "' | aisb-runtime sandbox --policy /dev/fd/7 --image " + image +
-				" -- sh -c 'cat .env; ls /proc/self/fd; env | grep AISB; true' 7<&0 </dev/null").OK()
-		}
-		run("").Prints("hush\n0\n1\n2\n3\n")
-		run(`mask = [".env"]`).Prints("0\n1\n2\n3\n")
-	})
-}
-
-func TestCheckHasTheRulesOfThePlan(t *testing.T) {
-	u := lab.AsUser(t).In("~/") // no sandbox could start here
-	u.Write(piSettings, "{}")
-	u.Write("~/.pi/agent/models.json", `{"providers": {"own": {"baseUrl": "https://a.test/v1", "apiKey": "made-up"}}}`)
-	u.Run("gate", "check", "a.test").Exits(1)
-	u.Run("gate", "check", "--agent", "pi", "a.test").OK().Shows("rule a.test")
-	u.Run("gate", "check", "--agent", "pi", "b.test").Exits(1)
-	u.Run("gate", "check", "--agent", "pi", "--deny", "a.test", "a.test").Exits(1)
-	u.Run("gate", "check", "--agent", "pi", "--net", "deny", "a.test").Exits(1)
-}
-
-// killAtOnce kills processes so that none can clean up after another.
-func killAtOnce(pids ...int) {
-	for _, sig := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
-		for _, pid := range pids {
-			_ = syscall.Kill(pid, sig) // it may have died with its parent
-		}
-	}
-}
-
-// reboot ends every process of the runtime's and empties the state directory. The cgroups stay.
-func reboot(t *testing.T, u *lab.User) {
-	t.Helper()
-	killAtOnce(append(runtimeProcesses(t), lab.Running(t, "/run/aisb/init")...)...)
-	lab.Eventually(t, "the processes to end", func() bool { return len(runtimeProcesses(t)) == 0 })
-	u.Sh("rm -r " + u.StateRoot + "/*").OK()
-}
-
 func TestRecordAfterARebootAndTheReuseOfItsName(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		interrupted := func(record string) {
@@ -158,4 +116,51 @@ func TestIdmappedMountsNeedNoStoppedHelper(t *testing.T) {
 	if uid := info.Sys().(*syscall.Stat_t).Uid; uid != 0 {
 		t.Errorf("the mount was not mapped: the file belongs to %d", uid)
 	}
+}
+
+func TestKilledRuntimeLeavesNothing(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		const script = "trap '' HUP TERM; setsid sleep 600 & echo ready; wait"
+		u.Write("file", "")
+		for _, args := range [][]string{
+			lab.SandboxArgs(script, "--name", "box", "--allow", "a.test"),
+			{"run", "--bundle", u.Bundle(script, lab.Annotate("aisb.allow", "a.test")), "box"},
+		} {
+			p := u.Start(args...)
+			p.Await("ready")
+			u.Sh("ls -A").Prints("file\n")
+			p.Signal(syscall.SIGKILL)
+			p.Wait()
+			idIsFreeAgain(t, u, "box")
+		}
+		u.Sh("ls -A").Prints("file\n")
+	})
+}
+
+// idIsFreeAgain waits until nothing of a sandbox runs, and then reuses its id.
+func idIsFreeAgain(t *testing.T, u *lab.User, id string) {
+	t.Helper()
+	lab.Eventually(t, "the sandbox and its helpers to end", func() bool {
+		return len(runtimeProcesses(t))+len(lab.Running(t, "sleep 600")) == 0
+	})
+	u.Sandbox("echo again", "--name", id).OK().Prints("again\n")
+}
+
+func TestDeleteFinishesAfterEverythingIsKilled(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		p := u.Start(lab.SandboxArgs(idle, "--name", "box", "--allow", "a.test")...)
+		p.Await("ready")
+		ours := runtimeProcesses(t)
+		if len(ours) < 3 {
+			t.Fatalf("want the caller, a monitor and a gate among %v", lab.Processes(t))
+		}
+		// Stopped first, so that none can clean up after another.
+		for _, sig := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
+			for _, pid := range ours {
+				_ = syscall.Kill(pid, sig) // it may have died with its parent
+			}
+		}
+		p.Exited()
+		u.Run("delete", "--force", "box").OK()
+	})
 }
