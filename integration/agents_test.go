@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"strings"
 	"sync"
@@ -31,15 +30,8 @@ type model struct {
 
 // serveModel streams the events that reply returns, each a JSON object.
 func serveModel(t *testing.T, reply func(body string) []string) *model {
-	var l net.Listener
-	lab.Check(t, lab.InServers(func() (err error) {
-		l, err = net.Listen("tcp", lab.WebAddr+":0")
-		return err
-	}))
-	m := &model{url: fmt.Sprintf("http://model.test:%d", l.Addr().(*net.TCPAddr).Port), reply: reply}
-	server := &http.Server{Handler: m}
-	go func() { _ = server.Serve(l) }() // until the test ends
-	t.Cleanup(func() { server.Close() })
+	m := &model{reply: reply}
+	m.url = "http://model.test:" + serveAt(t, false, m.ServeHTTP)
 	return m
 }
 

@@ -37,9 +37,7 @@ func TestBuildWithoutSeccompRefuses(t *testing.T) {
 
 func TestMissingPackagesAreNamed(t *testing.T) {
 	u := lab.AsUser(t)
-	checkout, err := lab.Checkout()
-	lab.Check(t, err)
-	u.Write("deps", u.Read(checkout+"/hack/deps"))
+	u.Write("deps", u.Read(lab.InCheckout(t, "hack/deps")))
 	u.Sh("./deps build").OK().Prints("")
 
 	// A package database that lacks one package, and a sudo that says no.
@@ -51,10 +49,8 @@ func TestMissingPackagesAreNamed(t *testing.T) {
 
 func TestSecretInTheTreeFailsCI(t *testing.T) {
 	u := lab.AsUser(t)
-	checkout, err := lab.Checkout()
-	lab.Check(t, err)
 	repository(u)
-	scan := u.Write("~/scan", u.Read(checkout+"/hack/secret-scan")) + " aisb-runtime"
+	scan := u.Write("~/scan", u.Read(lab.InCheckout(t, "hack/secret-scan"))) + " aisb-runtime"
 	u.Sh(scan).OK()
 	u.Sh("ssh-keygen -qt ed25519 -N '' -f src/key").OK()
 	u.Sh(scan).Exits(1).Shows("src/key")

@@ -154,12 +154,7 @@ func TestDeleteFinishesAfterEverythingIsKilled(t *testing.T) {
 		if len(ours) < 3 {
 			t.Fatalf("want the caller, a monitor and a gate among %v", lab.Processes(t))
 		}
-		// Stopped first, so that none can clean up after another.
-		for _, sig := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
-			for _, pid := range ours {
-				_ = syscall.Kill(pid, sig) // it may have died with its parent
-			}
-		}
+		killAtOnce(ours...)
 		p.Exited()
 		u.Run("delete", "--force", "box").OK()
 	})

@@ -139,7 +139,7 @@ func TestClientJava(t *testing.T) {
 	defer root.Sh("keytool -delete -cacerts -storepass changeit -alias lab")
 	other := httptest.NewTLSServer(nil)
 	defer other.Close()
-	replaceFile(t, debianBundle, string(pem.EncodeToMemory(&pem.Block{
+	replaceFile(t, lab.CABundle, string(pem.EncodeToMemory(&pem.Block{
 		Type: "CERTIFICATE", Bytes: other.Certificate().Raw,
 	})))
 	u.Sandbox(fetch+"b.test && ! curl -s https://b.test", "--allow", "GET a.test,b.test").OK().

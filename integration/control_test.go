@@ -47,8 +47,8 @@ func TestLiveControl(t *testing.T) {
 			Allow, Deny []string
 		}
 		u.Run("inspect", "--json", "box").OK().Decode(&now)
-		if got := now.Net + ": " + strings.Join(now.Allow, " ") + " but " + strings.Join(now.Deny,
-			" "); got != "allow: a.test a.test:7 b.test:7 but a.test "+lab.OtherAddr {
+		got := now.Net + ": " + strings.Join(now.Allow, " ") + " but " + strings.Join(now.Deny, " ")
+		if got != "allow: a.test a.test:7 b.test:7 but a.test "+lab.OtherAddr {
 			t.Errorf("inspect shows %s", got)
 		}
 		u.Run("gate", "logs", "box").OK().
@@ -136,7 +136,8 @@ func TestBytesAreLogged(t *testing.T) {
 	closed := map[string]gatelog.Entry{}
 	for line := range strings.Lines(u.Run("gate", "logs", "--json").OK().Stdout) {
 		var e gatelog.Entry
-		if lab.Check(t, json.Unmarshal([]byte(line), &e)); e.Kind == gatelog.Closed {
+		lab.Check(t, json.Unmarshal([]byte(line), &e))
+		if e.Kind == gatelog.Closed {
 			closed[e.Host] = e
 		}
 	}
@@ -157,7 +158,7 @@ func TestNoGate(t *testing.T) {
 		unseen(t, lab.Seen().Of(lab.TCP))
 		// The known limit: two names on one address are not told apart.
 		u.Sandbox("curl -fsS http://a.test http://shared.test", flags...).OK().Shows(lab.Hello("shared.test"))
-		oneError(t, u.Sandbox("echo ran", "--no-gate", "--allow", "GET a.test/x").Exits(125).
+		oneError(t, u.Sandbox("echo ran", "--no-gate", "--allow", "GET a.test/x").Exits(ownError).
 			Says("no-gate reads no request"))
 	})
 }

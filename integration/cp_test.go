@@ -67,9 +67,13 @@ while True: ctypes.CDLL(None).renameat2(-100, b"x", -100, b"y", 2)`
 		var copied, refused int
 		for i := 0; i < 20 || copied == 0 || refused == 0; i++ {
 			here.Run("cp", "payload", id+":x/planted")
-			if r := here.Run("cp", id+":x/f", "got"); r.Status == 0 && u.Read("~/got") == "ok" {
+			r := here.Run("cp", id+":x/f", "got")
+			if r.Status == 0 && u.Read("~/got") == "ok" {
 				copied++
-			} else if refused++; !strings.Contains(r.Stderr, "x/f") || i > 1000 {
+				continue
+			}
+			refused++
+			if !strings.Contains(r.Stderr, "x/f") || i > 1000 {
 				t.Fatalf("after %d copies: %v", copied, r)
 			}
 		}

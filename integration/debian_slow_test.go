@@ -5,12 +5,9 @@ package integration
 import (
 	"fmt"
 	"net/http"
-	"runtime"
 	"testing"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/empty"
-	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
@@ -23,13 +20,7 @@ func TestSlowBenchmarkInDebian(t *testing.T) {
 		mirror := "mirror.test:" + serveAt(t, false, http.FileServer(http.Dir(debian+"/mirror")).ServeHTTP)
 		root, err := tarball.LayerFromFile(debian + "/root.tar")
 		lab.Check(t, err)
-		img, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
-			OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"},
-			Config: v1.Config{WorkingDir: "/testbed", Env: []string{"DEBIAN_FRONTEND=noninteractive"}},
-		})
-		lab.Check(t, err)
-		img, err = mutate.AppendLayers(img, root)
-		lab.Check(t, err)
+		img := imageOf(t, v1.Config{WorkingDir: "/testbed", Env: []string{"DEBIAN_FRONTEND=noninteractive"}}, root)
 
 		id := detach(t, u, "--temp", "--fakeroot", "--allow", "@internet",
 			"--image", saveImage(t, u, "~/debian.tar", img))

@@ -10,9 +10,7 @@ import (
 func TestDetach(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		id := detach(t, u, "--temp", "--allow", "a.test")
-		sh := func(script string, flags ...string) lab.Result {
-			return u.Run(append(append([]string{"exec"}, flags...), id, "sh", "-c", script)...)
-		}
+		sh := func(script string, flags ...string) lab.Result { return execIn(u, id, script, flags...) }
 		sh("curl -sS a.test >page; sleep 601 >/dev/null 2>&1 &").OK()
 		sh("cat page; exit 7").Exits(7).Prints(lab.Hello("a.test"))
 
@@ -23,7 +21,7 @@ func TestDetach(t *testing.T) {
 			len(spared) != 1 {
 			t.Errorf("%v outlived the timeout, and of the earlier command there is %v", late, spared)
 		}
-		sh("true", "--timeout", "soon").Exits(255).Says("not a length of time")
+		sh("true", "--timeout", "soon").Exits(execError).Says("not a length of time")
 		u.Run("kill", id).OK()
 		awaitStop(t, u, id)
 		u.Run("delete", id).OK()

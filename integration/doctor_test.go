@@ -17,7 +17,8 @@ func diagnosis(t *testing.T, r lab.Result) lab.Result {
 	r.Decode(&report)
 	r.Stdout = ""
 	for _, f := range report.Findings {
-		if r.Stdout += strings.Join([]string{f.Status, f.Name, f.Detail, f.Fix}, ": ") + "\n"; (f.Fix == "") != (f.Status == "ok") {
+		r.Stdout += strings.Join([]string{f.Status, f.Name, f.Detail, f.Fix}, ": ") + "\n"
+		if (f.Fix == "") != (f.Status == "ok") {
 			t.Errorf("each finding needs a fix, and nothing else: %+v", f)
 		}
 	}

@@ -6,8 +6,6 @@ import (
 	"os"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
 )
 
@@ -15,8 +13,7 @@ import (
 func ownDpkg(t *testing.T, u *lab.User) string {
 	const status = "/var/lib/dpkg/status"
 	own := u.Write("~/status", u.Read(status))
-	lab.Check(t, unix.Mount(own, status, "", unix.MS_BIND, ""))
-	t.Cleanup(func() { lab.Check(t, unix.Unmount(status, unix.MNT_DETACH)) })
+	bindMount(t, own, status)
 	return own
 }
 
@@ -68,8 +65,7 @@ func TestMachineIDIsTheSandboxs(t *testing.T) {
 	if !u.Exists("/etc/machine-id") {
 		u.Write("/etc/machine-id", "")
 	}
-	lab.Check(t, unix.Mount(own, "/etc/machine-id", "", unix.MS_BIND, ""))
-	t.Cleanup(func() { lab.Check(t, unix.Unmount("/etc/machine-id", unix.MNT_DETACH)) })
+	bindMount(t, own, "/etc/machine-id")
 
 	const script = "grep -xE '[0-9a-f]{32}' /etc/machine-id"
 	u.Sh(script).OK().Shows(hosts)

@@ -160,10 +160,13 @@ func isDetached(u *lab.User) bool {
 // awaitDeletion returns the step that "box" is in once it is being deleted, or has gone.
 func awaitDeletion(u *lab.User) (step string) {
 	var begun bool
-	for deadline := time.Now().Add(lab.Patience); time.Now().Before(deadline); begun = begun || step != "planning or done" {
-		if step = stepOf(u); step == "deleting" || begun && step == "planning or done" {
+	for deadline := time.Now().Add(lab.Patience); time.Now().Before(deadline); {
+		step = stepOf(u)
+		absent := step == "planning or done"
+		if step == "deleting" || begun && absent {
 			break
 		}
+		begun = begun || !absent
 	}
 	return step
 }
@@ -262,7 +265,8 @@ func TestFullDisk(t *testing.T) {
 				r.Exits(ownError).Prints("").Says("no space left", "hint: ")
 				u.Sh("ls ~/state; cat " + homeDir(u) + "/kept; grep -c own " + seededDir(u) + "/settings.json; find " + seededDir(u) + " -name '*aside*'").Prints("login\n1\n")
 			}
-			if leave(1 << 10); refused == 0 {
+			leave(1 << 10)
+			if refused == 0 {
 				t.Error("a full disk stopped no start")
 			}
 			asPi(u, "cat "+piSettings, root).OK().Shows(`"own": 1`)

@@ -6,8 +6,6 @@ import (
 	"syscall"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
 )
 
@@ -33,8 +31,7 @@ func withSubmodule(u *lab.User) {
 // withoutFUSE makes the test host one on which sandboxes get held repositories.
 func withoutFUSE(t *testing.T) {
 	t.Helper()
-	lab.Check(t, unix.Mount(os.DevNull, "/dev/fuse", "", unix.MS_BIND, ""))
-	t.Cleanup(func() { lab.Check(t, unix.Unmount("/dev/fuse", unix.MNT_DETACH)) })
+	bindMount(t, os.DevNull, "/dev/fuse")
 }
 
 // eachForm is lab.Each in a repository, with the view and with a held repository.
@@ -186,7 +183,7 @@ func TestIncludedFileStaysReadOnly(t *testing.T) {
 		racer := u.Start("exec", id, "sh", "-c", "exec 3>next; echo ready; sleep 600")
 		racer.Await("ready")
 		u.Sh("mv next shared").OK()
-		racer.Wait().Exits(137)
+		racer.Wait().Exits(killed)
 		u.Run("delete", "--force", id).Says("shared was replaced", "has a writer")
 	})
 }

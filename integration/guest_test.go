@@ -65,14 +65,12 @@ func inGuest(tests ...string) string {
 // boot runs a script in a guest, beside the runtime, these tests and some more files.
 func boot(t testing.TB, kernelParameters, script string, more ...string) {
 	t.Helper()
-	checkout, err := lab.Checkout()
-	lab.Check(t, err)
 	self, err := os.Executable()
 	lab.Check(t, err)
 	share := t.TempDir()
-	lab.Start(t, exec.Command("cp", append(more, self, lab.Runtime, checkout+"/hack/testhost", share)...)).Wait().OK()
+	lab.Start(t, exec.Command("cp", append(more, self, lab.Runtime, lab.InCheckout(t, "hack/testhost"), share)...)).Wait().OK()
 
-	vm := exec.Command(checkout+"/hack/vm", "run", share, "sh", "-c",
+	vm := exec.Command(lab.InCheckout(t, "hack/vm"), "run", share, "sh", "-c",
 		"cp * /root && cd /root && export LAB_RUNTIME=/root/aisb-runtime && "+script)
 	vm.Env = append(os.Environ(), "VM_APPEND="+kernelParameters, "VM_TIMEOUT=1800")
 	var output strings.Builder

@@ -1,13 +1,15 @@
 package integration
 
 import (
+	"fmt"
 	"io"
 	"log"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -74,6 +76,15 @@ func running(t *testing.T, u *lab.User, id string, flags ...string) *lab.Process
 	return container
 }
 
+// joining is an edit for a bundle, which then shares a namespace with the container id.
+func joining(u *lab.User, id string, kind specs.LinuxNamespaceType) func(*specs.Spec) {
+	name := map[specs.LinuxNamespaceType]string{specs.NetworkNamespace: "net", specs.PIDNamespace: "pid"}[kind]
+	return func(s *specs.Spec) {
+		i := slices.IndexFunc(s.Linux.Namespaces, func(ns specs.LinuxNamespace) bool { return ns.Type == kind })
+		s.Linux.Namespaces[i].Path = fmt.Sprintf("/proc/%d/ns/%s", stateOf(u, id).Pid, name)
+	}
+}
+
 func stateOf(u *lab.User, id string) (state specs.State) {
 	u.Run("state", id).OK().Decode(&state)
 	return state
@@ -86,7 +97,7 @@ func awaitStatus(t *testing.T, u *lab.User, id string, status specs.ContainerSta
 
 func awaitStop(t *testing.T, u *lab.User, id string) {
 	t.Helper()
-	lab.Eventually(t, id+" to stop", func() bool { return stateOf(u, id).Status == "stopped" })
+	awaitStatus(t, u, id, specs.StateStopped)
 }
 
 // runtimeProcesses returns the runtime and its helpers. It goes by the program,
@@ -110,6 +121,22 @@ func killAtOnce(pids ...int) {
 	}
 }
 
+// killRun kills the "caller" or the "monitor" of the foreground run box, or both at once. After
+// both, it starts another run, which is all that is left to clean up.
+func killRun(t *testing.T, u *lab.User, caller *lab.Process, victims []string) {
+	t.Helper()
+	pids := map[string]int{"caller": caller.Pid(), "monitor": helperOf(t, "monitor", "box")}
+	for _, sig := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
+		for _, victim := range victims {
+			lab.Check(t, syscall.Kill(pids[victim], sig))
+		}
+	}
+	caller.Wait()
+	if len(victims) == 2 {
+		u.Sandbox("true").OK()
+	}
+}
+
 // reboot ends every process of the runtime's and empties the state directory. The cgroups stay.
 func reboot(t *testing.T, u *lab.User) {
 	t.Helper()
@@ -128,12 +155,9 @@ func repository(u *lab.User) {
 
 // serveAt serves h at every address of the lab, with TLS if it is secure, and returns the port.
 func serveAt(t *testing.T, secure bool, h http.HandlerFunc) string {
+	s := &httptest.Server{Listener: lab.Listen(t, ":0"), Config: &http.Server{Handler: h}}
 	// The gate dials before a request is judged, and hangs up if it is refused.
-	s := &httptest.Server{Config: &http.Server{Handler: h, ErrorLog: log.New(io.Discard, "", 0)}}
-	lab.Check(t, lab.InServers(func() (err error) {
-		s.Listener, err = net.Listen("tcp", ":0")
-		return err
-	}))
+	s.Config.ErrorLog = log.New(io.Discard, "", 0)
 	if secure {
 		s.Listener = lab.Secure(s.Listener)
 	}
@@ -143,6 +167,20 @@ func serveAt(t *testing.T, secure bool, h http.HandlerFunc) string {
 }
 
 func portOf(s *httptest.Server) string { return s.URL[strings.LastIndex(s.URL, ":")+1:] }
+
+// bindMount mounts from at to, on the test host and until the test ends.
+func bindMount(t testing.TB, from, to string) {
+	t.Helper()
+	lab.Check(t, unix.Mount(from, to, "", unix.MS_BIND, ""))
+	t.Cleanup(func() { lab.Check(t, unix.Unmount(to, unix.MNT_DETACH)) })
+}
+
+func goRoot(t *testing.T) string {
+	t.Helper()
+	dir, err := exec.Command("go", "env", "GOROOT").Output()
+	lab.Check(t, err)
+	return strings.TrimSpace(string(dir))
+}
 
 // fetched returns a path at which u can use what a script has downloaded.
 func fetched(t testing.TB, u *lab.User, name, script string) string {
@@ -155,8 +193,7 @@ func fetched(t testing.TB, u *lab.User, name, script string) string {
 	}
 	// The cache is in a home that the ordinary user cannot enter.
 	dir := u.Mkdir("~/" + name)
-	lab.Check(t, unix.Mount(cache, dir, "", unix.MS_BIND, ""))
-	t.Cleanup(func() { lab.Check(t, unix.Unmount(dir, unix.MNT_DETACH)) })
+	bindMount(t, cache, dir)
 	return dir
 }
 
@@ -169,15 +206,14 @@ func withTools(t *testing.T, u *lab.User, dirs ...string) *lab.User {
 		top := fetched(t, u, "agents/"+name, "hack/agent-deps slow")
 		path = append(path, top+"/"+rest)
 	}
+	// conda's node would look for OpenSSL's configuration in the cache.
 	return u.With("PATH="+strings.Join(append(path, lab.SystemPath), ":"), "OPENSSL_CONF=/dev/null")
 }
 
 // withAgent puts a directory of an agent's installation on u's PATH.
 func withAgent(t *testing.T, u *lab.User, name, bin string) *lab.User {
 	t.Helper()
-	dir := fetched(t, u, "agents/"+name, "hack/agent-deps slow")
-	// conda's node would look for OpenSSL's configuration in the cache.
-	return u.With("PATH="+dir+"/node_modules/"+bin+":"+lab.SystemPath, "OPENSSL_CONF=/dev/null")
+	return withTools(t, u, name+"/node_modules/"+bin)
 }
 
 // oneError checks that a command printed a single error, hints and warnings aside.

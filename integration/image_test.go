@@ -45,13 +45,24 @@ func layer(t testing.TB, entries ...string) v1.Layer {
 		lab.Check(t, err)
 	}
 	lab.Check(t, w.Close())
-	l, err := tarball.LayerFromOpener(func() (io.ReadCloser,
-		error,
-	) {
-		return io.NopCloser(bytes.NewReader(archive.Bytes())), nil
-	})
+	return layerOf(t, archive.Bytes())
+}
+
+func layerOf(t testing.TB, archive []byte) v1.Layer {
+	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive)), nil }
+	l, err := tarball.LayerFromOpener(open)
 	lab.Check(t, err)
 	return l
+}
+
+func imageOf(t testing.TB, config v1.Config, layers ...v1.Layer) v1.Image {
+	img, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
+		OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"}, Config: config,
+	})
+	lab.Check(t, err)
+	img, err = mutate.AppendLayers(img, layers...)
+	lab.Check(t, err)
+	return img
 }
 
 // busyboxImage has a shell, and more layers over it.
@@ -62,13 +73,8 @@ func busyboxImage(t testing.TB, more ...v1.Layer) v1.Image {
 	for _, applet := range strings.Fields("sh cat ls rm mkdir id stat wget dd sleep true") {
 		entries = append(entries, "bin/"+applet+"=>bin/busybox")
 	}
-	img, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
-		OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"}, Config: v1.Config{Env: []string{"PATH=/bin", "BAKED=in", "HOME=/root"}},
-	})
-	lab.Check(t, err)
-	img, err = mutate.AppendLayers(img, append([]v1.Layer{layer(t, entries...)}, more...)...)
-	lab.Check(t, err)
-	return img
+	config := v1.Config{Env: []string{"PATH=/bin", "BAKED=in", "HOME=/root"}}
+	return imageOf(t, config, append([]v1.Layer{layer(t, entries...)}, more...)...)
 }
 
 func saveImage(t testing.TB, u *lab.User, path string, img v1.Image) string {
@@ -186,9 +192,7 @@ func TestInterruptedPull(t *testing.T) {
 	p.Wait()
 	u.Run("image", "ls", "--json").Prints("[]\n")
 
-	r.blobs.Store(new(http.HandlerFunc(func(w http.ResponseWriter,
-		_ *http.Request,
-	) {
+	r.blobs.Store(new(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = w.Write(make([]byte, 1000))
 	})))
 	u.Sandbox("echo ran", "--image", ref).Exits(ownError).Says("layer")

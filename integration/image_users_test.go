@@ -6,16 +6,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/empty"
-	"github.com/google/go-containerregistry/pkg/v1/mutate"
-	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
@@ -53,18 +48,8 @@ func taskImage(t testing.TB, u *lab.User, config v1.Config) (flag string) {
 	add("opt/gone", 0o644, 0, "")
 	lab.Check(t, w.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: "app", Linkname: "/testbed"}))
 	lab.Check(t, w.Close())
-	only, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) {
-		return io.NopCloser(bytes.NewReader(archive.Bytes())), nil
-	})
-	lab.Check(t, err)
 	config.Env = append(config.Env, "PATH=/bin")
-	img, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
-		OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"}, Config: config,
-	})
-	lab.Check(t, err)
-	img, err = mutate.AppendLayers(img, only)
-	lab.Check(t, err)
-	return "--image=" + saveImage(t, u, "~/task.tar", img)
+	return "--image=" + saveImage(t, u, "~/task.tar", imageOf(t, config, layerOf(t, archive.Bytes())))
 }
 
 // eachWithUsers is lab.Each, where the ordinary user has subordinate ids and no layer may be left.
@@ -267,16 +252,7 @@ func TestLayerGoesOnEveryPathOut(t *testing.T) {
 			p := u.Start(lab.SandboxArgs("su db -c 'mkdir -m 700 ~/d; touch ~/d/f'; "+idle, flags...)...)
 			p.Await("ready")
 			u.Sh("ls " + layersDir).Shows("box")
-			pids := map[string]int{"caller": p.Pid(), "monitor": helperOf(t, "monitor", "box")}
-			for _, sig := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
-				for _, victim := range victims {
-					lab.Check(t, syscall.Kill(pids[victim], sig))
-				}
-			}
-			p.Wait()
-			if len(victims) == 2 {
-				u.Sandbox("true").OK()
-			}
+			killRun(t, u, p, victims)
 			lab.Eventually(t, "the layer to go", func() bool { return u.Sh("ls "+layersDir).Stdout == "" })
 		}
 		// A power cut can lose the journal.

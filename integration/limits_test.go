@@ -158,13 +158,7 @@ func TestTimeoutKillsWhatIgnoresTERM(t *testing.T) {
 func TestTimeoutInAJoinedPidNamespace(t *testing.T) {
 	u := lab.AsRoot(t)
 	running(t, u, "first")
-	joined := u.Bundle("sleep 602 & echo ready; wait", func(s *specs.Spec) {
-		for i, ns := range s.Linux.Namespaces {
-			if ns.Type == specs.PIDNamespace {
-				s.Linux.Namespaces[i].Path = fmt.Sprintf("/proc/%d/ns/pid", stateOf(u, "first").Pid)
-			}
-		}
-	})
+	joined := u.Bundle("sleep 602 & echo ready; wait", joining(u, "first", specs.PIDNamespace))
 	container := create(t, u, "second", joined, "--timeout", "2")
 	u.Run("start", "second").OK()
 	container.Await("ready")

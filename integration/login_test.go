@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
@@ -105,18 +104,17 @@ func (s *subscription) setLife(seconds float64) {
 	s.life = seconds
 }
 
-// onlyTheStoreHasTokens searches the user's files, and the processes that are not the runtime's.
+// onlyTheStoreHasTokens searches the user's files, and every process's arguments and environment.
 func onlyTheStoreHasTokens(t *testing.T, u *lab.User, name string) {
 	t.Helper()
 	holders := u.Search("~/.local", realToken, standIn)
 	if want := u.Path("~/.local/share/aisb/logins/" + name + ".json"); len(holders) != 1 || holders[0] != want {
 		t.Errorf("the tokens are in %q, want them in %s alone", holders, want)
 	}
-	processes, err := filepath.Glob("/proc/[0-9]*/[ec][nm][vd][il][ri][on][ne]") // environ and cmdline
-	lab.Check(t, err)
-	for _, path := range processes {
-		if text, _ := os.ReadFile(path); strings.Contains(string(text), realToken) { // it may have ended
-			t.Errorf("a token is in %s", path)
+	for _, p := range lab.Processes(t) {
+		environ, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.Pid)) // it may have ended
+		if strings.Contains(fmt.Sprint(p.Args)+string(environ), realToken) {
+			t.Errorf("a token is in the arguments or the environment of %q", p.Args)
 		}
 	}
 }

@@ -12,11 +12,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
 )
 
-func checkoutFS(t *testing.T) fs.FS {
-	checkout, err := lab.Checkout()
-	lab.Check(t, err)
-	return os.DirFS(checkout)
-}
+func checkoutFS(t *testing.T) fs.FS { return os.DirFS(lab.InCheckout(t, ".")) }
 
 func readPage(t *testing.T, name string) string {
 	text, err := fs.ReadFile(checkoutFS(t), name)

@@ -128,8 +128,7 @@ func TestGateFollowsReplacedFiles(t *testing.T) {
 		lab.Eventually(t, "the new name server to be asked", fetches("a.test"))
 
 		// A gate that has taken a dead one's place follows too.
-		dead := helperOf(t, "gate serve", id)
-		lab.Check(t, syscall.Kill(dead, syscall.SIGKILL))
+		killGate(t, id)
 		lab.Eventually(t, "a new gate", fetches("a.test"))
 		u.Run("exec", id, "curl", "-fsS", "missing.a.test").Fails()
 		replaceFile(t, "/etc/hosts", "127.0.0.1 localhost\n"+lab.WebAddr+" missing.a.test\n")

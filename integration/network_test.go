@@ -195,14 +195,7 @@ func TestDeadGateMeansNoNetwork(t *testing.T) {
 		// A stopped monitor cannot replace the gate.
 		monitor := helperOf(t, "monitor", "box")
 		lab.Check(t, syscall.Kill(monitor, syscall.SIGSTOP))
-		gates := lab.Running(t, "gate serve box")
-		if len(gates) == 0 {
-			t.Fatalf("no gate among %v", lab.Processes(t))
-		}
-		for _, pid := range gates {
-			lab.Check(t, syscall.Kill(pid, syscall.SIGKILL))
-		}
-		lab.Eventually(t, "the gate to die", func() bool { return len(lab.Running(t, "gate serve box")) == 0 })
+		killGate(t, "box")
 		lab.Seen()
 		u.Write("gate-is-dead", "")
 		awaitStop(t, u, "box")

@@ -3,7 +3,6 @@ package integration
 import (
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -25,15 +24,9 @@ type mirror struct {
 
 // serveMirror serves ~/mirror under every name, and accepts any PUT.
 func serveMirror(t *testing.T, u *lab.User) *mirror {
-	var l net.Listener
-	lab.Check(t, lab.InServers(func() (err error) {
-		l, err = net.Listen("tcp", lab.WebAddr+":0")
-		return err
-	}))
-	port := l.Addr().(*net.TCPAddr).Port
-	m := &mirror{host: fmt.Sprint("mirror.test:", port), downloads: fmt.Sprint("files.test:", port)}
+	m := &mirror{}
 	files := http.FileServer(http.Dir(u.Mkdir("~/mirror")))
-	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	port := serveAt(t, true, func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodPut {
 			files.ServeHTTP(w, r)
 			return
@@ -41,9 +34,8 @@ func serveMirror(t *testing.T, u *lab.User) *mirror {
 		_, _ = io.Copy(io.Discard, r.Body) // the client reports a failure
 		m.published.Add(1)
 		fmt.Fprint(w, "{}")
-	})}
-	go func() { _ = server.Serve(lab.Secure(l)) }() // until the test ends
-	t.Cleanup(func() { server.Close() })
+	})
+	m.host, m.downloads = "mirror.test:"+port, "files.test:"+port
 	return m
 }
 
@@ -186,7 +178,7 @@ func TestExtraArgs(t *testing.T) {
 		extra(`--allow 'a.test, b.test'`).Sandbox("curl -fsS a.test").OK().Prints(lab.Hello("a.test")).Says("AISB_EXTRA_ARGS adds --allow='a.test, b.test'")
 		extra("--timeout 7m --tmp-size 3m").Run("inspect", "--timeout", "9m").OK().Shows("9m0s", "3m")
 		for args, want := range map[string]string{"--alow a.test": "--allow?", "sh": "not a flag", "--allow 'a": "quote", "--env A=hidden": "AISB_EXTRA_ARGS"} {
-			extra(args).Sandbox("echo ran").Exits(125).Prints("").Says(want).Omits("hidden")
+			extra(args).Sandbox("echo ran").Exits(ownError).Prints("").Says(want).Omits("hidden")
 		}
 	})
 }

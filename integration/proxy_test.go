@@ -25,14 +25,8 @@ type companyProxy struct {
 
 func serveProxy(t *testing.T) *companyProxy {
 	p := &companyProxy{}
-	server := &http.Server{Handler: p}
-	lab.Check(t, lab.InServers(func() error {
-		l, err := net.Listen("tcp", ":3128")
-		if err == nil {
-			go func() { _ = server.Serve(l) }()
-		}
-		return err
-	}))
+	server, l := &http.Server{Handler: p}, lab.Listen(t, ":3128")
+	go func() { _ = server.Serve(l) }() // until the test ends
 	t.Cleanup(func() { server.Close() })
 	return p
 }
@@ -119,7 +113,7 @@ func TestProxyPasswordIsKept(t *testing.T) {
 		u.Run("inspect", "--json", "box").OK().Shows("proxy.test:3128").Omits("pa55")
 		u.NoLeak(u.StateRoot, "pa55", "proxy.test:3128")
 		u.NoLeak("~/.local/share/aisb", "pa55", "a.test")
-		u.With("HTTPS_PROXY=socks5://me:pa55@proxy.test:1080").Sandbox("echo ran").Exits(125).
+		u.With("HTTPS_PROXY=socks5://me:pa55@proxy.test:1080").Sandbox("echo ran").Exits(ownError).
 			Says("--upstream-proxy none").Omits("pa55")
 	})
 }

@@ -42,10 +42,10 @@ func TestDevServer(t *testing.T) {
 		u.Run("inspect", "box").OK().Shows("127.0.0.1:3000:3000", "whoever can reach 0.0.0.0:8080")
 		checkConfined(t, "box")
 
-		oneError(t, u.Sandbox("echo ran", "--publish", "3000").Exits(125).
+		oneError(t, u.Sandbox("echo ran", "--publish", "3000").Exits(ownError).
 			Says("address already in use", "--publish HOSTPORT:3000"))
-		oneError(t, u.Sandbox("echo ran", "--publish", "4000", "--host-port", "4000").Exits(125).Says("lead back"))
-		oneError(t, u.Sandbox("echo ran", "--publish", "4000", "--net", "none").Exits(125).Says("needs the gate"))
+		oneError(t, u.Sandbox("echo ran", "--publish", "4000", "--host-port", "4000").Exits(ownError).Says("lead back"))
+		oneError(t, u.Sandbox("echo ran", "--publish", "4000", "--net", "none").Exits(ownError).Says("needs the gate"))
 	})
 }
 

@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"bytes"
 	"io"
 	"net/http"
 	"runtime"
@@ -13,7 +12,6 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/layout"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
-	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
@@ -73,11 +71,7 @@ func TestArchivesAndLayersThatDockerLoads(t *testing.T) {
 		lab.Check(t, err)
 		data, err := io.ReadAll(plain)
 		lab.Check(t, err)
-		upper, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) {
-			return io.NopCloser(bytes.NewReader(compress(data))), nil
-		})
-		lab.Check(t, err)
-		img := busyboxImage(t, layer(t, "usr/lib/first=1", "lib->/usr/lib"), upper)
+		img := busyboxImage(t, layer(t, "usr/lib/first=1", "lib->/usr/lib"), layerOf(t, compress(data)))
 
 		dir, err := layout.Write(u.Path("~/layout"), empty.Index)
 		lab.Check(t, err)

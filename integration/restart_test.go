@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"fmt"
 	"slices"
 	"syscall"
 	"testing"
@@ -72,14 +71,7 @@ func TestGateThatCannotBeReplacedStopsTheContainer(t *testing.T) {
 func TestGateOfASharedNamespace(t *testing.T) {
 	u := lab.AsRoot(t)
 	running(t, u, "first", "--allow", "a.test")
-	joined := u.Bundle(idle, func(s *specs.Spec) {
-		for i, ns := range s.Linux.Namespaces {
-			if ns.Type == specs.NetworkNamespace {
-				s.Linux.Namespaces[i].Path = fmt.Sprintf("/proc/%d/ns/net", stateOf(u, "first").Pid)
-			}
-		}
-	})
-	member := create(t, u, "second", joined)
+	member := create(t, u, "second", u.Bundle(idle, joining(u, "first", specs.NetworkNamespace)))
 	u.Run("start", "second").OK()
 	member.Await("ready")
 

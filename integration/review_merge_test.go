@@ -15,11 +15,13 @@ import (
 // underReview runs a script under review, and another on the host during that run or after it.
 func underReview(u *lab.User, script, host string, during bool, flags ...string) {
 	p := u.Start(lab.SandboxArgs(script+"\n"+idle, append(flags, "--review")...)...)
-	if p.Await("ready"); during {
+	p.Await("ready")
+	if during {
 		u.Sh(host).OK()
 	}
 	p.Signal(syscall.SIGTERM)
-	if p.Wait(); !during {
+	p.Wait()
+	if !during {
 		u.Sh(host).OK()
 	}
 }
@@ -83,7 +85,8 @@ func TestHostLosesNoWrite(t *testing.T) {
 				t.Fatalf("seed %d: no file has %q: %s", seed, line, text)
 			}
 		}
-		if u.Run("review", "discard"); applied == 0 {
+		u.Run("review", "discard")
+		if applied == 0 {
 			t.Errorf("seed %d: nothing was ever applied", seed)
 		}
 	}

@@ -69,12 +69,14 @@ func TestReviewMeetsTheHostsChanges(t *testing.T) {
 			for _, during := range []bool{false, true} {
 				u.Sh("rm -rf * ~/victim/*; mkdir d gone; echo old | tee d/a gone/a other").OK()
 				p := u.Start(lab.SandboxArgs("echo box | tee d/a d/new other; rm -r gone; "+idle, "--review")...)
-				if p.Await("ready"); during {
+				p.Await("ready")
+				if during {
 					u.Sh(host).OK()
 					u.Run("review", "apply").Fails().Says("still at work")
 				}
 				p.Signal(syscall.SIGTERM)
-				if p.Wait(); !during {
+				p.Wait()
+				if !during {
 					u.Sh(host).OK()
 				}
 				before := u.Sh(listTree + "; cd " + victim + "; " + listTree).Stdout
@@ -249,7 +251,7 @@ func randomEdits(r *rand.Rand, n int) string {
 
 func TestApplyYieldsWhatTheSandboxSaw(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
-		for seed := range uint64(reviewSeeds) {
+		for seed := range uint64(12) {
 			r := rand.New(rand.NewPCG(seed, uint64(u.UID)))
 			in := u.In(u.Mkdir(fmt.Sprint("~/seed", seed)))
 			in.Sh(randomEdits(r, 60))
@@ -267,8 +269,6 @@ func TestApplyYieldsWhatTheSandboxSaw(t *testing.T) {
 		}
 	})
 }
-
-const reviewSeeds = 12
 
 func TestReviewOfClosedFiles(t *testing.T) {
 	u := lab.AsUser(t)

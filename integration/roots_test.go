@@ -10,11 +10,9 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
 )
 
-const debianBundle = "/etc/ssl/certs/ca-certificates.crt"
-
 // withoutRoots takes the host's roots away until the test ends.
 func withoutRoots(t *testing.T) {
-	dir := filepath.Dir(debianBundle)
+	dir := filepath.Dir(lab.CABundle)
 	lab.Check(t, os.Rename(dir, dir+".away"))
 	lab.Check(t, os.Mkdir(dir, 0o755))
 	t.Cleanup(func() {
@@ -41,8 +39,8 @@ func TestRootsAreFoundWhereTheyAreKept(t *testing.T) {
 		u := u.For(t)
 		u.Write("~/store/key", "hush")
 		lab.Check(t, os.Symlink(u.Write("~/store/roots", lab.CA()), u.Path("~/static")))
-		lab.Check(t, os.Symlink(u.Path("~/static"), debianBundle))
-		defer os.Remove(debianBundle)
+		lab.Check(t, os.Symlink(u.Path("~/static"), lab.CABundle))
+		defer os.Remove(lab.CABundle)
 		for _, flags := range [][]string{inspected, opaque} {
 			u.Sandbox(fetch+"; ls "+u.Path("~/store"), flags...).OK().Prints(lab.Hello("a.test") + "roots\n")
 		}

@@ -5,11 +5,8 @@ package integration
 import (
 	"crypto/sha256"
 	"fmt"
-	"os/exec"
 	"strings"
 	"testing"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
 )
@@ -25,7 +22,7 @@ func pythonProject(t *testing.T, u *lab.User) *lab.User {
 	u.Write("~/.config/pip/pip.conf", "[global]\nindex-url = https://"+m.host+"/simple\n")
 	u.Write("~/.config/uv/uv.toml", "[[index]]\nurl = 'https://"+m.host+"/simple'\ndefault = true\n")
 	u.Write("test_it.py", "import six, unittest\nclass T(unittest.TestCase):\n  def test(self): six.main()\n")
-	return u.With("SSL_CERT_FILE="+debianBundle, "PIP_CERT="+debianBundle)
+	return u.With("SSL_CERT_FILE="+lab.CABundle, "PIP_CERT="+lab.CABundle)
 }
 
 func TestSameAsOutsideWithPython(t *testing.T) {
@@ -49,11 +46,8 @@ func TestSameAsOutsideWithPython(t *testing.T) {
 
 func TestSameAsOutsideWithGo(t *testing.T) {
 	u := lab.AsUser(t)
-	root, err := exec.Command("go", "env", "GOROOT").Output()
-	lab.Check(t, err)
 	sdk := u.Mkdir("~/sdk/go")
-	lab.Check(t, unix.Mount(strings.TrimSpace(string(root)), sdk, "", unix.MS_BIND, ""))
-	t.Cleanup(func() { lab.Check(t, unix.Unmount(sdk, unix.MNT_DETACH)) })
+	bindMount(t, goRoot(t), sdk)
 
 	m := serveMirror(t, u)
 	module := u.In(u.Mkdir("~/mirror/go/x.test/six/@v"))
@@ -90,7 +84,7 @@ func TestSameAsOutsideWithCargo(t *testing.T) {
 	u.Write(".cargo/config.toml", "[target.'cfg(unix)']\nlinker = 'cc'\n")
 	u.Write("Cargo.toml", "[package]\nname = 'p'\nversion = '1.0.0'\nedition = '2021'\n[dependencies]\nsix = '1'\n")
 	u.Write("src/main.rs", "#[cfg_attr(test, test)]\nfn main() { println!(\"{}\", six::SIX) }\n")
-	twice(t, u.With("CARGO_HTTP_CAINFO="+debianBundle), 0, "cargo -V && cargo run && cargo test | cut -d';' -f1",
+	twice(t, u.With("CARGO_HTTP_CAINFO="+lab.CABundle), 0, "cargo -V && cargo run && cargo test | cut -d';' -f1",
 		"--allow", "@cargo").Shows("\n6\n", "ok. 1 passed")
 }
 

@@ -9,7 +9,6 @@ import (
 	"net/http/cgi"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -140,9 +139,7 @@ func TestPathRuleOnTheHostsAddress(t *testing.T) {
 }
 
 func TestGoTrustsTheSandboxCA(t *testing.T) {
-	goroot, err := exec.Command("go", "env", "GOROOT").Output()
-	lab.Check(t, err)
-	dir := strings.TrimSpace(string(goroot))
+	dir := goRoot(t)
 	// The lab is no module proxy, so it is the arrival of the request that counts.
 	r := lab.AsRoot(t).Sandbox("GOPROXY=https://a.test "+dir+"/bin/go list -m -versions x.test/m", "--allow",
 		"GET a.test", "--tool", dir)
@@ -162,7 +159,8 @@ func TestCompanyCA(t *testing.T) {
 	ca := u.Write("~/ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw})))
 	script := `curl -sS -H "X-Api-Key: $TOKEN" ` + s.URL + " https://a.test"
 	flags := append(allow("a.test"), "--host-port", portOf(s), "--secret", "TOKEN="+s.URL)
-	if u.Sandbox(script, flags...).Shows("unknown authority", "--ca"); requests.Load() != 0 {
+	u.Sandbox(script, flags...).Shows("unknown authority", "--ca")
+	if requests.Load() != 0 {
 		t.Error("a server with a wrong certificate got a request")
 	}
 	u.Sandbox(script, append(flags, "--ca", ca)...).OK().Prints("real: true\n" + lab.Hello("a.test"))
@@ -225,13 +223,7 @@ func TestPodMembersShareSecrets(t *testing.T) {
 	lab.Check(t, err)
 	want := u.Run("exec", "--process", u.Write("process.json", string(process)), "first").OK().
 		Shows(standIn, "CERTIFICATE").Stdout
-	inPod := func(s *specs.Spec) {
-		for i, ns := range s.Linux.Namespaces {
-			if ns.Type == specs.NetworkNamespace {
-				s.Linux.Namespaces[i].Path = fmt.Sprintf("/proc/%d/ns/net", stateOf(u, "first").Pid)
-			}
-		}
-	}
+	inPod := joining(u, "first", specs.NetworkNamespace)
 	u.Run("run", u.Bundle(show, inPod, profile)).OK().Prints(want)
 	u.Run("run", u.Bundle(show, inPod)).OK().Prints(want)
 }

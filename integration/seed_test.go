@@ -34,9 +34,9 @@ func withStandIns(u *lab.User) *lab.User {
 	return u.With("PATH=" + u.Path("~/bin") + ":" + lab.SystemPath)
 }
 
-// asPi runs a script in a sandbox that was briefed for pi.
+// asPi runs a script in a sandbox that was prepared for pi.
 func asPi(u *lab.User, script string, flags ...string) lab.Result {
-	return u.Run(slices.Concat([]string{"sandbox"}, flags, []string{"pi", script})...)
+	return as(u, "pi", script, flags...)
 }
 
 // provide makes a provider with one model the host's default.
@@ -50,7 +50,8 @@ func wantJSON(t *testing.T, r lab.Result, want string) {
 	t.Helper()
 	var got, wanted any
 	r.OK().Decode(&got)
-	if lab.Check(t, json.Unmarshal([]byte(want), &wanted)); !reflect.DeepEqual(got, wanted) {
+	lab.Check(t, json.Unmarshal([]byte(want), &wanted))
+	if !reflect.DeepEqual(got, wanted) {
 		t.Errorf("want %s from %v", want, r)
 	}
 }
@@ -134,12 +135,16 @@ func TestKillingTheHookLosesNoSetting(t *testing.T) {
 		provide(u, "https://a.test", literalKey)
 		asPi(u, `echo '{"mine": 1}' >`+piSettings+"; mkdir "+piSettings+".lock").OK()
 		waiting := u.Start("sandbox", "pi", "echo ran")
-		var hook string
+		var hook int
 		lab.Eventually(t, "the hook", func() bool {
-			hook = strings.TrimSpace(u.Sh("pgrep -f '^aisb-runtime hook seed'").Stdout)
-			return hook != ""
+			for _, p := range lab.Processes(t) {
+				if strings.HasPrefix(strings.Join(p.Args, " "), "aisb-runtime hook seed") {
+					hook = p.Pid
+				}
+			}
+			return hook != 0
 		})
-		lab.AsRoot(t).Sh(fmt.Sprintf("cat /proc/%s/cmdline /proc/%[1]s/environ %s/*/seed.json; kill -KILL %[1]s", hook, u.StateRoot)).OK().Shows("--job", "a.test").Omits(literalKey)
+		lab.AsRoot(t).Sh(fmt.Sprintf("cat /proc/%d/cmdline /proc/%[1]d/environ %s/*/seed.json; kill -KILL %[1]d", hook, u.StateRoot)).OK().Shows("--job", "a.test").Omits(literalKey)
 		waiting.Wait().Exits(ownError).Prints("")
 		u.Sh("rmdir " + seededDir(u) + "/settings.json.lock").OK()
 		asPi(u, "cat "+piSettings).OK().Shows(`"mine": 1`, `"defaultModel": "m"`)

@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,11 +16,8 @@ type selftestReport struct {
 
 // documented returns the checks that the threat model names.
 func documented(t *testing.T) (names []string) {
-	checkout, err := lab.Checkout()
-	lab.Check(t, err)
-	text, err := os.ReadFile(checkout + "/docs/threat-model.md")
-	lab.Check(t, err)
-	for _, match := range regexp.MustCompile(`(?m)\| ((?:`+"`[a-z-]+/[a-z0-9-]+` "+`)+)\|$`).FindAllStringSubmatch(string(text), -1) {
+	lastCell := regexp.MustCompile("(?m)\\| ((?:`[a-z-]+/[a-z0-9-]+` )+)\\|$")
+	for _, match := range lastCell.FindAllStringSubmatch(readPage(t, "docs/threat-model.md"), -1) {
 		names = append(names, strings.Fields(strings.ReplaceAll(match[1], "`", ""))...)
 	}
 	return names
@@ -38,7 +34,8 @@ func selftest(t *testing.T, u *lab.User) (names []string) {
 		} else if u.Rootless() && !lab.HasSystemd() && slices.Contains([]string{"resources/memory", "resources/processes", "resources/cpu"}, c.Name) {
 			want = "untested" // the guest covers these
 		}
-		if names = append(names, c.Name); c.Result != want {
+		names = append(names, c.Name)
+		if c.Result != want {
 			t.Errorf("want %s: %+v", want, c)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
@@ -79,15 +78,7 @@ for i in range(3000): os.mkdir("d" * 99); os.chdir("d" * 99)'; `
 			if !u.Exists(scratchDir) || u.Sh("ls "+scratchDir).Stdout == "" {
 				t.Fatal("the check would see no workspace")
 			}
-			pids := map[string]int{"caller": p.Pid(), "monitor": helperOf(t, "monitor", "box")}
-			for _, sig := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
-				for _, victim := range victims {
-					lab.Check(t, syscall.Kill(pids[victim], sig))
-				}
-			}
-			if p.Wait(); len(victims) == 2 {
-				u.Sandbox("true").OK()
-			}
+			killRun(t, u, p, victims)
 			noScratch(t, u)
 		}
 

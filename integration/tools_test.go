@@ -2,13 +2,11 @@ package integration
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/kballard/go-shellquote"
-	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
 )
@@ -23,8 +21,7 @@ func onPath(u *lab.User, dirs ...string) *lab.User {
 
 // emptied covers a directory of the machine's with one of u's until the test ends.
 func emptied(t *testing.T, u *lab.User, dir string) {
-	lab.Check(t, unix.Mount(u.Mkdir("~/mounted"+dir), dir, "", unix.MS_BIND, ""))
-	t.Cleanup(func() { lab.Check(t, unix.Unmount(dir, unix.MNT_DETACH)) })
+	bindMount(t, u.Mkdir("~/mounted"+dir), dir)
 }
 
 // sameInside checks that a script succeeds outside, and prints the same inside, where nothing is left out.
@@ -285,10 +282,8 @@ func TestABuildsTargetPassesAndItsOptionsAreNamed(t *testing.T) {
 }
 
 func TestGoSettingsPassOrAreNamed(t *testing.T) {
-	goroot, err := exec.Command("go", "env", "GOROOT").Output()
-	lab.Check(t, err)
 	u := lab.AsRoot(t) // the toolchain may lie in root's home
-	u = onPath(u, strings.TrimSpace(string(goroot))+"/bin")
+	u = onPath(u, goRoot(t)+"/bin")
 	u.Sh(`go telemetry off; go env -w GOFLAGS='-tags=a,b -trimpath' CGO_ENABLED=0 GOPRIVATE=corp.test GOTOOLCHAIN=path \
 		GOPROXY=https://a.test,direct GOBIN=$HOME/bin`).OK()
 	const script = "go env GOFLAGS CGO_ENABLED GOPRIVATE GOTOOLCHAIN GOPROXY"

@@ -45,10 +45,7 @@ func TestValidation(t *testing.T) {
 	if len(programs) == 0 || runc == "" {
 		t.Fatal("LAB_RUNTIME_TOOLS and LAB_RUNC must be set: use make test-slow")
 	}
-	checkout, err := lab.Checkout()
-	lab.Check(t, err)
-	manual, err := os.ReadFile(filepath.Join(checkout, "docs/oci.md"))
-	lab.Check(t, err)
+	manual := readPage(t, "docs/oci.md")
 
 	used, agreed := map[hardening]int{}, 0
 	for _, path := range programs {
@@ -76,7 +73,7 @@ func TestValidation(t *testing.T) {
 		if used[h] == 0 {
 			t.Errorf("%+v explains no difference", h)
 		}
-		if !strings.Contains(string(manual), "| "+h.name+" |") {
+		if !strings.Contains(manual, "| "+h.name+" |") {
 			t.Errorf("docs/oci.md does not list %q", h.name)
 		}
 	}

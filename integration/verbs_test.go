@@ -33,7 +33,8 @@ func TestListAndPs(t *testing.T) {
 	u.Run("list", "-q").OK().Prints("box\n")
 	u.Run("list").OK().Shows("ID ", "OWNER", "box", strconv.Itoa(pid), "running", "root")
 	var listed []specs.State
-	if u.Run("list", "--format", "json").OK().Decode(&listed); len(listed) != 1 || listed[0].Pid != pid {
+	u.Run("list", "--format", "json").OK().Decode(&listed)
+	if len(listed) != 1 || listed[0].Pid != pid {
 		t.Errorf("list gave %+v", listed)
 	}
 	u.Run("ps", "--format", "json", "box").OK().Prints(fmt.Sprintf("[%d]\n", pid))
@@ -46,7 +47,7 @@ func TestPauseAndResume(t *testing.T) {
 	running(t, u, "box")
 	u.Run("pause", "box").OK()
 	awaitStatus(t, u, "box", "paused")
-	oneError(t, u.Run("exec", "box", "true").Exits(255).Says("paused"))
+	oneError(t, u.Run("exec", "box", "true").Exits(execError).Says("paused"))
 	u.Run("resume", "box").OK()
 	u.Run("exec", "box", "true").OK()
 	oneError(t, u.Run("resume", "box").Fails())
@@ -134,7 +135,7 @@ func TestPreservedDescriptors(t *testing.T) {
 
 func TestConsoleSocket(t *testing.T) {
 	u := lab.AsRoot(t)
-	bundle := u.Bundle("tty", func(s *specs.Spec) { s.Process.Terminal = true })
+	bundle := u.Bundle("tty", withTerminal)
 	oneError(t, u.Run("create", "--bundle", bundle, "box").Fails().Says("--console-socket"))
 
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: u.Path("console")})

@@ -19,12 +19,12 @@ const (
 // installAgent does what docs/node-agent.md says, with a policy.
 func (k cluster) installAgent(policy string) {
 	k.t.Helper()
-	archive := inCheckout(k.t, "bin/aisb-node.tar")
+	archive := lab.InCheckout(k.t, "bin/aisb-node.tar")
 	if !k.Exists(archive) {
 		k.t.Fatal("the node agent's image has not been built\nhint: run make image")
 	}
 	k.Sh("ctr -n k8s.io images import " + archive + " && mkdir -p deploy && cp -r " +
-		inCheckout(k.t, "deploy/kubernetes") + " deploy").OK()
+		lab.InCheckout(k.t, "deploy/kubernetes") + " deploy").OK()
 	k.applyPolicy(policy)
 	k.awaitAgent()
 }
@@ -184,7 +184,7 @@ func testAgentUpgrade(t *testing.T, k cluster) {
 	const place = inAgents + `patch daemonset aisb-node -p '{"spec": {"template": {"spec": {"nodeSelector": {"nowhere": %s}}}}}'`
 	k.Sh(fmt.Sprintf(place, `"true"`)).OK()
 	build := k.In(k.Mkdir("next"))
-	build.Sh("mkdir rootfs && cp " + inCheckout(t, "bin/aisb-node") + " " + inCheckout(t, "bin/aisb-runtime") +
+	build.Sh("mkdir rootfs && cp " + lab.InCheckout(t, "bin/aisb-node") + " " + lab.InCheckout(t, "bin/aisb-runtime") +
 		" rootfs && echo next >>rootfs/aisb-runtime").OK()
 	k.Sh("ctr -n k8s.io images import " + image(build, "next", `"Entrypoint": ["/aisb-node"]`)).OK()
 	await(t, k.User, "! "+scrape)

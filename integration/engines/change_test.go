@@ -52,7 +52,7 @@ func testPodAfterAChange(t *testing.T, k cluster) {
 	checkSecret(k.exec("kept", "cat /proc/1/environ; "+script))
 	k.Run("list").OK().Shows("NAMESPACE", "default", "kept")
 	for _, dir := range []string{"/var/lib/aisb", "/run/containerd/runc/k8s.io"} {
-		k.NoLeak(dir, madeUpToken, host[:len("a.test")])
+		k.NoLeak(dir, madeUpToken, "a.test")
 	}
 
 	const all = fetch + "old.a.test; " + fetch + "www.a.test; " + fetch + "b.test"

@@ -35,7 +35,7 @@ func startCluster(t *testing.T, root *lab.User, containerdConfig string) *lab.Us
 	}
 	startKubelet(t, root)
 	await(t, root, "kubectl wait --for=condition=Ready node/node --timeout=5s && kubectl get serviceaccount/default configmap/kube-root-ca.crt")
-	root.Sh("kubectl apply -f " + inCheckout(t, "deploy/runtimeclass.yaml")).OK()
+	root.Sh("kubectl apply -f " + lab.InCheckout(t, "deploy/runtimeclass.yaml")).OK()
 	return root
 }
 

@@ -46,18 +46,11 @@ func onOwnHost(t *testing.T, test func()) {
 	if _, subtests, ok := strings.Cut(flag.Lookup("test.run").Value.String(), "/"); ok {
 		pattern += "/" + subtests
 	}
-	cmd := exec.Command(inCheckout(t, "hack/testhost"), os.Args[0], "-test.run", pattern,
+	cmd := exec.Command(lab.InCheckout(t, "hack/testhost"), os.Args[0], "-test.run", pattern,
 		fmt.Sprint("-test.v=", testing.Verbose()))
 	cmd.Env = append(os.Environ(), ownHost+"=1")
 	cmd.Stdout, cmd.Stderr = t.Output(), t.Output()
 	lab.Check(t, cmd.Run())
-}
-
-func inCheckout(t testing.TB, name string) string {
-	t.Helper()
-	checkout, err := lab.Checkout()
-	lab.Check(t, err)
-	return filepath.Join(checkout, name)
 }
 
 // prepareHost puts the named sets of tools on PATH, ahead of Debian's engines,

@@ -22,9 +22,9 @@ var (
 func followManual(t *testing.T, u *lab.User, page string, applies func(script string) bool) {
 	t.Helper()
 	for _, name := range []string{"runtimeclass.yaml", "pod.yaml", "job.yaml"} {
-		u.Write("deploy/"+name, inLab.Replace(u.Read(inCheckout(t, "deploy/"+name))))
+		u.Write("deploy/"+name, inLab.Replace(u.Read(lab.InCheckout(t, "deploy/"+name))))
 	}
-	text, err := os.ReadFile(inCheckout(t, "docs/"+page))
+	text, err := os.ReadFile(lab.InCheckout(t, "docs/"+page))
 	lab.Check(t, err)
 	blocks := block.FindAllStringSubmatch(inLab.Replace(string(text)), -1)
 	if len(blocks) == 0 {

@@ -26,12 +26,7 @@ func offerSecret(t *testing.T, moreKeys string) string {
 // serveTokenCheck starts a server that says whether it got the real value. It
 // returns a script that asks that server at /acme/x, and then at another path.
 func serveTokenCheck(t *testing.T) (script, host string) {
-	var listener net.Listener
-	lab.Check(t, lab.InServers(func() (err error) {
-		listener, err = net.Listen("tcp", lab.WebAddr+":0")
-		return err
-	}))
-	t.Cleanup(func() { listener.Close() })
+	listener := lab.Listen(t, lab.WebAddr+":0")
 	go func() {
 		_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { // until it is closed
 			fmt.Fprintln(w, r.URL.Path, "real:", r.Header.Get("X-Key") == madeUpToken)

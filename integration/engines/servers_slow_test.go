@@ -22,12 +22,7 @@ func TestSlowServersWithFakeroot(t *testing.T) {
 			t.Fatal("there is no Debian root\nhint: run hack/debian-deps")
 		}
 		c := startPodman(t, "debian", false)
-		var mirror net.Listener
-		lab.Check(t, lab.InServers(func() (err error) {
-			mirror, err = net.Listen("tcp", lab.WebAddr+":0")
-			return err
-		}))
-		defer mirror.Close()
+		mirror := lab.Listen(t, lab.WebAddr+":0")
 		go func() { _ = http.Serve(mirror, http.FileServer(http.Dir(debian+"/mirror"))) }() // until it is closed
 		host := fmt.Sprint("mirror.test:", mirror.Addr().(*net.TCPAddr).Port)
 

@@ -14,14 +14,12 @@ import (
 // it returns, is an empty directory.
 func Build(t testing.TB, script string) string {
 	t.Helper()
-	checkout, err := Checkout()
-	Check(t, err)
 	out, err := os.MkdirTemp(Dir, "build")
 	Check(t, err)
 	Check(t, os.Chmod(out, 0o755))
 
 	cmd := exec.Command("sh", "-c", script)
-	cmd.Dir = checkout
+	cmd.Dir = InCheckout(t, ".")
 	cmd.Env = append(os.Environ(), "OUT="+out, "GOPROXY=off", "MAKEFLAGS=")
 	if id := os.Getenv("SUDO_UID"); id != "" {
 		caller, err := user.LookupId(id)

@@ -76,6 +76,14 @@ func Checkout() (string, error) {
 	return "", errors.New("no go.mod above the working directory")
 }
 
+// InCheckout returns the path of a file in the source tree.
+func InCheckout(t testing.TB, name string) string {
+	t.Helper()
+	checkout, err := Checkout()
+	Check(t, err)
+	return filepath.Join(checkout, name)
+}
+
 // moveToTestHost returns only on failure.
 func moveToTestHost() error {
 	checkout, err := Checkout()

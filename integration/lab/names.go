@@ -23,7 +23,9 @@ func ServeNames(t testing.TB, h http.Handler, names ...string) {
 		handlers.Store(name, h)
 	}
 	t.Cleanup(func() {
-		handlers.Clear()
+		for _, name := range names {
+			handlers.Delete(name)
+		}
 		Check(t, os.WriteFile("/etc/hosts", hosts, 0o644))
 	})
 }

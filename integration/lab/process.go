@@ -81,7 +81,7 @@ func (p *Process) Signal(sig syscall.Signal) {
 func (p *Process) Await(text string) {
 	p.t.Helper()
 	var found bool
-	poll(Patience, func() bool {
+	poll(p.patience, func() bool {
 		ended := isClosed(p.stdout.ended)
 		found = p.stdout.advance(text)
 		return found || ended

@@ -45,6 +45,17 @@ func serve() error {
 	})
 }
 
+// Listen listens in the servers' namespace until the test ends. The servers' record omits what arrives there.
+func Listen(t testing.TB, address string) (l net.Listener) {
+	t.Helper()
+	Check(t, InServers(func() (err error) {
+		l, err = net.Listen("tcp", address)
+		return err
+	}))
+	t.Cleanup(func() { l.Close() })
+	return l
+}
+
 // ServeOnHost serves HTTP at one of the test host's own addresses until the test
 // ends, and returns the port.
 func ServeOnHost(t testing.TB, addr string) string {

@@ -12,7 +12,6 @@ import (
 // Keys for [Terminal.Type].
 const (
 	CtrlC = "\x03"
-	CtrlD = "\x04"
 	CtrlZ = "\x1a"
 )
 
