@@ -169,7 +169,7 @@ func TestAKeyGoesWhereTheSettingsSendIt(t *testing.T) {
 		as(u, agent, "echo key=$"+names[0]).OK().Prints("key=\n").Says(flags).Omits("allow api.", "allow generative", "runtime login")
 		as(u, agent, `curl -sS -H "X-Api-Key: $`+names[0]+`" $`+names[1], strings.Fields(flags)...).OK().Prints("real: true\n")
 	}
-	as(u.With("ANTHROPIC_API_KEY="+madeUpToken), "claude", "env", "--no-bridge").OK().Omits(standIn)
+	as(u.With("ANTHROPIC_API_KEY="+madeUpToken), "claude", "env", "--no-bridge").OK().Shows("HOME=").Omits(standIn)
 
 	u = u.With("CODEX_API_KEY=" + madeUpToken)
 	ask := `curl -sS -H "X-Api-Key: $CODEX_API_KEY" https://` + host

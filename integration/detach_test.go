@@ -50,8 +50,10 @@ func TestWaitAndLogs(t *testing.T) {
 		follower.Wait().OK().Prints("one\ntwo\n").Says("err")
 		u.Run("wait", id).Exits(7)
 		u.Run("logs", id).OK().Prints("one\ntwo\n")
+		const logs = "find ~/.local/share/aisb -name 'std*'"
+		u.Sh(logs).OK().Shows("stdout")
 		u.Run("delete", id).OK()
-		u.Sh("find ~/.local/share/aisb -name 'std*'").Prints("")
+		u.Sh(logs).OK().Prints("")
 		u.Run("wait", id).Exits(ownError)
 
 		u.Run("wait", detach(t, u, "--temp", "--timeout", "0.2", "--", "sleep", "600")).Exits(timedOut).Says("timeout")

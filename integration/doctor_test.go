@@ -37,7 +37,7 @@ func TestDoctor(t *testing.T) {
 			cgroups = "warning: cgroups"
 		}
 		doctor().OK().Shows("ok: user namespaces", "ok: nftables", "ok: seccomp", cgroups, "ok: leftovers", "warning: podman", "install podman", "no repository")
-		u.Sh("ls -A ~").Omits(".local")
+		u.Sh("ls -A ~").OK().Shows(".config").Omits(".local")
 		u.Sh("git init -q").OK()
 		doctor().Shows("nothing is committed")
 		repository(u)

@@ -223,8 +223,8 @@ func TestEmptyStateGoes(t *testing.T) {
 
 func TestKilledAtSomeMoments(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
-		if hits := killSweep(t, u, 18); len(hits) == 0 {
-			t.Error("nothing was killed")
+		if hits := killSweep(t, u, 18); hits["--allow a.test"] == 0 {
+			t.Errorf("the caller was never killed: %v", hits)
 		}
 	})
 }
@@ -325,7 +325,9 @@ func series(t *testing.T, u *lab.User, n int) {
 		run(i)
 	}
 	u.Sh(others).Prints(before)
-	if runs, _ := os.ReadDir(u.Path("~/.local/share/aisb/runs")); len(runs) > 551 {
+	runs, err := os.ReadDir(u.Path("~/.local/share/aisb/runs"))
+	lab.Check(t, err)
+	if len(runs) == 0 || len(runs) > 551 {
 		t.Errorf("the history has %d entries", len(runs))
 	}
 }

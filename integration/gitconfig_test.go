@@ -39,14 +39,11 @@ func TestEachProjectHasItsIdentity(t *testing.T) {
 	u.Write("~/work.inc", "[user]\nemail = work@a.test\n")
 	u.Write("~/direnv.inc", "[user]\nname = D\nemail = direnv@a.test\n")
 	u.Sh("git config --global includeIf.gitdir:~/work/.path work.inc; git init -q ~/work/a; git init -q ~/d").OK()
-	ids := map[string]string{
-		"test":   detach(t, u),
-		"work":   detach(t, u.In("~/work/a")),
-		"direnv": detach(t, u.In("~/d").With("GIT_CONFIG_GLOBAL="+u.Path("~/direnv.inc"))),
-		"test@":  detach(t, u),
-	}
-	for name, id := range ids {
-		u.Run("exec", id, "sh", "-c", "git commit -q --allow-empty -m m; git log -1 --format=%ae").Shows(name)
+	direnv := u.In("~/d").With("GIT_CONFIG_GLOBAL=" + u.Path("~/direnv.inc"))
+	// All start before any commits, so that one could spoil another's identity.
+	ids := []string{detach(t, u), detach(t, u.In("~/work/a")), detach(t, direnv), detach(t, u)}
+	for i, name := range []string{"test", "work", "direnv", "test"} {
+		execIn(u, ids[i], "git commit -q --allow-empty -m m && git log -1 --format=%ae").OK().Prints(name + "@a.test\n")
 	}
 }
 

@@ -179,13 +179,13 @@ func TestInterruptedPull(t *testing.T) {
 	u := lab.AsUser(t)
 	r := serveRegistry(t, u)
 	ref, _ := r.push(t, "task:1", busyboxImage(t))
-	halfway := make(chan struct{})
+	var halfway atomic.Bool
 	r.blobs.Store(new(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
-		close(halfway)
+		halfway.Store(true)
 		<-req.Context().Done()
 	})))
 	p := u.Start(lab.SandboxArgs("true", "--image", ref)...)
-	<-halfway
+	lab.Eventually(t, "the download", halfway.Load)
 	lab.Eventually(t, "half a layer",
 		func() bool { return u.Sh("ls -d ~/.local/share/aisb/images/partial/*/").Status == 0 })
 	p.Signal(syscall.SIGKILL)

@@ -160,7 +160,7 @@ func TestExecAndCopyAsAnotherUser(t *testing.T) {
 func TestImageCannotReplaceTheFirstStep(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		id := detach(t, u, "--temp", taskImage(t, u, v1.Config{}))
-		execIn(u, id, "test -x /dev/aisb-init; mv /run /moved").OK()
+		execIn(u, id, "test -x /dev/aisb-init && mv /run /moved").OK()
 		for _, script := range []string{"mv /dev /moved2", "mv /dev/aisb-init /dev/moved", "echo >/dev/aisb-init"} {
 			execIn(u, id, script).Fails()
 		}
@@ -177,22 +177,33 @@ func TestFakeroot(t *testing.T) {
 		id := detach(t, u, "--temp", "--fakeroot", image, "--mount", shown+":/shown", "--record", "~/record")
 		execIn(u, id, install).OK().Prints("db\n4755\n")
 		execIn(u, id, "grep CapEff /proc/self/status", "--user", "db").Prints("CapEff:\t0000000000000000\n")
-		for _, script := range []string{
-			"touch /shown/file", "umount /shown", "mount -o remount,rw /shown", "ip link set aisb0 down",
-			"unshare -U true", "mknod /disk b 8 0", "wget -qO- " + lab.OtherAddr, "echo 1 >/proc/sys/kernel/hostname",
+		for script, says := range map[string]string{
+			"touch /shown/file":                 "Read-only",
+			"umount /shown":                     "not permitted",
+			"mount -o remount,rw /shown":        "permission denied",
+			"ip link set aisb0 down":            "not permitted",
+			"unshare -U true":                   "not permitted",
+			"mknod /disk b 8 0":                 "not permitted",
+			"wget -qO- " + lab.OtherAddr:        "wget: ",
+			"echo 1 >/proc/sys/kernel/hostname": "Read-only",
 		} {
-			execIn(u, id, script).Fails()
+			execIn(u, id, script).Fails().Says(says)
 		}
 		unseen(t, lab.Seen())
 
 		sleeper := u.Start("exec", id, "sh", "-c", "echo ready; exec sleep 609")
 		sleeper.Await("ready")
-		lab.Eventually(t, "the sleep", func() bool { return len(lab.Running(t, "sleep 609")) == 2 })
-		for _, pid := range lab.Running(t, "sleep 609") {
-			if status := u.Read(fmt.Sprintf("/proc/%d/status", pid)); strings.Contains(status, "Name:\tsleep") &&
-				(strings.Contains(status, "Uid:\t0\t") || strings.Contains(status, fmt.Sprintf("Uid:\t%d\t", u.UID))) {
-				t.Errorf("root inside is somebody on the host:\n%s", status)
+		var status string
+		lab.Eventually(t, "the sleep", func() bool {
+			for _, pid := range lab.Running(t, "sleep 609") {
+				if status = u.Read(fmt.Sprintf("/proc/%d/status", pid)); strings.Contains(status, "Name:\tsleep") {
+					return true
+				}
 			}
+			return false
+		})
+		if strings.Contains(status, "Uid:\t0\t") || strings.Contains(status, fmt.Sprintf("Uid:\t%d\t", u.UID)) {
+			t.Errorf("root inside is somebody on the host:\n%s", status)
 		}
 		u.Run("cp", id+":tool", "tool").OK()
 		u.Run("delete", "--force", id).OK()
@@ -255,7 +266,7 @@ func TestLayerGoesOnEveryPathOut(t *testing.T) {
 			killRun(t, u, p, victims)
 			lab.Eventually(t, "the layer to go", func() bool { return u.Sh("ls "+layersDir).Stdout == "" })
 		}
-		// A power cut can lose the journal.
+		// A power cut can lose the journal. eachWithUsers checks that this layer goes too.
 		u.Write(layersDir+"/old-0000/store/upper/file", "")
 		u.Run("delete", "--force", "box").OK()
 	})

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"strings"
 	"syscall"
 	"testing"
@@ -23,7 +24,13 @@ func TestMask(t *testing.T) {
 			p := u.Start(lab.SandboxArgs(idle, append(flags, "--name", "box", "--mask", ".env,conf/keys,*.pem,link,later")...)...)
 			p.Await("ready")
 			inside := func(script string) lab.Result { return u.Run("exec", "box", "sh", "-c", script) }
-			inside(read + "; echo x >.env || rm .env || mv conf moved || ln .env copy || ! git add -An | grep env").OK().Prints("")
+			inside(read).OK().Prints("")
+			for _, change := range []string{"echo x >%s", "rm %s", "mv %s moved", "ln %s copy"} {
+				inside("echo x >free; " + fmt.Sprintf(change, "free") + " && rm -f free moved copy").OK()
+				inside(fmt.Sprintf(change, ".env")).Fails()
+			}
+			inside(`python3 -c 'import os; os.rename("conf", "moved")'`).Fails().Says("OSError")
+			inside("touch free; git add -An; rm free").OK().Shows("free").Omits("env")
 			for range 2 {
 				u.Sh("for f in .env later y.pem real; do printf hush >new; mv new $f; done; rm -r conf/keys; mkdir conf/keys; printf hush >conf/keys/b").OK()
 				lab.Eventually(t, "the masks", func() bool { return inside(read).OK().Stdout == "" })

@@ -47,6 +47,9 @@ func TestSocketThatTheHostMakesDuringTheRun(t *testing.T) {
 	const resolveUnix = 9
 	abi, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 	fenced := errno == 0 && abi >= resolveUnix
+	if !fenced {
+		t.Log("this kernel's Landlock does not fence sockets, so only the cover is tested")
+	}
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		u.Write("connect.py", "import socket, sys\nsocket.socket(socket.AF_UNIX).connect(sys.argv[1])\n")
 		u.Write("serve.py", "import socket, time\ns = socket.socket(socket.AF_UNIX)\ns.bind('own')\ns.listen()\ntime.sleep(600)\n")

@@ -128,7 +128,7 @@ func TestRecordedEndings(t *testing.T) {
 		}
 		u.Terminal(lab.Runtime, lab.SandboxArgs("echo typed", "--record", "~/tty")...).Wait().OK()
 		verified(t, u, "~/tty")
-		u.Sh("ls ~/tty").Omits("stdout")
+		u.Sh("ls ~/tty").OK().Shows("manifest.json").Omits("stdout")
 		u.Run("run", "--detach", "--record", "~/no", u.Bundle("true")).Fails().Says("drop --detach")
 		u.With("AISB_RECORD=~/no").Run("create", "--bundle", u.Bundle("true"), "box").Fails().Says("use sandbox or run")
 	})
@@ -203,11 +203,14 @@ func TestRecordOfAnImage(t *testing.T) {
 			id := detach(t, u, append(flags, "--temp", "--fakeroot", image, "--from", "task", "--record", dir)...)
 			execIn(u, id, `echo mended >code; rm dropped /opt/gone; rm -r /opt/lib; mkdir /opt/lib; echo new >/opt/lib/new
 				chown db /root; echo out; echo err >&2; exit 3`).Exits(3)
-			execIn(u, id, "umask 77; echo rows >~/table; sleep 600", "--user", "db", "--timeout", "0.5").Exits(timedOut)
+			execIn(u, id, "umask 77; echo rows >~/table; sleep 600", "--user", "db", "--timeout", "2").Exits(timedOut)
 			execIn(u, id, "true", "--user", "nosuch").Exits(execError)
 			u.Run("kill", id).OK()
-			for stateOf(u, id).Status != "stopped" {
-				continue // a pause would give the record time that it must not need
+			// Not awaitStop, whose pauses would give the record time that it must not need.
+			for began := time.Now(); stateOf(u, id).Status != "stopped"; {
+				if time.Since(began) > lab.Patience {
+					t.Fatal("the sandbox does not stop")
+				}
 			}
 			m := verified(t, u, dir)
 			var root strings.Builder

@@ -51,7 +51,7 @@ func TestReviewMerges(t *testing.T) {
 		u.Sh("sed -i '10c middle' list").OK()
 		u.Run("review", "apply").OK()
 		u.Sh("grep '[a-z]' list").Prints("host\nlast\nmiddle\nbox\n")
-		u.Sh("grep -l review " + checkpoints + "/*/records/*").Prints("")
+		u.Sh("grep -l review " + checkpoints + "/*/records/*").Exits(1).Prints("")
 	})
 }
 
@@ -130,7 +130,7 @@ func TestApplyMeetsAWriteAtTheLastMoment(t *testing.T) {
 		for _, write := range []string{"echo mine >>file", "(cat file; echo mine) >../new; mv ../new file"} {
 			u.Sh("seq 9 >file; rm -f ~/trace").OK()
 			u.Sandbox(script, "--review").OK()
-			u.Sh(`strace -o ~/trace -e renameat2 -e inject=renameat2:delay_enter=300ms:when=1 aisb-runtime review apply &
+			u.Sh(`strace -o ~/trace -e renameat2 -e inject=renameat2:delay_enter=1s:when=1 aisb-runtime review apply &
 				until grep -qs renameat2 ~/trace; do sleep 0.01; done; `+write+"; wait $!").Fails().Says("left alone", "file")
 			u.Sh("ls -A; tail -n1 file").Prints("file\nmine\n")
 			u.Run("review", "discard").OK()

@@ -51,7 +51,7 @@ func TestSelftest(t *testing.T) {
 		u.Write("~/.config/aisb/config.toml", "net = 'full'")
 		names := selftest(t, u.With("AISB_NET=full"))
 		unseen(t, lab.Seen())
-		u.Sh("ls -A ~ ~/project").Omits(".local", "file")
+		u.Sh("ls -A ~ ~/project").OK().Shows(".config").Omits(".local", "file")
 		if lab.HasSystemd() {
 			return // the guest has no checkout
 		}

@@ -112,9 +112,6 @@ func TestUpgrade(t *testing.T) {
 	// As root, version 1 finds its cgroups by its state alone, and only a real reboot removes them.
 	t.Run("a run that a reboot ended", func(t *testing.T) {
 		u := lab.AsUser(t)
-		if lab.HasSystemd() {
-			t.Skip("the ordinary user has cgroups too")
-		}
 		u.Sh(dir + "/aisb-runtime sandbox --detach --name box --temp --record ~/record").OK()
 		u.Run("exec", "box", "sh", "-c", "echo work >file; curl -s first.test; true").OK()
 		reboot(t, u)

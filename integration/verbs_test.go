@@ -240,9 +240,9 @@ func TestHookMayAskForTheState(t *testing.T) {
 func TestUpdateLiftsAQuotaThatThePolicyDidNotSet(t *testing.T) {
 	u := lab.AsRoot(t)
 	running(t, u, "box")
-	const quota = "cd /sys/fs/cgroup; cat cpu.max cpu/cpu.cfs_quota_us"
+	const quota = "cd /sys/fs/cgroup; cat cpu.max cpu/cpu.cfs_quota_us | sed 's/max.*/-1/'"
 	u.Run("update", "--cpu-quota", "20000", "box").OK()
 	u.Run("exec", "box", "sh", "-c", quota).Shows("20000")
 	u.Run("update", "--cpu-quota", "-1", "box").OK()
-	u.Run("exec", "box", "sh", "-c", quota).Omits("20000")
+	u.Run("exec", "box", "sh", "-c", quota).Prints("-1\n").Omits("20000")
 }
