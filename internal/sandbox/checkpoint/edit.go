@@ -82,10 +82,7 @@ func (s *Store) Keep(c *Checkpoint, edits []Edit, git []GitChange) (missed []str
 		changes = append(changes, e.Change)
 	}
 	slices.SortStableFunc(changes, func(a, b Change) int { return comparePaths(a.Path, b.Path) })
-	if err := s.record(c, changes, git); err != nil {
-		return nil, err
-	}
-	return missed, os.NewSyscallError("syncfs", unix.Syncfs(int(s.objects.Fd())))
+	return missed, s.record(c, changes, git)
 }
 
 // comparePaths puts a directory before what is in it, and the top before all.

@@ -1,7 +1,6 @@
 package checkpoint
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,8 +11,9 @@ import (
 	"time"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
-	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/progress"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
 )
 
@@ -66,7 +66,37 @@ func (c *Checkpoint) IsRunning() bool {
 
 func recordName(id string) string { return "records/" + id }
 
-func (s *Store) save(c *Checkpoint) error { return writeJSON(s, recordName(c.ID), c) }
+// save puts a checkpoint on the disk. A power cut leaves either that or the record that it replaces.
+func (s *Store) save(c *Checkpoint) error {
+	if err := s.commit(); err != nil {
+		return err
+	}
+	err := safefs.Replace(s.root, recordName(c.ID), func(f *os.File) error {
+		if err := bytejson.Encode(f, c, ""); err != nil {
+			return err
+		}
+		return errors.Join(f.Sync(), syncFiles(s.dir+"/objects"))
+	})
+	if err != nil {
+		return err
+	}
+	return syncFiles(s.dir + "/records")
+}
+
+// saveNew is save for the start of a run. If the store had all of the project already, the start does
+// not wait for the disk: the record goes there while the container is made.
+func (s *Store) saveNew(c *Checkpoint) error {
+	if len(s.pending) > 0 {
+		return s.save(c)
+	}
+	if err := writeJSON(s, recordName(c.ID), c); err != nil {
+		return err
+	}
+	go func() {
+		_ = syncFiles(filepath.Join(s.dir, recordName(c.ID)), s.dir+"/records", s.dir+"/objects") // a short run may have ended
+	}()
+	return nil
+}
 
 func (s *Store) remove(id string) error {
 	_ = s.root.Remove(logName(id)) // most have none
@@ -143,22 +173,6 @@ func Find(dir, name string) *Checkpoint {
 		}
 	}
 	return found
-}
-
-// begin takes a checkpoint of the whole project, and returns what it had to leave out.
-func (s *Store) begin(ctx context.Context, c *Checkpoint, meter *progress.Meter) (*scan, error) {
-	c.Version, c.Project, c.Time = version, s.Project, time.Now().UTC()
-	top, found, err := s.take(ctx, c.Masks, meter)
-	if err != nil {
-		return nil, err
-	}
-	c.top, c.Tree = top, found.tree
-	if c.For == ForRun {
-		if c.Repositories, err = s.putRepositories(found.gitDirs); err != nil {
-			return nil, err
-		}
-	}
-	return found, s.save(c)
 }
 
 func (s *Store) top(c *Checkpoint) (*entry, error) {

@@ -46,8 +46,6 @@ type scan struct {
 	missed   map[Omission][]string
 	gitDirs  []string
 	findings Findings
-	// tree is where the result is stored.
-	tree Sum
 }
 
 // Findings are what a checkpoint has noticed in passing, as only it looks at each file. The paths are absolute.

@@ -20,6 +20,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -58,6 +59,10 @@ type Store struct {
 	dir            string
 	root           *os.Root
 	objects, added *os.File
+
+	// pendingMu guards pending while a scan's workers store files.
+	pendingMu sync.Mutex
+	pending   map[Sum]pendingObject
 }
 
 func storesDir(dataDir string) string { return filepath.Join(dataDir, "checkpoints") }
@@ -89,7 +94,7 @@ func Read(project string, sum Sum) ([]byte, error) {
 
 func open(dataDir, project string) (*Store, error) {
 	for {
-		s := &Store{Project: project, dir: storeDir(dataDir, project)}
+		s := &Store{Project: project, dir: storeDir(dataDir, project), pending: map[Sum]pendingObject{}}
 		err := s.open()
 		if err == nil && files.IsAt(s.objects, s.dir+"/objects") { // or else it has just expired
 			return s, nil
@@ -102,8 +107,9 @@ func open(dataDir, project string) (*Store, error) {
 }
 
 func (s *Store) open() (err error) {
-	if !files.Exists(s.dir + "/objects") {
-		expireStores(filepath.Dir(s.dir))
+	stores, isNew := filepath.Dir(s.dir), !files.Exists(s.dir+"/objects")
+	if isNew {
+		expireStores(stores)
 		for _, name := range []string{"records", "logs", "objects"} {
 			if err := os.MkdirAll(filepath.Join(s.dir, name), 0o700); err != nil {
 				return err
@@ -117,11 +123,15 @@ func (s *Store) open() (err error) {
 		return err
 	}
 	s.added, err = s.root.OpenFile("added", os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-	return err
+	if err != nil || !isNew {
+		return err
+	}
+	return syncFiles(s.dir, stores, filepath.Dir(stores)) // only now, as an empty store that is not locked may expire
 }
 
 // Close closes the store.
 func (s *Store) Close() {
+	s.dropPending()
 	if s.root != nil {
 		s.root.Close()
 	}
@@ -138,7 +148,7 @@ func Lock(project string) (*os.File, error) {
 	return files.Lock(dir, unix.LOCK_EX)
 }
 
-// writeJSON does not sync, which every start would wait for.
+// writeJSON does not sync.
 func writeJSON[T any](s *Store, name string, v T) error {
 	return safefs.Replace(s.root, name, func(f *os.File) error { return bytejson.Encode(f, v, "") })
 }
@@ -148,7 +158,7 @@ type latest struct {
 	Version int    `json:"version"`
 	Project string `json:"project"`
 	Tree    Sum    `json:"tree,omitzero"`
-	// Boot tells whether the machine may have gone down before the tree was on the disk.
+	// Boot tells whether the machine has gone down since, after which this file may be older than the objects.
 	Boot string `json:"boot,omitempty"`
 }
 
@@ -162,21 +172,21 @@ func readLatest(dir string) (latest, error) {
 	return l, nil
 }
 
-// has reports whether a content is stored. One that a crash has cut short is not.
+// has reports whether a content is stored, and not only pending.
 func (s *Store) has(sum Sum, size int64) bool {
 	var st unix.Stat_t
 	return unix.Fstatat(int(s.objects.Fd()), sum.String(), &st, 0) == nil && st.Size == size
 }
 
 func (s *Store) putBytes(data []byte) (Sum, error) {
-	if sum := Sum(sha256.Sum256(data)); s.has(sum, int64(len(data))) {
+	if sum := Sum(sha256.Sum256(data)); s.has(sum, int64(len(data))) || s.isPending(sum) {
 		return sum, nil
 	}
 	sum, _, err := s.write(bytes.NewReader(data), int64(len(data)))
 	return sum, err
 }
 
-// put stores a content of at most size bytes.
+// put stores a content of at most size bytes. It is pending until the next commit.
 func (s *Store) put(content io.Reader, size int64) (Sum, int64, error) {
 	if size > maxIgnoredFile {
 		return s.write(content, size)
@@ -194,17 +204,15 @@ func (s *Store) write(content io.Reader, size int64) (sum Sum, n int64, err erro
 	if _, err := s.added.Write(make([]byte, blocks(size))); err != nil {
 		return sum, 0, err
 	}
-	dir, partial := int(s.objects.Fd()), "."+rand.Text()
+	dir, partial := int(s.objects.Fd()), "pending-"+rand.Text()
 	fd, err := unix.Openat(dir, partial, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
 	if err != nil {
 		return sum, 0, &os.PathError{Op: "write in", Path: s.dir, Err: err}
 	}
 	f := os.NewFile(uintptr(fd), s.dir)
 	sum, n, err = SumOf(io.LimitReader(io.TeeReader(content, f), size))
-	if err = errors.Join(err, f.Close()); err == nil {
-		err = os.NewSyscallError("rename", unix.Renameat(dir, partial, dir, sum.String()))
-	}
-	if err != nil {
+	err = errors.Join(err, f.Close())
+	if err != nil || !s.addPending(sum, pendingObject{partial, n}) {
 		_ = unix.Unlinkat(dir, partial, 0) // or else a collection does
 	}
 	return sum, n, err

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -17,41 +18,59 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/progress"
 )
 
-// take stores the project's tree, and returns it with the scan that found it. The
-// tree's digest is that of a list: the project's directory, then git's indexes.
-func (s *Store) take(ctx context.Context, masks []string, meter *progress.Meter) (*entry, *scan, error) {
+// begin takes a checkpoint of the whole project, and returns the scan, which knows what it had to leave out.
+func (s *Store) begin(ctx context.Context, c *Checkpoint, meter *progress.Meter) (*scan, error) {
+	c.Version, c.Project, c.Time = version, s.Project, time.Now().UTC()
 	last, err := readLatest(s.dir)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without one, each start checks the store
-	now := latest{Version: version, Project: s.Project, Boot: strings.TrimSpace(string(boot))}
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without one, each start checks the store
+	boot := strings.TrimSpace(string(id))
+	sc := &scan{Store: s, ctx: ctx, masks: c.Masks, afterBoot: boot == "" || boot != last.Boot}
+	if c.top, c.Tree, err = sc.take(last.Tree, meter); err != nil {
+		return nil, err
+	}
+	if c.For == ForRun {
+		if c.Repositories, err = s.putRepositories(sc.gitDirs); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.saveNew(c); err != nil {
+		return nil, err
+	}
+	now := latest{Version: version, Project: s.Project, Tree: c.Tree, Boot: boot}
+	if now == last {
+		return sc, nil
+	}
+	return sc, writeJSON(s, latestName, now)
+}
+
+// take stores the project's tree, and reads only what differs from an earlier one. A
+// tree's digest is that of a list: the project's directory, then git's indexes.
+func (s *scan) take(earlier Sum, meter *progress.Meter) (top *entry, tree Sum, err error) {
 	old := nothing
-	stored, _ := s.readEntries(last.Tree) // or else all is read again
-	if len(stored) > 0 {
-		old = &stored[0]
+	s.indexes, _ = s.readEntries(earlier) // or else all is read again
+	if len(s.indexes) > 0 {
+		old = &s.indexes[0]
 	}
-	sc := &scan{Store: s, ctx: ctx, masks: masks, indexes: stored, afterBoot: now.Boot == "" || now.Boot != last.Boot}
-	top, err := sc.run(old)
-	defer sc.top.Close()
+	top, err = s.run(old)
+	defer s.top.Close()
 	if err != nil {
-		return nil, nil, err
+		return nil, tree, err
 	}
-	if err := sc.read(s.put, meter); err != nil {
-		return nil, nil, err
+	if err := s.read(s.put, meter); err != nil {
+		return nil, tree, err
 	}
 	if err := s.putListings(top); err != nil {
-		return nil, nil, err
+		return nil, tree, err
 	}
-	indexes, err := sc.putIndexes()
+	indexes, err := s.putIndexes()
 	if err != nil {
-		return nil, nil, err
+		return nil, tree, err
 	}
-	if now.Tree, err = s.putBytes(encode(append([]entry{*top}, indexes...))); err == nil && now != last {
-		err = writeJSON(s, latestName, now)
-	}
-	sc.tree = now.Tree
-	return top, sc, err
+	tree, err = s.putBytes(encode(append([]entry{*top}, indexes...)))
+	return top, tree, err
 }
 
 // look returns the project's tree at the end of a run, and stores nothing.
