@@ -27,7 +27,8 @@ func (c GitChange) Describe(project string) string {
 // byPart splits changes into those of one part of one directory. They were recorded so.
 func byPart(changes []GitChange) (groups [][]GitChange) {
 	for len(changes) > 0 {
-		n := slices.IndexFunc(changes, func(c GitChange) bool { return c.Dir != changes[0].Dir || c.Part != changes[0].Part })
+		first := changes[0]
+		n := slices.IndexFunc(changes, func(c GitChange) bool { return c.Dir != first.Dir || c.Part != first.Part })
 		if n < 0 {
 			n = len(changes)
 		}
@@ -49,7 +50,7 @@ func (u *Undo) planGit(changes []GitChange) error {
 			return err
 		}
 		now, err := g.read(group[0].Part)
-		pruned := g.pruned(group)
+		pruned := g.pruned(allNeeds(group))
 		g.Close()
 		if err != nil {
 			return fmt.Errorf("%s: %w", group[0].Dir, err)
@@ -58,6 +59,10 @@ func (u *Undo) planGit(changes []GitChange) error {
 			switch {
 			case slices.ContainsFunc(c.needs(), func(id string) bool { return pruned[id] }):
 				u.Pruned = append(u.Pruned, c.Describe(u.Of.Project))
+				if c.Part == Stashes { // the others can still come back
+					c.Before = withoutStashes(c.Before, pruned)
+					u.planGitChange(c, now)
+				}
 			case c.Part == Setting && !u.force && isEdited(c, group, now):
 				u.Conflicts = append(u.Conflicts, c.Describe(u.Of.Project))
 			default:
@@ -66,38 +71,6 @@ func (u *Undo) planGit(changes []GitChange) error {
 		}
 	}
 	return nil
-}
-
-// needs returns the objects that the old value of a ref or of a staged path names.
-func (c GitChange) needs() (ids []string) {
-	if c.Part == Ref && gitdir.IsID(c.Before) {
-		return []string{c.Before}
-	}
-	for entry := range strings.SplitSeq(c.Before, "\x00") {
-		if fields := strings.Fields(entry); c.Part == Staged && len(fields) > 1 && fields[0] != "160000" { // a gitlink
-			ids = append(ids, fields[1])
-		}
-	}
-	return ids
-}
-
-// pruned returns the objects that the changes need, and that the host's git gc has removed since.
-func (g *gitDir) pruned(changes []GitChange) map[string]bool {
-	var ids []string
-	for _, c := range changes {
-		ids = append(ids, c.needs()...)
-	}
-	if len(ids) == 0 {
-		return nil
-	}
-	answers, _ := g.Git(g.dir, strings.Join(ids, "\n")+"\n", "cat-file", "--batch-check") // if it fails, so will the undo
-	pruned := map[string]bool{}
-	for line := range strings.Lines(string(answers)) {
-		if id, isMissing := strings.CutSuffix(line, " missing\n"); isMissing {
-			pruned[id] = true
-		}
-	}
-	return pruned
 }
 
 func (u *Undo) planGitChange(c GitChange, now map[string]string) {

@@ -226,6 +226,7 @@ func (s *Store) record(c *Checkpoint, changes []Change, git []GitChange) (err er
 		if c.Git, err = putJSON(s, git); err != nil {
 			return err
 		}
+		s.deferPruning(git)
 	}
 	return s.save(c)
 }
