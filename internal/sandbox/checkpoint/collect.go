@@ -33,7 +33,7 @@ func DropBases(project string) {
 }
 
 func (s *Store) dropOld() {
-	all, _ := loadAll(s.dir) // what a later release wrote stays
+	all, _ := loadAll(s.dir) // what cannot be read stays
 	var count int
 	for _, c := range all {
 		if c.For != forReview {

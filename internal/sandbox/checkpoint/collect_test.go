@@ -74,3 +74,25 @@ func TestProjectsAreBounded(t *testing.T) {
 		t.Error("the one with something to undo is gone")
 	}
 }
+
+func TestUnreadableRecordIsNotCollected(t *testing.T) {
+	t.Setenv("XDG_DATA_HOME", t.TempDir())
+	project := t.TempDir()
+	check(t, os.WriteFile(project+"/file", []byte("only copy"), 0o644))
+	run(t, project, "rm", func() error { return os.Remove(project + "/file") })
+	run(t, project, "idle", func() error { return nil })
+	s, err := Open(project)
+	check(t, err)
+	defer s.Close()
+	// A loop of links stands for any error of the moment.
+	record := s.dir + "/" + recordName("rm")
+	check(t, os.Rename(record, s.dir+"/aside"))
+	check(t, os.Symlink("rm", record))
+	if s.collect(maxHistory) == nil {
+		t.Error("the collection went ahead")
+	}
+	sum, size, _ := SumOf(strings.NewReader("only copy"))
+	if !s.has(sum, size) {
+		t.Error("the file's content is gone")
+	}
+}

@@ -122,13 +122,20 @@ func recordIDs(dir string) (ids []string) {
 	return ids
 }
 
-// loadAll returns the records in a store, the latest first. It passes over those that a crash has cut short.
+// loadAll returns the records in a store, the latest first. It passes over those that a crash has cut
+// short. With an error the list may lack some, and then nothing must be removed for being unused.
 func loadAll(dir string) (all []*Checkpoint, err error) {
-	for _, id := range recordIDs(dir) {
-		switch c, loadErr := load(dir, id); {
-		case loadErr == nil && c.ID == id:
+	entries, err := os.ReadDir(dir + "/records")
+	if safefs.IsAbsent(err) {
+		return nil, nil
+	}
+	for _, e := range entries {
+		c, loadErr := load(dir, e.Name())
+		_, isUnread := errors.AsType[*fs.PathError](loadErr)
+		switch {
+		case loadErr == nil && c.ID == e.Name():
 			all = append(all, c)
-		case errors.Is(loadErr, errVersion):
+		case errors.Is(loadErr, errVersion), isUnread && !errors.Is(loadErr, fs.ErrNotExist):
 			err = loadErr
 		}
 	}
