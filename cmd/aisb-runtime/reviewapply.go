@@ -97,15 +97,24 @@ func reportApplied(a review.Applied) {
 }
 
 func explainRefused(a review.Applied) error {
-	if len(a.Refused) == 0 {
-		return nil
+	var changed, denied []string
+	for _, r := range a.Refused {
+		if r.IsDenied() {
+			denied = append(denied, r.Path)
+		} else {
+			changed = append(changed, r.Path+": "+r.Why.Error())
+		}
 	}
-	lines := make([]string, len(a.Refused))
-	for i, r := range a.Refused {
-		lines[i] = r.Path + ": " + r.Why.Error()
+	var errs []error
+	if len(changed) > 0 {
+		errs = append(errs, errors.New(listLines("these changed while the others were applied, and are left alone:", changed)+
+			"\nhint: run review apply again"))
 	}
-	return errors.New(listLines("these changed while the others were applied, and are left alone:", lines) +
-		"\nhint: run review apply again")
+	if len(denied) > 0 {
+		errs = append(errs, errors.New(listLines("left alone, since you may not replace them:", denied)+
+			"\nhint: have their directories made writable for you, and run review apply again"))
+	}
+	return errors.Join(errs...)
 }
 
 func checkConflicts(r *review.Review, chosen []review.Change, force bool) error {

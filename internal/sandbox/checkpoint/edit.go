@@ -42,16 +42,14 @@ func (e Edit) turn() int64 {
 	return e.After.changed
 }
 
-// Refusal is an edit that was not made, since another program has changed its path.
+// Refusal is an edit that was not made: another program has changed its path, or else it is denied.
 type Refusal struct {
 	Path string
 	Why  error
 }
 
-// DeniedError lists the edits that [Make] had no permission for. It has made the others.
-type DeniedError struct{ Paths []string }
-
-func (e *DeniedError) Error() string { return summary(e.Paths) + ": " + unix.EACCES.Error() }
+// IsDenied reports whether the user has no permission for the edit.
+func (r Refusal) IsDenied() bool { return errors.Is(r.Why, fs.ErrPermission) }
 
 // New returns a checkpoint for an undo or an apply.
 func New(purpose string) *Checkpoint {
@@ -134,18 +132,18 @@ func Make(tree string, edits []Edit) (refused []Refusal, err error) {
 	if err != nil {
 		return nil, err
 	}
-	var denied []string
-	unwritten := map[Sum]bool{}
+	anyDenied, unwritten := false, map[Sum]bool{}
 	for _, e := range order(edits) {
-		if len(denied) > 0 && e.After.Kind == None && e.Before.HasContent() && unwritten[e.Before.Sum] {
-			denied = append(denied, e.Path) // it was moved here, and has not got back
+		if anyDenied && e.After.Kind == None && e.Before.HasContent() && unwritten[e.Before.Sum] {
+			refused = append(refused, Refusal{e.Path, fs.ErrPermission}) // it was moved here, and has not got back
 			continue
 		}
 		err := safefs.In(root, e.Path, func(dir *os.Root, name string) error { return e.make(dir, name, info) })
 		unwritten[e.After.Sum] = unwritten[e.After.Sum] || err != nil
 		switch {
 		case errors.Is(err, fs.ErrPermission):
-			denied = append(denied, e.Path)
+			anyDenied = true
+			refused = append(refused, Refusal{e.Path, err})
 		case errors.Is(err, safefs.ErrChanged):
 			refused = append(refused, Refusal{e.Path, err})
 		case safefs.IsAbsent(err):
@@ -154,10 +152,7 @@ func Make(tree string, edits []Edit) (refused []Refusal, err error) {
 			return refused, fmt.Errorf("%s: %w", e.Path, err)
 		}
 	}
-	if err := unix.Syncfs(int(top.Fd())); err != nil || len(denied) == 0 {
-		return refused, os.NewSyscallError("syncfs", err)
-	}
-	return refused, &DeniedError{denied}
+	return refused, os.NewSyscallError("syncfs", unix.Syncfs(int(top.Fd())))
 }
 
 // order puts deletions last, so that a kill leaves too much and not too little.

@@ -90,9 +90,15 @@ func (u *Undo) move() error {
 			return fmt.Errorf("%s: %w", m, err)
 		}
 	}
-	_, err := Make(u.Of.Project, slices.DeleteFunc(slices.Clone(u.Edits), func(e Edit) bool {
-		return e.After.Kind != None || !slices.ContainsFunc(u.Moves, func(m Move) bool { return files.Within(m.From, e.Path) })
+	refused, err := Make(u.Of.Project, slices.DeleteFunc(slices.Clone(u.Edits), func(e Edit) bool {
+		heldMoved := slices.ContainsFunc(u.Moves, func(m Move) bool { return files.Within(m.From, e.Path) })
+		return e.After.Kind != None || !heldMoved
 	}))
+	for _, r := range refused {
+		if r.IsDenied() {
+			u.Denied = append(u.Denied, r.Path)
+		}
+	}
 	return err
 }
 

@@ -266,12 +266,10 @@ func (u *Undo) Do() (*Checkpoint, error) {
 	}
 	refused, err := Make(u.Of.Project, u.Edits)
 	for _, r := range refused {
-		u.Conflicts = append(u.Conflicts, display(r.Path, State{})+": "+r.Why.Error())
-	}
-	if denied, ok := errors.AsType[*DeniedError](err); ok {
-		u.Denied, err = denied.Paths, nil
-		for _, name := range u.Denied {
-			refused = append(refused, Refusal{Path: name})
+		if r.IsDenied() {
+			u.Denied = append(u.Denied, r.Path)
+		} else {
+			u.Conflicts = append(u.Conflicts, display(r.Path, State{})+": "+r.Why.Error())
 		}
 	}
 	u.Edits = without(u.Edits, refused)

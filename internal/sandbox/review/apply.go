@@ -15,7 +15,7 @@ import (
 // Applied is the result of [Review.Apply].
 type Applied struct {
 	Made, Remaining []Change
-	// Refused were not made, since the host changed their paths meanwhile.
+	// Refused were not made, and stay in the review.
 	Refused []checkpoint.Refusal
 	// Checkpoint is the name by which it can be undone, if any. It lacks the paths in Unkept.
 	Checkpoint string
@@ -47,28 +47,37 @@ func (r *Review) Apply(chosen []Change, noUndo bool) (a Applied, err error) {
 		}
 	}
 	// Git comes first, since it may refuse.
-	err = r.returnGit(slices.DeleteFunc(slices.Clone(chosen), isWorktreeRemoval))
+	err = r.returnGit(without(chosen, isWorktreeRemoval))
 	if a.kept != nil {
 		err = errors.Join(err, checkpoint.Amend(a.kept, r.added()))
 	}
 	if err != nil {
 		return a, fmt.Errorf("%w\nhint: nothing is lost; mend that, and run review apply again", err)
 	}
-	a.Made = slices.DeleteFunc(slices.Clone(chosen), func(c Change) bool { return !isGitChange(c) })
-	if err := r.make(slices.DeleteFunc(slices.Clone(chosen), isGitChange), &a); err != nil {
+	a.Made = only(chosen, isGitChange)
+	if err := r.make(without(chosen, isGitChange), &a); err != nil {
 		return a, fmt.Errorf("apply %w\nhint: nothing is lost; mend that, and run review apply again", err)
 	}
-	last := slices.DeleteFunc(slices.Clone(chosen), func(c Change) bool { return !isWorktreeRemoval(c) })
-	if err := r.returnGit(last); err != nil {
+	if len(a.Refused) > 0 { // a worktree may still have files
+		a.Made = without(a.Made, isWorktreeRemoval)
+	} else if err := r.returnGit(only(chosen, isWorktreeRemoval)); err != nil {
 		return a, err
 	}
 	a.Remaining, err = r.prune()
 	return a, err
 }
 
+func without(changes []Change, matches func(Change) bool) []Change {
+	return slices.DeleteFunc(slices.Clone(changes), matches)
+}
+
+func only(changes []Change, matches func(Change) bool) []Change {
+	return without(changes, func(c Change) bool { return !matches(c) })
+}
+
 // keep takes a checkpoint of the files and refs that are about to change.
 func (r *Review) keep(chosen []Change, a *Applied) error {
-	edits, err := edits(slices.DeleteFunc(slices.Clone(chosen), r.isInHostsGit))
+	edits, err := edits(without(chosen, r.isInHostsGit))
 	if err != nil {
 		return err
 	}
@@ -93,7 +102,7 @@ func (r *Review) isInHostsGit(c Change) bool { return isGitChange(c) || c.inGit 
 
 func (r *Review) make(chosen []Change, a *Applied) error {
 	for _, top := range slices.Backward(r.Trees) {
-		own := slices.DeleteFunc(slices.Clone(chosen), func(c Change) bool { return c.host.root.Name() != top })
+		own := only(chosen, func(c Change) bool { return c.host.root.Name() == top })
 		edits, err := edits(own)
 		if err != nil {
 			return err

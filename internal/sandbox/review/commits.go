@@ -35,10 +35,15 @@ func (r *Review) Branch(changes []Change, name string) error {
 	if strings.Trim(commit, "0123456789abcdef") != "" || commit == "" {
 		return errNoCommit
 	}
-	if _, err := r.Apply(slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return !c.isNewObject() }), true); err != nil {
+	applied, err := r.Apply(only(changes, Change.isNewObject), true)
+	if err != nil {
 		return err
 	}
-	if out, err := exec.Command(repo.FindProgram(r.Project()), "-C", r.Project(), "branch", "--", name, commit).CombinedOutput(); err != nil {
+	if len(applied.Refused) > 0 {
+		return fmt.Errorf("add %s: %w", applied.Refused[0].Path, applied.Refused[0].Why)
+	}
+	git := exec.Command(repo.FindProgram(r.Project()), "-C", r.Project(), "branch", "--", name, commit)
+	if out, err := git.CombinedOutput(); err != nil {
 		return fmt.Errorf("git branch: %s", strings.TrimSpace(string(out)))
 	}
 	return nil
