@@ -1,6 +1,5 @@
 // Package home keeps the homes of sandboxes: a project's own, and named ones.
-// Each has a directory, of
-// which a sandbox sees only one part:
+// Each has a directory, of which a sandbox sees only one part:
 //
 //	files/        the home itself
 //	visits/       a file for each run that uses it, locked while the run lasts

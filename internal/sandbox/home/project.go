@@ -95,29 +95,34 @@ func isMountPoint(path string) bool {
 	return err == nil && mounted
 }
 
-// recordProject notes whose the home is. It needs the home's lock.
-func (s *Session) recordProject() error {
+// claim notes whose the home is. If it was an earlier project's, claim sets
+// it aside instead, and returns its new name. It needs the home's lock.
+func (s *Session) claim() (aside string, err error) {
+	old, err := readProject(s.Top)
 	if s.name() != NameFor(s.project) {
 		// The user who names the home of a project that has moved wants it kept.
-		if p, err := readProject(s.Top); err == nil && p.isGone() {
-			return os.Remove(projectFile(s.Top))
+		if err == nil && old.isGone() {
+			return "", os.Remove(projectFile(s.Top))
 		}
-		return nil
+		return "", nil
 	}
-	old, err := readProject(s.Top)
 	if err != nil {
-		return err
+		return "", err
 	}
+	id := identify(s.project)
 	s.isNew = old.Path == ""
-	if !s.isNew && old.identity == s.identity {
-		return nil
+	switch {
+	case id.replaces(old.identity):
+		return s.setAside()
+	case !s.isNew && id == old.identity:
+		return "", nil
 	}
 	mount := s.project
 	for mount != "/" && !isMountPoint(mount) {
 		mount = filepath.Dir(mount)
 	}
-	return files.WriteJSON(projectFile(s.Top),
-		projectRecord{Version: projectVersion, Path: s.project, Mount: mount, identity: s.identity})
+	return "", files.WriteJSON(projectFile(s.Top),
+		projectRecord{Version: projectVersion, Path: s.project, Mount: mount, identity: id})
 }
 
 // Prune removes the homes whose project is gone, unless they are in use, and calls report for each.

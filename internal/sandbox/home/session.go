@@ -26,12 +26,11 @@ type Session struct {
 	// Top is the home's directory.
 	Top string `json:"top"`
 
-	project  string
-	identity identity
-	owner    spec.User
-	points   []MountPoint
-	root     *os.Root
-	mark     *os.File
+	project string
+	owner   spec.User
+	points  []MountPoint
+	root    *os.Root
+	mark    *os.File
 	// isNew says that this is the first run in a project's own home.
 	isNew bool
 }
@@ -44,7 +43,7 @@ type MountPoint struct {
 
 // Plan returns a session for a project. If the home is new, owner will own it.
 func Plan(name, project string, owner spec.User, points []MountPoint) *Session {
-	return &Session{Top: top(name), project: project, identity: identify(project), owner: owner, points: points}
+	return &Session{Top: top(name), project: project, owner: owner, points: points}
 }
 
 func (s *Session) name() string { return filepath.Base(s.Top) }
@@ -82,7 +81,7 @@ func (s *Session) open(r *store.Run) (held *os.File, err error) {
 	} else if err != nil {
 		return nil, err
 	}
-	aside, err := s.setAsideIfReplaced()
+	aside, err := s.claim()
 	if err == nil && aside != "" {
 		held.Close()
 		r.Inform("another project was at this path before, so this one gets a new home\n" +
@@ -105,9 +104,6 @@ func (s *Session) openLocked() error {
 		err = s.create()
 	}
 	if err != nil {
-		return err
-	}
-	if err := s.recordProject(); err != nil {
 		return err
 	}
 	// What has changed so far is the work of other runs.
