@@ -30,6 +30,8 @@ type Seeder struct {
 	store.Base
 	defaults Defaults
 	hooked   bool
+	// notes are the warnings of a seeding that no hook does.
+	notes []string
 }
 
 // report is the hook's answer. A hook's own output is dropped if it succeeds, and mangled if it fails.
@@ -57,9 +59,8 @@ func PlanSeeding(r *store.Run, plan *spec.Plan, d Defaults) *Seeder {
 		return &Seeder{defaults: d}
 	}
 	if plan.Door == spec.DoorSandbox {
-		if warnings, planted := d.Seed.IsPlanted(d.Place); planted {
-			d.Warnings = slices.Concat(d.Warnings, warnings)
-			return &Seeder{defaults: d}
+		if notes, planted := d.Seed.IsPlanted(d.Place); planted {
+			return &Seeder{defaults: d, notes: notes}
 		}
 	}
 	var hooks specs.Hooks
@@ -101,8 +102,17 @@ func (s *Seeder) Prepare(_ context.Context, r *store.Run) error {
 	return files.WriteJSON(jobPath(r), s.defaults)
 }
 
-// Attach says what was implied and what the hook found.
-func (s *Seeder) Attach(_ context.Context, r *store.Run, _ int) error { return s.Report(r) }
+// Attach says what was implied and what the hook found. If the plan needed no hook, and the home that it
+// saw has since been set aside or removed, Attach seeds the new one.
+func (s *Seeder) Attach(_ context.Context, r *store.Run, pid int) (err error) {
+	if d := s.defaults; d.Seed != nil && !s.hooked && !d.Place.WasSeeded() {
+		d.Place.Root = "/" // the container has changed its root by now
+		if s.notes, err = d.Seed.Plant(pid, d.Place); err != nil {
+			return fmt.Errorf("seed the home: %w", err)
+		}
+	}
+	return s.Report(r)
+}
 
 // Report is Attach for a container that did not come to be. It returns the hook's error, if that was why.
 func (s *Seeder) Report(r *store.Run) error {
@@ -111,7 +121,7 @@ func (s *Seeder) Report(r *store.Run) error {
 		r.Inform("agent " + d.Agent + " implies: " + strings.Join(d.Implied, ", "))
 	}
 	answer, err := files.ReadJSON[report](jobPath(r) + reportSuffix)
-	for _, warning := range slices.Concat(d.Warnings, answer.Warnings) {
+	for _, warning := range slices.Concat(d.Warnings, s.notes, answer.Warnings) {
 		r.Warn(warning)
 	}
 	switch {
