@@ -19,21 +19,48 @@ import (
 // Each entry is three fields: a name below the directory, its stamp, and why it must be hidden, or "".
 type survey []string
 
-const surveySeparator = "\x00"
+const (
+	surveySeparator = "\x00"
+	// unsearched takes the place of a reason, for a file that is too large to read.
+	unsearched = "unsearched"
+)
+
+// surveyor is a search in progress.
+type surveyor struct {
+	root  string
+	found survey
+	// earlier has the reasons that the last search found, by name and stamp.
+	earlier map[[2]string]string
+}
+
+// renewed searches dir again, and reads only the files that have changed.
+func (s survey) renewed(dir string) (survey, error) {
+	next := surveyor{root: dir, earlier: map[[2]string]string{}}
+	for ; len(s) >= 3; s = s[3:] {
+		next.earlier[[2]string(s)] = s[2]
+	}
+	err := next.search(".")
+	return next.found, err
+}
 
 // hideInstalledKeys has the container see an empty file for each one with a key, among the packages that it is shown.
 func (l *loader) hideInstalledKeys() error {
 	for _, dir := range l.Mounted {
 		s := survey(strings.Split(l.Scans[dir], surveySeparator))
 		if !s.isCurrent(dir) {
-			s = nil
-			if err := s.search(dir, "."); err != nil {
+			var err error
+			if s, err = s.renewed(dir); err != nil {
 				return fmt.Errorf("search %s for keys: %w\nhint: repair it, or "+declineHint, dir, err)
 			}
 		}
 		l.noteScan(dir, strings.Join(s, surveySeparator))
 		for entry := range slices.Chunk(s, 3) {
-			if why := entry[2]; why != "" {
+			switch why := entry[2]; why {
+			case "":
+			case unsearched:
+				l.LeftOut = append(l.LeftOut, fmt.Sprintf("%s is shown without a search for keys, since it is larger than %d MiB",
+					quoteIfNeeded(filepath.Join(dir, entry[0])), maxFile>>20))
+			default:
 				if err := l.hide(filepath.Join(dir, entry[0]), why); err != nil {
 					return err
 				}
@@ -81,27 +108,27 @@ func (s survey) isCurrent(dir string) bool {
 	return len(s) == 0
 }
 
-// search adds a directory below root, with all that it holds.
-func (s *survey) search(root, dir string) error {
-	info, err := os.Stat(filepath.Join(root, dir))
+// search adds a directory below the root, with all that it holds.
+func (s *surveyor) search(dir string) error {
+	info, err := os.Stat(filepath.Join(s.root, dir))
 	if err != nil {
 		return err
 	}
-	entries, err := os.ReadDir(filepath.Join(root, dir))
+	entries, err := os.ReadDir(filepath.Join(s.root, dir))
 	if ignore(err, fs.ErrPermission) != nil { // the container's user has no more rights
 		return err
 	}
-	isWatched := isInGit(dir+"/") || !isDependency(path.Join(filepath.Base(root), dir))
+	isWatched := isInGit(dir+"/") || !isDependency(path.Join(filepath.Base(s.root), dir))
 	if isWatched {
-		*s = append(*s, dir, stampOf(info), "")
+		s.found = append(s.found, dir, stampOf(info), "")
 	}
 	for _, entry := range entries {
 		switch name := path.Join(dir, entry.Name()); {
 		case entry.IsDir() && isInGit(name) && slices.Contains([]string{"objects", "refs", "hooks"}, entry.Name()):
 		case entry.IsDir():
-			err = s.search(root, name)
+			err = s.search(name)
 		case entry.Type().IsRegular() && (isKeyFile(entry.Name()) || isWatched && isSettings(name)):
-			err = s.read(root, name)
+			err = s.read(name)
 		}
 		if ignore(err, fs.ErrNotExist) != nil {
 			return err
@@ -135,25 +162,27 @@ func isSettings(name string) bool {
 	return slices.Contains(kinds, path.Ext(base)) && !isAuthors
 }
 
-func (s *survey) read(root, name string) error {
-	const largest = 256 << 10 // more is data, and the rules would take seconds for it
-	file := filepath.Join(root, name)
+func (s *surveyor) read(name string) error {
+	file := filepath.Join(s.root, name)
 	info, err := os.Stat(file)
 	if err != nil {
 		return err
 	}
-	var why string
+	why, isKnown := s.earlier[[2]string{name, stampOf(info)}]
 	switch base := path.Base(name); {
+	case isKnown:
 	case isKeyFile(base) && base != ".npmrc" && info.Size() > 0:
 		why = "may hold keys\nhint: pass the variables that are needed with --env"
-	case info.Size() <= largest:
+	case info.Size() <= maxFile:
 		data, err := readHost(file)
 		if ignore(err, fs.ErrPermission) != nil {
 			return err
 		}
 		why = keyInSettings(name, data)
+	case path.Ext(base) != "" || isInGit(name): // or else it is a program
+		why = unsearched
 	}
-	*s = append(*s, name, stampOf(info), why)
+	s.found = append(s.found, name, stampOf(info), why)
 	return nil
 }
 
@@ -191,7 +220,8 @@ func serversWithKeys(name string, file Object) Object {
 	for _, id := range keys(servers) {
 		server := servers.child(id)
 		words := append(commandLine(server), server.text("url"), server.text("httpUrl"))
-		if checkEnv(server) != nil || len(keyscan.InArguments(words)) > 0 || len(dropKeys(asObject(clone(servers[id])), "")) > 0 {
+		if checkEnv(server) != nil || len(keyscan.InArguments(words)) > 0 ||
+			len(dropKeys(asObject(clone(servers[id])), "")) > 0 {
 			found[id] = servers[id]
 		}
 	}

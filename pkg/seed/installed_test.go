@@ -19,6 +19,10 @@ func TestUnchangedPackagesAreNotSearchedAgain(t *testing.T) {
 	p.host("plugins/cache/m/p/1/conf/own.yaml", "token: "+madeUpKey)
 	b, err = p.agent.Load(h)
 	p.check(err)
+	p.wantIn(fmt.Sprint(b.LeftOut), "REMEMBERED", "own.yaml, since it has a key")
+	p.host("plugins/cache/m/p/1/.env", "A=changed")
+	b, err = p.agent.Load(h)
+	p.check(err)
 	p.wantIn(fmt.Sprint(b.LeftOut), ".env, since it may hold keys", "own.yaml, since it has a key")
 }
 
@@ -41,4 +45,19 @@ func TestAnExtensionsServerBringsNoKey(t *testing.T) {
 	said, _ := p.seed()
 	p.wantIn(said, "the MCP server b", "--env DB")
 	p.wantJSON(name, `{"mcpServers": {"a": {"command": "node", "args": ["${extensionPath}${/}a.js"]}}}`)
+}
+
+func TestLargeSettingsOfAPackageAreSearched(t *testing.T) {
+	p := newAgentPair(t, Claude())
+	padding := strings.Repeat("# a line\n", 40_000)
+	p.host("plugins/cache/p/own.yaml", padding+"token: "+madeUpKey)
+	p.host("plugins/cache/p/clean.yaml", padding)
+	p.host("plugins/cache/p/huge.yaml", strings.Repeat("\n", maxFile+1))
+	p.host("plugins/cache/p/program", strings.Repeat("\x00", maxFile+1))
+	b, err := p.load()
+	p.check(err)
+	p.wantIn(fmt.Sprint(b.LeftOut), "own.yaml, since it has a key", "huge.yaml is shown without a search")
+	if len(b.Replaced) != 1 || len(b.LeftOut) != 2 {
+		t.Errorf("it hid %q, and said %q", keys(b.Replaced), b.LeftOut)
+	}
 }

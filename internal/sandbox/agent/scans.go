@@ -18,11 +18,14 @@ type scanCache struct {
 	Scans seed.Scans `json:"scans"`
 }
 
+// scanVersion changes with the rules. Raise its number when the search itself changes.
+func scanVersion() string { return keyscan.Version() + "-2" }
+
 func scanCachePath(agent string) string { return filepath.Join(host.DataDir(), "scans", agent+".json") }
 
 func readScans(agent string) seed.Scans {
 	cache, err := files.ReadJSON[scanCache](scanCachePath(agent))
-	if err != nil || cache.Rules != keyscan.Version() {
+	if err != nil || cache.Rules != scanVersion() {
 		return nil
 	}
 	return cache.Scans
@@ -38,6 +41,6 @@ func (d *Defaults) noteScans(before, now seed.Scans) {
 // saveScans can fail at no cost but the next start's time.
 func (d *Defaults) saveScans() {
 	if path := scanCachePath(d.Agent); d.newScans != nil && os.MkdirAll(filepath.Dir(path), 0o700) == nil {
-		_ = files.WriteJSON(path, scanCache{keyscan.Version(), d.newScans})
+		_ = files.WriteJSON(path, scanCache{scanVersion(), d.newScans})
 	}
 }
