@@ -275,3 +275,29 @@ func TestAnExtensionThatTheHostDropsGoesInSilence(t *testing.T) {
 		t.Errorf("it said %q, or left the directory", said)
 	}
 }
+
+func TestALinkedExtensionIsAGuard(t *testing.T) {
+	p := newAgentPair(t, PiAgent())
+	p.check(os.MkdirAll(p.Dir+"/extensions", 0o700))
+	p.check(os.Symlink(p.home+"/dotfiles/mine", p.Dir+"/extensions/mine"))
+	for event, isGuard := range map[string]bool{"turn_end": false, "tool_call": true} {
+		p.write(p.home+"/dotfiles/mine/index.ts", `pi.on("`+event+`")`)
+		b, err := p.load()
+		p.check(err)
+		if b.Seal.applies() != isGuard {
+			t.Errorf("one that handles %s is a guard: %v", event, !isGuard)
+		}
+	}
+}
+
+func TestAPluginOutOfReachStopsTheStartIfItGuards(t *testing.T) {
+	for _, name := range []string{"hooks/hooks.json", ".claude-plugin/plugin.json", "config/more-hooks.json"} {
+		p := newAgentPair(t, Claude())
+		p.host("settings.json", `{"enabledPlugins": {"p@m": true}}`)
+		p.host("plugins/installed_plugins.json", `{"plugins": {"p@m": [{"installPath": "`+p.home+`/far"}]}}`)
+		p.write(p.home+"/far/"+name, hookSettings("Stop", "true"))
+		p.seed()
+		p.write(p.home+"/far/"+name, hookSettings("PreToolUse", "true"))
+		p.wantRefusal("the plugin p@m guards the agent")
+	}
+}

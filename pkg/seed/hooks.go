@@ -260,6 +260,11 @@ func isScript(name string) bool {
 	return slices.Contains([]string{".ts", ".js", ".mjs", ".cjs"}, filepath.Ext(name))
 }
 
+// mayListHooks reports whether a plugin's file is its manifest, or is named like a file of hooks.
+func mayListHooks(name string) bool {
+	return name == "plugin.json" || filepath.Ext(name) == ".json" && strings.Contains(name, "hook")
+}
+
 // mentions reports whether the code of an extension, a file or a directory, has one of some words in it.
 // If it cannot all be read, it may.
 func mentions(path string, words ...string) bool {
@@ -275,7 +280,7 @@ func mentions(path string, words ...string) bool {
 			return err
 		case name != root && (entry.Name() == dependencies || entry.Name() == ".git") && entry.IsDir():
 			return filepath.SkipDir
-		case entry.IsDir() || !isScript(name) && entry.Name() != "hooks.json":
+		case entry.IsDir() || !isScript(name) && !mayListHooks(entry.Name()):
 			return nil
 		}
 		count++

@@ -41,6 +41,7 @@ func (l *loader) seal() {
 	for _, name := range l.Extensions {
 		s.Code = append(s.Code, filepath.Join(l.dir, name))
 	}
+	s.Code = append(s.Code, linksIn(l.dir, l.Extensions)...) // which the search of their directory does not follow
 	for _, d := range l.Seed.Documents {
 		s.HasGuard = s.HasGuard || d.hasGuard(d.Host)
 	}
