@@ -320,7 +320,9 @@ func (l *loader) addDocument(source Source, path string, settings Object) error 
 	for _, key := range source.Dropped {
 		dropped = append(dropped, dropPath(settings, "", key)...)
 	}
-	l.dropCommands(path, settings, source.Hooks, source.Servers)
+	if err := l.dropCommands(path, settings, source); err != nil {
+		return err
+	}
 	if dropped = append(dropped, dropKeys(settings, "")...); len(dropped) > 0 {
 		l.leaveOut("from %s: %s", path, strings.Join(dropped, ", "))
 	}

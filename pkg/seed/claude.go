@@ -99,8 +99,9 @@ func adaptClaude(l *loader, settings Object) error {
 		return err
 	}
 	l.nameClaudeMemory()
-	err := addManagedGuards(settings, managedSettings,
-		"permissions.deny", "permissions.ask", "permissions.disableBypassPermissionsMode", "hooks.*")
+	err := addManagedGuards(settings, managedSettings, Guarded{
+		Forced: []string{"permissions.deny", "permissions.ask", "permissions.disableBypassPermissionsMode", "hooks.*"},
+	})
 	if err != nil {
 		return err
 	}
@@ -134,9 +135,10 @@ func adaptClaude(l *loader, settings Object) error {
 }
 
 // addManagedGuards adds some keys of an administrator's file to the user's settings.
-func addManagedGuards(settings Object, path string, guards ...string) error {
+// The user can add to a list that is forced, but not to one that is fixed.
+func addManagedGuards(settings Object, path string, guards Guarded) error {
 	managed, err := readSettings(path, true)
-	for _, guard := range guards {
+	for _, guard := range slices.Concat(guards.Forced, guards.Fixed) {
 		section, name, _ := strings.Cut(guard, ".")
 		for _, key := range keys(managed.child(section)) {
 			if name != "*" && name != key {
@@ -145,7 +147,7 @@ func addManagedGuards(settings Object, path string, guards ...string) error {
 			if settings.child(section) == nil {
 				settings[section] = map[string]any{}
 			}
-			forcePath(settings.child(section), managed.child(section), key, true)
+			forcePath(settings.child(section), managed.child(section), key, slices.Contains(guards.Forced, guard))
 		}
 	}
 	return err

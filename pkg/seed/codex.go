@@ -104,6 +104,10 @@ func adaptCodex(l *loader, settings Object, profile string) error {
 		return err
 	}
 	whole, err := codexSettings(l.dir, profile)
+	// A profile may only turn a server on or off, so each file gets all that is said of it.
+	for _, name := range keys(settings.child("mcp_servers")) {
+		reset(settings.child("mcp_servers"), whole.child("mcp_servers"), name)
+	}
 	l.adaptCodexProvider(settings, whole.text("model_provider"))
 	return err
 }

@@ -2,29 +2,53 @@ package seed
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/aisb-runtime/aisb-runtime/pkg/keyscan"
 )
 
-// dropCommands leaves out each setting of a file that runs a command which may hold a key, except below some keys.
-func (b *Bridge) dropCommands(file string, settings Object, checked ...string) {
-	var visit func(o Object, name, prefix string)
-	visit = func(o Object, name, prefix string) {
-		if err := checkSetting(name, o[name]); err != nil {
-			delete(o, name)
-			b.leaveOut("from %s: %s, since %v", file, prefix+name, err)
+// dropCommands leaves out each setting of a file that runs a command which may hold a key, except
+// among the hooks and the servers, which have been checked. It fails if such a setting is a guard.
+func (b *Bridge) dropCommands(file string, settings Object, source Source) (lost error) {
+	var visit func(key string, value any) any
+	isDropped := func(key string, value any) bool {
+		err := checkSetting(key, value)
+		if err == nil {
+			return false
 		}
-		for _, below := range keys(o.child(name)) {
-			visit(o.child(name), below, prefix+name+".")
+		if source.covers(key) {
+			lost = lostGuard(key+" in "+file, err)
+		}
+		b.leaveOut("from %s: %s, since %v", file, key, err)
+		return true
+	}
+	visitTable := func(prefix string, table Object) {
+		for _, name := range keys(table) {
+			switch key := prefix + name; {
+			case key == source.Hooks, key == source.Servers:
+			case isDropped(key, table[name]):
+				delete(table, name)
+			default:
+				table[name] = visit(key, table[name])
+			}
 		}
 	}
-	for _, name := range keys(settings) {
-		if !slices.Contains(checked, name) {
-			visit(settings, name, "")
+	visit = func(key string, value any) any {
+		items, isList := value.([]any)
+		if !isList {
+			visitTable(key+".", asObject(value))
+			return value
 		}
+		kept := []any{}
+		for i, item := range items {
+			if below := fmt.Sprint(key, ".", i); !isDropped(below, item) {
+				kept = append(kept, visit(below, item))
+			}
+		}
+		return kept
 	}
+	visitTable("", settings)
+	return lost
 }
 
 // checkSetting is checkCommand for a setting that is a command by its name, or a table with one. Such a

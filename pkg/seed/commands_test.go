@@ -8,6 +8,10 @@ import (
 	"testing"
 )
 
+func ownAgent(forced ...string) Agent {
+	return Agent{Dir: ".mine", Documents: []Source{{Name: "settings.json", Guarded: Guarded{Forced: forced}}}}
+}
+
 func TestNoCommandBringsAPassword(t *testing.T) {
 	for _, c := range []struct {
 		agent            Agent
@@ -27,6 +31,8 @@ func TestNoCommandBringsAPassword(t *testing.T) {
 		{Opencode(), "opencode.json", `{"lsp": {"sql": {"command": ["s"], "env": {"DB": "%s"}}}}`, "its DB"},
 		{Claude(), "settings.json", `{"permissions": {"deny": ["Bash(PGPASSWORD=%s psql:*)"]}}`, `for "PGPASSWORD=*"`},
 		{Claude(), "settings.json", `{"permissions": {"ask": ["Bash(s -a %s:*)"]}}`, `for "s -a *"`},
+		{Opencode(), "opencode.json", `{"hook": {"edited": [{"command": ["s", "-a", "%s"]}]}}`, "hook.edited"},
+		{ownAgent(), "settings.json", hookSettings("Stop", "s -a %s"), "hooks.Stop"},
 		{PiAgent(), settingsFile, `{"shellCommandPrefix": "export DB=%s"}`, "shellCommandPrefix"},
 	} {
 		for word, isKept := range map[string]bool{"./kept": true, "hunter2": false} {
@@ -85,6 +91,33 @@ func TestAnAdmittedArgumentComesByAShell(t *testing.T) {
 		cmd.Env = []string{strings.TrimSpace(env)}
 		if got, err := cmd.Output(); string(got) != "--port,80,-a,"+password+"," || strings.Contains(p.read(c.name), "odd") {
 			t.Errorf("%s gives %q, %v", p.read(c.name), got, err)
+		}
+	}
+}
+
+func TestAForcedCommandThatMayHoldAPasswordStopsTheStart(t *testing.T) {
+	for _, forced := range []string{"hooks", "hooks.*"} {
+		p := newAgentPair(t, ownAgent(forced))
+		p.host("settings.json", hookSettings("Before", "check"))
+		p.seed()
+		p.host("settings.json", hookSettings("Before", "redis-cli -a word"))
+		p.wantRefusal("hooks.Before", "guards the agent", "may be a key")
+	}
+}
+
+func TestOpencodesListsBringNoKey(t *testing.T) {
+	for text, kept := range map[string]string{
+		`{"plugin": [["notify", {"apiKey": "hush", "sound": "bell"}]]}`:            "bell",
+		`{"plugin": ["git+https://hush@a.test/p.git", "notify"]}`:                  "notify",
+		`{"instructions": ["https://me:hush@a.test/a.md", "https://a.test/b.md"]}`: "b.md",
+	} {
+		p := newAgentPair(t, Opencode())
+		p.flags = []string{"@npm"}
+		p.host("opencode.json", text)
+		said, _ := p.seed()
+		inside := p.read("opencode.json")
+		if strings.Contains(inside+said, "hush") || !strings.Contains(inside, kept) || said == "" {
+			t.Errorf("%s became %s, and it said %q", text, inside, said)
 		}
 	}
 }

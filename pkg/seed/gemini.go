@@ -53,9 +53,15 @@ func geminiInstructions(dir string) (names []string) {
 	return names
 }
 
+func addGeminiManaged(settings Object, path string) error {
+	return addManagedGuards(settings, path, Guarded{
+		Forced: []string{"tools.exclude", "mcp.excluded", "security.disableYoloMode", "hooks.*"},
+		Fixed:  []string{"tools.core", "mcp.allowed"},
+	})
+}
+
 func adaptGemini(l *loader, settings Object) error {
-	err := addManagedGuards(settings, "/etc/gemini-cli/settings.json",
-		"tools.exclude", "tools.core", "mcp.excluded", "security.disableYoloMode", "hooks.*")
+	err := addGeminiManaged(settings, "/etc/gemini-cli/settings.json")
 	if err != nil {
 		return err
 	}

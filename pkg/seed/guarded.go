@@ -24,6 +24,16 @@ func (g Guarded) hasGuard(host Object) bool {
 	})
 }
 
+// covers reports whether a dotted key is forced or fixed, or lies above or below one that is.
+func (g Guarded) covers(key string) bool {
+	names := strings.Split(key, ".")
+	return slices.ContainsFunc(slices.Concat(g.Forced, g.Fixed), func(pattern string) bool {
+		parts := strings.Split(pattern, ".")
+		n := min(len(parts), len(names))
+		return slices.EqualFunc(parts[:n], names[:n], func(part, name string) bool { return part == "*" || part == name })
+	})
+}
+
 func restricts(o Object, pattern string) bool {
 	first, rest, nested := strings.Cut(pattern, ".")
 	return slices.ContainsFunc(keys(o), func(key string) bool {

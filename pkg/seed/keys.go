@@ -22,9 +22,8 @@ func dropKeys(o Object, prefix string) (dropped []string) {
 		if name == "env_http_headers" { // Codex's, which names variables
 			continue
 		}
-		dropped = append(dropped, dropKeys(o.child(name), prefix+name+".")...)
-		for _, item := range o.list(name) {
-			dropped = append(dropped, dropKeys(asObject(item), prefix+name+".")...)
+		for _, table := range tablesIn(o[name]) {
+			dropped = append(dropped, dropKeys(table, prefix+name+".")...)
 		}
 		// Of the names that end in key, most are a keyboard's, or a variable's.
 		lower := strings.NewReplacer("_", "", "-", "").Replace(strings.ToLower(name))
@@ -44,6 +43,18 @@ func dropKeys(o Object, prefix string) (dropped []string) {
 		}
 	}
 	return dropped
+}
+
+// tablesIn returns a value if it is a table, or else the tables in it, however deep in lists.
+func tablesIn(value any) (tables []Object) {
+	if table := asObject(value); table != nil {
+		return []Object{table}
+	}
+	items, _ := value.([]any)
+	for _, item := range items {
+		tables = append(tables, tablesIn(item)...)
+	}
+	return tables
 }
 
 // reference matches the ways in which agents name a variable.

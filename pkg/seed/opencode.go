@@ -63,6 +63,7 @@ func adaptOpencode(l *loader, settings Object) error {
 		return err
 	}
 	l.adaptOpencodeInstructions(settings)
+	l.addClaudeInstructions()
 	chosen, _, _ := strings.Cut(settings.text("model"), "/")
 	if !slices.Contains(keys(settings.child("provider")), chosen) {
 		l.adaptOpencodeProvider(chosen, nil, true)
@@ -80,6 +81,12 @@ func adaptOpencode(l *loader, settings Object) error {
 
 // adaptOpencodeInstructions handles those that are not in its own AGENTS.md.
 func (l *loader) adaptOpencodeInstructions(settings Object) {
+	if entries := settings.list("instructions"); entries != nil {
+		settings["instructions"] = slices.DeleteFunc(entries, func(item any) bool { return hasPassword(fmt.Sprint(item)) })
+		if len(settings.list("instructions")) < len(entries) {
+			l.leaveOut("an entry of instructions, since %v", errHasPassword)
+		}
+	}
 	for i, item := range settings.list("instructions") {
 		path, _ := item.(string)
 		if inside, err := l.adaptPath(path); err != nil {
@@ -88,7 +95,11 @@ func (l *loader) adaptOpencodeInstructions(settings Object) {
 			settings.list("instructions")[i] = inside
 		}
 	}
-	// Without an AGENTS.md it reads Claude Code's instructions, which one with only the briefing would hide.
+}
+
+// addClaudeInstructions is for a host without an AGENTS.md, where opencode reads Claude Code's
+// instructions. One with only the briefing would hide them.
+func (l *loader) addClaudeInstructions() {
 	dir := filepath.Join(l.Home, Claude().Dir)
 	i := slices.IndexFunc(l.Files, func(f File) bool { return f.Name == l.Instructions[0] && f.Source == "" })
 	source := filepath.Join(dir, "CLAUDE.md")
@@ -113,36 +124,55 @@ type permissions struct {
 	Rules json.RawMessage `json:"permission,omitempty"`
 }
 
+// opencodePermissions are the general ones, and those of each agent that has its own.
+type opencodePermissions struct {
+	Schema string `json:"$schema"` // without it, opencode rewrites the file
+	permissions
+	Agents map[string]permissions `json:"agent,omitempty"`
+}
+
+// add takes the permissions of one more file. Two lists of rules for one agent have no known order.
+func (all *opencodePermissions) add(path string) error {
+	data, _ := readHost(path) // it has been read once already
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil
+	}
+	var file opencodePermissions
+	if scan(data, true) != nil || json.Unmarshal(data, &file) != nil {
+		return fmt.Errorf("%s: its permissions cannot be read\nhint: repair it, or "+declineHint, path)
+	}
+	clashes := false
+	join := func(earlier, later permissions) permissions {
+		if later.Rules == nil {
+			return earlier
+		}
+		clashes = clashes || earlier.Rules != nil && !bytes.Equal(earlier.Rules, later.Rules)
+		return later
+	}
+	all.permissions = join(all.permissions, file.permissions)
+	for name, agent := range file.Agents {
+		if agent.Rules != nil {
+			all.Agents[name] = join(all.Agents[name], agent)
+		}
+	}
+	if clashes {
+		return fmt.Errorf("%s has permissions, and so has another file there\nhint: keep them in one", path)
+	}
+	return nil
+}
+
 // addOpencodeRules moves the permissions of the host's settings into a file that is forced whole.
 func (l *loader) addOpencodeRules(settings Object) error {
-	var rules struct {
-		Schema string `json:"$schema"` // without it, opencode rewrites the file
-		permissions
-		Agents map[string]permissions `json:"agent,omitempty"`
-	}
+	rules := opencodePermissions{Schema: "https://opencode.ai/config.json", Agents: map[string]permissions{}}
 	for _, name := range opencodeFiles {
-		path, earlier := filepath.Join(l.dir, name), string(rules.Rules)
-		data, _ := readHost(path) // it has been read once already
-		data = bytes.TrimPrefix(data, []byte("\ufeff"))
-		if len(bytes.TrimSpace(data)) == 0 {
-			continue
-		}
-		if err := cmp.Or(scan(data, true), json.Unmarshal(data, &rules)); err != nil {
-			return fmt.Errorf("%s: its permissions cannot be read\nhint: repair it, or "+declineHint, path)
-		}
-		if earlier != "" && earlier != string(rules.Rules) {
-			return fmt.Errorf("%s has permissions, and so has another file there\nhint: keep them in one", path)
+		if err := rules.add(filepath.Join(l.dir, name)); err != nil {
+			return err
 		}
 	}
 	delete(settings, "permission")
 	dropPath(settings, "", "agent.*.permission")
-	for name, agent := range rules.Agents {
-		if agent.Rules == nil {
-			delete(rules.Agents, name)
-		}
-	}
 	l.Seal.HasGuard = l.Seal.HasGuard || rules.Rules != nil || len(rules.Agents) > 0
-	rules.Schema = "https://opencode.ai/config.json"
 	text, err := json.MarshalIndent(rules, "", "  ")
 	text = l.adaptOpencodeRules(text)
 	l.Files = append(l.Files, File{Name: opencodeRules, Suffix: string(text) + "\n", Stamp: digest(text), Forced: true})
@@ -157,6 +187,9 @@ func (l *loader) adaptOpencodePlugins(settings Object) error {
 			source, _ = withOptions[0].(string)
 		}
 		code, problem := l.findOpencodePlugin(source)
+		if hasPassword(source) {
+			source, problem = filepath.Base(source), errHasPassword
+		}
 		if problem == nil {
 			kept = append(kept, item)
 		} else if err := l.leaveOutExtension("the plugin "+source, code, problem); err != nil {

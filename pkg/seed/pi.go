@@ -77,7 +77,9 @@ func (p Pi) Load() (*Bridge, error) {
 		return nil, err
 	}
 	b.dropHostSettings(p.Dir, shows)
-	b.dropCommands(settingsFile, b.Settings)
+	if err := b.dropCommands(settingsFile, b.Settings, Source{Guarded: b.Guarded}); err != nil {
+		return nil, err
+	}
 	// What is forced goes into the base copy too, so that it follows the host
 	// once it is no longer forced.
 	b.Notes = append(b.Notes, b.forceLevel(b.Settings)...)
@@ -160,6 +162,8 @@ func (b *Bridge) dropHostSettings(dir string, shows func(path string) bool) {
 		b.leaveOut("from %s: %s", settingsFile, strings.Join(dropped, ", "))
 	}
 }
+
+var errHasPassword = errors.New("its source has a login in it")
 
 // hasPassword reports whether a package's source is a URL with a login in it.
 func hasPassword(source string) bool {

@@ -2,7 +2,6 @@ package seed
 
 import (
 	"cmp"
-	"errors"
 	"path/filepath"
 	"strings"
 )
@@ -43,7 +42,7 @@ func (l *loader) adaptPiResources() error {
 			default:
 				problem := errLacks(path)
 				if hasPassword(source) {
-					problem = errors.New("its source has a login in it")
+					problem = errHasPassword
 				}
 				if err := l.leaveOutExtension("the extension "+filepath.Base(path), path, problem); err != nil {
 					return err

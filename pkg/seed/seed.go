@@ -149,6 +149,9 @@ func (s *Seed) apply(h *home) error {
 		if err := h.setAdditionsAside(s.Files); err != nil {
 			return err
 		}
+	}
+	// A seed of logins alone must not make the home forget what it has been told.
+	if len(s.copied())+len(s.LeftOut) > 0 {
 		if err := h.sayOnce(s.LeftOut); err != nil {
 			return err
 		}
