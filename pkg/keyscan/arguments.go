@@ -23,7 +23,8 @@ const (
 
 // clients have the flags with which some programs take a password.
 var clients = map[string]string{
-	"curl": "-b -u -U --cookie --user", "ipmitool": "-P", "ldapsearch": "-w", "login": "-p", "mariadb": "-p", "mongosh": "-p",
+	"curl": "-b -u -U --cookie --user", "ipmitool": "-P", "ldapsearch": "-w",
+	"login": "-p", "mariadb": "-p", "mongosh": "-p",
 	"mosquitto_pub": "-P", //nolint:misspell // that is its name
 	"mysql":         "-p", "mysqladmin": "-p", "mysqldump": "-p", "redis-cli": "-a", "smbclient": "-U",
 	"sqlcmd": "-P", "sshpass": "-p", "unzip": "-P", "valkey-cli": "-a", "zip": "-P",

@@ -34,7 +34,8 @@ var (
 		`\d{1,3}`,
 	}, "|") + `)$`)
 	// login matches USER:PASSWORD@HOST, a token in the place of a URL's user, and a connection string.
-	login = lazyregexp.New(`:[^\s@\x00/:]+@([[:alpha:]][\w.-]*[(/:]|[\w.-]+$)|https?://[^/\x00]+@|(?i:;\s*(password|pwd)=)[^\x00]`)
+	login = lazyregexp.New(`:[^\s@\x00/:]+@([[:alpha:]][\w.-]*[(/:]|[\w.-]+$)|` +
+		`https?://[^/\x00]+@|(?i:;\s*(password|pwd)=)[^\x00]`)
 	// userAndPassword is what -u takes.
 	userAndPassword = lazyregexp.New(`^[[:alpha:]][\w.@-]*:[^\s\x00]+$`)
 	// password matches one unbroken word.
@@ -58,7 +59,6 @@ func isPlain(name, value string) bool {
 // mayBeKey judges a word by the flag or the variable that it is given to, which may be "". If
 // it is strict, either a flag of loginFlags or the look of a password is enough. Otherwise it takes both.
 func mayBeKey(name, value string, isStrict bool) bool {
-	_, query, _ := strings.Cut(value, "?")
 	switch {
 	case isPlain(name, value):
 		return false
@@ -66,17 +66,25 @@ func mayBeKey(name, value string, isStrict bool) bool {
 		(name == "-u" || name == "--user") && userAndPassword().MatchString(value):
 		return true
 	case strings.Contains(value, "://"):
-		_, rest, _ := strings.Cut(value, "://")
-		user, _, hasUser := strings.Cut(rest, "@")
-		return hasUser && looksLikePassword(user) || slices.ContainsFunc(strings.Split(query, "&"), func(parameter string) bool {
-			name, value, _ := strings.Cut(parameter, "=")
-			return mayBeKey(name, value, isStrict) || !isPlain(name, value) && looksLikePassword(value)
-		})
+		return mayHoldKey(value, isStrict)
 	case isIn(loginFlags, name):
 		return isStrict || looksLikePassword(value)
 	}
 	isAmount := len(name) > len("-n") && isNumber(value)
 	return isStrict && !isAmount && looksLikePassword(value)
+}
+
+// mayHoldKey judges a URL by its user and the parameters of its query.
+func mayHoldKey(url string, isStrict bool) bool {
+	_, rest, _ := strings.Cut(url, "://")
+	if user, _, hasUser := strings.Cut(rest, "@"); hasUser && looksLikePassword(user) {
+		return true
+	}
+	_, query, _ := strings.Cut(url, "?")
+	return slices.ContainsFunc(strings.Split(query, "&"), func(parameter string) bool {
+		name, value, _ := strings.Cut(parameter, "=")
+		return mayBeKey(name, value, isStrict) || !isPlain(name, value) && looksLikePassword(value)
+	})
 }
 
 func isLoginName(name string) bool { return IsKeyName(name) || isIn(loginNames, lastPart(name)) }

@@ -342,19 +342,3 @@ func lostGuard(what string, why error) error {
 	return fmt.Errorf("%s guards the agent, and cannot run inside, since %s\nhint: %s; or "+declineHint,
 		what, cause, cmp.Or(hint, "remove it"))
 }
-
-// dropPath deletes what a dotted pattern matches, and returns the keys.
-func dropPath(o Object, prefix, pattern string) (dropped []string) {
-	first, rest, nested := strings.Cut(pattern, ".")
-	for _, key := range keys(o) {
-		switch {
-		case first != "*" && first != key:
-		case nested:
-			dropped = append(dropped, dropPath(o.child(key), prefix+key+".", rest)...)
-		default:
-			delete(o, key)
-			dropped = append(dropped, prefix+key)
-		}
-	}
-	return dropped
-}

@@ -67,7 +67,7 @@ func locate(s *specs.Spec, bundle, usual, moved string) Place {
 		p.Home, p.Dir = "/", path.Join(".", path.Join("/", s.Process.Cwd, dir))
 	}
 	for _, m := range s.Mounts {
-		// The last mount that has a part in pi's directory decides.
+		// The last mount that has a part in the agent's directory decides.
 		at, dir := path.Join("/", m.Destination), path.Join(p.Home, p.Dir)
 		if !strings.HasPrefix(dir+"/", at+"/") && !strings.HasPrefix(at, dir+"/") {
 			continue
@@ -149,7 +149,7 @@ func openContainerHome(pid int, p Place) (*home, error) {
 	return h, nil
 }
 
-// isOnMountOf reports whether pi's directory is, or would be made, on root's mount.
+// isOnMountOf reports whether the agent's directory is, or would be made, on root's mount.
 func (h *home) isOnMountOf(root *os.File) bool {
 	mountOf := func(f *os.File) uint64 {
 		var stat unix.Statx_t

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -126,4 +127,31 @@ func scan(data []byte, relaxed bool) error {
 		i += size
 	}
 	return nil
+}
+
+// drop deletes keys, and returns those that were there.
+func drop(o Object, keys ...string) (dropped []string) {
+	for _, key := range keys {
+		if _, ok := o[key]; ok {
+			delete(o, key)
+			dropped = append(dropped, key)
+		}
+	}
+	return dropped
+}
+
+// dropPath deletes what a dotted pattern matches, and returns the keys.
+func dropPath(o Object, prefix, pattern string) (dropped []string) {
+	first, rest, nested := strings.Cut(pattern, ".")
+	for _, key := range keys(o) {
+		switch {
+		case first != "*" && first != key:
+		case nested:
+			dropped = append(dropped, dropPath(o.child(key), prefix+key+".", rest)...)
+		default:
+			delete(o, key)
+			dropped = append(dropped, prefix+key)
+		}
+	}
+	return dropped
 }

@@ -236,11 +236,6 @@ func packageName(source string) string {
 	return source
 }
 
-// isCopied reports whether a file or a directory of the host's is among the seed's files.
-func (l *loader) isCopied(path string) bool {
-	return slices.ContainsFunc(l.Files, func(f File) bool { return strings.HasPrefix(f.Source+"/", path+"/") })
-}
-
 // adaptOpencodeProvider takes a provider's keys out, and for the model's says what the run lacks.
 func (l *loader) adaptOpencodeProvider(id string, provider Object, chosen bool) {
 	n, options, known := &needs{loader: l, name: "OPENCODE " + id}, provider.child("options"), opencodeProviders[id]

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -111,20 +110,7 @@ func (p Pi) read(name string) (Object, error) {
 	if p.Dir == "" {
 		return Object{}, nil
 	}
-	const hint = "\nhint: repair it, or run without the host's configuration: --no-pi-config"
-	source := filepath.Join(p.Dir, name)
-	data, err := readHost(source)
-	if errors.Is(err, fs.ErrNotExist) {
-		return Object{}, nil
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%w"+hint, err)
-	}
-	o, err := parse(data, name == modelsFile)
-	if syntax, ok := errors.AsType[*syntaxError](err); ok {
-		return nil, fmt.Errorf("%s:%d: %s"+hint, source, syntax.line, syntax.reason)
-	}
-	return o, err
+	return readSettings(filepath.Join(p.Dir, name), name == modelsFile)
 }
 
 var (
@@ -169,15 +155,4 @@ var errHasPassword = errors.New("its source has a login in it")
 func hasPassword(source string) bool {
 	scheme, rest, _ := strings.Cut(source, "://")
 	return strings.Contains(scheme, "http") && strings.Contains(firstSegment(rest), "@")
-}
-
-// drop deletes keys, and returns those that were there.
-func drop(o Object, keys ...string) (dropped []string) {
-	for _, key := range keys {
-		if _, ok := o[key]; ok {
-			delete(o, key)
-			dropped = append(dropped, key)
-		}
-	}
-	return dropped
 }

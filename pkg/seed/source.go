@@ -132,3 +132,8 @@ func stampOf(info fs.FileInfo) string {
 func stamp(inode uint64, size, changed int64) string {
 	return strconv.FormatUint(inode, 16) + "-" + strconv.FormatInt(size, 16) + "-" + strconv.FormatInt(changed, 16)
 }
+
+// isCopied reports whether a file or a directory of the host's is among the seed's files.
+func (l *loader) isCopied(path string) bool {
+	return slices.ContainsFunc(l.Files, func(f File) bool { return strings.HasPrefix(f.Source+"/", path+"/") })
+}

@@ -2,7 +2,6 @@ package seed
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -48,7 +47,7 @@ func (l *loader) adaptExpandedWord(previous, word string) (string, error) {
 	if err != nil || inside == written && (written[0] == '~' || written == filepath.Clean(bare)) {
 		return word, err
 	}
-	return "'" + strings.ReplaceAll(inside, "'", `'\''`) + "'", nil
+	return quote(inside), nil
 }
 
 // isSetByAgent reports whether a hook gets a variable from the agent, or from its shell.
@@ -91,7 +90,7 @@ func (l *loader) checkVariables(command string) error {
 		}
 		names := strings.FieldsFunc(string(script), func(r rune) bool { return !inName(r) })
 		if i := slices.IndexFunc(names, func(name string) bool { return l.withheld[name] != nil }); i >= 0 {
-			return errors.New(path + " reads the variable " + names[i] + "\nhint: add --env " + names[i])
+			return fmt.Errorf("%s reads the variable %s\nhint: add --env %[2]s", path, names[i])
 		}
 	}
 	return nil

@@ -82,7 +82,7 @@ func (s *Session) post(g intercept.Grant) (reply granted, err error) {
 		return reply, &issuerError{status, s.Issuer.Name + " refuses it; log in again with aisb-runtime login"}
 	case status != http.StatusOK:
 		return reply, &issuerError{http.StatusBadGateway, fmt.Sprint(s.Issuer.Name, " answers with status ", status)}
-	case cmp.Or(err, json.Unmarshal(data, &reply), json.Unmarshal(data, &reply.all)) != nil || reply.Access == "":
+	case err != nil, json.Unmarshal(data, &reply) != nil, json.Unmarshal(data, &reply.all) != nil, reply.Access == "":
 		return reply, &issuerError{http.StatusBadGateway, s.Issuer.Name + " answers with no token"}
 	}
 	return reply, nil

@@ -1,6 +1,7 @@
 package logins
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -92,10 +93,7 @@ func (s *Session) refreshFor(g intercept.Grant) (Login, error) {
 	if l.StandIns.Refresh == "" || g.Fields["refresh_token"] != l.StandIns.Refresh {
 		return l, fmt.Errorf("its refresh token is not that of the login %s", s.Name)
 	}
-	stale := s.used
-	if stale == "" {
-		stale = l.Tokens.Access
-	}
+	stale := cmp.Or(s.used, l.Tokens.Access)
 	s.used = ""
 	return s.refresh(stale)
 }

@@ -99,6 +99,21 @@ func (d *Defaults) bridgePi(r Request, logins []given) error {
 	if !isVerb && !slices.ContainsFunc(process.Env, setsOffline) {
 		bridge.Env = append(bridge.Env, "PI_OFFLINE=1") // each refused download would cost it 15 s
 	}
+	d.supplyPi(r, bridge)
+	switch {
+	case pi.Thinking == "" || isVerb:
+	case isPi:
+		d.passLevel(process, pi.Thinking)
+	default:
+		d.warn("the command is not pi itself, "+
+			"so resuming with -c or a project's .pi/settings.json can lower thinking %s\n"+
+			"hint: start pi with --thinking %[1]s", pi.Thinking)
+	}
+	return d.allowAll(r, bridge.Endpoints)
+}
+
+// supplyPi gives the container a bridge's variables. The gate keeps each key that it can.
+func (d *Defaults) supplyPi(r Request, bridge *seed.Bridge) {
 	for _, entry := range slices.Compact(slices.Sorted(slices.Values(bridge.Env))) {
 		name, value, _ := strings.Cut(entry, "=")
 		if _, isProviders := bridge.SentTo[name]; !isProviders && name != "PI_OFFLINE" {
@@ -112,19 +127,9 @@ func (d *Defaults) bridgePi(r Request, logins []given) error {
 			d.handOverIfAsked(r, entry)
 			continue
 		}
-		process.Env = spec.SetEnv(process.Env, entry)
+		r.Spec.Process.Env = spec.SetEnv(r.Spec.Process.Env, entry)
 		d.imply("env %s", name)
 	}
-	switch {
-	case pi.Thinking == "" || isVerb:
-	case isPi:
-		d.passLevel(process, pi.Thinking)
-	default:
-		d.warn("the command is not pi itself, "+
-			"so resuming with -c or a project's .pi/settings.json can lower thinking %s\n"+
-			"hint: start pi with --thinking %[1]s", pi.Thinking)
-	}
-	return d.allowAll(r, bridge.Endpoints)
 }
 
 // handOverIfAsked deals with a key that the gate cannot keep, since we do not know whose it is.
