@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"io"
+	"math"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -69,12 +71,7 @@ func TestOutputIsTerminalSafe(t *testing.T) {
 }
 
 func TestLogIsBounded(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "log")
-	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR|os.O_APPEND, 0o600)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer file.Close()
+	file := tempLog(t)
 	w := NewWriter(file)
 	long := strings.Repeat("x", 4000)
 	write := func(n int, host func(int) string) int64 {
@@ -93,8 +90,7 @@ func TestLogIsBounded(t *testing.T) {
 		t.Errorf("repeats filled %d bytes", size)
 	}
 	size := write(2000, func(i int) string { return fmt.Sprint(i, long) })
-	if size < firstSeenBytes ||
-		size > firstSeenBytes+10000 {
+	if size < firstSeenBytes || size > firstSeenBytes+10000 {
 		t.Errorf("new decisions filled %d bytes", size)
 	}
 	if _, err := file.Seek(0, 0); err != nil {
@@ -102,5 +98,53 @@ func TestLogIsBounded(t *testing.T) {
 	}
 	if lines, err := Refusals(file); err != nil || !strings.HasPrefix(lines[len(lines)-1], "the log is full") {
 		t.Errorf("the summary does not say that the log is full: %v", err)
+	}
+}
+
+func tempLog(t *testing.T) *os.File {
+	file, err := os.OpenFile(filepath.Join(t.TempDir(), "log"), os.O_CREATE|os.O_RDWR|os.O_APPEND, 0o600)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { file.Close() })
+	return file
+}
+
+func entriesIn(t *testing.T, file *os.File) (all []Entry) {
+	for e, err := range Read(io.NewSectionReader(file, 0, math.MaxInt64)) {
+		if err != nil {
+			t.Fatal(err)
+		}
+		all = append(all, e)
+	}
+	return all
+}
+
+func TestEveryLineCanBeRead(t *testing.T) {
+	file, long := tempLog(t), strings.Repeat("&", maxLine)
+	e := New(Request, long, 443)
+	e.Method, e.Path, e.Rule, e.Reason, e.Error, e.Fix = long, long, long, long, long, long
+	if err := NewWriter(file).Write(e); err != nil {
+		t.Fatal(err)
+	}
+	if got := entriesIn(t, file); len(got) != 1 || got[0].Port != 443 || got[0].Rule+got[0].Fix != "" {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestALogThatFillsOnAFullDiskSaysSo(t *testing.T) {
+	broken, file := tempLog(t), tempLog(t)
+	broken.Close()
+	w := NewWriter(broken)
+	w.size = firstSeenBytes - 1
+	if w.Write(New(DNS, "a.test", 0)) == nil {
+		t.Fatal("the write did not fail")
+	}
+	w.file = file
+	if err := w.Flush(); err != nil {
+		t.Fatal(err)
+	}
+	if got := entriesIn(t, file); len(got) != 2 || got[1].Kind != Full {
+		t.Errorf("got %v", got)
 	}
 }

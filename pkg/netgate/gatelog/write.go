@@ -48,12 +48,17 @@ func (w *Writer) Write(e Entry) error {
 	if w.size >= firstSeenBytes || w.size >= everyLineBytes && w.repeats(e) {
 		return nil
 	}
-	if err := w.append(e); err != nil || w.size < firstSeenBytes {
+	if err := w.queue(e); err != nil {
 		return err
 	}
-	last := New(Full, "", 0)
-	last.Reason = "the log is full; later decisions are enforced but not recorded"
-	return w.append(last)
+	if w.size >= firstSeenBytes {
+		last := New(Full, "", 0)
+		last.Reason = "the log is full; later decisions are enforced but not recorded"
+		if err := w.queue(last); err != nil {
+			return err
+		}
+	}
+	return w.flush()
 }
 
 func (w *Writer) repeats(e Entry) bool {
@@ -64,14 +69,33 @@ func (w *Writer) repeats(e Entry) bool {
 	return seen
 }
 
-func (w *Writer) append(e Entry) error {
+func (w *Writer) queue(e Entry) error {
 	line, err := json.Marshal(e)
+	if len(line) >= maxLine { // no reader would get past it
+		line, err = json.Marshal(e.shortened())
+	}
 	if err != nil {
 		return err
 	}
 	w.size += int64(len(line)) + 1
 	w.unwritten = append(append(w.unwritten, line...), '\n')
-	return w.retry()
+	return nil
+}
+
+// shortened returns an entry that fits a line, even if JSON takes six bytes for each of its own.
+func (e Entry) shortened() Entry {
+	const longest = 1 << 10
+	for _, text := range []*string{&e.Host, &e.Method, &e.Path, &e.Reason, &e.Error} {
+		if len(*text) > longest {
+			*text = (*text)[:longest] + "..."
+		}
+	}
+	for _, text := range []*string{&e.Rule, &e.Fix} {
+		if len(*text) > longest {
+			*text = "" // a part of a rule is another rule
+		}
+	}
+	return e
 }
 
 // Empty starts the log and its bounds afresh for a reader that has shipped size bytes of
@@ -90,10 +114,10 @@ func (w *Writer) Empty(size int64) {
 func (w *Writer) Flush() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.retry()
+	return w.flush()
 }
 
-func (w *Writer) retry() error {
+func (w *Writer) flush() error {
 	if len(w.unwritten) == 0 {
 		return nil
 	}
