@@ -19,7 +19,9 @@ const (
 )
 
 func newDialer(mark uint32) *net.Dialer {
-	d := &net.Dialer{Timeout: dialTimeout}
+	// The client's own probes end at the gate, so the gate's must find a dead server. Go's
+	// count of them is also the kernel's default, and setting it would cost a system call.
+	d := &net.Dialer{Timeout: dialTimeout, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Count: -1}}
 	if mark != 0 {
 		d.Control = func(_, _ string, c syscall.RawConn) error {
 			var err error

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,9 +18,10 @@ const All = math.MaxInt64
 // carries what the client sends, and returns the error that stopped it: io.EOF
 // passes on a half-close, and an error of its own resets both connections.
 func Join(client, server *Conn, forward func() error) {
+	var halfClosed atomic.Bool
 	clean := make(chan bool)
-	go func() { clean <- finish(client, server, server.CopyTo(client, All)) }()
-	if sent, received := finish(server, client, forward()), <-clean; sent && received {
+	go func() { clean <- finish(client, server, server.CopyTo(client, All), &halfClosed) }()
+	if sent, received := finish(server, client, forward(), &halfClosed), <-clean; sent && received {
 		_ = client.Close()
 		_ = server.Close()
 		return
@@ -29,10 +31,12 @@ func Join(client, server *Conn, forward func() error) {
 }
 
 // finish passes on the end of one direction, and reports whether it was clean.
-func finish(dst, src *Conn, err error) bool {
+func finish(dst, src *Conn, err error, halfClosed *atomic.Bool) bool {
 	switch {
 	case errors.Is(err, io.EOF):
-		_ = dst.CloseWrite() // if dst is dead, the other direction finds out
+		if !halfClosed.Swap(true) { // closing passes on the second end
+			_ = dst.CloseWrite() // if dst is dead, the other direction finds out
+		}
 		return true
 	case errors.Is(err, errWrite):
 		// dst may have answered before it hung up, as a server does that refuses
