@@ -53,14 +53,19 @@ func (g *Gate) admitLookup(query string) (netip.Addr, bool) {
 	return g.synthetic.Bind(name), true
 }
 
-// relaysLookup is false for a name that the user has yet to be asked about, and
-// under @internet, which must not show the records of a private network.
+// relaysLookup judges a query for the real records of a name that was admitted. It refuses a name that the
+// user has yet to be asked about, and one under @internet, which must not show the records of a private network.
 func (g *Gate) relaysLookup(query string) bool {
 	name, err := rule.CanonicalName(query)
 	if err != nil {
 		return false
 	}
-	if d := g.policy.Load().Lookup(name); !g.byAddress && (!d.Allowed || d.Rule == rule.Internet()) {
+	t, d := rule.Target{Name: name}, g.policy.Load().Lookup(name)
+	if d.Rule == rule.Internet() {
+		d = rule.Decision{Reason: "@internet shows only addresses, and no other records", Missing: t.Rule()}
+	}
+	if !d.Allowed && !g.byAddress {
+		g.record(newEntry(gatelog.DNS, t, d))
 		return false
 	}
 	_, _ = g.uplink.addrs() // which follows the host's resolv.conf

@@ -138,7 +138,10 @@ func New(c Config) *Gate {
 		ResolvConf: c.ResolvConf, Hosts: c.Hosts, Dial: g.dialer.DialContext, Shared: g.shared,
 	})
 	g.uplink.resolver = g.resolver
-	g.dns = dns.Server{Admit: g.admitLookup, Relays: g.relaysLookup, Verifies: g.verifiesLookup, Upstream: g.resolver}
+	g.dns = dns.Server{
+		Admit: g.admitLookup, Name: g.synthetic.Name, Relays: g.relaysLookup, Verifies: g.verifiesLookup,
+		Upstream: g.resolver,
+	}
 	if c.ByAddress {
 		g.dns.Open = g.openLookup
 	}

@@ -9,21 +9,40 @@ import (
 	"github.com/miekg/dns"
 )
 
-// isRelayed reports whether a question is for records that clients need as they are, such as
-// those behind mongodb+srv. None of them holds an address.
-func isRelayed(q dns.Question) bool {
-	types := []uint16{dns.TypeSRV, dns.TypeTXT, dns.TypeMX, dns.TypeNS, dns.TypeCNAME, dns.TypeSOA, dns.TypeCAA}
-	return q.Qclass == dns.ClassINET && slices.Contains(types, q.Qtype)
+// asksForRecords is false for another class, and for operations such as a zone transfer (RFC 6895, section 3.1).
+func asksForRecords(q dns.Question) bool {
+	const firstOperation = 128
+	isOperation := q.Qtype == dns.TypeNone || q.Qtype == dns.TypeOPT ||
+		firstOperation <= q.Qtype && q.Qtype < dns.TypeANY
+	return q.Qclass == dns.ClassINET && !isOperation
 }
 
-// records asks a question of our own making, so nothing else of the sandbox's query leaves.
+// isRelayed reports whether a question is for records that clients need as they are, such as those behind mongodb+srv.
+func isRelayed(q dns.Question) bool {
+	switch q.Qtype {
+	case dns.TypeA, dns.TypeAAAA, dns.TypeANY: // the addresses are a whole answer to ANY (RFC 8482)
+		return false
+	case dns.TypeHTTPS, dns.TypeSVCB:
+		// They hold real addresses, which a rule for the name does not open, and ECH keys, which
+		// would hide the server's name from the gate. Without them a client asks for A and AAAA.
+		return false
+	}
+	return asksForRecords(q)
+}
+
+// records asks a question of our own making, so nothing else of the sandbox's query leaves. The library
+// expands the names in each type of record that may compress them; the data of others is opaque (RFC 3597).
 func (r *Resolver) records(q dns.Question) ([]dns.RR, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
 	defer cancel()
-	records, err := r.query(ctx, r.conf.get(), dns.Question{Name: strings.ToLower(q.Name), Qtype: q.Qtype, Qclass: q.Qclass})
+	records, err := r.query(ctx, r.conf.get(), dns.Question{Name: strings.ToLower(q.Name), Qtype: q.Qtype})
 	records = slices.DeleteFunc(records, func(record dns.RR) bool { return record.Header().Rrtype != q.Qtype })
 	for _, record := range records {
 		record.Header().Name = q.Name // in place of an alias's target
+		if caa, ok := record.(*dns.CAA); ok {
+			// The library unpacks this field as it is, but takes a backslash for an escape when it packs it.
+			caa.Value = strings.ReplaceAll(caa.Value, `\`, `\\`)
+		}
 	}
 	return records, err
 }

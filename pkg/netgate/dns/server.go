@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/miekg/dns"
@@ -32,8 +33,10 @@ type Server struct {
 	// Open, if set, takes the place of Admit. It returns a name's real
 	// addresses, and may wait for them.
 	Open func(name string) []netip.Addr
-	// Relays, if set, reports whether a lookup of a name may leave.
-	// Its records that hold no address, such as SRV and TXT, then come from Upstream.
+	// Name, if set, returns the name that a synthetic address stands for, to answer a reverse lookup with.
+	Name func(netip.Addr) (string, bool)
+	// Relays, if set, is asked before a lookup of an admitted name leaves for its other records, such
+	// as SRV and TXT. Those come from Upstream. If it returns false, the name is said not to exist.
 	Relays func(name string) bool
 	// Verifies, if set, reports whether an admitted name may be a guess of the search list. Below a search
 	// domain it is then looked up, since a client goes on to its next guess only if the name does not exist.
@@ -118,19 +121,6 @@ func (s *Server) verifies(name string) bool {
 	return s.Verifies != nil && s.Upstream.maySearch(name) && s.Verifies(name)
 }
 
-// relay answers a query for records other than addresses.
-func (s *Server) relay(query *dns.Msg) *dns.Msg {
-	records, err := s.Upstream.records(query.Question[0])
-	if errors.Is(err, errNotFound) {
-		return newReply(query, dns.RcodeNameError)
-	} else if err != nil {
-		return newReply(query, dns.RcodeServerFailure)
-	}
-	reply := newReply(query, dns.RcodeSuccess)
-	reply.Answer = records
-	return reply
-}
-
 func (s *Server) answer(query *dns.Msg) *dns.Msg {
 	if query.Opcode != dns.OpcodeQuery {
 		return newReply(query, dns.RcodeNotImplemented)
@@ -139,38 +129,94 @@ func (s *Server) answer(query *dns.Msg) *dns.Msg {
 		return newReply(query, dns.RcodeFormatError)
 	}
 	q := query.Question[0]
-	addrs := s.addresses(q.Name)
-	if isRelayed(q) && s.Relays != nil && s.Relays(q.Name) {
-		return s.relay(query)
+	if name, ok := s.reverse(q.Name); ok {
+		return syntheticReply(query, &dns.PTR{Hdr: header(q, dns.TypePTR), Ptr: dns.Fqdn(name)})
 	}
-	if len(addrs) == 0 || s.verifies(q.Name) && s.Upstream.lacks(q.Name) {
+	if dns.IsSubDomain("localhost.", q.Name) { // RFC 6761
+		return addressReply(query, netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback())
+	}
+	addrs := s.addresses(q.Name)
+	// Open refuses no name, and one that has no address may have other records.
+	isAdmitted := len(addrs) > 0 || s.Open != nil
+	switch {
+	case isAdmitted && isRelayed(q) && s.Relays != nil:
+		return s.relay(query)
+	case len(addrs) == 0, s.verifies(q.Name) && s.Upstream.lacks(q.Name):
 		return newReply(query, dns.RcodeNameError)
 	}
-	reply := newReply(query, dns.RcodeSuccess)
-	header := dns.RR_Header{Name: q.Name, Rrtype: q.Qtype, Class: dns.ClassINET, Ttl: syntheticTTL}
-	for _, addr := range addrs {
-		switch {
-		case q.Qclass != dns.ClassINET:
-		case q.Qtype == dns.TypeA && addr.Is4():
-			reply.Answer = append(reply.Answer, &dns.A{Hdr: header, A: addr.AsSlice()})
-		case q.Qtype == dns.TypeAAAA && addr.Is6():
-			reply.Answer = append(reply.Answer, &dns.AAAA{Hdr: header, AAAA: addr.AsSlice()})
-		}
-	}
-	return reply
+	return addressReply(query, addrs...)
 }
 
 func (s *Server) addresses(name string) []netip.Addr {
-	switch {
-	case dns.IsSubDomain("localhost.", name): // RFC 6761
-		return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
-	case s.Open != nil:
+	if s.Open != nil {
 		return s.Open(name)
 	}
 	if addr, ok := s.Admit(name); ok {
 		return []netip.Addr{addr}
 	}
 	return nil
+}
+
+// reverse returns the name that a synthetic address stands for, given that address's name below in-addr.arpa.
+func (s *Server) reverse(fqdn string) (string, bool) {
+	backwards, ok := strings.CutSuffix(strings.ToLower(fqdn), ".in-addr.arpa.")
+	if !ok || s.Name == nil {
+		return "", false
+	}
+	octets := strings.Split(backwards, ".")
+	slices.Reverse(octets)
+	addr, err := netip.ParseAddr(strings.Join(octets, "."))
+	if err != nil {
+		return "", false
+	}
+	return s.Name(addr)
+}
+
+// relay answers a query with the real records.
+func (s *Server) relay(query *dns.Msg) *dns.Msg {
+	q := query.Question[0]
+	if !s.Relays(q.Name) {
+		return newReply(query, dns.RcodeNameError)
+	}
+	records, err := s.Upstream.records(q)
+	if errors.Is(err, errNotFound) {
+		return newReply(query, dns.RcodeNameError)
+	} else if err != nil {
+		return newReply(query, dns.RcodeServerFailure)
+	}
+	reply := newReply(query, dns.RcodeSuccess)
+	reply.Answer, reply.Compress = records, true
+	return reply
+}
+
+func header(q dns.Question, kind uint16) dns.RR_Header {
+	return dns.RR_Header{Name: q.Name, Rrtype: kind, Class: dns.ClassINET, Ttl: syntheticTTL}
+}
+
+func addressReply(query *dns.Msg, addrs ...netip.Addr) *dns.Msg {
+	q := query.Question[0]
+	var records []dns.RR
+	for _, addr := range addrs {
+		if addr.Is4() {
+			records = append(records, &dns.A{Hdr: header(q, dns.TypeA), A: addr.AsSlice()})
+		} else {
+			records = append(records, &dns.AAAA{Hdr: header(q, dns.TypeAAAA), AAAA: addr.AsSlice()})
+		}
+	}
+	return syntheticReply(query, records...)
+}
+
+// syntheticReply answers a query about a name that has only the given records.
+func syntheticReply(query *dns.Msg, records ...dns.RR) *dns.Msg {
+	q := query.Question[0]
+	if !asksForRecords(q) {
+		return newReply(query, dns.RcodeNotImplemented)
+	}
+	reply := newReply(query, dns.RcodeSuccess)
+	reply.Answer = slices.DeleteFunc(records, func(record dns.RR) bool {
+		return q.Qtype != dns.TypeANY && record.Header().Rrtype != q.Qtype
+	})
+	return reply
 }
 
 func newReply(query *dns.Msg, rcode int) *dns.Msg {

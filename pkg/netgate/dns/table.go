@@ -1,6 +1,6 @@
 // Package dns has both ends of the gate's name service. The sandbox asks a
-// [Server], which answers from a [Table] of synthetic addresses and sends
-// nothing out. The gate asks a [Resolver] for the real ones when it dials.
+// [Server], which answers from a [Table] of synthetic addresses. The gate asks
+// a [Resolver] for the real ones when it dials, and for other kinds of record.
 package dns
 
 import (
