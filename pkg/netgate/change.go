@@ -29,6 +29,11 @@ type Change struct {
 // IsEmpty reports whether c changes nothing.
 func (c Change) IsEmpty() bool { return !c.Replace && c.Len()+len(c.Revoke) == 0 }
 
+// Then returns the one change that has the effect of c and then next. Neither may be a replacement.
+func (c Change) Then(next Change) Change {
+	return Change{Rules: c.With(next), Revoke: extend(without(c.Revoke, next.Allow), next.Revoke)}
+}
+
 // Change changes the rules, cuts the open connections that they then refuse, and ends the questions they decide.
 // It returns the rules now in force and the number of connections cut.
 func (g *Gate) Change(c Change) (now Rules, cut int, err error) {
@@ -82,6 +87,15 @@ func (g *Gate) recordChange(rules []rule.Rule, verdict gatelog.Verdict, reason s
 	}
 }
 
+// recordReplacement logs how the rules differ from those that are to take their place.
+func (g *Gate) recordReplacement(next Rules) {
+	added, removed := next.Without(g.rules), g.rules.Without(next)
+	g.recordChange(added.Allow, gatelog.Allow, "added by the policy")
+	g.recordChange(added.Deny, gatelog.Deny, "added by the policy")
+	g.recordChange(removed.Allow, gatelog.Deny, "no longer allowed by the policy")
+	g.recordChange(removed.Deny, gatelog.Allow, "no longer denied by the policy")
+}
+
 // With returns the rules that are in force after [Gate.Change] has changed r.
 func (r Rules) With(c Change) Rules {
 	if c.Replace {
@@ -89,6 +103,17 @@ func (r Rules) With(c Change) Rules {
 	}
 	return Rules{extend(without(r.Allow, c.Revoke), c.Allow), extend(without(r.Deny, c.Allow), c.Deny)}
 }
+
+// Without returns the rules of r that other lacks.
+func (r Rules) Without(other Rules) Rules {
+	return Rules{without(r.Allow, other.Allow), without(r.Deny, other.Deny)}
+}
+
+// Len counts the rules.
+func (r Rules) Len() int { return len(r.Allow) + len(r.Deny) }
+
+// Same reports whether r and other have the same rules, in any order.
+func (r Rules) Same(other Rules) bool { return r.Without(other).Len()+other.Without(r).Len() == 0 }
 
 func without(list, removed []rule.Rule) []rule.Rule {
 	return slices.DeleteFunc(slices.Clone(list), func(r rule.Rule) bool { return slices.Contains(removed, r) })

@@ -108,8 +108,8 @@ func (g *Gate) newRoute(t rule.Target) *route {
 	if !d.Allowed && t.Name == "" {
 		t, d = g.byAnswers(t, d)
 	}
-	r := &route{target: t, entry: newEntry(gatelog.Connect, t, d), addrs: []netip.Addr{t.Addr}, undecided: d.Undecided()}
-	r.entry.Address = t.Addr
+	r := &route{target: t, entry: newEntry(gatelog.Connect, t, d), undecided: d.Undecided()}
+	r.addrs, r.entry.Address = []netip.Addr{t.Addr}, t.Addr
 	return r
 }
 

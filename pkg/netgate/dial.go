@@ -3,19 +3,27 @@ package netgate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net"
+	"net/http"
 	"net/netip"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 )
 
 const (
 	dialTimeout = 30 * time.Second
 	// dialStagger is how long an address may hang before the next is tried too (RFC 8305).
 	dialStagger = 250 * time.Millisecond
+	// proxiedLookupWait is short: behind a proxy, outside names may never resolve.
+	proxiedLookupWait = time.Second
 )
 
 func newDialer(mark uint32) *net.Dialer {
@@ -32,6 +40,50 @@ func newDialer(mark uint32) *net.Dialer {
 		}
 	}
 	return d
+}
+
+// reach resolves and dials an admitted route, directly or through the proxy.
+// If it returns nil, the route's entry says why.
+func (g *Gate) reach(ctx context.Context, r *route) *net.TCPConn {
+	var a attempt
+	switch proxied := g.locate(ctx, r); {
+	case proxied:
+		a.conn, a.err = g.tunnel(ctx, r.target)
+	case len(r.addrs) > 0:
+		a = dial(g.dialer, r.addrs, r.target.Port)
+		r.entry.Address = a.addr
+	}
+	if status, ok := errors.AsType[proxyStatus](a.err); ok && status < http.StatusInternalServerError {
+		r.entry = newEntry(r.entry.Kind, r.target, rule.Decision{Reason: status.Error()})
+	} else if a.err != nil {
+		r.entry.Error = a.err.Error()
+	}
+	return a.conn
+}
+
+// locate resolves a route, and reports whether to ask the proxy for it. The
+// addresses of a proxied name are judged too, if the uplink knows them.
+func (g *Gate) locate(ctx context.Context, r *route) (proxied bool) {
+	if !g.proxied(r.target) {
+		g.resolve(ctx, r)
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, proxiedLookupWait)
+	defer cancel()
+	g.resolve(ctx, r)
+	// A loopback address is dialled directly: the proxy's loopback is not the one that a rule opened.
+	if !r.entry.Allowed() || slices.ContainsFunc(r.addrs, netip.Addr.IsLoopback) {
+		return false
+	}
+	// The proxy may know names that lead into a private network. Where we cannot tell, @internet does not hold.
+	if len(r.addrs) == 0 && r.entry.Rule == rule.Internet().String() {
+		r.entry.Verdict, r.entry.Error = gatelog.Deny, ""
+		r.entry.Reason = "it does not resolve here, so it is not known to be public"
+		r.entry.Fix = "--allow " + r.target.Rule().String()
+		return false
+	}
+	r.entry.Error = ""
+	return true
 }
 
 // attempt is the outcome of dialling one address.

@@ -131,15 +131,3 @@ func (f *flow) end() {
 	defer f.gate.flows.mu.Unlock()
 	delete(f.gate.flows.open, f)
 }
-
-// Flush logs the last datagrams and the bytes of the connections that are still open,
-// and fails if the log could not take all. It is the last call before the gate's process exits.
-func (g *Gate) Flush() error {
-	if finish := g.finishTaps.Load(); finish != nil {
-		(*finish)()
-	}
-	for _, f := range g.flows.all() {
-		f.end()
-	}
-	return g.log.Flush()
-}

@@ -222,5 +222,17 @@ func (g *Gate) record(e gatelog.Entry) {
 	g.tally.Add(e)
 }
 
+// Flush logs the last datagrams and the bytes of the connections that are still open,
+// and fails if the log could not take all. It is the last call before the gate's process exits.
+func (g *Gate) Flush() error {
+	if finish := g.finishTaps.Load(); finish != nil {
+		(*finish)()
+	}
+	for _, f := range g.flows.all() {
+		f.end()
+	}
+	return g.log.Flush()
+}
+
 // EmptyLog is [gatelog.Writer.Empty] for the gate's log.
 func (g *Gate) EmptyLog(size int64) { g.log.Empty(size) }

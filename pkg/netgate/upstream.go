@@ -12,20 +12,14 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"slices"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
 
-	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 )
 
-const (
-	maxProxyAnswer = 16 << 10
-	// proxiedLookupWait is short: behind a proxy, outside names may never resolve.
-	proxiedLookupWait = time.Second
-)
+const maxProxyAnswer = 16 << 10
 
 // Upstream is an HTTP proxy through which the gate makes its connections.
 // The zero Upstream is none.
@@ -47,50 +41,6 @@ func (u Upstream) selector() func(rule.Target) bool {
 		proxy, _ := proxyFor(&url.URL{Scheme: "https", Host: t.String()}) // fails only under CGI
 		return proxy != nil && !t.IsLoopback()
 	}
-}
-
-// reach resolves and dials an admitted route, directly or through the proxy.
-// If it returns nil, the route's entry says why.
-func (g *Gate) reach(ctx context.Context, r *route) *net.TCPConn {
-	var a attempt
-	switch proxied := g.locate(ctx, r); {
-	case proxied:
-		a.conn, a.err = g.tunnel(ctx, r.target)
-	case len(r.addrs) > 0:
-		a = dial(g.dialer, r.addrs, r.target.Port)
-		r.entry.Address = a.addr
-	}
-	if status, ok := errors.AsType[proxyStatus](a.err); ok && status < http.StatusInternalServerError {
-		r.entry = newEntry(r.entry.Kind, r.target, rule.Decision{Reason: status.Error()})
-	} else if a.err != nil {
-		r.entry.Error = a.err.Error()
-	}
-	return a.conn
-}
-
-// locate resolves a route, and reports whether to ask the proxy for it. The
-// addresses of a proxied name are judged too, if the uplink knows them.
-func (g *Gate) locate(ctx context.Context, r *route) (proxied bool) {
-	if !g.proxied(r.target) {
-		g.resolve(ctx, r)
-		return false
-	}
-	ctx, cancel := context.WithTimeout(ctx, proxiedLookupWait)
-	defer cancel()
-	g.resolve(ctx, r)
-	// A loopback address is dialled directly: the proxy's loopback is not the one that a rule opened.
-	if !r.entry.Allowed() || slices.ContainsFunc(r.addrs, netip.Addr.IsLoopback) {
-		return false
-	}
-	// The proxy may know names that lead into a private network. Where we cannot tell, @internet does not hold.
-	if len(r.addrs) == 0 && r.entry.Rule == rule.Internet().String() {
-		r.entry.Verdict, r.entry.Error = gatelog.Deny, ""
-		r.entry.Reason = "it does not resolve here, so it is not known to be public"
-		r.entry.Fix = "--allow " + r.target.Rule().String()
-		return false
-	}
-	r.entry.Error = ""
-	return true
 }
 
 // tunnel has the proxy connect to t.

@@ -76,7 +76,8 @@ func (s *search) allowIndex(text string) (*url.URL, error) {
 	if err != nil || len(s.Rules) == known {
 		return u, err
 	}
-	s.findDownloads(u, pypiSample+"/", `(?i)href\s*=\s*["']([^"'#]*/?`+pypiSample+`-[^"'#]+)`, rootBefore(u, pypiSample))
+	const link = `(?i)href\s*=\s*["']([^"'#]*/?` + pypiSample + `-[^"'#]+)`
+	s.findDownloads(u, pypiSample+"/", link, rootBefore(u, pypiSample))
 	if path.Base(u.Path) != "simple" {
 		return u, nil
 	}

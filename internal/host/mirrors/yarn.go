@@ -23,8 +23,8 @@ var offline = []string{
 
 // askYarn returns the registry of the host's yarn. One that does not answer counts as not installed.
 func (h toolbox) askYarn() yarnSetting {
-	if err := h.checkOutsideProject(filepath.Join(h.home, ".yarnrc"),
-		filepath.Join(h.home, ".yarnrc.yml")); err != nil {
+	err := h.checkOutsideProject(filepath.Join(h.home, ".yarnrc"), filepath.Join(h.home, ".yarnrc.yml"))
+	if err != nil {
 		return yarnSetting{err: err}
 	}
 	// Each version fails on the other's key, or prints "undefined".

@@ -70,7 +70,8 @@ func Parse(text string) (*Document, error) {
 	if err := toml.Unmarshal([]byte(text), &d.tree); err != nil {
 		if decode, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, _ := decode.Position()
-			return nil, fmt.Errorf("line %d is not valid TOML: %w\nhint: repair the file, then run this again", line, err)
+			return nil, fmt.Errorf("line %d is not valid TOML: %w\n"+
+				"hint: repair the file, then run this again", line, err)
 		}
 		return nil, err
 	}

@@ -57,29 +57,29 @@ func handOver(lease string, secrets []handedSecret) error {
 }
 
 // addSecrets gives the gate a joining container's own secrets, and those of the host's that are new to it.
-func (p *netnsState) addSecrets(lease string, planned spec.Network) error {
+func (s *netnsState) addSecrets(lease string, planned spec.Network) error {
 	secrets := ownSecrets(planned)
-	for _, s := range planned.Secrets {
-		if slices.Contains(p.Network.Secrets, s) {
+	for _, secret := range planned.Secrets {
+		if slices.Contains(s.Network.Secrets, secret) {
 			continue
 		}
-		value, err := host.Secret(s.Name)
+		value, err := host.Secret(secret.Name)
 		if err != nil {
 			return err
 		}
-		secrets = append(secrets, handedSecret{s, planned.StandIns[s.Name], value})
-		p.Network.Secrets = append(p.Network.Secrets, s)
+		secrets = append(secrets, handedSecret{secret, planned.StandIns[secret.Name], value})
+		s.Network.Secrets = append(s.Network.Secrets, secret)
 	}
-	for _, s := range planned.OwnSecrets {
-		if !slices.Contains(p.Network.OwnSecrets, s) {
-			p.Network.OwnSecrets = append(p.Network.OwnSecrets, s)
+	for _, secret := range planned.OwnSecrets {
+		if !slices.Contains(s.Network.OwnSecrets, secret) {
+			s.Network.OwnSecrets = append(s.Network.OwnSecrets, secret)
 		}
 	}
 	standIns := maps.Clone(planned.StandIns)
-	maps.Copy(standIns, p.Network.StandIns)
-	p.Network.StandIns = standIns
+	maps.Copy(standIns, s.Network.StandIns)
+	s.Network.StandIns = standIns
 	// Noted first: a secret that the gate holds unnoted could never be found to have been removed.
-	if err := p.save(lease); err != nil {
+	if err := s.save(lease); err != nil {
 		return err
 	}
 	return handOver(lease, secrets)

@@ -30,7 +30,7 @@ type hostAnswer struct {
 	ResolvConf, Hosts bool
 }
 
-func hostSocketPair() (monitors, gates *os.File, err error) {
+func socketPair() (monitors, gates *os.File, err error) {
 	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, nil, os.NewSyscallError("socketpair", err)

@@ -88,7 +88,9 @@ func (in inspection) inspector(n spec.Network, keeperSocket *os.File) (*intercep
 		return nil, err
 	}
 	keeper := &keeperClient{monitor: monitor, known: in.Values}
-	inspector.Follow(intercept.Keeper{Value: keeper.value, Logins: n.Logins, Access: keeper.access, Grant: keeper.grant})
+	inspector.Follow(intercept.Keeper{
+		Value: keeper.value, Logins: n.Logins, Access: keeper.access, Grant: keeper.grant,
+	})
 	return inspector, nil
 }
 

@@ -19,18 +19,18 @@ func (n *Network) join(r *store.Run, lease *os.File, pid int) error {
 		return err
 	}
 	defer netns.Close()
-	return updateState(lease.Name(), func(t leaseInfo, p *netnsState) error {
-		if err := n.checkJoin(*p); err != nil {
+	return updateState(lease.Name(), func(info leaseInfo, state *netnsState) error {
+		if err := n.checkJoin(*state); err != nil {
 			return err
 		}
-		if t.Network.Mode.Gated() {
-			if err := shareGate(lease, t.Log, r.GateLog()); err != nil {
+		if info.Network.Mode.Gated() {
+			if err := shareGate(lease, info.Log, r.GateLog()); err != nil {
 				return err
 			}
 		}
 		if n.membership.Updates {
-			p.Origin = n.membership.Origin
-			drift, err := p.converge(lease.Name(), t, netns, n.planned)
+			state.Origin = n.membership.Origin
+			drift, err := state.converge(lease.Name(), info, netns, n.planned)
 			if err != nil {
 				return err
 			}
@@ -38,8 +38,8 @@ func (n *Network) join(r *store.Run, lease *os.File, pid int) error {
 				r.Warn(DescribeDrift(drift) + "\nhint: restart the whole pod")
 			}
 		}
-		if p.Seed != "" && p.Network.HasCA() && n.planned.Mode.Gated() {
-			return p.addSecrets(lease.Name(), n.planned)
+		if state.Seed != "" && state.Network.HasCA() && n.planned.Mode.Gated() {
+			return state.addSecrets(lease.Name(), n.planned)
 		}
 		if len(n.planned.OwnValues) > 0 && n.planned.Mode.Gated() {
 			r.Warn("the pod's gate cannot take a secret, so the stand-ins are of no use\nhint: restart the whole pod")
@@ -48,17 +48,17 @@ func (n *Network) join(r *store.Run, lease *os.File, pid int) error {
 	})
 }
 
-func (n *Network) checkJoin(p netnsState) error {
-	if !n.membership.Updates && n.planned.String() != p.Network.String() {
+func (n *Network) checkJoin(state netnsState) error {
+	if !n.membership.Updates && n.planned.String() != state.Network.String() {
 		return fmt.Errorf("the first container of this network namespace fixed its policy (%s), "+
 			"and this one asks for another (%s)\nhint: give every container of the pod the same policy",
-			p.Network, n.planned)
+			state.Network, n.planned)
 	}
-	if n.seed != p.Seed {
+	if n.seed != state.Seed {
 		return errChanged
 	}
 	for name, standIn := range n.planned.StandIns {
-		if theirs, known := p.Network.StandIns[name]; known && theirs != standIn {
+		if theirs, known := state.Network.StandIns[name]; known && theirs != standIn {
 			return errChanged
 		}
 	}

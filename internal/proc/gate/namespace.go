@@ -41,24 +41,24 @@ func openOccupied(path string) (lease *os.File, err error) {
 }
 
 // inForce returns the state of the namespace at netns, if containers of a state directory are in it.
-func inForce(root, netns string) (n netnsState, occupied bool) {
+func inForce(root, netns string) (state netnsState, occupied bool) {
 	path, err := leasePath(filepath.Join(root, sharedName), netns)
 	if err != nil {
-		return n, false // creating the container reports a bad path
+		return state, false // creating the container reports a bad path
 	}
 	lease, err := os.Open(path)
 	if err != nil {
-		return n, false
+		return state, false
 	}
 	defer lease.Close()
 	if held, _ := heldByOthers(lease, byteMembers, unix.F_RDLCK); !held {
-		return n, false
+		return state, false
 	}
-	t, err := files.ReadJSON[leaseInfo](path)
+	info, err := files.ReadJSON[leaseInfo](path)
 	if err == nil {
-		n, err = readState(path, t)
+		state, err = readState(path, info)
 	}
-	return n, err == nil
+	return state, err == nil
 }
 
 // leave cleans up after a container that has given up its place in a lease. If it

@@ -37,15 +37,15 @@ func writeChanges(runDir string, c netgate.Change) error {
 
 // Override is [Change] for an engine's gate, where an operator's change must outlast those of the policy.
 func Override(lease string, c netgate.Change) (o Outcome, err error) {
-	err = updateState(lease, func(t leaseInfo, _ *netnsState) error {
+	err = updateState(lease, func(info leaseInfo, _ *netnsState) error {
 		if o, err = Change(lease, c); err != nil {
 			return err
 		}
-		before, err := readChanges(filepath.Dir(t.Log))
+		before, err := readChanges(filepath.Dir(info.Log))
 		if err != nil {
 			return err
 		}
-		return writeChanges(filepath.Dir(t.Log), before.Then(c))
+		return writeChanges(filepath.Dir(info.Log), before.Then(c))
 	})
 	return o, err
 }

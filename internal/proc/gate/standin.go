@@ -9,7 +9,8 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-// standIn returns what a container holds in place of a secret. An agent may store it in a home, so there it stays the same.
+// standIn returns what a container holds in place of a secret.
+// An agent may store it in a home, so there it stays the same.
 func standIn(n spec.Network, home, name string) string {
 	seed := rand.Text()
 	if home != "" {

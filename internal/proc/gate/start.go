@@ -123,8 +123,8 @@ func (c config) start(netns *os.File, m memory, early reexec.Early) (_ *reexec.P
 	}
 	defer p.Report.Close()
 	var theirs questions
-	if ours.host, theirs.host, err = hostSocketPair(); err == nil {
-		ours.keeper, theirs.keeper, err = hostSocketPair()
+	if ours.host, theirs.host, err = socketPair(); err == nil {
+		ours.keeper, theirs.keeper, err = socketPair()
 	}
 	if err != nil {
 		return nil, ours, errors.Join(err, p.Process.Kill())

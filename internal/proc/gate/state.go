@@ -42,35 +42,35 @@ type netnsState struct {
 
 func statePath(lease string) string { return lease + ".policy" }
 
-func (p netnsState) save(lease string) error { return files.WriteJSON(statePath(lease), p) }
+func (s netnsState) save(lease string) error { return files.WriteJSON(statePath(lease), s) }
 
-func readState(lease string, t leaseInfo) (netnsState, error) {
-	p, err := files.ReadJSON[netnsState](statePath(lease))
+func readState(lease string, info leaseInfo) (netnsState, error) {
+	state, err := files.ReadJSON[netnsState](statePath(lease))
 	if errors.Is(err, fs.ErrNotExist) {
-		return netnsState{Version: 1, Network: t.Network}, nil
+		return netnsState{Version: 1, Network: info.Network}, nil
 	}
-	return p, err
+	return state, err
 }
 
 // OriginOf returns the origin of the namespace at netns, if containers of a state directory are in it.
 func OriginOf(root, netns string) (o Origin, occupied bool) {
-	p, occupied := inForce(root, netns)
-	return p.Origin, occupied
+	state, occupied := inForce(root, netns)
+	return state.Origin, occupied
 }
 
 // IsCut reports whether the namespace of a lease has lost its network to a change of policy.
 func IsCut(lease string) bool {
-	p, _ := files.ReadJSON[netnsState](statePath(lease)) // most have no such file
-	return p.Cut
+	state, _ := files.ReadJSON[netnsState](statePath(lease)) // most have no such file
+	return state.Cut
 }
 
 // Sync brings the namespace at netns, whose lease is given, to a policy, and returns what it could
 // not change. stale is what its containers lack of that policy. If any of it all would have
 // tightened the policy, the namespace has no network until a later call finds otherwise.
 func Sync(lease string, netns *os.File, want spec.Network, stale []spec.Drift) (drift []spec.Drift, err error) {
-	err = updateState(lease, func(t leaseInfo, p *netnsState) error {
-		p.Stale = stale
-		drift, err = p.converge(lease, t, netns, want)
+	err = updateState(lease, func(info leaseInfo, state *netnsState) error {
+		state.Stale = stale
+		drift, err = state.converge(lease, info, netns, want)
 		return err
 	})
 	return drift, err
@@ -78,7 +78,7 @@ func Sync(lease string, netns *os.File, want spec.Network, stale []spec.Drift) (
 
 // Cut takes the network from a namespace for which there is no policy, until [Sync] brings one.
 func Cut(lease string, netns *os.File) error {
-	return updateState(lease, func(_ leaseInfo, p *netnsState) error { return p.setCut(lease, netns, true) })
+	return updateState(lease, func(_ leaseInfo, state *netnsState) error { return state.setCut(lease, netns, true) })
 }
 
 // updateState changes a namespace's state, while nobody else changes that or the gate's rules.
@@ -88,72 +88,72 @@ func updateState(lease string, change func(leaseInfo, *netnsState) error) error 
 		return err
 	}
 	defer lock.Close()
-	t, err := files.ReadJSON[leaseInfo](lease)
+	info, err := files.ReadJSON[leaseInfo](lease)
 	if err != nil {
 		return err
 	}
-	p, err := readState(lease, t)
+	state, err := readState(lease, info)
 	if err != nil {
 		return err
 	}
-	if err := change(t, &p); err != nil {
+	if err := change(info, &state); err != nil {
 		return err
 	}
-	return p.save(lease)
+	return state.save(lease)
 }
 
-func (p *netnsState) converge(lease string, t leaseInfo, netns *os.File, want spec.Network) ([]spec.Drift, error) {
-	drift := p.Network.Drift(want)
-	if p.Network.Mode.Gated() && want.Mode != spec.NetFull {
-		refused := p.replaceRules(lease, t, rulesOf(want))
+func (s *netnsState) converge(lease string, info leaseInfo, netns *os.File, want spec.Network) ([]spec.Drift, error) {
+	drift := s.Network.Drift(want)
+	if s.Network.Mode.Gated() && want.Mode != spec.NetFull {
+		refused := s.replaceRules(lease, info, rulesOf(want))
 		if len(refused) == 0 && want.Mode.Gated() {
-			p.Network.Mode = want.Mode // the gated ones differ only in their rules
+			s.Network.Mode = want.Mode // the gated ones differ only in their rules
 		}
 		drift = append(drift, refused...)
 	}
-	for _, d := range p.Stale {
+	for _, d := range s.Stale {
 		if !slices.Contains(drift, d) {
 			drift = append(drift, d)
 		}
 	}
-	return drift, p.setCut(lease, netns, spec.Tightens(drift))
+	return drift, s.setCut(lease, netns, spec.Tightens(drift))
 }
 
 func rulesOf(n spec.Network) netgate.Rules { return netgate.Rules{Allow: n.Allow, Deny: n.Deny} }
 
 // replaceRules gives the gate the policy's rules, with the operator's changes on top.
-func (p *netnsState) replaceRules(lease string, t leaseInfo, want netgate.Rules) []spec.Drift {
-	was := rulesOf(p.Network)
-	now, target, err := p.tryRules(lease, t, want)
+func (s *netnsState) replaceRules(lease string, info leaseInfo, want netgate.Rules) []spec.Drift {
+	was := rulesOf(s.Network)
+	now, target, err := s.tryRules(lease, info, want)
 	if err != nil {
 		now, target = was, want
 	}
 	if now.Same(target) {
-		p.Network.Allow, p.Network.Deny = want.Allow, want.Deny
+		s.Network.Allow, s.Network.Deny = want.Allow, want.Deny
 		return nil
 	}
 	tightens := len(now.Without(target).Allow)+len(target.Without(now).Deny) > 0
 	return []spec.Drift{{What: "rules that this gate did not take", Tightens: tightens}}
 }
 
-func (p *netnsState) tryRules(lease string, t leaseInfo, want netgate.Rules) (now, target netgate.Rules, err error) {
+func (s *netnsState) tryRules(lease string, info leaseInfo, want netgate.Rules) (now, target netgate.Rules, err error) {
 	outcome, err := Change(lease, netgate.Change{})
 	if err != nil {
 		return now, target, err
 	}
 	now = outcome.Rules
-	changes, err := readChanges(filepath.Dir(t.Log))
+	changes, err := readChanges(filepath.Dir(info.Log))
 	if err != nil {
 		return now, target, err
 	}
-	target, kept := reconcile(now, rulesOf(p.Network), want, changes)
+	target, kept := reconcile(now, rulesOf(s.Network), want, changes)
 	if len(kept.Allow) < len(changes.Allow) {
-		if err := writeChanges(filepath.Dir(t.Log), kept); err != nil {
+		if err := writeChanges(filepath.Dir(info.Log), kept); err != nil {
 			return now, target, err
 		}
 	}
 	// The gate of release 0.1.0 only adds, so it is not asked again and again to remove.
-	if now.Same(target) || p.Seed == "" && target.Without(now).Len() == 0 {
+	if now.Same(target) || s.Seed == "" && target.Without(now).Len() == 0 {
 		return now, target, nil
 	}
 	outcome, err = Change(lease, netgate.Change{Rules: target, Replace: true})
@@ -172,13 +172,13 @@ func reconcile(now, was, want netgate.Rules, changes netgate.Change) (target net
 	return want.With(kept).With(others), kept
 }
 
-func (p *netnsState) setCut(lease string, netns *os.File, cut bool) error {
+func (s *netnsState) setCut(lease string, netns *os.File, cut bool) error {
 	switch {
 	case cut:
-		p.Cut = true // noted first, so that a cut is never forgotten
-		return errors.Join(p.save(lease), fence.Cut(netns))
-	case p.Cut:
-		p.Cut = false
+		s.Cut = true // noted first, so that a cut is never forgotten
+		return errors.Join(s.save(lease), fence.Cut(netns))
+	case s.Cut:
+		s.Cut = false
 		return fence.Mend(netns)
 	}
 	return nil

@@ -122,7 +122,8 @@ func (t trust) fill(n spec.Network, lease string) error {
 	var own []byte
 	if n.Inspects() || n.SpareCA {
 		// A container may join a gate that is older than its policy, and has no CA.
-		if own, err = os.ReadFile(certificatePath(lease)); err != nil && (!n.Shared || !errors.Is(err, fs.ErrNotExist)) {
+		own, err = os.ReadFile(certificatePath(lease))
+		if err != nil && (!n.Shared || !errors.Is(err, fs.ErrNotExist)) {
 			return err
 		}
 		roots = append(roots, own...)

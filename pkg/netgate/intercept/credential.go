@@ -44,7 +44,8 @@ func otherAccount(secrets []Secret, cookies *jar, to rule.Target, r *http.Reques
 			return kept[i].withheld
 		}
 		if kept[0].isLogin {
-			return fmt.Sprintf("its %s holds another credential than the %s; to use that: --login=false", place, kept[0].Name)
+			return fmt.Sprintf("its %s holds another credential than the %s; to use that: --login=false",
+				place, kept[0].Name)
 		}
 		return fmt.Sprintf("its %s holds another credential than the secret %s; if the host issues tokens, "+
 			"write --secret %s+tokens", place, kept[0].Name, kept[0].Secret)

@@ -10,7 +10,6 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 )
 
@@ -81,7 +80,8 @@ func (s *session) accessToken(login rule.Login, r *http.Request, path string) Se
 	secret := rule.Secret{Name: "login " + login.Name, To: s.Target}
 	overrides := slices.ContainsFunc(methodOverrides, func(name string) bool { return r.Header[name] != nil })
 	if overrides || !rule.NewPolicy(login.Uses, nil).Request(s.Target, nil, r.Method, path).Allowed {
-		return withheld(secret, "the login "+login.Name+" goes only with the requests that an agent needs for its model")
+		return withheld(secret,
+			"the login "+login.Name+" goes only with the requests that an agent needs for its model")
 	}
 	value, standIn, err := s.keeper.Access(login.Name)
 	if err != nil {
@@ -103,7 +103,8 @@ func (s *session) askIssuer(r *http.Request, path string) (reply Reply, refusal 
 			}
 			return s.keeper.Grant(login.Name, g)
 		case !login.New && r.Method != http.MethodGet && r.Method != http.MethodHead:
-			refusal = errors.New("a sandbox can only refresh the login " + login.Name + "; to change it: aisb-runtime login")
+			refusal = errors.New("a sandbox can only refresh the login " + login.Name +
+				"; to change it: aisb-runtime login")
 		}
 	}
 	return Reply{}, refusal
@@ -129,13 +130,4 @@ func readGrant(r *http.Request) (Grant, error) {
 		return g, errors.New("its request for tokens is neither a form nor a JSON object of texts")
 	}
 	return g, nil
-}
-
-// answerAsIssuer puts the outcome of askIssuer in a decision that allows the request.
-func (s *session) answerAsIssuer(r *http.Request, path string, e *gatelog.Entry) Reply {
-	reply, refusal := s.askIssuer(r, path)
-	if refusal != nil {
-		e.Verdict, e.Rule, e.Reason = gatelog.Deny, "", refusal.Error()
-	}
-	return reply
 }

@@ -67,21 +67,27 @@ func (s *session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	var reply Reply
 	if e.Allowed() {
-		reply = s.answerAsIssuer(r, path, &e)
+		var refusal error
+		if reply, refusal = s.askIssuer(r, path); refusal != nil {
+			e.Verdict, e.Rule, e.Reason = gatelog.Deny, "", refusal.Error()
+		}
 	}
 	e.Method, e.Path = r.Method[:min(len(r.Method), maxLogged)], path[:min(len(path), maxLogged)]
 	s.Record(e)
-	if !e.Allowed() {
+	switch {
+	case !e.Allowed():
 		http.Error(w, "The sandbox's network gate refused this request.\n"+e.String(), http.StatusForbidden)
-		return
-	}
-	if reply.Status != 0 {
+	case reply.Status != 0:
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(reply.Status)
 		_, _ = w.Write(reply.Body) // the client has hung up
-		return
+	default:
+		s.forward(w, r, to, swap, e)
 	}
+}
 
+// forward sends on a request that e allowed, and logs e again if that fails.
+func (s *session) forward(w http.ResponseWriter, r *http.Request, to *url.URL, swap *swap, e gatelog.Entry) {
 	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 always is
 	w.Header()["Content-Type"] = nil                     // or else one is guessed
 	defer swap.conceal(w.Header())                       // which by then holds the trailers

@@ -50,25 +50,6 @@ func (q requests) hasMethod(method string) bool {
 	return q.methods == "" || slices.Contains(strings.Split(q.methods, "|"), method)
 }
 
-// coversRequests errs towards no: it compares patterns by their spelling.
-func (q requests) coversRequests(o requests) bool {
-	if q.path == "" {
-		return true
-	}
-	for method := range strings.SplitSeq(o.methods, "|") {
-		if !q.hasMethod(method) {
-			return false
-		}
-	}
-	dir, isTree := strings.CutSuffix(q.path, everyPath)
-	return q.path == o.path || isTree && o.path != "" && strings.HasPrefix(o.path+"/", dir+"/")
-}
-
-// Covers reports whether t is among the hosts and ports of an allow rule.
-func (r Rule) Covers(t Target) bool {
-	return r.coversHosts(t.Rule().hosts) && r.coversPorts(Rule{port: t.Port})
-}
-
 // narrowAt returns the method and path rules for t.
 func (p *Policy) narrowAt(t Target) (allow, deny []Rule) {
 	for _, r := range p.narrowAllow {

@@ -3,7 +3,6 @@ package rule
 import (
 	"fmt"
 	"net/netip"
-	"strings"
 )
 
 // The widest prefixes that a tenant may list when the host sets no ceiling.
@@ -54,20 +53,4 @@ func (r Rule) names(host []netip.Addr) (class, int) {
 		return c, bits
 	}
 	return public, 0
-}
-
-func (h hosts) coversHosts(o hosts) bool {
-	switch {
-	case h.internet || o.internet:
-		return h == o
-	case o.prefix.IsValid():
-		return h.prefix.Contains(o.prefix.Addr()) && h.prefix.Bits() <= o.prefix.Bits()
-	case h.name == o.name:
-		return (h.apex || !o.apex) && (h.below || !o.below)
-	}
-	return h.below && strings.HasSuffix(o.name, "."+h.name)
-}
-
-func (r Rule) coversPorts(o Rule) bool {
-	return r.anyPort || !o.anyPort && (r.port == o.port || r.port == 0 && isWeb(o.port))
 }
