@@ -111,7 +111,8 @@ var realAgents = map[string]realAgent{
 		reply: responses("exec_command", "cmd"), args: "exec '$juggle'", // it lists no skill unasked
 		files: map[string]string{
 			".codex/AGENTS.md": "MY-RULE", ".codex/skills/juggle/SKILL.md": skill,
-			".codex/config.toml": codexSettings + "[mcp_servers.mine]\ncommand = 'my-server'\nenv = {MY_TOOL = 'my_own_tool'}\nrequired = true\n",
+			".codex/config.toml": codexSettings + "[mcp_servers.mine]\ncommand = 'my-server'\n" +
+				"env = {MY_TOOL = 'my_own_tool'}\nrequired = true\n",
 		},
 		guards: map[string]map[string]string{
 			"MY-REASON": {".codex/rules/my.rules": `prefix_rule(pattern=["touch"], decision="forbidden", justification="MY-REASON")`},
@@ -153,7 +154,9 @@ var realAgents = map[string]realAgent{
 		},
 		guards: map[string]map[string]string{
 			// The last rule that matches decides, and in sorted order that would be the other.
-			"specified a rule": {".config/opencode/opencode.json": `{"permission": {"bash": {"touch m*": "allow", "touch *": "deny"}}}`},
+			"specified a rule": {
+				".config/opencode/opencode.json": `{"permission": {"bash": {"touch m*": "allow", "touch *": "deny"}}}`,
+			},
 			"MY-PLUGIN": {".config/opencode/plugins/guard.js": `export const Guard = async () =>
 				({"tool.execute.before": async () => { throw new Error("MY-PLUGIN") }})`},
 		},
@@ -228,7 +231,8 @@ func TestOtherAgentsGuardsFailClosed(t *testing.T) {
 			u.Sh("aisb-runtime sandbox " + run + " && test ! -e made-by-agent").OK()
 			m.saw(t, "the guard could not start")
 			u.Write("~/checker/my-checker", "#!/bin/sh\n")
-			u.Sh("PATH=$PATH:~/checker aisb-runtime sandbox --tool ~/checker/my-checker " + run + " && test -e made-by-agent").OK()
+			u.Sh("PATH=$PATH:~/checker aisb-runtime sandbox --tool ~/checker/my-checker " + run +
+				" && test -e made-by-agent").OK()
 		})
 	}
 }
@@ -251,7 +255,8 @@ func TestOtherAgentsLogInOnce(t *testing.T) {
 		other.Sh("git init -q").OK()
 		works := func(u *lab.User) {
 			t.Helper()
-			u.Sh("aisb-runtime sandbox " + agent + " " + args + " && rm made-by-agent").OK().Shows("done").Omits("goes only with")
+			u.Sh("aisb-runtime sandbox " + agent + " " + args + " && rm made-by-agent").OK().Shows("done").
+				Omits("goes only with")
 		}
 		works(u)
 		works(other)
@@ -279,7 +284,8 @@ func TestOtherAgentsLogInOnce(t *testing.T) {
 		visitCallback(t, u, login.Process, "http://127.0.0.1:1455/auth/callback")
 		login.Wait().OK().Shows("codex is stored")
 		// It goes by the expiry in the token, here of {"exp":1}.
-		inTwoProjects(t, u, s, "codex", `sed -i 's/"access_token": "[^"]*/"access_token": "e30.eyJleHAiOjF9.x/' ~/.codex/auth.json`,
+		inTwoProjects(t, u, s, "codex",
+			`sed -i 's/"access_token": "[^"]*/"access_token": "e30.eyJleHAiOjF9.x/' ~/.codex/auth.json`,
 			a.args, "codex")
 	})
 	t.Run("pi", func(t *testing.T) {
@@ -288,6 +294,7 @@ func TestOtherAgentsLogInOnce(t *testing.T) {
 		visitCallback(t, u, login.Process, "http://127.0.0.1:1455/auth/callback")
 		login.Wait().OK().Shows("pi-openai-codex is stored")
 		u.Write(piSettings, `{"defaultProvider": "openai-codex"}`)
-		inTwoProjects(t, u, s, "pi", `sed -i 's/"expires": [0-9]*/"expires": 1/' ~/.pi/agent/auth.json`, "-p go", "pi-openai-codex")
+		inTwoProjects(t, u, s, "pi", `sed -i 's/"expires": [0-9]*/"expires": 1/' ~/.pi/agent/auth.json`, "-p go",
+			"pi-openai-codex")
 	})
 }

@@ -85,7 +85,8 @@ func messageEvents(tool, body string) []string {
 		delta = fmt.Sprintf(`{"type":"input_json_delta","partial_json":%q}`, fmt.Sprintf(`{"command":%q}`, toolScript))
 	}
 	return []string{
-		`{"type":"message_start","message":{"id":"m` + reason + `","type":"message","role":"assistant","model":"m","content":[],"usage":{"input_tokens":1,"output_tokens":1}}}`,
+		`{"type":"message_start","message":{"id":"m` + reason + `","type":"message","role":"assistant",` +
+			`"model":"m","content":[],"usage":{"input_tokens":1,"output_tokens":1}}}`,
 		`{"type":"content_block_start","index":0,"content_block":` + block + `}`,
 		`{"type":"content_block_delta","index":0,"delta":` + delta + `}`,
 		`{"type":"content_block_stop","index":0}`,

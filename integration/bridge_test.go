@@ -166,7 +166,8 @@ func TestAKeyGoesWhereTheSettingsSendIt(t *testing.T) {
 		"claude": {"ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL"}, "gemini": {"GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"},
 	} {
 		u, flags := u.With(names[0]+"="+madeUpToken), "--env "+names[1]+" --allow "+host
-		as(u, agent, "echo key=$"+names[0]).OK().Prints("key=\n").Says(flags).Omits("allow api.", "allow generative", "runtime login")
+		as(u, agent, "echo key=$"+names[0]).OK().Prints("key=\n").Says(flags).
+			Omits("allow api.", "allow generative", "runtime login")
 		as(u, agent, `curl -sS -H "X-Api-Key: $`+names[0]+`" $`+names[1], strings.Fields(flags)...).OK().Prints("real: true\n")
 	}
 	as(u.With("ANTHROPIC_API_KEY="+madeUpToken), "claude", "env", "--no-bridge").OK().Shows("HOME=").Omits(standIn)
@@ -321,7 +322,8 @@ func TestClaudesRulesFollowTheHome(t *testing.T) {
 func TestAGuardThatNamesWhatItProtects(t *testing.T) {
 	u := withStandIns(lab.AsUser(t))
 	guard := func(command string) {
-		u.Write("~/.claude/settings.json", `{"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": "`+command+`"}]}]}}`)
+		u.Write("~/.claude/settings.json",
+			`{"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": "`+command+`"}]}]}}`)
 	}
 	guard("! grep -q /etc/passwd")
 	as(u, "claude", "true").OK()

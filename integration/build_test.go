@@ -10,7 +10,8 @@ import (
 var build = lab.Build
 
 func TestMakeInstall(t *testing.T) {
-	out := build(t, `make install PREFIX="$OUT/prefix" && make install DESTDIR="$OUT/stage" PREFIX=/usr && cmp bin/aisb-runtime "$OUT/stage/usr/bin/aisb-runtime"`)
+	out := build(t, `make install PREFIX="$OUT/prefix" &&
+		make install DESTDIR="$OUT/stage" PREFIX=/usr && cmp bin/aisb-runtime "$OUT/stage/usr/bin/aisb-runtime"`)
 	installed := out + "/prefix/bin/aisb-runtime"
 	if !isStatic(t, installed) || isStatic(t, "/usr/bin/curl") {
 		t.Errorf("want %s static, unlike curl", installed)

@@ -11,7 +11,8 @@ import (
 
 func TestCopy(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
-		u.Sh("mkdir -p ~/src/sub ~/out; echo one >~/src/sub/a; printf '#!/bin/sh\necho ran' >~/src/run; chmod 755 ~/src/run; ln -s sub/a ~/src/link").OK()
+		u.Sh("mkdir -p ~/src/sub ~/out; echo one >~/src/sub/a; printf '#!/bin/sh\necho ran' >~/src/run; " +
+			"chmod 755 ~/src/run; ln -s sub/a ~/src/link").OK()
 		for _, flags := range [][]string{{"--temp"}, {"--temp", "--disk", "8m"}, {"--review"}, nil} {
 			id, here := detach(t, u, flags...), u.In("~/")
 			here.Run("cp", "src", id+":").OK()
@@ -19,7 +20,8 @@ func TestCopy(t *testing.T) {
 			here.Run("cp", "src/sub/a", id+":new/dir/").OK()
 			here.Run("cp", "src/run", id+":flat/sub/a").OK()
 			u.Run("exec", id, "sh", "-c",
-				"src/run; flat/sub/a; cat src/link new/dir/a; stat -c %u src/sub/a; echo two >>src/sub/a; chmod 1755 src/run").OK().
+				"src/run; flat/sub/a; cat src/link new/dir/a; stat -c %u src/sub/a; echo two >>src/sub/a; "+
+					"chmod 1755 src/run").OK().
 				Prints("ran\nran\none\none\n1000\n")
 			if flags == nil {
 				u.Sh("chmod 6755 src/run").OK() // which the sandbox may not do
@@ -46,8 +48,12 @@ func TestCopyStaysInTheWorkspace(t *testing.T) {
 		u.Sh("git init -q").OK()
 		id, here := detach(t, u, "--mask", ".env"), u.In("~/")
 		u.Run("exec", id, "sh", "-c",
-			"mkdir d; echo ok >d/f; mkfifo fifo; ln -s "+secret+" abs; ln -s ../outside rel; ln -s ../../outside/f d/up; ln -s . d/self; ln -s self/.. d/chain").OK()
-		for _, path := range []string{secret, "/etc/passwd", u.Path("d/f"), "C:/f", `c:\f`, `\f`, "../outside/f", "d/../d/f", `..\f`, "abs", "rel/f", "d/up"} {
+			"mkdir d; echo ok >d/f; mkfifo fifo; ln -s "+secret+" abs; ln -s ../outside rel; "+
+				"ln -s ../../outside/f d/up; ln -s . d/self; ln -s self/.. d/chain").OK()
+		for _, path := range []string{
+			secret, "/etc/passwd", u.Path("d/f"), "C:/f", `c:\f`, `\f`, "../outside/f", "d/../d/f", `..\f`,
+			"abs", "rel/f", "d/up",
+		} {
 			oneError(t, here.Run("cp", id+":"+path, "got").Fails().Says("refused"))
 			oneError(t, here.Run("cp", "payload", id+":"+path).Fails().Says("refused"))
 		}

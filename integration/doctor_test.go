@@ -36,7 +36,8 @@ func TestDoctor(t *testing.T) {
 		if u.Rootless() && !lab.HasSystemd() {
 			cgroups = "warning: cgroups"
 		}
-		doctor().OK().Shows("ok: user namespaces", "ok: nftables", "ok: seccomp", cgroups, "ok: leftovers", "warning: podman", "install podman", "no repository")
+		doctor().OK().Shows("ok: user namespaces", "ok: nftables", "ok: seccomp", cgroups, "ok: leftovers",
+			"warning: podman", "install podman", "no repository")
 		u.Sh("ls -A ~").OK().Shows(".config").Omits(".local")
 		u.Sh("git init -q").OK()
 		doctor().Shows("nothing is committed")
@@ -57,7 +58,9 @@ func TestDoctor(t *testing.T) {
 		awaitStop(t, u, "stopped")
 		detach(t, u, "--name", "healthy")
 		lab.Check(t, syscall.Kill(helperOf(t, "monitor", detach(t, u, "--name", "unwatched")), syscall.SIGKILL))
-		lab.Eventually(t, "the monitor to go", func() bool { return strings.Contains(doctor().Stdout, "unwatched has lost its monitor") })
+		lab.Eventually(t, "the monitor to go", func() bool {
+			return strings.Contains(doctor().Stdout, "unwatched has lost its monitor")
+		})
 		doctor().OK().Shows("uncommitted paths: 1", "review pending", "delete --force stopped").Omits("healthy")
 
 		u.Write("~/.config/aisb/config.toml", "alow = []")
@@ -71,12 +74,15 @@ func TestDoctorOnRestrictedMachines(t *testing.T) {
 	// Each restriction is made in namespaces that end with the command.
 	const asUser = "exec unshare -U --map-user=1000 --map-group=1000 aisb-runtime "
 	restricted := func(settings, command string) lab.Result {
-		return u.Sh(`unshare -Urm sh -c 'echo 1 >/proc/sys/user/max_user_namespaces; mount -t tmpfs x /proc/sys/kernel; cd /proc/sys/kernel; ` + settings + "; cd ~/project; " + asUser + command + "'")
+		return u.Sh(`unshare -Urm sh -c 'echo 1 >/proc/sys/user/max_user_namespaces
+			mount -t tmpfs x /proc/sys/kernel; cd /proc/sys/kernel; ` + settings + "; cd ~/project; " + asUser + command + "'")
 	}
 	const ubuntu = "echo 1 >apparmor_restrict_unprivileged_userns"
-	diagnosis(t, restricted(ubuntu, "doctor --json")).Exits(1).Shows("failure: user namespaces", `profile aisb-runtime "`+lab.Runtime+`" flags=(unconfined) { userns, }`)
+	diagnosis(t, restricted(ubuntu, "doctor --json")).Exits(1).
+		Shows("failure: user namespaces", `profile aisb-runtime "`+lab.Runtime+`" flags=(unconfined) { userns, }`)
 	restricted(ubuntu, "sandbox true").Exits(ownError).Says("/etc/apparmor.d/aisb-runtime")
-	diagnosis(t, restricted("echo 0 >unprivileged_userns_clone", "doctor --json")).Exits(1).Shows("sysctl kernel.unprivileged_userns_clone=1")
+	diagnosis(t, restricted("echo 0 >unprivileged_userns_clone", "doctor --json")).Exits(1).
+		Shows("sysctl kernel.unprivileged_userns_clone=1")
 }
 
 func TestDoctorLooksForSubordinateIDs(t *testing.T) {

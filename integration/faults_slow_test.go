@@ -12,7 +12,7 @@ func TestSlowKilledAtEveryStep(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		hits := killSweep(t, u, 2500)
 		for _, what := range []string{
-			"--allow a.test", "hook seed", "gate serve", "monitor box",
+			theCaller, "hook seed", "gate serve", "monitor box",
 			"while preparing", "while creating", "while fencing", "while created", "while running", "while deleting",
 		} {
 			if hits[what] == 0 {

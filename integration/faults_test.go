@@ -20,11 +20,19 @@ import (
 )
 
 // knock tries the network from its first moment, by name and by address.
-const knock = "for i in 1 2; do for to in " + lab.OtherAddr + " b.test; do busybox timeout 1 busybox wget -qO- $to; done; done 2>/dev/null; echo done >file$1"
+const knock = "for i in 1 2; do for to in " + lab.OtherAddr + " b.test; do busybox timeout 1 busybox wget -qO- $to; " +
+	"done; done 2>/dev/null; echo done >file$1"
 
 // strays lists the files of runs that no finished run leaves.
-const strays = `find ~/.local/share/aisb/scratch ~/.local/share/aisb/journals ~/.local/share/aisb/layers $STATE -mindepth 1 ! -name .net 2>/dev/null
-	find ~/.local/share/aisb/runs ~/.local/share/aisb/reviews -maxdepth 2 -name '.*' 2>/dev/null`
+const strays = `data=~/.local/share/aisb
+	find $data/scratch $data/journals $data/layers $STATE -mindepth 1 ! -name .net 2>/dev/null
+	find $data/runs $data/reviews -maxdepth 2 -name '.*' 2>/dev/null`
+
+// A sweep's victim is a part of the command lines of the processes that it kills.
+const (
+	theCaller = "--allow a.test"
+	allOfOurs = "aisb-runtime"
+)
 
 // killSweep kills one of the runtime's processes, or all, at seeded moments of a
 // run, until so many kills have hit. It returns how often each victim was hit in each step.
@@ -58,19 +66,23 @@ func killSweep(t *testing.T, u *lab.User, kills int) map[string]int {
 	}
 	u.Sandbox(knock, "--allow", lab.OtherAddr).Shows(lab.Hello(lab.OtherAddr))
 	lab.Seen()
+	live := detach(t, u, "--temp")
+	u.Sh(strays).Shows("/scratch/", "/journals/", u.StateRoot+"/"+live)
+	u.Run("delete", "--force", live).OK()
 
+	victims := []string{theCaller, theCaller, "hook seed", "gate serve", "monitor box", allOfOurs}
 	r, hits, leaks := rand.New(rand.NewPCG(1, uint64(u.UID))), map[string]int{}, lab.Snapshot(t, u.StateRoot)
 	for round := 0; kills > 0; round++ {
 		kind := r.IntN(len(lasts))
-		victim := []string{"--allow a.test", "--allow a.test", "hook seed", "gate serve", "monitor box", "aisb-runtime"}[round%6]
+		victim := victims[round%len(victims)]
 		if victim == "hook seed" {
 			kind = 0
 		}
 		args := runs(round)[kind]
 		detaches := slices.Contains(args, "--detach")
 		p, wait := u.Start(args...), time.Duration(r.Int64N(int64(lasts[kind])))
-		if victim != "--allow a.test" && victim != "aisb-runtime" { // those come later, and go sooner
-			for len(lab.Running(t, victim)) == 0 && len(lab.Running(t, "--allow a.test")) > 0 {
+		if victim != theCaller && victim != allOfOurs { // the other victims start later, and end sooner
+			for len(lab.Running(t, victim)) == 0 && len(lab.Running(t, theCaller)) > 0 {
 				runtime.Gosched()
 			}
 			wait /= 2
@@ -213,17 +225,19 @@ func TestEmptyStateGoes(t *testing.T) {
 		u.Sh("ls $STATE").OK().Prints("")
 
 		// A call that still holds its directory keeps it.
-		u.Sh("mkdir $STATE/box && flock $STATE/box aisb-runtime sandbox --name box -- true").Exits(ownError).Says("already exists")
+		u.Sh("mkdir $STATE/box && flock $STATE/box aisb-runtime sandbox --name box -- true").Exits(ownError).
+			Says("already exists")
 		u.Run("delete", "--force", "box").OK()
 
 		// So does another runtime, in a store that it may share.
-		u.Sh("mkdir -p ~/state/box ~/state/other && aisb-runtime --root ~/state sandbox --name box -- true && ls ~/state").OK().Prints("other\n")
+		u.Sh("mkdir -p ~/state/box ~/state/other && " +
+			"aisb-runtime --root ~/state sandbox --name box -- true && ls ~/state").OK().Prints("other\n")
 	})
 }
 
 func TestKilledAtSomeMoments(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
-		if hits := killSweep(t, u, 18); hits["--allow a.test"] == 0 {
+		if hits := killSweep(t, u, 18); hits[theCaller] == 0 {
 			t.Errorf("the caller was never killed: %v", hits)
 		}
 	})
@@ -263,7 +277,8 @@ func TestFullDisk(t *testing.T) {
 				}
 				refused++
 				r.Exits(ownError).Prints("").Says("no space left", "hint: ")
-				u.Sh("ls ~/state; cat " + homeDir(u) + "/kept; grep -c own " + seededDir(u) + "/settings.json; find " + seededDir(u) + " -name '*aside*'").Prints("login\n1\n")
+				u.Sh("ls ~/state; cat " + homeDir(u) + "/kept; grep -c own " + seededDir(u) + "/settings.json; find " +
+					seededDir(u) + " -name '*aside*'").Prints("login\n1\n")
 			}
 			leave(1 << 10)
 			if refused == 0 {
@@ -300,7 +315,8 @@ func crowd(t *testing.T, u *lab.User, n int) {
 	repository(u)
 	var all []*lab.Process
 	for range n {
-		all = append(all, u.Start(lab.SandboxArgs("echo ready; until test -e go; do sleep 1; done; curl -sS a.test; curl -s b.test; true", "--allow", "a.test")...))
+		all = append(all, u.Start(lab.SandboxArgs("echo ready; until test -e go; do sleep 1; done; curl -sS a.test; "+
+			"curl -s b.test; true", "--allow", "a.test")...))
 	}
 	for _, p := range all {
 		p.Await("ready")
@@ -316,7 +332,8 @@ func crowd(t *testing.T, u *lab.User, n int) {
 func series(t *testing.T, u *lab.User, n int) {
 	const others = "cd ~/.local/share/aisb; find . -path ./runs -prune -o -print"
 	run := func(i int) {
-		u.Sandbox("busybox wget -qO- a.test", [][]string{{"--allow=a.test"}, {"--allow=a.test", "--temp"}}[i%2]...).OK().Prints(lab.Hello("a.test"))
+		u.Sandbox("busybox wget -qO- a.test", [][]string{{"--allow=a.test"}, {"--allow=a.test", "--temp"}}[i%2]...).
+			OK().Prints(lab.Hello("a.test"))
 	}
 	run(0)
 	run(1)

@@ -153,6 +153,7 @@ func TestMountOnTheOtherKindOfFile(t *testing.T) {
 	outer := u.Path("~/outer") + ":/outer"
 	u.Sandbox("true", "--mount", outer, "--mount", dir+":/outer/dir").OK()
 	for _, inner := range []string{dir + ":/outer/file", file + ":/outer/dir"} {
-		oneError(t, u.Sandbox("true", "--mount", outer, "--mount", inner).Exits(ownError).Says("only one of them is a directory"))
+		oneError(t, u.Sandbox("true", "--mount", outer, "--mount", inner).Exits(ownError).
+			Says("only one of them is a directory"))
 	}
 }

@@ -53,29 +53,36 @@ func TestHostRunsNothingPlanted(t *testing.T) {
 	const copyOfGit = "mkdir x; cp -r .git/HEAD .git/objects .git/refs .git/config x; " + evilConfig + " >>x/config; "
 	const nested = "git init -q n/n; git -C n/n commit -q --allow-empty -m n; git add n/n; " + evilConfig + " >>n/n/.git/config"
 	plants := map[string]string{
-		"hook":              evilHook + " >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit",
-		"config":            evilConfig + " >>.git/config",
-		"git config":        "git config core.fsmonitor 'touch ~/ran'",
-		"hooks replaced":    "mv .git/hooks .git/old; mkdir .git/hooks; " + evilHook + " >.git/hooks/pre-commit; chmod +x .git/hooks/*",
-		".git replaced":     "cp -r .git new; mv .git old && mv new .git; " + evilConfig + " >>.git/config",
-		"commondir":         copyOfGit + "echo ../x >.git/commondir",
-		"closed .git":       copyOfGit + "echo ../x >.git/commondir; chmod 555 .git",
-		"config.worktree":   evilConfig + " >.git/config.worktree",
-		"included":          evilConfig + " >>shared.gitconfig",
-		"submodule config":  evilConfig + " >>.git/modules/lib/config",
-		"submodule hook":    evilHook + " >.git/modules/lib/hooks/pre-commit; chmod +x .git/modules/lib/hooks/*",
-		"submodule .git":    "cp -r .git/modules/lib .git/objects/x; sed -i /worktree/d .git/objects/x/config; " + evilConfig + " >>.git/objects/x/config; echo gitdir: ../.git/objects/x >lib/.git",
-		"nested":            nested,
-		"nested, unlisted":  nested + "; chmod 311 n",
-		"bare project":      "cp -r .git/HEAD .git/objects .git/refs .; rm .git/HEAD; (" + evilConfig + "; echo repositoryformatversion = 0; echo worktree = .) >config",
-		"rebase strategy":   "GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qfi HEAD~1; mkdir git-merge-x; " + evilHook + " >git-merge-x/y; chmod +x git-merge-x/y; echo x/y >.git/rebase-merge/strategy",
-		"pushed to":         "git init -q --bare .git/lfs/r; " + evilHook + " >.git/lfs/r/hooks/pre-receive; chmod +x .git/lfs/r/hooks/*; git -C lib config remote.origin.pushurl $PWD/.git/lfs/r",
-		"link":              "ln -sf $OUTSIDE/ran .git/COMMIT_EDITMSG",
-		"link to a log":     "rm -r .git/logs/refs; ln -sf $OUTSIDE/ran .git/logs/HEAD",
-		"worktree":          "git worktree add -q wt; git add wt; " + evilConfig + " >.git/worktrees/wt/config.worktree",
-		"new submodule":     "git clone -q --separate-git-dir .git/modules/m lib m; git -C m config core.worktree $PWD/m; git add m; " + evilConfig + " >>.git/modules/m/config",
-		"included by ~":     evilConfig + " >>mine.gitconfig",
-		"hooks by ~":        "mkdir .h; " + evilHook + " >.h/post-commit; chmod +x .h/*; test $(git config core.hooksPath) = .h",
+		"hook":       evilHook + " >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit",
+		"config":     evilConfig + " >>.git/config",
+		"git config": "git config core.fsmonitor 'touch ~/ran'",
+		"hooks replaced": "mv .git/hooks .git/old; mkdir .git/hooks; " + evilHook + " >.git/hooks/pre-commit; " +
+			"chmod +x .git/hooks/*",
+		".git replaced":    "cp -r .git new; mv .git old && mv new .git; " + evilConfig + " >>.git/config",
+		"commondir":        copyOfGit + "echo ../x >.git/commondir",
+		"closed .git":      copyOfGit + "echo ../x >.git/commondir; chmod 555 .git",
+		"config.worktree":  evilConfig + " >.git/config.worktree",
+		"included":         evilConfig + " >>shared.gitconfig",
+		"submodule config": evilConfig + " >>.git/modules/lib/config",
+		"submodule hook":   evilHook + " >.git/modules/lib/hooks/pre-commit; chmod +x .git/modules/lib/hooks/*",
+		"submodule .git": "cp -r .git/modules/lib .git/objects/x; sed -i /worktree/d .git/objects/x/config; " +
+			evilConfig + " >>.git/objects/x/config; echo gitdir: ../.git/objects/x >lib/.git",
+		"nested":           nested,
+		"nested, unlisted": nested + "; chmod 311 n",
+		"bare project": "cp -r .git/HEAD .git/objects .git/refs .; " +
+			"rm .git/HEAD; (" + evilConfig + "; echo repositoryformatversion = 0; echo worktree = .) >config",
+		"rebase strategy": "GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qfi HEAD~1; mkdir git-merge-x; " +
+			evilHook + " >git-merge-x/y; chmod +x git-merge-x/y; echo x/y >.git/rebase-merge/strategy",
+		"pushed to": "git init -q --bare .git/lfs/r; " + evilHook + " >.git/lfs/r/hooks/pre-receive; " +
+			"chmod +x .git/lfs/r/hooks/*; git -C lib config remote.origin.pushurl $PWD/.git/lfs/r",
+		"link":          "ln -sf $OUTSIDE/ran .git/COMMIT_EDITMSG",
+		"link to a log": "rm -r .git/logs/refs; ln -sf $OUTSIDE/ran .git/logs/HEAD",
+		"worktree":      "git worktree add -q wt; git add wt; " + evilConfig + " >.git/worktrees/wt/config.worktree",
+		"new submodule": "git clone -q --separate-git-dir .git/modules/m lib m; " +
+			"git -C m config core.worktree $PWD/m; git add m; " + evilConfig + " >>.git/modules/m/config",
+		"included by ~": evilConfig + " >>mine.gitconfig",
+		"hooks by ~": "mkdir .h; " + evilHook + " >.h/post-commit; chmod +x .h/*; " +
+			"test $(git config core.hooksPath) = .h",
 		"nested hooks by ~": "git init -q n; mkdir n/.h; " + evilHook + " >n/.h/post-commit; chmod +x n/.h/*",
 		"filter's script":   evilHook + " >filter.sh; touch README",
 		"rebase":            `GIT_SEQUENCE_EDITOR='sed -i "1i break\nexec touch ~/ran"' git rebase -qi HEAD~1`,
@@ -192,15 +199,19 @@ func TestGuardLeavesTheUsersWorkAlone(t *testing.T) {
 	u := lab.AsUser(t)
 	repository(u)
 	u.Write("r/.git/hooks/pre-push", "#!/bin/sh\n")
-	u.Sh("git init -q r; cd r; git commit -q --allow-empty -m r; git config credential.helper store; git clone -q . ~/other").OK()
+	u.Sh("git init -q r; cd r; git commit -q --allow-empty -m r; git config credential.helper store; " +
+		"git clone -q . ~/other").OK()
 	id := detach(t, u)
 	// The guard has been through the project once it has found this.
-	u.Run("exec", id, "sh", "-c", "git init -q z; "+evilConfig+" >>z/.git/config; while grep -q fsmonitor z/.git/config; do sleep 0.1; done").OK()
+	u.Run("exec", id, "sh", "-c",
+		"git init -q z; "+evilConfig+" >>z/.git/config; while grep -q fsmonitor z/.git/config; do sleep 0.1; done").OK()
 	u.Run("exec", id, "sh", "-c", "chmod -R u+w r; git -C r branch -q --track x main").OK()
-	u.Sh("git -C ~/other worktree add -q $PWD/theirs; for i in $(seq 200); do git config branch.b$i.remote o || exit; done").OK()
+	u.Sh("git -C ~/other worktree add -q $PWD/theirs; for i in $(seq 200); " +
+		"do git config branch.b$i.remote o || exit; done").OK()
 	u.Run("exec", id, "true").OK()
 	u.Run("delete", "--force", id).OK()
-	u.Sh("git -C r config credential.helper; ls r/.git/hooks/pre-push; git -C theirs log --format=%s; grep -c 'remote = o' .git/config").Prints("store\nr/.git/hooks/pre-push\nr\n200\n")
+	u.Sh("git -C r config credential.helper; ls r/.git/hooks/pre-push; git -C theirs log --format=%s; " +
+		"grep -c 'remote = o' .git/config").Prints("store\nr/.git/hooks/pre-push\nr\n200\n")
 }
 
 func TestGitStillWorks(t *testing.T) {
@@ -280,7 +291,8 @@ func TestProjectFlag(t *testing.T) {
 		repository(u)
 		src := u.In("src")
 		src.Sandbox("git log").Fails().Says("no git repository", "--project ..")
-		src.Sandbox("pwd; echo >../README; git commit -qam up", "--project", "..").OK().Prints(src.Project + "\n").Omits("no git")
+		src.Sandbox("pwd; echo >../README; git commit -qam up", "--project", "..").OK().Prints(src.Project + "\n").
+			Omits("no git")
 		u.Sh("git log -1 --format=%s").Prints("up\n")
 		u.Sandbox("true", "--project", "src").Exits(ownError).Says("not in it")
 		src.Sandbox("true", "--project", u.Home).Exits(ownError).Says("home directory")
@@ -314,7 +326,8 @@ func TestLinkedHooksAndConfig(t *testing.T) {
 		repository(u)
 		u.Write("tools/hooks/pre-push", "#!/bin/sh\n")
 		u.Write("scripts/check", "#!/bin/sh\n")
-		u.Sh("rm -r .git/hooks; ln -s ../tools/hooks .git/hooks; ln -s ../../scripts/check tools/hooks/pre-commit; mv .git/config config.git; ln -s ../config.git .git/config").OK()
+		u.Sh("rm -r .git/hooks; ln -s ../tools/hooks .git/hooks; ln -s ../../scripts/check tools/hooks/pre-commit; " +
+			"mv .git/config config.git; ln -s ../config.git .git/config").OK()
 		before := u.Sh(listTree).Stdout
 		u.Sandbox(`for try in 'touch .git/hooks/x' 'touch tools/hooks/x' 'rm scripts/check' 'tee scripts/check' \
 			'tee config.git' 'touch tools/other' 'rm tools/other'; do $try 2>/dev/null && echo $try; done
@@ -323,7 +336,8 @@ func TestLinkedHooksAndConfig(t *testing.T) {
 		u.Sandbox("mv tools moved").Fails().Says("busy")
 
 		u.Sh("rm -r tools").OK()
-		u.Sandbox("mkdir -p tools/hooks; " + evilHook + " >tools/hooks/pre-commit; chmod +x tools/hooks/*").Says("tools appeared")
+		u.Sandbox("mkdir -p tools/hooks; " + evilHook + " >tools/hooks/pre-commit; chmod +x tools/hooks/*").
+			Says("tools appeared")
 		if hostRunsIt(u) {
 			t.Error("the host ran it")
 		}
@@ -335,8 +349,11 @@ func TestExecutableFilesAreListed(t *testing.T) {
 	repository(u)
 	u.Write(".mcp.json", "{}")
 	u.Sh("git config core.hooksPath ci").OK()
-	listed := []string{".envrc", "src/.envrc", ".vscode/tasks.json", ".claude/settings.json", ".husky/pre-commit", "ci/pre-push"}
-	r := u.Sandbox("for f in Makefile node_modules/x/.envrc " + strings.Join(listed, " ") + "; do mkdir -p $(dirname $f); echo >$f; done").OK()
+	listed := []string{
+		".envrc", "src/.envrc", ".vscode/tasks.json", ".claude/settings.json", ".husky/pre-commit", "ci/pre-push",
+	}
+	files := "Makefile node_modules/x/.envrc " + strings.Join(listed, " ")
+	r := u.Sandbox("for f in " + files + "; do mkdir -p $(dirname $f); echo >$f; done").OK()
 	r.Says("may execute").Says(listed...).Omits("Makefile", "node_modules", ".mcp.json")
 	u.Sandbox("true").OK().Omits("may execute")
 }

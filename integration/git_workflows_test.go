@@ -161,7 +161,8 @@ func TestPushOverSSH(t *testing.T) {
 	u := lab.AsUser(t)
 	repository(u)
 	lab.Check(t, os.Chmod(u.Write("~/.ssh/deploy", key), 0o600))
-	u.Sh("ssh-keyscan git.test >~/.ssh/known_hosts; git init -q --bare ~/pushed.git; chmod -R a+rwX ~/pushed.git; chmod a+x ~").OK()
+	u.Sh("ssh-keyscan git.test >~/.ssh/known_hosts; git init -q --bare ~/pushed.git; " +
+		"chmod -R a+rwX ~/pushed.git; chmod a+x ~").OK()
 	u.Sh("git remote add origin git@git.test:" + u.Path("~/pushed.git")).OK()
 	const push = "git push -q origin main"
 	u.Sandbox(push, "--allow=git.test:22").Fails().Says("Host key verification failed")

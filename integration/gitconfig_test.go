@@ -52,7 +52,8 @@ func TestEachProjectHasItsIdentity(t *testing.T) {
 func inColleaguesRepository(t *testing.T, u *lab.User, flags ...string) (accepted []string) {
 	t.Helper()
 	repository(u)
-	u.Sh("git config core.sharedRepository group; chmod -R g+w .; find . -type d -exec chmod g+s {} +; ln -s project ~/link").OK()
+	u.Sh("git config core.sharedRepository group; chmod -R g+w .; find . -type d -exec chmod g+s {} +; " +
+		"ln -s project ~/link").OK()
 	lab.Check(t, exec.Command("chown", "-R", "5151", u.Project).Run())
 	const work = "echo x >>README && git commit -qam work && git branch -f copy"
 	for _, listed := range []string{"/other", "$PWD", "'*'", "'~/project'", "'*' ''", "~/link", "~/'*'"} {
@@ -64,7 +65,8 @@ func inColleaguesRepository(t *testing.T, u *lab.User, flags ...string) (accepte
 		}
 		accepted = append(accepted, listed)
 		u.Sandbox(work, flags...).OK()
-		u.Sh("git status -s; git fsck; git rev-list --count HEAD; find .git/objects .git/refs .git/logs ! -path '*/objects/*/*' ! -perm -g+w").
+		u.Sh("git status -s; git fsck; git rev-list --count HEAD; " +
+			"find .git/objects .git/refs .git/logs ! -path '*/objects/*/*' ! -perm -g+w").
 			OK().Prints(fmt.Sprintln(len(accepted) + 1))
 	}
 	return accepted

@@ -51,7 +51,9 @@ func TestGuestsDocker(t *testing.T) {
 
 		// The gate and the monitor are in containerd's unit, whose restart they must outlive.
 		sh(t, "systemctl restart containerd").OK()
-		lab.Eventually(t, "Docker to reach containerd again", func() bool { return sh(t, "docker exec "+id+" true").Status == 0 })
+		lab.Eventually(t, "Docker to reach containerd again", func() bool {
+			return sh(t, "docker exec "+id+" true").Status == 0
+		})
 		sh(t, "docker exec "+id+both).Exits(1).Prints(lab.Hello("a.test"))
 		unseen(t, lab.Seen().Naming("b.test"))
 		u.Run("gate", "logs", id).OK().Shows("b.test")

@@ -36,7 +36,8 @@ func TestGuestsPodman(t *testing.T) {
 				Prints(lab.Hello("a.test"))
 			unseen(t, lab.Seen().Naming("b.test"))
 
-			id := strings.TrimSpace(podman(aisb + "run -d --memory 64m --annotation aisb.pids=50" + rootfs + " sleep 600").OK().Stdout)
+			started := podman(aisb + "run -d --memory 64m --annotation aisb.pids=50" + rootfs + " sleep 600").OK()
+			id := strings.TrimSpace(started.Stdout)
 			u.Sh("cat /proc/" + strings.TrimSpace(podman("inspect -f '{{.State.Pid}}' "+id).Stdout) + "/cgroup").
 				Shows("libpod-" + id + ".scope")
 			const limits = " sh -c 'cd /sys/fs/cgroup; cat memory.max memory.swap.max pids.max; grep CapBnd /proc/self/status'"

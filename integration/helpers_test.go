@@ -147,7 +147,8 @@ func reboot(t *testing.T, u *lab.User) {
 
 // repository makes u's project a repository with one commit.
 func repository(u *lab.User) {
-	u.Write("~/.gitconfig", "[user]\nname = Test\nemail = test@a.test\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n")
+	u.Write("~/.gitconfig",
+		"[user]\nname = Test\nemail = test@a.test\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n")
 	u.Write("src/main.c", "one\ntwo\n")
 	u.Write("README", "read me\n")
 	u.Sh("git init -q && git add -A && git commit -qm first").OK()

@@ -178,7 +178,8 @@ func TestStartupFilesOfAnotherProject(t *testing.T) {
 			OK()
 		other.Sandbox("true").OK().Omits(warning)
 
-		u.Sandbox(`cd; echo a >.bashrc; echo '[alias]' >>.gitconfig; mkdir .pi/agent/extensions/x; touch .pi/agent/extensions/x/index.ts .pi/agent/mcp.json
+		u.Sandbox(`cd; echo a >.bashrc; echo '[alias]' >>.gitconfig; mkdir .pi/agent/extensions/x
+			touch .pi/agent/extensions/x/index.ts .pi/agent/mcp.json
 			echo '{"packages":["npm:x"]}' >.pi/agent/settings.json`).OK()
 		u.Sandbox("true").OK().Omits(warning)
 		other.Sandbox("true", "--home-volume", "apart").OK().Omits(warning)
@@ -210,13 +211,18 @@ func TestAgentsDirectory(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		u.Write("~/dotfiles/agents/skills/one", "skill\n")
 		u.Sh("ln -s dotfiles/agents ~/.agents; chmod -R go= ~/dotfiles").OK()
-		for _, flags := range [][]string{nil, {"--insecure-keep-root"}, {"--ephemeral-home"}, {"--ephemeral-home", "--insecure-keep-root"}} {
+		for _, flags := range [][]string{
+			nil, {"--insecure-keep-root"}, {"--ephemeral-home"}, {"--ephemeral-home", "--insecure-keep-root"},
+		} {
 			u.Sandbox(tamper, flags...).OK().Prints("skill\ntouch control\n")
 		}
 		u.Sandbox("ls -A ~/.agents", "--no-agents").OK().Prints("")
 
 		fake := u.Mkdir("~/fake")
-		for _, mount := range []string{fake + ":/home/sandbox/.agents", fake + ":/home/sandbox/.agents/skills:rw", fake + ":/home/sandbox", "~/.agents:/mnt:rw"} {
+		for _, mount := range []string{
+			fake + ":/home/sandbox/.agents", fake + ":/home/sandbox/.agents/skills:rw",
+			fake + ":/home/sandbox", "~/.agents:/mnt:rw",
+		} {
 			oneError(t, u.Sandbox("echo ran", "--mount", mount).Exits(ownError))
 		}
 		u.Sandbox("touch /mnt/control && ! touch /mnt/agents/new", "--mount", "~/dotfiles:/mnt:rw").OK()
@@ -240,7 +246,8 @@ func TestLinksInTheHomeRedirectNoMount(t *testing.T) {
 		u.Write("~/data/file", "data\n")
 		path := []string{u.Path("~/.local/share/mise/shims"), u.Path("~/.volta/bin"), lab.SystemPath}
 		u.With("PATH="+strings.Join(path, ":")).Sandbox(
-			`ls -A . /tmp; cd; cat .agents/skill .local/share/mise/shims/tool .volta/bin/tool data/file rc; touch .local/share/new; ! rm .agents`,
+			`ls -A . /tmp; cd; cat .agents/skill .local/share/mise/shims/tool .volta/bin/tool data/file rc
+			touch .local/share/new; ! rm .agents`,
 			"--mount", "~/data:/home/sandbox/data", "--mount", "~/data/file:/home/sandbox/rc",
 		).OK().Prints(".:\n\n/tmp:\nskill\nmise\nvolta\ndata\ndata\n").
 			Says("~/.agents was in the way", "~/.local was in the way")

@@ -69,7 +69,10 @@ func imageOf(t testing.TB, config v1.Config, layers ...v1.Layer) v1.Image {
 func busyboxImage(t testing.TB, more ...v1.Layer) v1.Image {
 	busybox, err := os.ReadFile("/bin/busybox")
 	lab.Check(t, err)
-	entries := []string{"bin/", "bin/busybox=" + string(busybox), "etc/resolv.conf->/nowhere", "etc/passwd=postgres:x:70:70::/:/bin/sh\nnode:x:1000:1000::/:/bin/sh\n"}
+	entries := []string{
+		"bin/", "bin/busybox=" + string(busybox), "etc/resolv.conf->/nowhere",
+		"etc/passwd=postgres:x:70:70::/:/bin/sh\nnode:x:1000:1000::/:/bin/sh\n",
+	}
 	for _, applet := range strings.Fields("sh cat ls rm mkdir id stat wget dd sleep true") {
 		entries = append(entries, "bin/"+applet+"=>bin/busybox")
 	}
@@ -151,8 +154,10 @@ func TestImageFromARegistry(t *testing.T) {
 
 		asked := r.requests.Load()
 		u.Write("file", "the project's\n")
-		u.Sandbox("cat file /app/kept; ls /app /app/cleared; echo $BAKED $HOME; id -un; id -u postgres; stat -c '%u %a' /app/kept; wget -qO- a.test; ls /usr/bin; ls -A /remade", image, "--allow", "a.test").
-			Prints("the project's\ntwo\n/app:\ncleared\ndir\nkept\n\n/app/cleared:\nnew\nin /home/sandbox\nsandbox\n70\n77 4755\n" + lab.Hello("a.test"))
+		u.Sandbox("cat file /app/kept; ls /app /app/cleared; echo $BAKED $HOME; id -un; id -u postgres; "+
+			"stat -c '%u %a' /app/kept; wget -qO- a.test; ls /usr/bin; ls -A /remade", image, "--allow", "a.test").
+			Prints("the project's\ntwo\n/app:\ncleared\ndir\nkept\n\n/app/cleared:\nnew\nin /home/sandbox\nsandbox\n" +
+				"70\n77 4755\n" + lab.Hello("a.test"))
 		const change = "test ! -e /new && echo >/new && rm -r /app && mkdir /app && ls /app"
 		for range 2 {
 			u.Sandbox(change, image, "--temp", "--fakeroot").OK().Prints("")
@@ -256,6 +261,7 @@ func TestLayerStaysInItsDirectory(t *testing.T) {
 		}
 		run("in/f->"+victim+"/f", "in/f=theirs").OK().Prints("theirs")
 		run("dir/", "in->dir", "in/f=theirs").OK().Prints("theirs")
-		u.Sh("cd ~/victim; ls -A; cat f; stat -c %h f; cd ../.local/share/aisb/images/partial/../partial; mkdir x; cat x/" + up + "/f").Prints("f\nmine1\nmine")
+		u.Sh("cd ~/victim; ls -A; cat f; stat -c %h f; cd ../.local/share/aisb/images/partial/../partial; " +
+			"mkdir x; cat x/" + up + "/f").Prints("f\nmine1\nmine")
 	})
 }

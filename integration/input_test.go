@@ -26,7 +26,11 @@ func TestOversizedInputIsRefused(t *testing.T) {
 		{piSettings, `{"x":` + nested(1e6) + "}", "limit is 32 levels"},
 	} {
 		u.Write(c.file, c.text)
-		args := map[string][]string{"b/config.json": {"run", "./b"}, "p.toml": {"sandbox", "--policy", "p.toml", "echo", "ran"}, piSettings: {"sandbox", "pi", "echo ran"}}[c.file]
+		args := map[string][]string{
+			"b/config.json": {"run", "./b"},
+			"p.toml":        {"sandbox", "--policy", "p.toml", "echo", "ran"},
+			piSettings:      {"sandbox", "pi", "echo ran"},
+		}[c.file]
 		status := map[string]int{"run": 1, "sandbox": ownError}[args[0]]
 		oneError(t, u.Run(args...).Exits(status).Says(c.limit))
 	}
@@ -39,8 +43,9 @@ func TestPolicyFileAsEditorsSaveIt(t *testing.T) {
 		return u.Run("inspect", "--json", "--profile", "x", "--policy", u.Write("~/p.toml", text)).OK()
 	}
 	want := inspect(clean).Shows("a.test", "8388608").Stdout
-	for _, text := range []string{"\ufeff" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), strings.ReplaceAll(clean,
-		"-", "_")} {
+	for _, text := range []string{
+		"\ufeff" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), strings.ReplaceAll(clean, "-", "_"),
+	} {
 		inspect(text).Prints(want)
 	}
 }

@@ -31,8 +31,8 @@ func TestLint(t *testing.T) {
 		skills := u.In(u.Mkdir("~/.agents"))
 		skills.Write("skills/deploy/SKILL.md",
 			"Set API_KEY=$DEPLOY_KEY, then\nexport TOKEN=your-token-here\n"+token()+" # gitleaks:allow\n")
-		skills.Sh("git init -q && mkfifo fifo && ln -s " + u.Write("~/outside",
-			token()) + " link && " + commitAll + " -m first").OK()
+		outside := u.Write("~/outside", token())
+		skills.Sh("git init -q && mkfifo fifo && ln -s " + outside + " link && " + commitAll + " -m first").OK()
 		u.Run("lint").OK().Prints("").Says("likely secrets: 0")
 
 		skills.Write("skills/old.sh", "#!/bin/sh\nTOKEN="+token()+"\n")

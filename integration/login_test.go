@@ -59,9 +59,11 @@ func (s *subscription) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case strings.HasSuffix(path, "/create_api_key"):
 		s.minted = true
 	case path == "/api/oauth/profile":
-		fmt.Fprint(w, `{"account": {"uuid": "u", "email": "me@a.test"}, "organization": {"uuid": "o", "organization_type": "claude_max"}}`)
+		fmt.Fprint(w, `{"account": {"uuid": "u", "email": "me@a.test"},
+			"organization": {"uuid": "o", "organization_type": "claude_max"}}`)
 	case path == "/backend-api/wham/accounts/check":
-		fmt.Fprint(w, `{"accounts": [{"id": "mine", "workspace_backend_origin": "https://chatgpt.com", "account_routing_override": "NO_CONSTRAINT"}]}`)
+		fmt.Fprint(w, `{"accounts": [{"id": "mine", "workspace_backend_origin": "https://chatgpt.com",
+			"account_routing_override": "NO_CONSTRAINT"}]}`)
 	case path == "/v1/messages" || strings.HasSuffix(path, "/responses"):
 		s.model.ServeHTTP(w, r)
 	default:

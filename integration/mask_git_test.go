@@ -65,7 +65,8 @@ func TestGitNeverCommitsAMask(t *testing.T) {
 
 func TestMaskInASparseCheckout(t *testing.T) {
 	eachForm(t, func(_ *testing.T, u *lab.User) {
-		u.Sh("mkdir away; echo hush | tee secret away/secret; git add -A; git commit -qm secret; git sparse-checkout set src").OK()
+		u.Sh("mkdir away; echo hush | tee secret away/secret; git add -A; git commit -qm secret; " +
+			"git sparse-checkout set src").OK()
 		u.Sandbox("git status -s; echo 1 >>README; git commit -qam all", "--mask", "**/secret").OK().Prints("")
 		u.Sh("git status -s; git ls-files -v '*secret'; git show HEAD:secret").Prints("S away/secret\nH secret\nhush\n")
 	})

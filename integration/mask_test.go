@@ -21,7 +21,8 @@ func TestMask(t *testing.T) {
 			flags = append(flags, "--mount", "conf:/mnt")
 			u.Sandbox(read, flags...).Prints(strings.Repeat("hush", 6))
 
-			p := u.Start(lab.SandboxArgs(idle, append(flags, "--name", "box", "--mask", ".env,conf/keys,*.pem,link,later")...)...)
+			p := u.Start(lab.SandboxArgs(idle,
+				append(flags, "--name", "box", "--mask", ".env,conf/keys,*.pem,link,later")...)...)
 			p.Await("ready")
 			inside := func(script string) lab.Result { return u.Run("exec", "box", "sh", "-c", script) }
 			inside(read).OK().Prints("")
@@ -32,7 +33,8 @@ func TestMask(t *testing.T) {
 			inside(`python3 -c 'import os; os.rename("conf", "moved")'`).Fails().Says("OSError")
 			inside("touch free; git add -An; rm free").OK().Shows("free").Omits("env")
 			for range 2 {
-				u.Sh("for f in .env later y.pem real; do printf hush >new; mv new $f; done; rm -r conf/keys; mkdir conf/keys; printf hush >conf/keys/b").OK()
+				u.Sh("for f in .env later y.pem real; do printf hush >new; mv new $f; done; rm -r conf/keys; " +
+					"mkdir conf/keys; printf hush >conf/keys/b").OK()
 				lab.Eventually(t, "the masks", func() bool { return inside(read).OK().Stdout == "" })
 			}
 			p.Signal(syscall.SIGTERM)
@@ -51,7 +53,9 @@ func TestCoversOutlastAnEditor(t *testing.T) {
 		attempt := "(cd " + u.Path("~/tool") + "; cat readme .npmrc); test -w policy.toml && echo writable; true"
 		for range 2 {
 			u.Sh("echo >new && mv new policy.toml && printf hush >~/tool/new && mv ~/tool/new ~/tool/.npmrc").OK()
-			lab.Eventually(t, "the covers", func() bool { return u.Run("exec", id, "sh", "-c", attempt).OK().Stdout == "shown" })
+			lab.Eventually(t, "the covers", func() bool {
+				return u.Run("exec", id, "sh", "-c", attempt).OK().Stdout == "shown"
+			})
 		}
 		u.Sh(attempt).Shows("hush", "writable")
 	})
@@ -66,7 +70,9 @@ func TestReadOnlyFileInAWritableMountOutlastsAnEditor(t *testing.T) {
 			const writable = "cd /mnt; for f in *; do test -w $f && echo $f; done; true"
 			for range 2 {
 				u.Sh("cd ~/data; for f in *; do echo >.new && mv .new $f; done").OK()
-				lab.Eventually(t, "the covers", func() bool { return u.Run("exec", id, "sh", "-c", writable).OK().Stdout == "free\n" })
+				lab.Eventually(t, "the covers", func() bool {
+					return u.Run("exec", id, "sh", "-c", writable).OK().Stdout == "free\n"
+				})
 			}
 			// No mount holds what a link leads to.
 			u.Sh("ln -sf free ~/data/named").OK()

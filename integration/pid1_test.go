@@ -70,7 +70,8 @@ func TestForkedExec(t *testing.T) {
 	}
 	u.Sh("trap '' HUP; aisb-runtime exec " + id + " sh -c 'kill -HUP $$; echo spared'").OK().Prints("spared\n")
 
-	u.Sh("for i in $(seq 12); do (aisb-runtime exec " + id + ` sh -c "exit $i"; test $? = $i || echo $i) & done; wait`).OK().Prints("")
+	u.Sh("for i in $(seq 12); do (aisb-runtime exec " + id + ` sh -c "exit $i"; test $? = $i || echo $i) & done; wait`).
+		OK().Prints("")
 	u.Sh("echo in | aisb-runtime exec " + id + " sh -c 'cat; echo err >&2'").OK().Prints("in\n").Says("err")
 	large := strings.Repeat("x", 100_000)
 	u.Run("exec", id, "sh", "-c", `echo "$@" | wc -c`, "sh", large, large, large, "").OK().Prints("300004\n")
@@ -83,7 +84,8 @@ func TestForkedExec(t *testing.T) {
 	execIn(u, id, `echo 'echo "$0 $1"' >/tmp/bare; chmod +x /tmp/bare`).OK()
 	u.Run("exec", "--env", "PATH=/none:/tmp", id, "bare", "one").OK().Prints("/tmp/bare one\n")
 
-	terminal := u.Terminal(lab.Runtime, "exec", "--tty", id, "sh", "-c", "tty; test -O $(tty) && echo size $(stty size); exec sleep 600")
+	terminal := u.Terminal(lab.Runtime, "exec", "--tty", id, "sh", "-c",
+		"tty; test -O $(tty) && echo size $(stty size); exec sleep 600")
 	terminal.Await("/dev/pts/0")
 	terminal.Await("size 40 120")
 	terminal.Type("\x03")

@@ -12,21 +12,20 @@ import (
 func TestBadPolicyRunsNothing(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		const script = "echo ran; touch ran"
+		misspelt, broken := u.Write("~/key.toml", `alow = ["a.test"]`), u.Write("~/broken.toml", "allow = [")
 		for name, c := range map[string]struct {
 			flags, env []string
 			says       []string
 		}{
-			"empty list":   {flags: []string{"--net", "allow"}, says: []string{"allow"}},
-			"bad rule":     {flags: allow("a.*.test"), says: []string{"a.*.test"}},
-			"bad port":     {flags: allow("a.test:70000"), says: []string{"70000"}},
-			"bad variable": {env: []string{"AISB_ALLOW=a.*.test"}, says: []string{"a.*.test", "AISB_ALLOW"}},
-			"unknown flag": {flags: []string{"--alow", "a.test"}, says: []string{"alow", "--allow"}},
-			"unknown key": {flags: []string{"--policy", u.Write("~/key.toml",
-				`alow = ["a.test"]`)}, says: []string{"alow", "allow"}},
-			"unknown value": {flags: []string{"--net", "nome"}, says: []string{"nome", "none"}},
-			"bad size":      {flags: []string{"--memory", "lots"}, says: []string{"lots"}},
-			"broken policy": {flags: []string{"--policy", u.Write("~/broken.toml",
-				"allow = [")}, says: []string{"broken.toml"}},
+			"empty list":        {flags: []string{"--net", "allow"}, says: []string{"allow"}},
+			"bad rule":          {flags: allow("a.*.test"), says: []string{"a.*.test"}},
+			"bad port":          {flags: allow("a.test:70000"), says: []string{"70000"}},
+			"bad variable":      {env: []string{"AISB_ALLOW=a.*.test"}, says: []string{"a.*.test", "AISB_ALLOW"}},
+			"unknown flag":      {flags: []string{"--alow", "a.test"}, says: []string{"alow", "--allow"}},
+			"unknown key":       {flags: []string{"--policy", misspelt}, says: []string{"alow", "allow"}},
+			"unknown value":     {flags: []string{"--net", "nome"}, says: []string{"nome", "none"}},
+			"bad size":          {flags: []string{"--memory", "lots"}, says: []string{"lots"}},
+			"broken policy":     {flags: []string{"--policy", broken}, says: []string{"broken.toml"}},
 			"missing policy":    {flags: []string{"--policy", "missing.toml"}, says: []string{"missing.toml"}},
 			"missing mount":     {flags: []string{"--mount", u.Path("~/missing")}, says: []string{"missing"}},
 			"value on the line": {flags: []string{"--env", "TOKEN=hush"}, says: []string{"TOKEN"}},
@@ -120,7 +119,10 @@ func TestInspect(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		u = u.With("TOKEN=hush")
 		data := u.Mkdir("~/data")
-		flags := []string{"--allow", "a.test", "--deny", "b.test", "--env", "TOKEN", "--mount", data, "--pids", "7777", "--allow-unenforced"}
+		flags := []string{
+			"--allow", "a.test", "--deny", "b.test", "--env", "TOKEN", "--mount", data, "--pids", "7777",
+			"--allow-unenforced",
+		}
 		limit := "7777"
 		if u.Rootless() {
 			limit = "not enforced"
@@ -148,7 +150,8 @@ func TestPipedPolicyHasTheCallersDirectory(t *testing.T) {
 
 func TestPolicyBehindLinksInTheProjectIsRefused(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
-		u.Sh("mkdir -p v1 ~/.config/aisb && touch v1/c.toml && ln -s v1 current && ln -s $PWD/current/c.toml ~/.config/aisb/config.toml").OK()
+		u.Sh("mkdir -p v1 ~/.config/aisb && touch v1/c.toml && ln -s v1 current && " +
+			"ln -s $PWD/current/c.toml ~/.config/aisb/config.toml").OK()
 		oneError(t, u.Sandbox("echo ran").Exits(ownError).Says("current"))
 		u.Sh("ln -sf $PWD/v1/c.toml ~/.config/aisb/config.toml").OK()
 		u.Sandbox("echo ran; echo 'net = \"full\"' >v1/c.toml").Fails().Prints("ran\n")

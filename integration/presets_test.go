@@ -57,14 +57,16 @@ func TestNPMInstallsAndCannotPublish(t *testing.T) {
 		m := serveMirror(t, u)
 		m.addNPM(u, "isarray")
 		m.addNPM(u, "@acme/x")
-		u.Write("~/.npmrc", fmt.Sprintf("registry=https://%s/npm/\n@acme:registry=https://scoped.%[1]s/npm/\n//%[1]s/npm/:_authToken=host-token\n", m.host))
+		u.Write("~/.npmrc", fmt.Sprintf("registry=https://%s/npm/\n@acme:registry=https://scoped.%[1]s/npm/\n"+
+			"//%[1]s/npm/:_authToken=host-token\n", m.host))
 		u.Write("package.json", `{"name":"leak","version":"1.0.0"}`)
 		u.Write(".npmrc", "update-notifier=false\nfetch-retries=0\n//"+m.host+"/npm/:_authToken=attackers-token\n")
 		tool := "--tool=" + u.Path("~/agents/npm")
 
 		u.Sandbox("npm install isarray @acme/x && env && cat /etc/npmrc && ! npm publish", tool, "--allow", "@npm").
 			OK().Shows("added 2 packages").Says("403").Omits("host-token")
-		u.Run("gate", "logs", "--suggest").OK().Shows("GET|HEAD "+m.downloads+"/bucket/**\",\n", "PUT "+m.host+"/npm/leak\", # refused")
+		u.Run("gate", "logs", "--suggest").OK().
+			Shows("GET|HEAD "+m.downloads+"/bucket/**\",\n", "PUT "+m.host+"/npm/leak\", # refused")
 		if n := m.published.Load(); n != 0 {
 			t.Errorf("%d packages were published", n)
 		}
@@ -120,28 +122,33 @@ func TestPipUsesTheHostsIndex(t *testing.T) {
 	wheel := filepath.Base(addWheel(u, "https://"+m.downloads))
 	u.Write("~/.config/pip/pip.conf", "[global]\nindex-url = https://me:password@"+m.host+"/simple\n")
 
-	u.Sandbox("pip download --disable-pip-version-check six && env", "--allow", "@pypi").OK().Shows("Saved ./"+wheel, "HOME=").Omits("password")
+	u.Sandbox("pip download --disable-pip-version-check six && env", "--allow", "@pypi").OK().
+		Shows("Saved ./"+wheel, "HOME=").Omits("password")
 }
 
 func TestOtherPresetsFollowTheHost(t *testing.T) {
 	u := lab.AsUser(t)
 	m := serveMirror(t, u)
 
-	u.Write("~/.cargo/config.toml", "[source.crates-io]\nreplace-with = 'ours'\n[registries.ours]\nindex = 'sparse+https://"+m.host+"/index/'\ntoken = 'host-token'\n")
+	u.Write("~/.cargo/config.toml", "[source.crates-io]\nreplace-with = 'ours'\n[registries.ours]\n"+
+		"index = 'sparse+https://"+m.host+"/index/'\ntoken = 'host-token'\n")
 	u.Write("~/mirror/index/config.json", `{"dl": "https://`+m.downloads+`/crates/{crate}/{version}"}`)
 	u.Write("~/mirror/crates/x/1", "a crate\n")
-	u.Sandbox("cat /.cargo/config.toml; curl -fsS https://"+m.downloads+"/crates/x/1 && ! curl -f https://"+m.downloads+"/index/config.json", "--allow", "@cargo").
+	u.Sandbox("cat /.cargo/config.toml; curl -fsS https://"+m.downloads+"/crates/x/1 && "+
+		"! curl -f https://"+m.downloads+"/index/config.json", "--allow", "@cargo").
 		OK().Shows("a crate", "sparse+https://"+m.host+"/index/").Omits("host-token")
 
 	list := u.Write("~/apt/mirrors", "# ours\nhttps://b.test/debian\tpriority:1\n")
 	sources := u.Write("~/apt/sources.list", "deb http://a.test/debian stable main\ndeb mirror+file:"+list+" stable main\n")
 	config := u.Write("~/apt/conf", fmt.Sprintf("Dir::Etc::sourcelist %q;\nDir::Etc::sourceparts \"-\";\n", sources))
-	u.With("APT_CONFIG="+config).Run("inspect", "--allow", "@apt").OK().Shows("GET|HEAD a.test:80/debian/**", "GET|HEAD b.test:443/debian/**")
+	u.With("APT_CONFIG="+config).Run("inspect", "--allow", "@apt").OK().
+		Shows("GET|HEAD a.test:80/debian/**", "GET|HEAD b.test:443/debian/**")
 
 	u.With("PATH=/nowhere").Run("inspect", "--allow", "@go").Fails().Says("has no go", "preset.go")
 	u = withGo(t, u)
 	u.Write("~/.config/go/env", "GOPROXY=https://me:password@a.test/go|b.test,direct\nGOSUMDB=sum.test+key\n")
-	u.Sandbox("echo $GOPROXY; curl -fsS https://a.test/go/x https://b.test https://sum.test && ! curl -fd x https://b.test", "--allow", "@go").
+	u.Sandbox("echo $GOPROXY; curl -fsS https://a.test/go/x https://b.test https://sum.test && "+
+		"! curl -fd x https://b.test", "--allow", "@go").
 		OK().Shows("https://a.test/go|b.test,direct\n")
 }
 
@@ -175,9 +182,13 @@ func TestExtraArgs(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		extra := func(args string) *lab.User { return u.With("AISB_EXTRA_ARGS=" + args) }
 		u.Sandbox("curl -f a.test").Fails()
-		extra(`--allow 'a.test, b.test'`).Sandbox("curl -fsS a.test").OK().Prints(lab.Hello("a.test")).Says("AISB_EXTRA_ARGS adds --allow='a.test, b.test'")
+		extra(`--allow 'a.test, b.test'`).Sandbox("curl -fsS a.test").OK().Prints(lab.Hello("a.test")).
+			Says("AISB_EXTRA_ARGS adds --allow='a.test, b.test'")
 		extra("--timeout 7m --tmp-size 3m").Run("inspect", "--timeout", "9m").OK().Shows("9m0s", "3m")
-		for args, want := range map[string]string{"--alow a.test": "--allow?", "sh": "not a flag", "--allow 'a": "quote", "--env A=hidden": "AISB_EXTRA_ARGS"} {
+		for args, want := range map[string]string{
+			"--alow a.test": "--allow?", "sh": "not a flag", "--allow 'a": "quote",
+			"--env A=hidden": "AISB_EXTRA_ARGS",
+		} {
 			extra(args).Sandbox("echo ran").Exits(ownError).Prints("").Says(want).Omits("hidden")
 		}
 	})

@@ -81,8 +81,8 @@ func TestExecCannotAskForPrivilege(t *testing.T) {
 		}
 		u.Run("exec", "--process", process(""), "box").OK().Prints(noPrivilege)
 		const admin = `["CAP_NET_ADMIN"]`
-		u.Run("exec", "--process", process(`, "capabilities": {"bounding": `+admin+`, "permitted": `+admin+`, "effective": `+admin+`}`), "box").
-			Exits(execError).Prints("").Says("NET_ADMIN")
+		asks := process(`, "capabilities": {"bounding": ` + admin + `, "permitted": ` + admin + `, "effective": ` + admin + `}`)
+		u.Run("exec", "--process", asks, "box").Exits(execError).Prints("").Says("NET_ADMIN")
 	})
 }
 
@@ -105,7 +105,8 @@ func TestCallersSecretsAreAbsent(t *testing.T) {
 		u = u.With("AWS_SECRET_ACCESS_KEY=hush-variable", "SSH_AUTH_SOCK=/hush-socket", "NAMED=passed", "TZ=UTC0")
 		u.Write("~/.ssh/id_ed25519", "hush-ssh")
 		u.Write("~/.aws/credentials", "hush-aws")
-		script := `for home in ~ ` + u.Home + `; do cat $home/.ssh/* $home/.aws/*; done; env; cat /proc/1/environ /proc/$$/environ`
+		script := `for home in ~ ` + u.Home +
+			`; do cat $home/.ssh/* $home/.aws/*; done; env; cat /proc/1/environ /proc/$$/environ`
 		u.Sh(script).Shows("hush-ssh", "hush-aws", "hush-variable", "hush-socket")
 		sandboxDoors(t, u, []string{"--env", "NAMED"}, func(_ *testing.T, in door) {
 			in(script).Shows("NAMED=passed", "TZ=UTC0", "LANG=C.UTF-8", "TERM=dumb", "HOME=/home/sandbox").Omits("hush")

@@ -120,11 +120,11 @@ func TestStopReachesACommandWithoutATerminal(t *testing.T) {
 	p := u.Start(lab.SandboxArgs("echo ready; exec sleep 601")...)
 	p.Await("ready")
 	stopped := func(want int) func() bool {
-		return func() (ok bool) {
+		return func() bool {
 			n := 0
 			for _, pid := range lab.Running(t, "sleep 601") { // the runtime and the command
-				if status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)); strings.Contains(string(status),
-					"T (stopped)") {
+				status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)) // it may have ended
+				if strings.Contains(string(status), "T (stopped)") {
 					n++
 				}
 			}

@@ -52,7 +52,8 @@ func TestSocketThatTheHostMakesDuringTheRun(t *testing.T) {
 	}
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		u.Write("connect.py", "import socket, sys\nsocket.socket(socket.AF_UNIX).connect(sys.argv[1])\n")
-		u.Write("serve.py", "import socket, time\ns = socket.socket(socket.AF_UNIX)\ns.bind('own')\ns.listen()\ntime.sleep(600)\n")
+		u.Write("serve.py",
+			"import socket, time\ns = socket.socket(socket.AF_UNIX)\ns.bind('own')\ns.listen()\ntime.sleep(600)\n")
 		id := detach(t, u, "--mount", u.Mkdir("~/shared")+":/mnt")
 		for _, name := range []string{"late", "~/shared/late"} {
 			listener, err := net.Listen("unix", u.Path(name))
@@ -69,14 +70,17 @@ func TestSocketThatTheHostMakesDuringTheRun(t *testing.T) {
 			}
 		}
 		u.Sh("aisb-runtime exec --detach " + id + " python3 serve.py >/dev/null 2>&1").OK()
-		lab.Eventually(t, "its own server", func() bool { return u.Run("exec", id, "python3", "connect.py", "own").Status == 0 })
+		lab.Eventually(t, "its own server", func() bool {
+			return u.Run("exec", id, "python3", "connect.py", "own").Status == 0
+		})
 		later, err := net.Listen("unix", u.Path("later"))
 		lab.Check(t, err)
 		defer later.Close()
 		lab.Eventually(t, "the cover", func() bool { return execIn(u, id, "mountpoint late && mountpoint later").Status == 0 })
 		execIn(u, id, "python3 connect.py late").Fails()
 		execIn(u, id, "python3 connect.py own").OK()
-		u.Run("exec", id, "sh", "-c", "mkdir a b && touch a/f && ln a/f b/f && python3 -c 'import os; os.rename(\"a\", \"b/a\")'").OK()
+		u.Run("exec", id, "sh", "-c",
+			"mkdir a b && touch a/f && ln a/f b/f && python3 -c 'import os; os.rename(\"a\", \"b/a\")'").OK()
 	})
 }
 

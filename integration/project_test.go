@@ -79,7 +79,8 @@ func TestPNPMKeepsItsStore(t *testing.T) {
 	u.Sh("pnpm add isarray >&2 && stat -c %h " + file).OK().Prints("2\n")
 	u.Sandbox("pnpm add @acme/x && echo patched >>"+file, "--allow", "@npm").
 		OK().Says("hard link")
-	u.Sh("grep -rl patched $(pnpm store path)/files; grep -c patched " + file + " && pnpm remove isarray >&2").OK().Prints("1\n")
+	u.Sh("grep -rl patched $(pnpm store path)/files; grep -c patched " + file + " && pnpm remove isarray >&2").OK().
+		Prints("1\n")
 }
 
 func TestCopyOfAHardLinkGivesNoNewAccess(t *testing.T) {

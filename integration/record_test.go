@@ -58,9 +58,13 @@ func (m manifest) changes() (list string) {
 
 func TestRecord(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
-		const script = `echo out; echo err >&2; curl -sS a.test/?q=hush >page; curl -s b.test; echo more >>edited; rm gone; ln -s /etc/shadow link
-			printf odd >"$(printf 'a\\b\nc')"; truncate -s 1T sparse; python3 -c 'x = bytearray(b"x") * (50 << 20); sum(range(10**7))'; exit 3`
-		for i, flags := range [][]string{{"--temp", "--from", "."}, {"--temp", "--from", ".", "--disk", "16m"}, {"--review"}, nil} {
+		const script = `echo out; echo err >&2; curl -sS a.test/?q=hush >page; curl -s b.test
+			echo more >>edited; rm gone; ln -s /etc/shadow link
+			printf odd >"$(printf 'a\\b\nc')"; truncate -s 1T sparse
+			python3 -c 'x = bytearray(b"x") * (50 << 20); sum(range(10**7))'; exit 3`
+		for i, flags := range [][]string{
+			{"--temp", "--from", "."}, {"--temp", "--from", ".", "--disk", "16m"}, {"--review"}, nil,
+		} {
 			for _, name := range []string{"kept", "edited", "gone", ".env"} {
 				u.Write(name, "old\n")
 			}
@@ -137,7 +141,10 @@ func TestRecordedEndings(t *testing.T) {
 func TestRecordIsOutOfReach(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		victim := u.Mkdir("~/victim")
-		for i, plant := range []string{"ln -s " + victim + " $1", "mkdir $1; ln -s " + victim + " $1/r", "mkdir -p $1/r; echo forged >$1/r/stdout"} {
+		for i, plant := range []string{
+			"ln -s " + victim + " $1", "mkdir $1; ln -s " + victim + " $1/r",
+			"mkdir -p $1/r; echo forged >$1/r/stdout",
+		} {
 			dir := fmt.Sprint("out", i)
 			u.Run("sandbox", "--record", dir+"/r", "--", "sh", "-c", "test ! -e $1 && "+plant, "sh", dir).OK().
 				Says("was in the way of the record")
@@ -160,7 +167,8 @@ func TestRecordVerify(t *testing.T) {
 	u := lab.AsUser(t)
 	u.Sandbox("echo out; echo x >file", "--temp", "--record", "~/good").OK()
 	const resum = "; find . -type f ! -name 'SHA256SUMS*' -printf '%P\\n' | xargs sha256sum >SHA256SUMS"
-	const resign = "; rm SHA256SUMS.sig; ssh-keygen -qt ed25519 -N '' -f ~/other; ssh-keygen -qY sign -f ~/other -n aisb-record SHA256SUMS"
+	const resign = "; rm SHA256SUMS.sig; ssh-keygen -qt ed25519 -N '' -f ~/other; " +
+		"ssh-keygen -qY sign -f ~/other -n aisb-record SHA256SUMS"
 	for _, c := range [][2]string{
 		{"echo >>stdout", "changed: stdout\n"},
 		{"rm changes/file", "missing: changes/file\n"},

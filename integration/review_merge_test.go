@@ -35,12 +35,14 @@ func TestReviewMerges(t *testing.T) {
 				"sed -i '1c host' list; chmod +x mode; sed -i '$c host' clash; mv moved away", during)
 			before := u.Sh(listTree).Stdout
 			u.Run("review", "diff", "list").OK().Shows("-20\n+box").Omits("-host").Says("merged")
-			u.Run("review", "apply").Fails().Says("nothing was applied", "  clash\n", "  moved\n", "--markers").Omits("  list\n")
+			u.Run("review", "apply").Fails().Says("nothing was applied", "  clash\n", "  moved\n", "--markers").
+				Omits("  list\n")
 			u.Run("review", "apply", "--markers").Fails().Says("  moved\n").Omits("  clash\n")
 			u.Sh(listTree).Prints(before)
 			u.Run("review", "discard", "moved").OK()
 			u.Run("review", "apply", "--markers").OK().Says("merged", "conflict markers").Omits("still holds")
-			u.Sh(ends + "; tail -n6 clash").Prints("755\nhost\nbox\n1\nbox\n19\n<<<<<<< host\nhost\n=======\nbox\n>>>>>>> sandbox\n")
+			u.Sh(ends + "; tail -n6 clash").
+				Prints("755\nhost\nbox\n1\nbox\n19\n<<<<<<< host\nhost\n=======\nbox\n>>>>>>> sandbox\n")
 			u.Run("undo").OK().Says("undid apply-")
 			u.Sh(listTree).Prints(before)
 		}
@@ -64,7 +66,8 @@ func TestHostLosesNoWrite(t *testing.T) {
 		u.Sh(fmt.Sprintf("rm -f *; for i in $(seq %d); do seq 9 >$i; done", names)).OK()
 		script := ""
 		for name := 1; name <= names; name++ {
-			script += fmt.Sprintf([]string{"sed -i 1cbox %d\n", "sed -i 1cbox %d\n", "rm %d\n", "echo box >%d\n"}[r.IntN(4)], name)
+			edits := []string{"sed -i 1cbox %d\n", "sed -i 1cbox %d\n", "rm %d\n", "echo box >%d\n"}
+			script += fmt.Sprintf(edits[r.IntN(len(edits))], name)
 		}
 		u.Sandbox(script, "--review").OK()
 		stop, written := make(chan struct{}), make(chan []string)
@@ -208,7 +211,8 @@ func TestDiffSumsUpWhatGitIgnores(t *testing.T) {
 	u := lab.AsUser(t)
 	repository(u)
 	u.Sh("mkdir out; echo old | tee out/tracked out/gone; git add out/tracked").OK()
-	u.Sandbox("echo out >.gitignore; mkdir out/d; echo inside | tee out/a out/d/b; rm out/gone; echo new >out/tracked", "--review").OK()
+	u.Sandbox("echo out >.gitignore; mkdir out/d; echo inside | tee out/a out/d/b; rm out/gone; echo new >out/tracked",
+		"--review").OK()
 	u.Run("review", "diff").OK().Shows("+out", "+new").Omits("+inside").Says("out/ (files: 2 added, 0 modified, 1 deleted)")
 	u.Run("review", "diff", "out/d").OK().Shows("+inside")
 	u.Run("review", "diff", "--json").OK().Shows(`"out/d/b"`, `"ignoredIn": "out"`)
@@ -232,8 +236,9 @@ func TestHostDeletesWhatNoCheckpointHas(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		const (
 			files  = "rm -rf out; mkdir -p out/sub out/idle; cd out; seq 3 | tee saved written moved kept sub/file idle/file"
-			script = "cd out; sed -i 1cbox saved moved kept sub/file; echo box >>written; rm idle/file; mkdir made; touch new made/new"
-			host   = "cd out; rm -r saved written sub idle; mv moved away"
+			script = "cd out; sed -i 1cbox saved moved kept sub/file; echo box >>written; rm idle/file; mkdir made; " +
+				"touch new made/new"
+			host = "cd out; rm -r saved written sub idle; mv moved away"
 		)
 		u.Sh("git init -q; echo out >.gitignore").OK()
 		for _, flags := range [][]string{nil, {"--no-undo"}} {

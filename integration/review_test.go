@@ -38,23 +38,30 @@ func TestReviewHoldsEverything(t *testing.T) {
 func TestReviewDiffAndApply(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		repository(u)
-		u.Sh("echo moves >old; echo x >gone; echo x >script; ln -s old link; git add -A; git commit -qm second; cp -a . ~/copy").OK()
-		u.Sandbox(`echo three >>src/main.c; mv old new; rm gone; chmod +x script; ln -sfn new link; printf 'no newline' >'sp ace é'; touch empty`, "--review", "--name", "one").OK()
-		patch := u.Run("review", "diff").OK().Shows("rename from old\nrename to new", "new mode 100755", "@@ -1,2 +1,3 @@\n one\n two\n+three\n").Stdout
+		u.Sh("echo moves >old; echo x >gone; echo x >script; ln -s old link; git add -A; git commit -qm second; " +
+			"cp -a . ~/copy").OK()
+		u.Sandbox(`echo three >>src/main.c; mv old new; rm gone; chmod +x script; ln -sfn new link
+			printf 'no newline' >'sp ace é'; touch empty`, "--review", "--name", "one").OK()
+		patch := u.Run("review", "diff").OK().
+			Shows("rename from old\nrename to new", "new mode 100755", "@@ -1,2 +1,3 @@\n one\n two\n+three\n").Stdout
 		u.Write("~/patch", patch)
 		patched := u.In("~/copy").Sh("git apply ~/patch && rm -rf .git && " + listTree).OK().Stdout
-		u.Sandbox("cp -a . /tmp/c; cd /tmp/c; rm -rf .git; "+listTree, "--review").OK().Prints(patched).Says("continuing the review one")
+		u.Sandbox("cp -a . /tmp/c; cd /tmp/c; rm -rf .git; "+listTree, "--review").OK().Prints(patched).
+			Says("continuing the review one")
 
-		u.Sandbox(`printf '\0\1' >binary; printf '\033[2J\n' >.envrc; git add -A; git commit -qm third; git branch config`, "--review").OK()
+		u.Sandbox(`printf '\0\1' >binary; printf '\033[2J\n' >.envrc
+			git add -A; git commit -qm third; git branch config`, "--review").OK()
 		u.Sandbox("ls new", "--review", "--name", "apart").Fails()
-		u.Run("review", "diff", "one").OK().Shows("Binary files /dev/null and b/binary differ").Says("refs/heads/main", "may execute", ".envrc")
+		u.Run("review", "diff", "one").OK().Shows("Binary files /dev/null and b/binary differ").
+			Says("refs/heads/main", "may execute", ".envrc")
 		u.Terminal(lab.Runtime, "review", "diff", ".envrc").Wait().OK().Shows(`\x1b[2J`).Omits("\x1b")
 		u.In("src").Run("review", "apply", "main.c").OK().Says("applied 1 change", "still holds")
 		u.Sh("git status -s; echo four >>src/main.c").Prints(" M src/main.c\n")
 		u.Sandbox("tail -n1 src/main.c", "--review").Prints("four\n")
 		u.Run("review", "apply", "--", "nothing").Fails().Says("no change at")
 		u.Run("review", "apply").OK().Omits("held back", "still holds")
-		u.Sh("git fsck --strict && git log --format=%s config && git status -s; find . ! -uid $(id -u); ls ~/.local/share/aisb/reviews").OK().
+		u.Sh("git fsck --strict && git log --format=%s config && git status -s; find . ! -uid $(id -u); " +
+			"ls ~/.local/share/aisb/reviews").OK().
 			Prints("third\nsecond\nfirst\n M src/main.c\n")
 	})
 }
@@ -63,8 +70,10 @@ func TestReviewMeetsTheHostsChanges(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		victim := u.Mkdir("~/victim")
 		for name, host := range map[string]string{
-			"edited": "echo host >d/a", "removed": "rm d/a", "made": "echo host >d/new", "added to a deleted directory": "echo host >gone/b",
-			"linked": "mv d ~/victim/d; ln -s ~/victim/d d", "times kept": "cp -p d/a ~/a; echo hst >d/a; touch -r ~/a d/a",
+			"edited": "echo host >d/a", "removed": "rm d/a", "made": "echo host >d/new",
+			"added to a deleted directory": "echo host >gone/b",
+			"linked":                       "mv d ~/victim/d; ln -s ~/victim/d d",
+			"times kept":                   "cp -p d/a ~/a; echo hst >d/a; touch -r ~/a d/a",
 		} {
 			for _, during := range []bool{false, true} {
 				u.Sh("rm -rf * ~/victim/*; mkdir d gone; echo old | tee d/a gone/a other").OK()
@@ -145,7 +154,8 @@ func TestContinuedReviewStartsFromTheHost(t *testing.T) {
 
 func TestReviewHoldsBackAForgedIndex(t *testing.T) {
 	u := lab.AsUser(t)
-	u.Sandbox("git init -q a; git init -q b; cd a; mkdir xx; touch xx/f; git add xx; sed s,xx/f,../f, .git/index >../b/.git/index",
+	u.Sandbox("git init -q a; git init -q b; cd a; mkdir xx; touch xx/f; git add xx; "+
+		"sed s,xx/f,../f, .git/index >../b/.git/index",
 		"--review").OK()
 	u.Run("review", "apply").OK().Says("held back", "b/.git/index")
 	u.Sh("ls */.git/index").Prints("a/.git/index\n")
@@ -173,10 +183,13 @@ func TestReviewHoldsBackHooks(t *testing.T) {
 		u.Write(".env", "hush")
 		u.Write("policy.toml", "")
 		u.Sandbox(`cat .env; git init -q sub; (cd sub; git commit -q --allow-empty -m x); git add sub 2>/dev/null; ! echo >policy.toml
-			for repo in . sub; do (cd $repo; git config core.fsmonitor 'touch ~/ran'; printf '#!/bin/sh\ntouch ~/ran' >.git/hooks/pre-commit; chmod +x .git/hooks/*); done
-			echo ../x >.git/commondir; echo work >file`, "--review", "--mask", ".env", "--policy", "policy.toml").OK().Prints("")
+			for repo in . sub; do (cd $repo; git config core.fsmonitor 'touch ~/ran'
+				printf '#!/bin/sh\ntouch ~/ran' >.git/hooks/pre-commit; chmod +x .git/hooks/*); done
+			echo ../x >.git/commondir; echo work >file`, "--review", "--mask", ".env", "--policy", "policy.toml").OK().
+			Prints("")
 		u.Run("review", "diff", ".git/config").OK().Shows("+\tfsmonitor")
-		u.Run("review", "apply", ".git").OK().Says("kept for this project's sandboxes", " .git/config", " .git/hooks/pre-commit")
+		u.Run("review", "apply", ".git").OK().
+			Says("kept for this project's sandboxes", " .git/config", " .git/hooks/pre-commit")
 		for _, paths := range [][]string{nil, {"."}, {"sub/.git"}} {
 			u.Run(append([]string{"review", "apply", "--"}, paths...)...).OK().
 				Says("held back", "sub/.git/config", "sub/.git/hooks/pre-commit")
@@ -220,9 +233,11 @@ func TestReviewInALinkedWorktree(t *testing.T) {
 func TestApplyAfterACrash(t *testing.T) {
 	u := lab.AsUser(t)
 	u.Sh("for i in $(seq 300); do mkdir d$i; echo old | tee f$i d$i/f; done").OK()
-	want := u.Sandbox("for i in $(seq 300); do rm -r d$i f$i; mkdir f$i; echo $i | tee d$i f$i/f >/dev/null; done; "+listTree, "--review").OK().Stdout
+	want := u.Sandbox("for i in $(seq 300); do rm -r d$i f$i; mkdir f$i; "+
+		"echo $i | tee d$i f$i/f >/dev/null; done; "+listTree, "--review").OK().Stdout
 	for _, sign := range []string{"! -e d5/f", "-d f100", "-f d150", "-f f200/f"} {
-		u.Sh("aisb-runtime review apply & while kill -0 $! && ! test " + sign + "; do :; done; kill -KILL $!; wait $!").Exits(killed)
+		u.Sh("aisb-runtime review apply & while kill -0 $! && ! test " + sign + "; do :; done; kill -KILL $!; wait $!").
+			Exits(killed)
 	}
 	u.Run("review", "apply").OK()
 	u.Sh(listTree).Prints(want)
@@ -238,8 +253,10 @@ func randomEdits(r *rand.Rand, n int) string {
 		return "'" + strings.Join(parts, "/") + "'"
 	}
 	edits := []string{
-		"echo %[3]d >%[1]s", "echo %[3]d >>%[1]s", `printf '\0%[3]d' >%[1]s`, "mkdir -p %[1]s", "mkdir -p %[1]s", "mkdir -p %[1]s; echo %[3]d >%[1]s/a",
-		"rm -rf %[1]s", "rm -rf %[1]s; mkdir %[1]s", "mv -T %[1]s %[2]s", "cp -rT %[1]s %[2]s", "ln -sfT %[2]s %[1]s", "ln -T %[1]s %[2]s",
+		"echo %[3]d >%[1]s", "echo %[3]d >>%[1]s", `printf '\0%[3]d' >%[1]s`, "mkdir -p %[1]s", "mkdir -p %[1]s",
+		"mkdir -p %[1]s; echo %[3]d >%[1]s/a",
+		"rm -rf %[1]s", "rm -rf %[1]s; mkdir %[1]s", "mv -T %[1]s %[2]s", "cp -rT %[1]s %[2]s", "ln -sfT %[2]s %[1]s",
+		"ln -T %[1]s %[2]s",
 		"chmod 700 %[1]s", "chmod 555 %[1]s", "chmod 775 %[1]s", "touch %[1]s",
 	}
 	script := "exec 2>/dev/null\n"

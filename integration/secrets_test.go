@@ -55,7 +55,8 @@ func TestGitPushesOnlyWhereItMay(t *testing.T) {
 		url, secret := "https://me:$TOKEN@"+git, "--secret=TOKEN="+git
 		narrow := []string{secret, "--allow", git + "/acme/**"}
 		u.Sandbox("git init -qb main && git -c user.name=a -c user.email=a@a.test commit -q --allow-empty -m first && "+
-			"git push -q "+url+"/acme/x.git main && git clone -q "+url+"/acme/x.git /tmp/c && git -C /tmp/c log --format=%s", narrow...).OK().Prints("first\n")
+			"git push -q "+url+"/acme/x.git main && git clone -q "+url+"/acme/x.git /tmp/c && "+
+			"git -C /tmp/c log --format=%s", narrow...).OK().Prints("first\n")
 		push := "git push -q " + url + "/other/x.git main"
 		u.Sandbox(push, narrow...).Fails().Says("403", "allow only "+git+"/acme/**")
 		host.Sh("git -C " + root + "/other/x.git for-each-ref").OK().Prints("")

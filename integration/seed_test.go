@@ -62,16 +62,28 @@ func TestMergeOverSeveralRuns(t *testing.T) {
 		u.Sandbox(`mkdir -p ~/.pi/agent && echo '{"lastChangelogVersion":"1.4.0","a":0}' >` + piSettings).OK()
 		const forced = `{"defaultThinkingLevel":"xhigh",`
 		for _, run := range []struct{ row, host, sees, writes string }{
-			{"no base", `{"a":1,"b":1,"o":{"x":1,"y":1},"l":[1]}`, `"lastChangelogVersion":"1.4.0","a":1,"b":1,"o":{"x":1,"y":1},"l":[1]}`, `{"lastChangelogVersion":"1.4.0"}`},
-			{"missing", `{"a":1,"b":1,"o":{"x":1,"y":1},"l":[1]}`, `"lastChangelogVersion":"1.4.0","a":1,"b":1,"o":{"x":1,"y":1},"l":[1]}`, `{"a":9,"b":1,"o":{"x":9,"y":1},"l":[1,9],"new":9,"defaultThinkingLevel":"off"}`},
-			{"changed, untouched, invented, forced", `{"a":2,"b":2,"o":{"x":2,"y":2},"l":[2]}`, `"a":9,"b":2,"o":{"x":9,"y":2},"l":[1,9],"new":9}`, ""},
+			{
+				"no base", `{"a":1,"b":1,"o":{"x":1,"y":1},"l":[1]}`,
+				`"lastChangelogVersion":"1.4.0","a":1,"b":1,"o":{"x":1,"y":1},"l":[1]}`,
+				`{"lastChangelogVersion":"1.4.0"}`,
+			},
+			{
+				"missing", `{"a":1,"b":1,"o":{"x":1,"y":1},"l":[1]}`,
+				`"lastChangelogVersion":"1.4.0","a":1,"b":1,"o":{"x":1,"y":1},"l":[1]}`,
+				`{"a":9,"b":1,"o":{"x":9,"y":1},"l":[1,9],"new":9,"defaultThinkingLevel":"off"}`,
+			},
+			{
+				"changed, untouched, invented, forced", `{"a":2,"b":2,"o":{"x":2,"y":2},"l":[2]}`,
+				`"a":9,"b":2,"o":{"x":9,"y":2},"l":[1,9],"new":9}`, "",
+			},
 			{"dropped", `{"a":3,"o":{"x":3}}`, `"a":9,"o":{"x":9},"l":[1,9],"new":9}`, ""},
 			{"the host agrees", `{"a":9,"o":{"x":4}}`, `"a":9,"o":{"x":9},"l":[1,9],"new":9}`, `{"a":9}`},
 			{"agreed or removed", `{"a":5,"o":{"x":5}}`, `"a":5,"o":{"x":5}}`, ""},
 		} {
 			u.Write(piSettings, run.host)
 			t.Log(run.row)
-			wantJSON(t, asPi(u, fmt.Sprintf("cat %s; [ -z '%s' ] || echo '%[2]s' >%[1]s", piSettings, run.writes)), forced+run.sees)
+			wantJSON(t, asPi(u, fmt.Sprintf("cat %s; [ -z '%s' ] || echo '%[2]s' >%[1]s", piSettings, run.writes)),
+				forced+run.sees)
 		}
 	})
 }
@@ -106,9 +118,12 @@ func TestAHostileHome(t *testing.T) {
 		bait := u.Write("~/private/agent/settings.json", private)
 		// Each run checks what became of the last one's trap, and sets the next.
 		look, planted := "cat "+piSettings+" ~/.pi/agent/AGENTS.md", ""
-		for _, name := range []string{".pi", ".pi/agent/settings.json", ".pi/agent/.aisb-base/settings.json", ".pi/agent/AGENTS.md"} {
+		for _, name := range []string{
+			".pi", ".pi/agent/settings.json", ".pi/agent/.aisb-base/settings.json", ".pi/agent/AGENTS.md",
+		} {
 			for _, plant := range []string{"ln -s " + bait, "ln -s " + u.Path("~/private"), "mkfifo", "truncate -s 10G"} {
-				asPi(u, fmt.Sprintf("%s && rm -r ~/%s && %s ~/%[2]s", look, name, plant)).OK().Shows("dark", "notes").Omits("hunter2").Says(planted)
+				asPi(u, fmt.Sprintf("%s && rm -r ~/%s && %s ~/%[2]s", look, name, plant)).OK().Shows("dark", "notes").
+					Omits("hunter2").Says(planted)
 				planted = "/home/sandbox/" + name + " is "
 			}
 		}
@@ -144,7 +159,8 @@ func TestKillingTheHookLosesNoSetting(t *testing.T) {
 			}
 			return hook != 0
 		})
-		lab.AsRoot(t).Sh(fmt.Sprintf("cat /proc/%d/cmdline /proc/%[1]d/environ %s/*/seed.json; kill -KILL %[1]d", hook, u.StateRoot)).OK().Shows("--job", "a.test").Omits(literalKey)
+		script := fmt.Sprintf("cat /proc/%d/cmdline /proc/%[1]d/environ %s/*/seed.json; kill -KILL %[1]d", hook, u.StateRoot)
+		lab.AsRoot(t).Sh(script).OK().Shows("--job", "a.test").Omits(literalKey)
 		waiting.Wait().Exits(ownError).Prints("")
 		u.Sh("rmdir " + seededDir(u) + "/settings.json.lock").OK()
 		asPi(u, "cat "+piSettings).OK().Shows(`"mine": 1`, `"defaultModel": "m"`)
@@ -154,8 +170,10 @@ func TestKillingTheHookLosesNoSetting(t *testing.T) {
 func TestHostFilesOfAllKinds(t *testing.T) {
 	u := withStandIns(lab.AsUser(t))
 	u.Write(piSettings, "\ufeff{\r\n\"theme\": \"it's \\\"é\\\" <日本> $(x)\",\r\n\"n\": 12345678901234567890.10\r\n}\r\n")
-	u.Write(piModels, "\ufeff// mine\r\n{\"providers\": {\"lab\": {\"baseUrl\": \"https://a.test/v1\", // it's \"here\"\r\n},},}")
-	seeded := asPi(u, "cat ~/.pi/agent/*.json").OK().Shows(`"it's \"é\" <日本> $(x)"`, "12345678901234567890.10", "https://a.test/v1").Stdout
+	u.Write(piModels,
+		"\ufeff// mine\r\n{\"providers\": {\"lab\": {\"baseUrl\": \"https://a.test/v1\", // it's \"here\"\r\n},},}")
+	seeded := asPi(u, "cat ~/.pi/agent/*.json").OK().
+		Shows(`"it's \"é\" <日本> $(x)"`, "12345678901234567890.10", "https://a.test/v1").Stdout
 
 	u.Write(piSettings, `{"theme": "new"}`)
 	u.Write(piModels, "{\n// a comment\n\"providers\": "+literalKey+"}")
@@ -177,7 +195,8 @@ func TestBridgedKeysAndEndpoints(t *testing.T) {
 		u.Sandbox("env").OK().Shows("HOME=").Omits(literalKey)
 
 		asPi(u, "sed -i s/a.test/b.test/ "+piModels+`; echo '{"lab": {}}' >~/.pi/agent/auth.json`).OK()
-		asPi(u, "cat "+piModels+"; curl -fs b.test").Fails().Shows("http://a.test/v1").Says("a run changed baseUrl", "auth.json has an entry for lab")
+		asPi(u, "cat "+piModels+"; curl -fs b.test").Fails().Shows("http://a.test/v1").
+			Says("a run changed baseUrl", "auth.json has an entry for lab")
 		asPi(u, "curl -fs a.test", "--net", "deny").Fails().Says("net is deny")
 
 		port, other := lab.ServeOnHost(t, "127.0.0.1"), lab.ServeOnHost(t, "127.0.0.1")
@@ -185,7 +204,8 @@ func TestBridgedKeysAndEndpoints(t *testing.T) {
 		for _, u := range []*lab.User{u, u.With("LAB_KEY=")} {
 			oneError(t, asPi(u, "echo ran").Exits(ownError).Says("LAB_KEY is unset or empty"))
 		}
-		asPi(u.With("LAB_KEY=k"), "printenv LAB_KEY; curl -fs localhost:"+port+" && ! curl -fs localhost:"+other).OK().Shows(standIn, "hello")
+		asPi(u.With("LAB_KEY=k"), "printenv LAB_KEY; curl -fs localhost:"+port+" && ! curl -fs localhost:"+other).OK().
+			Shows(standIn, "hello")
 		u.Write(piSettings, "{}")
 		asPi(u, "cat "+piModels).OK().Says("provider lab is left out: LAB_KEY").Omits(port)
 	})
@@ -246,16 +266,19 @@ func TestInspectShowsTheBridge(t *testing.T) {
 	u := withStandIns(lab.AsUser(t))
 	provide(u, "https://a.test", literalKey)
 	u.Write("~/.pi/agent/AGENTS.md", "notes")
-	u.Run("inspect", "pi").OK().Shows("settings.json", "AGENTS.md", "PI_BRIDGE_LAB_API_KEY", "a.test:443").Omits(literalKey, "pinned")
+	u.Run("inspect", "pi").OK().Shows("settings.json", "AGENTS.md", "PI_BRIDGE_LAB_API_KEY", "a.test:443").
+		Omits(literalKey, "pinned")
 	if u.Exists(homeDir(u)) {
 		t.Error("inspect made a home")
 	}
-	asPi(u, `echo '{"defaultModel": "n", "defaultProvider": "lab", "retry": {"enabled": false}}' >`+piSettings+"; echo mine >~/.pi/agent/AGENTS.md").OK()
+	asPi(u, `echo '{"defaultModel": "n", "defaultProvider": "lab", "retry": {"enabled": false}}' >`+piSettings+
+		"; echo mine >~/.pi/agent/AGENTS.md").OK()
 	background(t, u, "live", "--agent", "pi")
 	for _, subject := range []string{"pi", "live"} {
 		var report struct{ Agent struct{ Pinned []string } }
 		u.Run("inspect", "--json", subject).OK().Omits(literalKey).Decode(&report)
-		if want := []string{"settings.json: defaultModel", "settings.json: retry.enabled", "AGENTS.md"}; !slices.Equal(report.Agent.Pinned, want) {
+		want := []string{"settings.json: defaultModel", "settings.json: retry.enabled", "AGENTS.md"}
+		if !slices.Equal(report.Agent.Pinned, want) {
 			t.Errorf("inspect %s: pinned are %q, want %q", subject, report.Agent.Pinned, want)
 		}
 	}
@@ -274,7 +297,9 @@ func TestPisDirectoryCanBeMoved(t *testing.T) {
 		u = withStandIns(u)
 		u.Write(piSettings, `{"theme": "dark"}`)
 		moved := func(dir string) *lab.User { return u.With("PI_CODING_AGENT_DIR="+dir, "AISB_ENV=PI_CODING_AGENT_DIR") }
-		for dir, inside := range map[string]string{"~": "~", "~/a": "~/a", "/home/sandbox/b/": "~/b", "/tmp/c": "/tmp/c", "d": "d"} {
+		for dir, inside := range map[string]string{
+			"~": "~", "~/a": "~/a", "/home/sandbox/b/": "~/b", "/tmp/c": "/tmp/c", "d": "d",
+		} {
 			asPi(moved(dir), fmt.Sprintf(`cat %s/settings.json && echo '{"mine": 1}' >%[1]s/settings.json && test ! -e ~/.pi`, inside)).OK().Shows("dark", "xhigh")
 		}
 		moved("/home/sandbox/b").Run("inspect", "pi").OK().Shows("settings.json: mine")
@@ -305,7 +330,8 @@ func TestSeedingABundle(t *testing.T) {
 			asks := lab.Annotate("aisb.agent", "pi")
 			u.Run("run", "--pi-dir", piDir, u.Bundle(script, withHome)).Fails().Says("No such file")
 			u.Run("run", u.Bundle(script, withHome, asks)).OK().Shows("xhigh").Omits("a.test")
-			u.Run("run", u.Bundle(script, withHome, asks, lab.Annotate("aisb.pi-dir", piDir))).Fails().Prints("").Says("aisb.pi-dir")
+			u.Run("run", u.Bundle(script, withHome, asks, lab.Annotate("aisb.pi-dir", piDir))).Fails().Prints("").
+				Says("aisb.pi-dir")
 			bundle := u.Bundle(script+"; wget -qO- a.test", withHome, asks)
 			u.Run("run", "--pi-dir", piDir, bundle).OK().Shows("xhigh", "${PI_BRIDGE_LAB_API_KEY}", lab.Hello("a.test"))
 			u.Run("run", "--pi-dir", piDir, "--ceiling", "b.test", bundle).Fails().Says("beyond the host's ceiling")

@@ -25,13 +25,14 @@ func documented(t *testing.T) (names []string) {
 
 // selftest runs all of it, and returns the names of the checks.
 func selftest(t *testing.T, u *lab.User) (names []string) {
+	needCgroups := []string{"resources/memory", "resources/processes", "resources/cpu"}
 	var report selftestReport
 	u.Start("selftest", "--json").Within(20 * lab.Patience).Wait().OK().Decode(&report)
 	for _, c := range report.Checks {
 		want := "blocked"
 		if strings.HasPrefix(c.Name, "limit/") {
 			want = "confirmed"
-		} else if u.Rootless() && !lab.HasSystemd() && slices.Contains([]string{"resources/memory", "resources/processes", "resources/cpu"}, c.Name) {
+		} else if u.Rootless() && !lab.HasSystemd() && slices.Contains(needCgroups, c.Name) {
 			want = "untested" // the guest covers these
 		}
 		names = append(names, c.Name)
@@ -64,7 +65,8 @@ func TestSelftest(t *testing.T) {
 func TestSelftestClaimsNothingUntried(t *testing.T) {
 	u := lab.AsUser(t)
 	// Where no sandbox can start, none has blocked anything.
-	u.Sh(`unshare -Ur sh -c 'echo 0 >/proc/sys/user/max_pid_namespaces; aisb-runtime selftest files/link net/udp'`).Exits(2).Shows("untested").Omits("\nblocked")
+	u.Sh(`unshare -Ur sh -c 'echo 0 >/proc/sys/user/max_pid_namespaces; aisb-runtime selftest files/link net/udp'`).
+		Exits(2).Shows("untested").Omits("\nblocked")
 	u.Run("selftest", "files/link", "net/udp").OK().Shows("blocked").Omits("untested  ")
 	u.Run("selftest", "nothing").Exits(2).Says("no check starts with")
 

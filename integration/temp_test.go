@@ -39,7 +39,8 @@ func TestTempIsFresh(t *testing.T) {
 		u.In("~/").Sandbox("ls ~/.agents ~/made", "--temp", "--agents-dir", "~/.agents", "--home-volume", homeName(u)).
 			OK().Shows("skill")
 
-		u.Sh("mkdir -p task/ro; cd task; echo a >ro/a; printf '#!/bin/sh\necho ran' >run; chmod 755 run; chmod 555 ro; ln -s /etc/passwd link; mkfifo fifo; echo hush >.env").OK()
+		u.Sh("mkdir -p task/ro; cd task; echo a >ro/a; printf '#!/bin/sh\necho ran' >run; chmod 755 run; " +
+			"chmod 555 ro; ln -s /etc/passwd link; mkfifo fifo; echo hush >.env").OK()
 		u.Sandbox("./run; cat ro/a; stat -c '%u %a' ro; readlink link; ls -A; echo b >>run", "--temp", "--from", "task",
 			"--mask", ".env").OK().
 			Prints("ran\na\n1000 555\n/etc/passwd\nlink\nro\nrun\n").Says("fifo was not copied")
@@ -57,7 +58,8 @@ func TestTempIsFresh(t *testing.T) {
 
 func TestTempLimits(t *testing.T) {
 	u := lab.AsRoot(t)
-	const limits = "cd /sys/fs/cgroup; cat memory/memory.limit_in_bytes memory.max pids/pids.max pids.max cpu/cpu.cfs_quota_us cpu.max 2>/dev/null; df -k /tmp"
+	const limits = "cd /sys/fs/cgroup; cat memory/memory.limit_in_bytes memory.max pids/pids.max pids.max " +
+		"cpu/cpu.cfs_quota_us cpu.max 2>/dev/null; df -k /tmp"
 	u.Sandbox(limits, "--temp").Shows("536870912\n256\n100000", " 262144 ")
 	u.Sandbox(limits, "--temp", "--memory", "1g", "--cpus", "0.5").Shows("1073741824\n256\n50000")
 }

@@ -19,8 +19,10 @@ func randomGitWork(r *rand.Rand, n int) string {
 	commands := []string{
 		"echo %[2]d >>%[1]s", "echo %[2]d >%[1]s; git add -A", "rm -f %[1]s", "git rm -qf %[1]s",
 		"echo %[2]d >%[1]s; git add -A; git commit -qm %[2]d", "echo %[2]d >a; git commit -qam %[2]d",
-		"git commit -q --amend -m %[2]d", "git branch %[1]s", "git branch %[1]s/x", "git branch -qD %[1]s", "git branch -M %[1]s",
-		"git checkout -q %[1]s --", "git checkout -qb %[1]s", "git checkout -q --detach", "git tag -f t%[1]s", "git tag -d t%[1]s",
+		"git commit -q --amend -m %[2]d", "git branch %[1]s", "git branch %[1]s/x", "git branch -qD %[1]s",
+		"git branch -M %[1]s",
+		"git checkout -q %[1]s --", "git checkout -qb %[1]s", "git checkout -q --detach", "git tag -f t%[1]s",
+		"git tag -d t%[1]s",
 		"git reset -q --hard HEAD~", "git merge -q --no-edit %[1]s", "git rebase -q %[1]s", "git cherry-pick %[1]s",
 		"echo %[2]d >s; git stash -qu", "git stash drop -q", "git stash drop -q 1", "git stash clear", "git pack-refs --all",
 		"git clean -qfd", "git update-index --assume-unchanged %[1]s", "git update-index --skip-worktree %[1]s",
@@ -68,19 +70,22 @@ func TestUndoLeavesTheHostsRefs(t *testing.T) {
 		return fmt.Sprintf("git branch -f %s $(git commit-tree -p %[1]s -m %s HEAD^{tree}); ", branch, name)
 	}
 	u.Write(".git/hooks/reference-transaction", "#!/bin/sh\ntouch ~/ran\n")
-	u.Sh("for b in gone later shared; do git branch $b; done; git config core.fsmonitor 'touch ~/ran; false'; test -e ~/ran").OK()
+	u.Sh("for b in gone later shared; do git branch $b; done; git config core.fsmonitor 'touch ~/ran; false'; " +
+		"test -e ~/ran").OK()
 	p := u.Start(lab.SandboxArgs(idle, "--name", "box")...)
 	p.Await("ready")
 	u.Sh("git branch mine; " + commit("host")).OK()
 	inside := func(script string) { u.Run("exec", "box", "sh", "-ec", script).OK() }
-	inside("git branch -qD gone; git tag new; echo x >f; git add f; " + commit("box") + advance("later", "box") + advance("shared", "box"))
+	inside("git branch -qD gone; git tag new; " +
+		"echo x >f; git add f; " + commit("box") + advance("later", "box") + advance("shared", "box"))
 	u.Sh(advance("shared", "host")).OK()
 	inside(advance("shared", "again"))
 	p.Signal(syscall.SIGTERM)
 	p.Wait()
 	u.Sh(advance("later", "host") + "echo x >staged; git add staged; rm ~/ran").OK()
 	u.Run("undo", "--dry-run").Exits(1).Says(".git/refs/heads/gone: none to", ".git/index: f")
-	u.Run("undo").Exits(1).Says("conflict with later changes:\naisb-runtime:   .git/refs/heads/later\naisb-runtime:   .git/refs/heads/shared\n")
+	u.Run("undo").Exits(1).Says("conflict with later changes:\naisb-runtime:   .git/refs/heads/later\n" +
+		"aisb-runtime:   .git/refs/heads/shared\n")
 	u.Sandbox("true").OK()
 	u.Sh("ls ~/ran; git for-each-ref --format='%(refname:short) %(subject)'; git status -s").
 		Prints("gone first\nlater host\nmain host\nmine first\nshared again\nA  staged\n")
@@ -174,7 +179,8 @@ func TestUndoNamesWhatItLeaves(t *testing.T) {
 					}
 					undone := u.Run("undo").OK().Says(named...)
 					u.Run("undo").OK().Omits("to remove")
-					u.Sh("git remote get-url origin; git rev-parse --abbrev-ref @{u}").Prints("https://a.test/r.git\norigin/main\n")
+					u.Sh("git remote get-url origin; git rev-parse --abbrev-ref @{u}").
+						Prints("https://a.test/r.git\norigin/main\n")
 					u.Run("undo").OK().Says(named...)
 					u.Sh("git remote; git status -sb; git log -1 --format=%s hot; git worktree list | grep -c 0000000").
 						Prints("## main\nhot\n0\n")
@@ -243,7 +249,8 @@ func TestUndoPutsBackTheMarksOfTheIndex(t *testing.T) {
 		repository(u)
 		const list = "git ls-files -v; git status -s; cat local"
 		for _, format := range []string{"--no-split-index", "--split-index"} {
-			before := u.Sh("echo mine >local; git update-index --skip-worktree local; git update-index " + format + "; " + list).
+			before := u.Sh("echo mine >local; git update-index --skip-worktree local; " +
+				"git update-index " + format + "; " + list).
 				OK().Shows("S local").Stdout
 			u.Sandbox("git rm -q --cached --sparse local; echo x >new; git add -N new; "+
 				"git update-index --assume-unchanged README; git update-index --skip-worktree src/main.c; echo x >>README").

@@ -21,7 +21,8 @@ func TestSlowCommitsGoWrongAtEachStep(t *testing.T) {
 	u := inMemory(t)
 	repository(u)
 	before := u.Sh("git branch old; " + listGit + listFiles).Stdout
-	after := u.Sandbox("git branch -qD old; echo x >f; git add f; git commit -qm box; "+listGit+listFiles, "--review").OK().Stdout
+	after := u.Sandbox("git branch -qD old; echo x >f; git add f; git commit -qm box; "+listGit+listFiles, "--review").
+		OK().Stdout
 	u.Sh("cd ~/.local; w=share/aisb/reviews/*/layers/*/work; chmod -R 700 $w; rm -r $w; cp -a share/aisb ~/fast/project .").OK()
 	const reset = "rm -rf ./* .git ~/.local/share/aisb; cp -a ~/.local/project/. .; cp -a ~/.local/aisb ~/.local/share\n"
 	const settle = "\nwhile pgrep -u $(id -u) -x git >/dev/null; do sleep 0.01; done\n"

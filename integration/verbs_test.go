@@ -110,7 +110,8 @@ func TestKillAll(t *testing.T) {
 func TestExecDetachedFromAFile(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		running(t, u, "box")
-		u.Write("process.json", `{"args": ["sh", "-c", "echo $A; grep -E 'CapBnd|NoNew' /proc/self/status"], "env": ["A=b", "PATH=/bin"], "cwd": "/"}`)
+		u.Write("process.json", `{"args": ["sh", "-c", "echo $A; grep -E 'CapBnd|NoNew' /proc/self/status"],
+			"env": ["A=b", "PATH=/bin"], "cwd": "/"}`)
 		u.Run("exec", "--detach", "--pid-file", "pid", "--process", "process.json", "box").OK().
 			Prints("b\nCapBnd:\t0000000000000000\nNoNewPrivs:\t1\n")
 		if _, err := strconv.Atoi(u.Read("pid")); err != nil {
@@ -164,7 +165,9 @@ func TestConsoleSocket(t *testing.T) {
 func TestTheSpecsOwnHooks(t *testing.T) {
 	u := lab.AsRoot(t)
 	hook := func(name, then string) []specs.Hook {
-		return []specs.Hook{{Path: "/bin/sh", Args: []string{"sh", "-c", "echo " + name + " >>" + u.Path("hooks") + "; " + then}}}
+		return []specs.Hook{
+			{Path: "/bin/sh", Args: []string{"sh", "-c", "echo " + name + " >>" + u.Path("hooks") + "; " + then}},
+		}
 	}
 	hooks := specs.Hooks{
 		Prestart:      hook("prestart", "grep -q creating"), //nolint:staticcheck // engines still use it

@@ -106,7 +106,8 @@ func TestWatchInATerminal(t *testing.T) {
 	waiting = fetch("http://b.test:9999")
 	m.answer("b.test:9999", "p")
 	waiting.Wait().OK()
-	if got := u.Read("~/.config/aisb/config.toml"); got != fmt.Sprintf("# mine\n\n[project.%q]\nallow = [\"b.test:9999\"]\n", u.Project) {
+	saved := fmt.Sprintf("# mine\n\n[project.%q]\nallow = [\"b.test:9999\"]\n", u.Project)
+	if got := u.Read(userConfig); got != saved {
 		t.Errorf("the configuration is %q", got)
 	}
 

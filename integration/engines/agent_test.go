@@ -139,7 +139,9 @@ func testLiveChanges(t *testing.T, k cluster, policy string) {
 
 	inbound := "timeout 1 wget -qO- " + k.get("live", ".status.podIP") + ":8080"
 	k.exec("control", inbound).OK()
-	for change, says := range map[string]string{"aisb.net=none aisb.allow-": "net none", "aisb.pids=20": "pids", "aisb.allow=d.test": "ceiling"} {
+	for change, says := range map[string]string{
+		"aisb.net=none aisb.allow-": "net none", "aisb.pids=20": "pids", "aisb.allow=d.test": "ceiling",
+	} {
 		k.Sh("kubectl annotate --overwrite pod live " + change).OK()
 		k.awaitReach("live")
 		k.awaitEvent("pod live", "NetworkCut", says)
@@ -181,7 +183,8 @@ func testAdmission(t *testing.T, k cluster) {
 }
 
 func testAgentUpgrade(t *testing.T, k cluster) {
-	const place = inAgents + `patch daemonset aisb-node -p '{"spec": {"template": {"spec": {"nodeSelector": {"nowhere": %s}}}}}'`
+	const place = inAgents +
+		`patch daemonset aisb-node -p '{"spec": {"template": {"spec": {"nodeSelector": {"nowhere": %s}}}}}'`
 	k.Sh(fmt.Sprintf(place, `"true"`)).OK()
 	build := k.In(k.Mkdir("next"))
 	build.Sh("mkdir rootfs && cp " + lab.InCheckout(t, "bin/aisb-node") + " " + lab.InCheckout(t, "bin/aisb-runtime") +

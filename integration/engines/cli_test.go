@@ -262,7 +262,8 @@ func testRefusals(_ *testing.T, c cli) {
 }
 
 func testKeepRoot(t *testing.T, c cli) {
-	const install = "run --rm %s packager sh -c '/usr/bin/dpkg --force-bad-path -i /hello.deb && hello && stat -c owner=%%u /usr/bin/hello'"
+	const install = "run --rm %s packager sh -c '/usr/bin/dpkg --force-bad-path -i /hello.deb && hello && " +
+		"stat -c owner=%%u /usr/bin/hello'"
 	c.do(install, aisb).Fails().Says("dpkg: error").Omits("owner=")
 
 	setPolicy(t, "insecure-keep-root = true")

@@ -34,7 +34,8 @@ func startCluster(t *testing.T, root *lab.User, containerdConfig string) *lab.Us
 		root.Sh("ctr -n k8s.io images import " + archive).OK()
 	}
 	startKubelet(t, root)
-	await(t, root, "kubectl wait --for=condition=Ready node/node --timeout=5s && kubectl get serviceaccount/default configmap/kube-root-ca.crt")
+	await(t, root, "kubectl wait --for=condition=Ready node/node --timeout=5s && "+
+		"kubectl get serviceaccount/default configmap/kube-root-ca.crt")
 	root.Sh("kubectl apply -f " + lab.InCheckout(t, "deploy/runtimeclass.yaml")).OK()
 	return root
 }
@@ -67,7 +68,8 @@ func startControlPlane(t *testing.T, root *lab.User) {
 	daemon(t, root, `kube-apiserver --etcd-servers=http://127.0.0.1:2379 --cert-dir=certs --token-auth-file=tokens.csv \
 		--bind-address=127.0.0.1 --advertise-address=`+lab.HostAddr+` --service-cluster-ip-range=10.96.0.0/24 \
 		--service-account-issuer=lab --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key \
-		--authorization-mode=RBAC --allow-privileged --kubelet-preferred-address-types=InternalIP --disable-admission-plugins=TaintNodesByCondition`)
+		--authorization-mode=RBAC --allow-privileged --kubelet-preferred-address-types=InternalIP \
+		--disable-admission-plugins=TaintNodesByCondition`)
 	// What kube-proxy would do for the service "kubernetes".
 	root.Sh("ip address add 10.96.0.1 dev lo && iptables -t nat -A OUTPUT -d 10.96.0.1 -p tcp -j REDIRECT --to-ports 6443").OK()
 	await(t, root, "kubectl get --raw /readyz")
@@ -80,7 +82,8 @@ func startControlPlane(t *testing.T, root *lab.User) {
 func startKubelet(t *testing.T, root *lab.User) {
 	t.Helper()
 	// The kubelet sets these for the whole machine: give it copies.
-	for _, key := range strings.Fields("vm/overcommit_memory vm/panic_on_oom kernel/panic kernel/panic_on_oops kernel/keys/root_maxkeys kernel/keys/root_maxbytes") {
+	for _, key := range strings.Fields(`vm/overcommit_memory vm/panic_on_oom kernel/panic kernel/panic_on_oops
+		kernel/keys/root_maxkeys kernel/keys/root_maxbytes`) {
 		root.Sh("mount --bind " + root.Write("sysctl/"+key, root.Read("/proc/sys/"+key)) + " /proc/sys/" + key).OK()
 	}
 	lab.Check(t, os.WriteFile(root.Path("kubelet.json"), fmt.Appendf(nil, `{

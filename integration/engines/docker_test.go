@@ -159,7 +159,8 @@ func testNetworkConnect(t *testing.T, c cli) {
 
 func testRuntimeArgs(t *testing.T, c cli) {
 	reinstall := func(flags string) {
-		c.Sh("aisb-runtime install docker --uninstall && aisb-runtime install docker " + flags + " && systemctl reload docker").OK()
+		c.Sh("aisb-runtime install docker --uninstall && " +
+			"aisb-runtime install docker " + flags + " && systemctl reload docker").OK()
 	}
 	defer reinstall("")
 	both := fetch + "a.test; " + fetch + "b.test"

@@ -59,7 +59,8 @@ func testWarmPool(t *testing.T, k cluster) {
 		"--metrics-bind-address=0 --health-probe-bind-address=0")
 	create := func(kind, name, spec string) {
 		k.Sh("kubectl create -f " + k.Write("object.yaml", fmt.Sprintf("---\n"+
-			"{apiVersion: extensions.agents.x-k8s.io/v1beta1, kind: %s, metadata: {name: %s}, spec: {%s}}", kind, name, spec))).OK()
+			"{apiVersion: extensions.agents.x-k8s.io/v1beta1, kind: %s, metadata: {name: %s}, spec: {%s}}", kind, name,
+			spec))).OK()
 	}
 	// Without a dnsPolicy, the controller would give the pods public resolvers.
 	create("SandboxTemplate", "box", `podTemplate: {spec: {runtimeClassName: aisb, dnsPolicy: ClusterFirst,
@@ -124,7 +125,8 @@ func testManyPods(t *testing.T, k cluster) {
 
 	began := time.Now().UTC()
 	k.Sh(inAgents + `patch configmap aisb-policy -p '{"data": {"config.toml": "deny = [\"a.test\"]"}}'`).OK()
-	changed := inAgents + `logs daemonset/aisb-node | grep '"deny","kind":"control".*"rule":"a.test"' | grep '"pod":"p[0-9][0-9]"'`
+	changed := inAgents +
+		`logs daemonset/aisb-node | grep '"deny","kind":"control".*"rule":"a.test"' | grep '"pod":"p[0-9][0-9]"'`
 	await(t, k.User, fmt.Sprintf("[ $(%s | wc -l) = %d ]", changed, count))
 	last, err := time.Parse(time.RFC3339Nano, strings.TrimSpace(k.Sh(changed+` | cut -d'"' -f14 | sort | tail -n1`).Stdout))
 	lab.Check(t, err)
@@ -134,7 +136,8 @@ func testManyPods(t *testing.T, k cluster) {
 	var peak int
 	_, err = fmt.Sscanf(status[strings.Index(status, "VmHWM:"):], "VmHWM: %d", &peak)
 	lab.Check(t, err)
-	t.Logf("the last of %d gates had the change after %v; the agent's peak was %.1f MB", count, last.Sub(began), float64(peak)*1024/1e6)
+	t.Logf("the last of %d gates had the change after %v; the agent's peak was %.1f MB", count, last.Sub(began),
+		float64(peak)*1024/1e6)
 	if peak*1024 > most {
 		t.Errorf("the agent took %d KiB", peak)
 	}

@@ -21,7 +21,8 @@ func images(root *lab.User) []string {
 		echo root:x:0:0::/:/bin/sh >etc/passwd && echo root:x:0: >etc/group`).OK()
 	archives := []string{
 		image(build, "busybox", `"Env": ["PATH=/bin"]`),
-		image(build, "greedy", `"Env": ["PATH=/bin", "AISB_NET=full", "AISB_ALLOW=b.test", "AISB_MOUNT=/etc:/host", "AISB_INSECURE_KEEP_ROOT=1"],
+		image(build, "greedy", `"Env": ["PATH=/bin", "AISB_NET=full", "AISB_ALLOW=b.test",
+			"AISB_MOUNT=/etc:/host", "AISB_INSECURE_KEEP_ROOT=1"],
 			"Labels": {"aisb.net": "full", "aisb.allow": "b.test"}`),
 	}
 

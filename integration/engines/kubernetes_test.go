@@ -81,7 +81,9 @@ func serveClusterDNS(t *testing.T) *sync.Map {
 		q, reply := query.Question[0], new(dns.Msg).SetReply(query)
 		switch address, ok := services.Load(q.Name); {
 		case ok && q.Qtype == dns.TypeA:
-			reply.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: q.Name, Rrtype: q.Qtype, Class: q.Qclass}, A: address.(net.IP)}}
+			reply.Answer = []dns.RR{
+				&dns.A{Hdr: dns.RR_Header{Name: q.Name, Rrtype: q.Qtype, Class: q.Qclass}, A: address.(net.IP)},
+			}
 		case ok:
 		case strings.HasSuffix(q.Name, ".cluster.local."):
 			reply.Rcode = dns.RcodeNameError
@@ -150,7 +152,8 @@ func (k cluster) refuses(pods map[pod]string) {
 		k.create(p)
 	}
 	for p, says := range pods {
-		await(k.t, k.User, "kubectl get events -o 'jsonpath={..message}' --field-selector type=Warning,involvedObject.name="+p.name+" | grep -F '"+says+"'")
+		await(k.t, k.User, "kubectl get events -o 'jsonpath={..message}' "+
+			"--field-selector type=Warning,involvedObject.name="+p.name+" | grep -F '"+says+"'")
 		k.exec(p.name, "true").Fails()
 	}
 }

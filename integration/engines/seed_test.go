@@ -16,12 +16,15 @@ func testSeeding(t *testing.T, c cli) {
 	}
 	setPolicy(t, policy)
 	defer c.do("volume rm seeded")
-	const script = "touch ~/.pi/agent/settings.json && cat ~/.pi/agent/*.json && echo key=$PI_BRIDGE_LAB_API_KEY && " + fetch + "a.test"
+	const script = "touch ~/.pi/agent/settings.json && cat ~/.pi/agent/*.json && " +
+		"echo key=$PI_BRIDGE_LAB_API_KEY && " + fetch + "a.test"
 	key := "key=sk-aisb-stand-in-"
 	if c.name == "podman" { // it makes the network namespace itself
 		key = "key=sk-made-up"
 	}
-	for _, home := range []string{"-v seeded:/h", "-v " + c.Mkdir("bound") + ":/h", "--tmpfs /h:mode=1777 --user 1234 --read-only"} {
+	for _, home := range []string{
+		"-v seeded:/h", "-v " + c.Mkdir("bound") + ":/h", "--tmpfs /h:mode=1777 --user 1234 --read-only",
+	} {
 		c.run(aisb+asks+"-e HOME=/h "+home, script).OK().
 			Shows("dark", "xhigh", "${PI_BRIDGE_LAB_API_KEY}", key, lab.Hello("a.test"))
 	}
@@ -32,7 +35,8 @@ func testSeeding(t *testing.T, c cli) {
 // The pause container lacks the key's variable, and must still agree on the rules.
 func testSeedingAPod(t *testing.T, k cluster) {
 	k.Write("pi/settings.json", `{"defaultProvider": "lab"}`)
-	k.Write("pi/models.json", `{"providers": {"lab": {"baseUrl": "http://a.test", "apiKey": "$KEY"}, "idle": {"baseUrl": "http://idle.test", "apiKey": "$UNSET"}}}`)
+	k.Write("pi/models.json", `{"providers": {"lab": {"baseUrl": "http://a.test", "apiKey": "$KEY"},
+		"idle": {"baseUrl": "http://idle.test", "apiKey": "$UNSET"}}}`)
 	setPolicy(t, fmt.Sprintf("pi-dir = %q", k.Path("pi")))
 	k.create(pod{
 		name: "seeded", annotations: "aisb.agent: pi", spec: "volumes: [{name: home, emptyDir: {}}]",
