@@ -15,7 +15,8 @@ linters:
     - unconvert
     - usestdlibvars
   settings:
-    # Imports point one way: cmd; launch and tools; sandbox and proc; container; store and host; pkg; safefs.
+    # Imports point one way: cmd; launch and tools; sandbox and proc; container; store and host; safefs; pkg.
+    # "make lint" checks the last step.
     depguard:
       rules:
         below-launch:
