@@ -58,7 +58,7 @@ func (s Snapshot) Save() (Image, error) {
 	if err := files.Flock(turn, unix.LOCK_EX); err != nil {
 		return Image{}, err
 	}
-	if _, taken := read(refPath(ref, spec.IDs{})); taken {
+	if _, err := read(refPath(ref, spec.IDs{})); err == nil {
 		return Image{}, fmt.Errorf("there is a %s already\nhint: remove it first: aisb-runtime image prune %[1]s", ref)
 	}
 	name := fmt.Sprintf("%x", sha256.Sum256([]byte(rand.Text())))
@@ -77,7 +77,8 @@ func (s Snapshot) Save() (Image, error) {
 	img := s.Base
 	img.RootMode = root.Mode&^unix.S_IFMT | 0o111 // PID 1 must enter it, and is not root
 	img.Version, img.Ref, img.Pulled = version, ref, time.Now().UTC()
-	img.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256(fmt.Appendf(nil, "%s %s %o", s.Base.Digest, copied.Sum, img.RootMode)))
+	content := fmt.Appendf(nil, "%s %s %o", s.Base.Digest, copied.Sum, img.RootMode)
+	img.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256(content))
 	img.Layers, img.Bytes = append(slices.Clip(img.Layers), name), img.Bytes+copied.Bytes
 	return img, files.WriteJSON(refPath(ref, spec.IDs{}), img)
 }

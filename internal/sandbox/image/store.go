@@ -12,6 +12,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -102,24 +103,46 @@ func lock(how int) (*os.File, error) {
 // Hold keeps Prune waiting until the returned file is closed.
 func Hold() (*os.File, error) { return lock(unix.LOCK_SH) }
 
-func read(path string) (Image, bool) {
+// read returns an image. The error is [fs.ErrNotExist] if it or one of its layers is missing.
+func read(path string) (Image, error) {
 	img, err := files.ReadJSON[Image](path)
+	if err != nil {
+		return img, err
+	}
+	if img.Version < 1 || img.Version > version {
+		return img, fmt.Errorf("%s has version %d, which this release cannot read", path, img.Version)
+	}
+	for _, layer := range img.Layers {
+		if _, err := os.Stat(layerPath(layer)); err != nil {
+			return img, err
+		}
+	}
 	img.path = path
-	whole := !slices.ContainsFunc(img.Layers, func(layer string) bool { return !files.Exists(layerPath(layer)) })
-	return img, err == nil && img.Version >= 1 && img.Version <= version && whole
+	return img, nil
 }
 
-// List returns the images in the store.
+// List returns the images in the store that can be used.
 func List() []Image {
+	images, _ := list() // the others are fetched again
+	return images
+}
+
+// list is List, with an error for each image that cannot be read.
+func list() ([]Image, error) {
 	images := []Image{}
-	entries, _ := os.ReadDir(storePath("refs")) // none yet is no error
+	entries, err := os.ReadDir(storePath("refs"))
 	for _, entry := range entries {
-		if img, ok := read(storePath("refs", entry.Name())); ok && !strings.HasPrefix(entry.Name(), ".") {
+		if strings.HasPrefix(entry.Name(), ".") { // one that is being written
+			continue
+		}
+		if img, readErr := read(storePath("refs", entry.Name())); readErr == nil {
 			images = append(images, img)
+		} else if !errors.Is(readErr, fs.ErrNotExist) {
+			err = errors.Join(err, readErr)
 		}
 	}
 	slices.SortFunc(images, func(a, b Image) int { return b.Pulled.Compare(a.Pulled) })
-	return images
+	return images, err
 }
 
 // Cached returns the image that a value of the image key stands for, if the
@@ -131,12 +154,12 @@ func Cached(ref string, owners Owners) (Image, bool, error) {
 	}
 	suits := func(img Image) bool { return img.IsOutdated() || img.IDs == owners(img.User) }
 	for _, ids := range owners.All() {
-		if img, ok := read(refPath(s.key, ids)); ok && suits(img) {
+		if img, err := read(refPath(s.key, ids)); err == nil && suits(img) {
 			return img, true, nil
 		}
 	}
 	// A file can be read again. A registry may be out of reach, so its image of version 1 serves until it is pruned.
-	if img, ok := read(refPath(s.key, spec.IDs{})); ok && s.path == "" {
+	if img, err := read(refPath(s.key, spec.IDs{})); err == nil && s.path == "" {
 		return img, true, nil
 	}
 	if strings.HasPrefix(ref, SnapshotPrefix) {
@@ -166,9 +189,14 @@ func Prune(match func(Image) bool) (removed, inUse []Image, err error) {
 		return nil, nil, err
 	}
 	defer held.Close()
+	images, err := list()
+	if err != nil {
+		return nil, nil, fmt.Errorf("tell which layers are needed: %w\n"+
+			"hint: prune with the release that wrote that file, or remove it to give up its image", err)
+	}
 	running, needed := store.Images(), map[string]bool{}
 	removed = []Image{}
-	for _, img := range List() {
+	for _, img := range images {
 		switch {
 		case !match(img):
 		case slices.Contains(running, img.Digest):
