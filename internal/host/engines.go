@@ -2,7 +2,9 @@ package host
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -51,41 +53,43 @@ type podmanContainer struct {
 }
 
 // podmanContainerOf returns the entry for a bundle, which is empty if podman did not make that.
-func podmanContainerOf(bundle string) podmanContainer {
+func podmanContainerOf(bundle string) (podmanContainer, error) {
 	storage, id := storageOf(bundle), filepath.Base(filepath.Dir(bundle))
 	if storage == "" {
-		return podmanContainer{}
+		return podmanContainer{}, nil
 	}
+	var failed error
 	for _, name := range []string{"containers.json", "volatile-containers.json"} {
-		listed, _ := files.ReadJSON[[]podmanContainer](filepath.Join(storage+"-containers", name)) // either may be missing
+		listed, err := files.ReadJSON[[]podmanContainer](filepath.Join(storage+"-containers", name))
 		if i := slices.IndexFunc(listed, func(c podmanContainer) bool { return c.ID == id }); i >= 0 {
-			return listed[i]
+			return listed[i], nil
+		}
+		if !errors.Is(err, fs.ErrNotExist) { // a release that keeps its list elsewhere passes no image's annotation on
+			failed = errors.Join(failed, err)
 		}
 	}
-	return podmanContainer{} // a release that keeps its list elsewhere passes no image's annotation on
+	return podmanContainer{}, failed
 }
 
 // IsPodmanInfra reports whether a bundle is that of the first container of a podman pod. Only
 // its name says so, and a container that takes such a name gains nothing by it.
 func IsPodmanInfra(bundle string) bool {
-	return slices.ContainsFunc(podmanContainerOf(bundle).Names, func(name string) bool {
-		return strings.HasSuffix(name, "-infra")
-	})
+	c, _ := podmanContainerOf(bundle) // then it has no name
+	return slices.ContainsFunc(c.Names, func(name string) bool { return strings.HasSuffix(name, "-infra") })
 }
 
 // ImageAnnotations returns those of the image that podman made a bundle from. Up to
 // some release of version 4 it passes them on as if the user had written them.
 func ImageAnnotations(bundle string) (map[string]string, error) {
-	image := podmanContainerOf(bundle).Image
-	if image == "" { // as with --rootfs
+	c, err := podmanContainerOf(bundle)
+	if err != nil {
+		return nil, fmt.Errorf("find the container's image: %w\nhint: check that podman ps --all works", err)
+	}
+	if c.Image == "" { // as with --rootfs
 		return nil, nil
 	}
-	return manifestAnnotations(filepath.Join(storageOf(bundle)+"-images", image))
-}
-
-// manifestAnnotations reads the annotations of an image in podman's storage.
-func manifestAnnotations(dir string) (map[string]string, error) {
-	manifest, err := files.ReadJSON[struct{ Annotations map[string]string }](filepath.Join(dir, "manifest"))
+	path := filepath.Join(storageOf(bundle)+"-images", c.Image, "manifest")
+	manifest, err := files.ReadJSON[struct{ Annotations map[string]string }](path)
 	if err != nil {
 		return nil, fmt.Errorf("tell the image's annotations from yours: %w\n"+
 			"hint: pull the image into this storage, or put the policy in the host's configuration", err)

@@ -32,3 +32,19 @@ func TestRunsCatatonit(t *testing.T) {
 		}
 	}
 }
+
+// Without podman's list, an image's annotations would pass for the user's.
+func TestImageAnnotationsNeedAReadableList(t *testing.T) {
+	for list, fails := range map[string]bool{`[{"id": "a"}]`: false, `[{"id": "a", "image"`: true} {
+		containers := filepath.Join(t.TempDir(), "overlay-containers")
+		if err := os.Mkdir(containers, 0o700); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(containers+"/containers.json", []byte(list), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := ImageAnnotations(containers + "/a/userdata"); (err != nil) != fails {
+			t.Errorf("%s: the error is %v", list, err)
+		}
+	}
+}
