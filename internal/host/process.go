@@ -15,7 +15,7 @@ type Process struct {
 
 // ProcessOf returns the zero Process for one that is gone.
 func ProcessOf(pid int) Process {
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)) // see above
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)) // no text fails the scan
 	text := string(stat)
 	end := strings.LastIndexByte(text, ')') // the name may have any byte in it
 	var p Process
