@@ -45,7 +45,7 @@ func (s source) fetch(p spec.Policy, owners Owners, observe Observer) (Image, er
 		return Image{}, err
 	}
 	if theirs := config.Platform(); rank(theirs) == 0 {
-		return Image{}, fmt.Errorf("it is for %s, and this machine is %s", theirs, platforms()[0])
+		return Image{}, errPlatform(theirs.String())
 	}
 	layers, err := from.Layers()
 	if err != nil {

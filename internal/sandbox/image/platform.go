@@ -57,19 +57,34 @@ func rank(p *v1.Platform) int {
 	return len(list) - i
 }
 
+func errPlatform(theirs string) error {
+	return fmt.Errorf("it is for %s, and this machine is %s\nhint: use an image that is built for it",
+		theirs, platforms()[0])
+}
+
 // chooseImage returns the image of an index that has the tag and suits this machine best.
 func chooseImage(index v1.ImageIndex, tag string) (v1.Image, error) {
 	manifest, err := index.IndexManifest()
 	if err != nil {
 		return nil, err
 	}
-	var tags []string
+	var tags, others []string
 	suited := slices.DeleteFunc(slices.Clone(manifest.Manifests), func(d v1.Descriptor) bool {
 		own, full := d.Annotations["org.opencontainers.image.ref.name"], d.Annotations["io.containerd.image.name"]
 		tags = append(tags, own)
 		isNamed := own == tag || strings.HasSuffix(own, ":"+tag) || strings.HasSuffix("/"+full, "/"+tag)
-		return rank(d.Platform) == 0 || tag != "" && !isNamed
+		if tag != "" && !isNamed {
+			return true
+		}
+		isForeign := rank(d.Platform) == 0
+		if isForeign && d.Platform.OS != "unknown" { // as an attestation has it
+			others = append(others, d.Platform.String())
+		}
+		return isForeign
 	})
+	if len(suited) == 0 && len(others) > 0 {
+		return nil, errPlatform(strings.Join(others, ", "))
+	}
 	slices.SortStableFunc(suited, func(a, b v1.Descriptor) int { return rank(b.Platform) - rank(a.Platform) })
 	isRival := func(d v1.Descriptor) bool { return d.Digest != suited[0].Digest && d.Platform == nil }
 	if len(suited) == 0 || slices.ContainsFunc(suited, isRival) {

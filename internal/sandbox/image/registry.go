@@ -8,20 +8,16 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
-	"golang.org/x/net/http/httpproxy"
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
-	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -116,15 +112,7 @@ func newTransport(p spec.Policy) (*http.Transport, error) {
 		return nil, err
 	}
 	t := remote.DefaultTransport.(*http.Transport).Clone()
-	t.Proxy, t.TLSClientConfig = nil, &tls.Config{RootCAs: x509.NewCertPool()}
+	t.Proxy, t.TLSClientConfig = host.ProxyFunc(p.Proxy), &tls.Config{RootCAs: x509.NewCertPool()}
 	t.TLSClientConfig.RootCAs.AppendCertsFromPEM(roots)
-	if strings.Contains(p.Proxy.Address, ":") {
-		proxy := url.URL{Scheme: "http", Host: p.Proxy.Address}
-		if user, password, ok := strings.Cut(p.Proxy.Credentials, ":"); ok {
-			proxy.User = url.UserPassword(user, password)
-		}
-		choose := (&httpproxy.Config{HTTPSProxy: proxy.String(), NoProxy: rule.NoProxy(p.Proxy.Except)}).ProxyFunc()
-		t.Proxy = func(r *http.Request) (*url.URL, error) { return choose(r.URL) }
-	}
 	return t, nil
 }
