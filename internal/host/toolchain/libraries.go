@@ -25,7 +25,8 @@ func (s *Search) addLibraries(object string) {
 				continue
 			}
 			real, ok := s.follow(library)
-			if ok && isELF(real) && !s.leavesProject(object, real) && !s.sandbox.Has(library) && s.first("library", library) {
+			if ok && !s.sandbox.Has(library) && !s.leavesProject(object, real) && s.first("library", library) &&
+				isELF(real) {
 				s.names = append(s.names, library)
 				s.show(real)
 				s.addLibraries(real)

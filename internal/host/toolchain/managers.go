@@ -78,11 +78,12 @@ func (m manager) path(home string) string {
 	return filepath.Join(dir, m.only)
 }
 
-func (s *Search) addManagers(dirs []string) {
-	dirs = slices.Clone(dirs)
-	for _, dir := range slices.Clone(dirs) {
-		dirs = append(dirs, files.Real(dir))
+func (s *Search) addManagers(path []string) {
+	var dirs []string // by both their names
+	for _, dir := range path {
+		dirs = append(dirs, dir, s.real(dir))
 	}
+	dirs = slices.Compact(dirs)
 	for _, m := range managers {
 		name := m.path(s.sandbox.Home)
 		if !files.Exists(name) {

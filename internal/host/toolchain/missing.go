@@ -56,16 +56,13 @@ func (s *Search) Missing(names []string) (warnings []string) {
 }
 
 func (s *Search) needsOf(name string) (needs []need) {
-	path := s.programs[name]
-	if filepath.IsAbs(name) {
-		path = name
-	}
+	path := s.pathOf(name)
 	if path == "" {
 		return nil
 	}
 	paths := []string{path}
 	if dir := filepath.Dir(path); filepath.Base(dir) == "shims" { // of pyenv and the like
-		for _, version := range readDir(dir + "/../versions") {
+		for _, version := range s.list(dir + "/../versions") {
 			paths = append(paths, filepath.Join(dir, "../versions", version.Name(), "bin", name))
 		}
 	}

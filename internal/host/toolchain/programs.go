@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/kballard/go-shellquote"
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
@@ -39,19 +41,19 @@ func (s *Search) addDir(name, real string) {
 	if !s.shows(real) {
 		s.showPrograms(real)
 	}
-	for _, entry := range readDir(real) {
-		s.list(real, entry.Name())
+	for _, entry := range s.list(real) {
+		s.addName(real, entry.Name())
 		if entry.Type() == fs.ModeSymlink || !ownScripts {
 			s.AddProgram(filepath.Join(real, entry.Name()))
 		}
 	}
-	if real == files.Real(filepath.Join(s.sandbox.Home, ".local/bin")) {
+	if real == s.real(filepath.Join(s.sandbox.Home, ".local/bin")) {
 		s.addUserSites()
 	}
 }
 
-// list notes a program of PATH, unless one of that name comes before it.
-func (s *Search) list(dir, name string) {
+// addName notes a program of PATH, unless one of that name comes before it.
+func (s *Search) addName(dir, name string) {
 	if s.programs[name] == "" {
 		s.programs[name] = filepath.Join(dir, name)
 	}
@@ -68,7 +70,7 @@ func (s *Search) showPrograms(dir string) {
 func (s *Search) addSystemLinks(dir string, links []link) {
 	for _, link := range links {
 		if !s.sandbox.Has(link.target) || files.Within(link.target, "/usr/local") || s.isLinkedPackage(link.target) {
-			s.list(dir, link.name)
+			s.addName(dir, link.name)
 			s.AddProgram(dir + "/" + link.name)
 		}
 	}
@@ -76,7 +78,7 @@ func (s *Search) addSystemLinks(dir string, links []link) {
 
 // isLinkedPackage reports whether npm link has put a checkout at a path among the system's files.
 func (s *Search) isLinkedPackage(path string) bool {
-	return strings.Contains(path, "/node_modules/") && !s.sandbox.Has(files.Real(path))
+	return strings.Contains(path, "/node_modules/") && !s.sandbox.Has(s.real(path))
 }
 
 // AddProgram adds an executable file, with its installation and its interpreter.
@@ -107,7 +109,7 @@ func (s *Search) AddProgram(name string) {
 	}
 	switch interpreter := interpreterOf(head); {
 	case !filepath.IsAbs(interpreter) || s.seen["interpreter"+interpreter]:
-	case s.leavesProject(real, files.Real(filepath.Dir(interpreter))) && !s.shows(files.Real(interpreter)):
+	case s.leavesProject(real, s.real(filepath.Dir(interpreter))) && !s.shows(s.real(interpreter)):
 		s.leaveOut(name, errWritable(interpreter))
 	case s.first("interpreter", interpreter):
 		// A virtual environment's python is a link, and it needs what lies around both ends.
@@ -118,6 +120,25 @@ func (s *Search) AddProgram(name string) {
 	}
 }
 
+// CheckCommand names a command that is left out for not being executable. Inside, it would only seem to be missing.
+func (s *Search) CheckCommand(name string) {
+	path := s.pathOf(name)
+	if path == "" || s.shows(s.real(path)) || !files.IsRegular(s.real(path)) {
+		return
+	}
+	if _, err := exec.LookPath(name); err != nil {
+		s.leaveOut(path, errors.New("it is not executable\nhint: "+shellquote.Join("chmod", "+x", path)))
+	}
+}
+
+// pathOf returns the file that a command's name stands for, or "" if that is unknown or the distribution's.
+func (s *Search) pathOf(name string) string {
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return s.programs[name]
+}
+
 func errWritable(target string) error {
 	return fmt.Errorf("a sandbox could have made it lead to %q\nhint: if you trust that, show it with --tool", target)
 }
@@ -125,7 +146,7 @@ func errWritable(target string) error {
 // checkWritableDir names what cannot run of a directory whose links are not followed.
 // Otherwise the next program of that name on PATH would run in its place, without a word.
 func (s *Search) checkWritableDir(name string) {
-	dir := files.Real(name)
+	dir := s.real(name)
 	entries := readDir(dir)
 	if len(entries) > 0 && !s.shows(dir) {
 		s.leaveOut(name, errWritable(dir))
@@ -137,7 +158,7 @@ func (s *Search) checkWritableDir(name string) {
 			continue
 		}
 		link := filepath.Join(dir, entry.Name())
-		switch target := files.Real(link); {
+		switch target := s.real(link); {
 		case s.sandbox.CanWrite(target) || !isProgram(target):
 		case s.shows(target):
 			s.names = append(s.names, link)

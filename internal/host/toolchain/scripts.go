@@ -23,7 +23,7 @@ var (
 
 var codeExtensions = []string{".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".jar"}
 
-// pattern compiles at the first use, which most starts never come to.
+// pattern compiles at the first use, which most starts never come to. It is lazyregexp.New, which only pkg can import.
 func pattern(text string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
 }
@@ -52,7 +52,7 @@ func (s *Search) siblings(script, text string) (needs []need) {
 	words := relativeWords(text)
 	for _, base := range slices.Compact([]string{dir, top}) {
 		present := map[string]bool{"..": base == dir}
-		for _, entry := range readDir(base) {
+		for _, entry := range s.list(base) {
 			present[entry.Name()] = true
 		}
 		for _, word := range words {
@@ -111,7 +111,7 @@ func directoryOf(path string) string {
 // wrapped returns the checkouts whose code a script names in full. It passes over other
 // files, so that no hint leads the user to show settings or credentials.
 func (s *Search) wrapped(text string) (needs []need) {
-	home := files.Real(s.sandbox.Home)
+	home := s.real(s.sandbox.Home)
 	for _, match := range pathWord().FindAllStringSubmatch(text, -1) {
 		variable, path := match[1], match[2]
 		byHome := variable == "~" || strings.Trim(variable, `${}"`) == "HOME"

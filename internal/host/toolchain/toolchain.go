@@ -64,12 +64,22 @@ type Search struct {
 	// programs has the path of each on PATH, by name. sources has the results of [Search.sourcesIn].
 	programs map[string]string
 	sources  map[string][]string
+	// listings and routes spare the system calls for what is asked again.
+	listings map[string][]fs.DirEntry
+	routes   map[string]route
+}
+
+// route is what [files.Follow] says of a path.
+type route struct {
+	real  string
+	turns []string
 }
 
 // NewSearch returns a search that has found nothing yet.
 func NewSearch(sandbox Sandbox) *Search {
 	return &Search{
 		sandbox: sandbox, seen: map[string]bool{}, programs: map[string]string{}, sources: map[string][]string{},
+		listings: map[string][]fs.DirEntry{}, routes: map[string]route{"/": {real: "/"}},
 		view: View{Aliases: map[string]string{}, Links: map[string]string{}, Files: map[string]string{}},
 	}
 }
@@ -100,7 +110,7 @@ func (s *Search) AddPath(dirs []string) {
 	}
 	s.addHomes()
 	for _, dir := range ofProjects { // they can lead only to what the others have brought
-		s.addDir(dir, files.Real(dir))
+		s.addDir(dir, s.real(dir))
 	}
 	for _, dir := range writable {
 		s.checkWritableDir(dir)
@@ -115,17 +125,47 @@ func (s *Search) View() View {
 		return slices.ContainsFunc(all, func(outer string) bool { return outer != path && files.Within(path, outer) })
 	})
 	for _, name := range s.names {
-		s.recreateLinks(name)
+		if s.real(name) != name && s.first("links", name) {
+			s.recreateLinks(name)
+		}
 	}
 	maps.DeleteFunc(v.Files, func(path, _ string) bool { return s.shows(path) })
 	return *v
 }
 
+// resolve is [files.Follow]. A file that is no link costs one system call, once its directory is known.
+func (s *Search) resolve(path string) route {
+	r, isKnown := s.routes[path]
+	if isKnown {
+		return r
+	}
+	if _, isLink := readLink(path); isLink || !filepath.IsAbs(path) || path != filepath.Clean(path) {
+		r.real, r.turns = files.Follow(path)
+	} else {
+		r = s.resolve(filepath.Dir(path))
+		r.real = filepath.Join(r.real, filepath.Base(path))
+	}
+	s.routes[path] = r
+	return r
+}
+
+func (s *Search) real(path string) string { return s.resolve(path).real }
+
+// list is readDir, once for each directory.
+func (s *Search) list(dir string) []fs.DirEntry {
+	entries, isKnown := s.listings[dir]
+	if !isKnown {
+		entries = readDir(dir)
+		s.listings[dir] = entries
+	}
+	return entries
+}
+
 // follow resolves a path, unless a sandbox could have chosen where it leads.
 func (s *Search) follow(path string) (real string, ok bool) {
-	real, turns := files.Follow(path)
-	return real, !s.sandbox.CanWrite(real) && !slices.ContainsFunc(turns, func(turn string) bool {
-		return s.sandbox.CanWrite(turn) || s.sandbox.InProject(turn) || s.leavesProject(turn, real)
+	r := s.resolve(path)
+	return r.real, !s.sandbox.CanWrite(r.real) && !slices.ContainsFunc(r.turns, func(turn string) bool {
+		return s.sandbox.CanWrite(turn) || s.sandbox.InProject(turn) || s.leavesProject(turn, r.real)
 	})
 }
 
@@ -136,8 +176,7 @@ func (s *Search) leavesProject(file, target string) bool {
 }
 
 func (s *Search) shows(path string) bool {
-	return files.WithinAny(path, s.view.Paths) ||
-		s.sandbox.Has(path)
+	return files.WithinAny(path, s.view.Paths) || s.sandbox.Has(path)
 }
 
 // first reports whether this is the first time that a kind of work is done for a path.
@@ -165,7 +204,7 @@ func (s *Search) show(path string) {
 
 // showWhole shows a directory with one mount, if all its entries are wanted.
 func (s *Search) showWhole(dir string, wanted func(fs.DirEntry) bool) {
-	entries := readDir(dir)
+	entries := s.list(dir)
 	needsOwn := func(e fs.DirEntry) bool { return !wanted(e) || isRootsAlone(e) }
 	if len(entries) > 0 && !slices.ContainsFunc(entries, needsOwn) && s.isSelfContained(dir) &&
 		s.sandbox.CanMount(dir) == nil {
@@ -175,7 +214,7 @@ func (s *Search) showWhole(dir string, wanted func(fs.DirEntry) bool) {
 
 // showOnly shows the wanted entries of a directory one by one, so that what is added during the run stays out.
 func (s *Search) showOnly(dir string, wanted func(fs.DirEntry) bool) {
-	for _, entry := range readDir(dir) {
+	for _, entry := range s.list(dir) {
 		if !wanted(entry) {
 			continue
 		}
@@ -198,8 +237,8 @@ func isRootsAlone(e fs.DirEntry) bool {
 
 // isSelfContained reports whether a directory can be a toolchain's own, which those around the user's files cannot.
 func (s *Search) isSelfContained(dir string) bool {
-	return !files.Within(files.Real(filepath.Join(s.sandbox.Home, ".local/share")), dir) &&
-		!files.Within(files.Real(s.sandbox.Home), dir) && !files.Within(s.sandbox.Dir, dir)
+	return !files.Within(s.real(filepath.Join(s.sandbox.Home, ".local/share")), dir) &&
+		!files.Within(s.real(s.sandbox.Home), dir) && !files.Within(s.sandbox.Dir, dir)
 }
 
 // recreateLinks makes a name lead inside to the file that it leads to outside.
@@ -210,13 +249,14 @@ func (s *Search) recreateLinks(name string) {
 		var part string
 		part, rest, _ = strings.Cut(strings.TrimPrefix(rest, "/"), "/")
 		at = filepath.Join(at, part)
+		if !diverted && s.real(at) == at {
+			continue
+		}
 		next, isLink := readLink(at)
 		switch {
-		case !isLink && !diverted:
-			continue
 		case s.shows(at) && isLink: // it is there as it is
 		case s.sandbox.CanLink(at):
-			next = files.Real(at)
+			next = s.real(at)
 			s.view.Links[at] = next
 		default: // such as a /home that is a link, where the sandbox has its own: a link further down will do
 			diverted = true
@@ -224,7 +264,7 @@ func (s *Search) recreateLinks(name string) {
 		}
 		at, rest, diverted, links = "/", filepath.Join(next, rest), false, links+1
 	}
-	if real := files.Real(at); diverted && s.shows(real) && !s.shows(at) && s.sandbox.CanMount(at) == nil {
+	if real := s.real(at); diverted && s.shows(real) && !s.shows(at) && s.sandbox.CanMount(at) == nil {
 		s.view.Aliases[at] = real
 	}
 }

@@ -24,6 +24,9 @@ var locations = []string{
 	"PERL5LIB", "CLASSPATH",
 }
 
+// commands are the locations that name a program, which arguments may follow.
+var commands = []string{"CC", "CXX"}
+
 func (s *Search) addHomes() {
 	for _, home := range homes {
 		if dir := os.Getenv(home[0]); filepath.IsAbs(dir) {
@@ -40,19 +43,25 @@ func Variables(named []string, resolve func(path string) string) (env, leftOut [
 		if value == "" || slices.Contains(named, name) {
 			continue
 		}
+		paths, suffix := filepath.SplitList(value), ""
+		if slices.Contains(commands, name) && !files.Exists(value) {
+			program, _, _ := strings.Cut(value, " ")
+			paths, suffix = []string{program}, value[len(program):]
+		}
 		var kept []string
-		for _, path := range filepath.SplitList(value) {
-			if !filepath.IsAbs(path) { // a program on PATH, or a place in the project
+		for _, path := range paths {
+			dir := strings.TrimSuffix(path, "/*") // all the jars in it, on a CLASSPATH
+			if !filepath.IsAbs(dir) {             // a program on PATH, or a place in the project
 				kept = append(kept, path)
-			} else if inside := resolve(filepath.Clean(path)); inside != "" {
-				kept = append(kept, inside)
-			} else if files.Exists(path) && !isManagers(name) {
+			} else if inside := resolve(filepath.Clean(dir)); inside != "" {
+				kept = append(kept, inside+path[len(dir):])
+			} else if files.Exists(dir) && !isManagers(name) {
 				leftOut = append(leftOut, fmt.Sprintf("%q is left out of %s: the sandbox does not have it\n"+
-					"hint: show it with --tool, or unset the variable", path, name))
+					"hint: show it with --tool, or unset the variable", dir, name))
 			}
 		}
 		if len(kept) > 0 {
-			env = append(env, name+"="+strings.Join(kept, ":"))
+			env = append(env, name+"="+strings.Join(kept, ":")+suffix)
 		}
 	}
 	return env, leftOut

@@ -30,8 +30,9 @@ func (s *Sandbox) showDevices() error {
 }
 
 func (s *Sandbox) showDevice(d spec.Device) error {
+	named := follow(d.Source)
 	for _, b := range s.Layout.Binds {
-		if err := checkLinks(b, []string{d.Source}); b.Writable && err != nil {
+		if err := checkLinks(b, named); b.Writable && err != nil {
 			return err
 		}
 	}
@@ -39,7 +40,7 @@ func (s *Sandbox) showDevice(d spec.Device) error {
 		return fmt.Errorf("the sandbox has a %s of its own\nhint: give another place, as in %s:/dev/other",
 			d.Destination, d.Source)
 	}
-	source := files.Real(d.Source)
+	source := named.target
 	entries, err := os.ReadDir(source + "/.") // opening a device may have effects
 	if err != nil {
 		return s.addDevice(source, d.Destination)

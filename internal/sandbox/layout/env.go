@@ -17,7 +17,7 @@ func (s *Sandbox) setEnvironment() {
 	s.describeTerminal()
 	// Of two entries for a name, the later holds.
 	env := spec.SetEnv(nil, slices.Concat(
-		[]string{"USER=" + s.account.name, "LOGNAME=" + s.account.name, "SHELL=" + s.shell()},
+		[]string{"USER=" + s.account.name, "LOGNAME=" + s.account.name, "SHELL=" + s.shell},
 		s.toolVariables(), s.Layout.Env,
 		[]string{"HOME=" + s.account.home, "PATH=" + s.searchPath()},
 	)...)

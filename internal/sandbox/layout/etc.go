@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
@@ -31,7 +32,7 @@ func fixed(text string) func(*Sandbox) string { return func(*Sandbox) string { r
 
 func (s *Sandbox) passwd() string {
 	return fmt.Sprintf(userName+":x:%d:%[1]d::%s:%s\nnobody:x:65534:65534::/nonexistent:/bin/false\n",
-		s.Layout.RunAs.UID, spec.SandboxHome, s.shell())
+		s.Layout.RunAs.UID, spec.SandboxHome, s.shell)
 }
 
 func (s *Sandbox) group() string {
@@ -69,7 +70,10 @@ func (s *Sandbox) showEtc() {
 		patterns = slices.Concat(publicEtc, commonEtc)
 	}
 	for _, pattern := range patterns {
-		matches, _ := filepath.Glob("/etc/" + pattern) // the patterns are valid
+		matches := []string{"/etc/" + pattern}
+		if strings.Contains(pattern, "*") {
+			matches, _ = filepath.Glob(matches[0]) // the patterns are valid
+		}
 		for _, path := range matches {
 			s.showPublic(path)
 		}

@@ -76,6 +76,10 @@ func (s *Sandbox) readImage() error {
 	if !fetched {
 		return nil
 	}
+	if home, _, _ := s.Image.Root().Resolve(spec.SandboxHome); home != spec.SandboxHome && !s.Policy.EphemeralHome {
+		return fmt.Errorf("a home cannot be kept in this image, where a link leads %s to %s\n"+
+			"hint: add --ephemeral-home", spec.SandboxHome, home)
+	}
 	if s.runsAsBuilt() {
 		if err := s.chooseAccount(); err != nil {
 			return err
@@ -102,14 +106,19 @@ func (s *Sandbox) chooseAccount() error {
 	// A home or skills that were asked for by name have their usual place.
 	s.Layout.ImageHome = s.Policy.EphemeralHome && s.Policy.NoAgents
 	if s.Layout.ImageHome {
-		s.account.home = found.Home
-		for _, entry := range s.Image.Env {
-			if home, ok := strings.CutPrefix(entry, "HOME="); ok {
-				s.account.home = home
-			}
-		}
+		s.account.home = cmp.Or(s.imageVariable("HOME"), found.Home)
 	}
 	return nil
+}
+
+// imageVariable returns the last value that the image gives a variable.
+func (s *Sandbox) imageVariable(name string) string {
+	for _, entry := range slices.Backward(s.Image.Env) {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value
+		}
+	}
+	return ""
 }
 
 // checkUsers refuses what the users that the sandbox will have cannot do.

@@ -103,14 +103,18 @@ type Sandbox struct {
 	guard     guard.Job
 	home      *home.Session
 	etc       *etc.Cache
-	self      string
+	// self is our binary, shell the sandbox's, and realHome the caller's home without links.
+	self, shell, realHome string
+	// private are our own directories, which no sandbox may even read. Like secretDirs, they have no links.
+	private, secretDirs []string
 	// account is the command's user, and imageDir its directory in an image that runs as built.
 	account  account
 	imageDir string
-	// tools are the host's directories and files that are shown as toolchains.
-	tools  []string
-	system toolchain.System
-	search *toolchain.Search
+	// tools are the names under which the policy's toolchains are shown.
+	// programs are the files and directories that the search of PATH has added, without links.
+	tools, programs []string
+	system          toolchain.System
+	search          *toolchain.Search
 	// installations are where their credential files may lie, and toolEnv describes them.
 	installations, toolEnv []string
 	// links are made in the generated root, or in the scratch space: path to target.
@@ -127,8 +131,9 @@ type Sandbox struct {
 	git         *git.Project
 	gitResource *git.Resource
 	gitSettings git.Settings
-	// pins are the directories that must not be renamed.
-	pins []pin
+	// pins are the directories that must not be renamed, and pinsDir has the mounts that hold them.
+	pins    []pin
+	pinsDir string
 	// trees are the project, and its git directory if that lies outside.
 	trees []string
 	// trustedPaths are those that protect has made read-only, without links.
@@ -147,12 +152,13 @@ func User(h spec.Host) spec.User {
 
 func newSandbox(r Request) *Sandbox {
 	s := &Sandbox{Request: r, links: map[string]string{}, files: map[string]string{}}
+	s.shell = chooseShell(r.Policy)
 	s.Layout = spec.Layout{Root: rootfs.Path(r.Run), User: User(r.Host), Args: slices.Clone(r.Command)}
 	if len(s.Layout.Args) == 0 {
 		s.Layout.Args = slices.Clone(s.Image.Command)
 	}
 	if len(s.Layout.Args) == 0 {
-		s.Layout.Args = []string{s.shell()}
+		s.Layout.Args = []string{s.shell}
 	}
 	s.account = account{name: userName, home: spec.SandboxHome}
 	if !r.Policy.KeepRoot && !r.Policy.Fakeroot {
@@ -168,6 +174,9 @@ func Plan(r Request) (_ *Sandbox, err error) {
 	if s.hasHostPrograms() {
 		s.system = toolchain.ReadSystem()
 	}
+	s.realHome = files.Real(s.Host.Home)
+	s.private = realPaths(append(host.DataDirs(), s.Run.Root, host.RunDir()))
+	s.secretDirs = realPaths(host.SecretDirs())
 	if s.self, err = os.Executable(); err != nil {
 		return nil, err
 	}
@@ -230,9 +239,9 @@ func (s *Sandbox) listResources() {
 	}
 }
 
-// shell returns the caller's shell if the sandbox will have it.
-func (s *Sandbox) shell() string {
-	if s.Policy.Image != "" {
+// chooseShell returns the caller's shell if the sandbox will have it.
+func chooseShell(p spec.Policy) string {
+	if p.Image != "" {
 		return "/bin/sh"
 	}
 	for _, path := range []string{os.Getenv("SHELL"), "/bin/bash"} {
@@ -279,7 +288,8 @@ func (s *Sandbox) showMounts() error {
 			err = errors.New("it would take the place of the workspace")
 		}
 		if err != nil {
-			return fmt.Errorf("mount %s at %s: %w\nhint: choose another place with --mount SRC:DST", m.Source, m.Destination, err)
+			return fmt.Errorf("mount %s at %s: %w\nhint: choose another place with --mount SRC:DST",
+				m.Source, m.Destination, err)
 		}
 		if err := s.bind(m.Source, m.Destination, m.Writable); err != nil {
 			return fmt.Errorf("mount %s at %s: %w\nhint: write --mount SRC[:DST][:rw], with a source that exists",
@@ -297,16 +307,22 @@ func (s *Sandbox) bind(source, destination string, writable bool) error {
 	if err != nil {
 		return err
 	}
+	return s.addBind(b, info)
+}
+
+// addBind is the rest of bind, for a source that has been resolved and examined.
+func (s *Sandbox) addBind(b spec.Bind, info os.FileInfo) error {
 	if info.Mode()&os.ModeDevice != 0 {
 		return errors.New("it is a device, which no mount can open\nhint: pass it with --device")
 	}
 	// /bin and the like are links inside.
 	for link, target := range s.links {
-		if files.Within(destination, link) {
-			b.Destination = target + strings.TrimPrefix(destination, link)
+		if files.Within(b.Destination, link) {
+			b.Destination = target + strings.TrimPrefix(b.Destination, link)
+			break
 		}
 	}
-	if host.Privileged() && (writable || mapsOwners(b.Source)) {
+	if host.Privileged() && (b.Writable || mapsOwners(b.Source)) {
 		stat := info.Sys().(*syscall.Stat_t)
 		b.Owner = &spec.User{UID: stat.Uid, GID: stat.Gid}
 	}
@@ -314,12 +330,18 @@ func (s *Sandbox) bind(source, destination string, writable bool) error {
 	return nil
 }
 
-// bindPublic is bind for what anyone may read, which needs no mapping.
+// bindPublic is a read-only bind that maps no owner if anyone may read the source. That must have no link
+// in it: to resolve it again would follow one that was put there since it was judged.
 func (s *Sandbox) bindPublic(source, destination string) error {
-	if info, err := os.Stat(source); err != nil || info.Mode()&0o005 != 0o005 {
-		return s.bind(source, destination, false)
+	b := spec.Bind{Source: source, Destination: destination}
+	info, err := os.Stat(source)
+	if err != nil {
+		return err
 	}
-	s.Layout.Binds = append(s.Layout.Binds, spec.Bind{Source: files.Real(source), Destination: destination})
+	if info.Mode()&0o005 != 0o005 {
+		return s.addBind(b, info)
+	}
+	s.Layout.Binds = append(s.Layout.Binds, b)
 	return nil
 }
 

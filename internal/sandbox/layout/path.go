@@ -42,10 +42,10 @@ func (s *Sandbox) searchPath() string {
 		return strings.Join(dirs, ":")
 	}
 	for _, dir := range append(filepath.SplitList(os.Getenv("PATH")), systemPath...) {
-		if filepath.IsAbs(dir) {
-			add(s.nameInside(filepath.Clean(dir)))
-		} else {
+		if !filepath.IsAbs(dir) {
 			add(cmp.Or(dir, "."))
+		} else if !slices.Contains(dirs, dir) {
+			add(s.nameInside(filepath.Clean(dir)))
 		}
 	}
 	for _, dir := range []string{"go/bin", ".cargo/bin"} { // go install and cargo install write there
@@ -94,13 +94,7 @@ func (s *Sandbox) toolVariables() []string {
 
 // imagePath returns the image's PATH, or the usual one.
 func (s *Sandbox) imagePath() string {
-	path := ""
-	for _, entry := range s.Image.Env {
-		if value, ok := strings.CutPrefix(entry, "PATH="); ok {
-			path = value
-		}
-	}
-	return cmp.Or(path, strings.Join(systemPath, ":"))
+	return cmp.Or(s.imageVariable("PATH"), strings.Join(systemPath, ":"))
 }
 
 func existing(path string) string {

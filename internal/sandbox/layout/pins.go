@@ -8,9 +8,6 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-// pinsDir is hidden, and has the mounts that keep directories from being renamed.
-const pinsDir = "/run/aisb/pins"
-
 // pin is a directory in a writable mount.
 type pin struct {
 	in  spec.Bind
@@ -35,18 +32,17 @@ func (s *Sandbox) pinAbove(b spec.Bind, path string) {
 // mountPins mounts on the directories in a second mount of their tree. That holds
 // them as well, and leaves the first whole, so that files can be renamed and linked across it.
 func (s *Sandbox) mountPins() {
+	// The mount table will name it without an image's links. That it does not exist yet is no error.
+	s.pinsDir, _, _ = s.Image.Root().Resolve("/run/aisb/pins")
 	for i, p := range s.pins {
 		first := slices.IndexFunc(s.pins, func(other pin) bool { return other.in == p.in })
-		tree := spec.Bind{Source: p.in.Source, Destination: fmt.Sprint(pinsDir, "/", first), Owner: p.in.Owner}
+		tree := spec.Bind{Source: p.in.Source, Destination: fmt.Sprint(s.pinsDir, "/", first), Owner: p.in.Owner}
 		if i == first {
 			s.Layout.Binds = append(s.Layout.Binds, tree)
 		}
-		s.Layout.Binds = append(s.Layout.Binds, spec.Bind{
-			Source: p.dir, Destination: inside(tree, p.dir),
-			Owner: tree.Owner,
-		})
+		s.Layout.Binds = append(s.Layout.Binds, spec.Bind{Source: p.dir, Destination: inside(tree, p.dir), Owner: tree.Owner})
 	}
 	if len(s.pins) > 0 {
-		s.Layout.Hidden = append(s.Layout.Hidden, pinsDir)
+		s.Layout.Hidden = append(s.Layout.Hidden, s.pinsDir)
 	}
 }

@@ -33,7 +33,7 @@ func (s *Sandbox) checkProject() error {
 	if err := checkDestination(project); err != nil {
 		return fmt.Errorf("the project %s is refused: %w"+hint, project, err)
 	}
-	for _, dir := range s.private() {
+	for _, dir := range s.private {
 		if files.Within(dir, project) || files.Within(project, dir) {
 			return fmt.Errorf("the project %s is refused: it overlaps this runtime's own data in %s"+
 				hint+"; or move the data with --root or XDG_DATA_HOME", project, dir)
@@ -151,7 +151,7 @@ func (s *Sandbox) auditJob() *audit.Job {
 	job := &audit.Job{
 		Context: s.git.Context, Repositories: s.git.Repositories, HookDirs: s.git.HookDirs,
 		HookPaths: s.git.HookPaths(),
-		Unguarded: s.private(), // the home is in there
+		Unguarded: slices.Clone(s.private), // the home is in there
 		Started:   s.started.UnixNano(), Boot: audit.BootID(),
 	}
 	for _, f := range s.guard.Fixed {

@@ -17,13 +17,8 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-// private returns our own directories, which no sandbox may even read.
-func (s *Sandbox) private() []string {
-	return realPaths(append(host.DataDirs(), s.Run.Root, host.RunDir()))
-}
-
 // trusted returns the paths that a later run, or the user's own agent, relies
-// on. A sandbox that could write them would be choosing its next policy.
+// on, as they are named. A sandbox that could write them would be choosing its next policy.
 func (s *Sandbox) trusted() []string {
 	paths := []string{s.self}
 	for _, home := range s.homes() {
@@ -45,36 +40,55 @@ func (s *Sandbox) trusted() []string {
 			paths = append(paths, named)
 		}
 	}
-	return slices.Concat(paths, seed.Links(cmp.Or(s.Policy.PiDir, filepath.Join(s.Host.Home, ".pi/agent"))), s.tools)
+	piDir := cmp.Or(s.Policy.PiDir, filepath.Join(s.Host.Home, ".pi/agent"))
+	return slices.Concat(paths, seed.Links(piDir), s.Policy.Tools)
 }
 
 func realPaths(paths []string) []string {
+	paths = sortedSet(paths)
 	for i, path := range paths {
 		paths[i] = files.Real(path)
 	}
-	slices.Sort(paths)
-	return slices.Compact(paths)
+	return sortedSet(paths)
+}
+
+func sortedSet(paths []string) []string { return slices.Compact(slices.Sorted(slices.Values(paths))) }
+
+// route is a path, with what [files.Follow] says of it.
+type route struct {
+	path, target string
+	turns        []string
+}
+
+func follow(path string) route {
+	target, turns := files.Follow(path)
+	return route{path, target, turns}
 }
 
 // protect makes trusted paths read-only and hides private ones, by every mount
 // that shows them.
 func (s *Sandbox) protect() error {
-	named := s.trusted()
-	trusted, private := realPaths(slices.Clone(named)), s.private()
+	var named []route
+	trusted, private := slices.Clone(s.programs), s.private
+	for _, path := range sortedSet(s.trusted()) {
+		r := follow(path)
+		named, trusted = append(named, r), append(trusted, r.target)
+	}
+	trusted = sortedSet(trusted)
 	s.trustedPaths = trusted
 	for _, m := range s.Policy.Mounts {
-		named = append(named, m.Source)
+		named = append(named, follow(m.Source))
 	}
 	if s.Policy.Record != "" {
-		named = append(named, s.Policy.Record)
+		named = append(named, follow(s.Policy.Record))
 	}
-	hidden := slices.Concat(private, s.credentials(), realPaths(host.SecretDirs()))
+	hidden := slices.Concat(private, s.credentials(), s.secretDirs)
 	for _, b := range slices.Clone(s.Layout.Binds) {
 		if i := slices.IndexFunc(private, func(dir string) bool { return files.Within(b.Source, dir) }); i >= 0 {
 			return fmt.Errorf("mounting %s is refused: %s is this runtime's own data", b.Source, private[i])
 		}
 		if b.Writable {
-			if err := checkLinks(b, named); err != nil {
+			if err := checkLinks(b, named...); err != nil {
 				return err
 			}
 			if err := s.freezeAgentDirs(b); err != nil {
@@ -142,14 +156,13 @@ func inside(b spec.Bind, path string) string {
 
 // checkLinks refuses a path of the caller's that is reached by a link in the
 // writable b: no mount can stop a sandbox from pointing the link elsewhere.
-func checkLinks(b spec.Bind, paths []string) error {
-	for _, path := range paths {
-		target, turns := files.Follow(path)
-		for _, turn := range turns {
+func checkLinks(b spec.Bind, routes ...route) error {
+	for _, r := range routes {
+		for _, turn := range r.turns {
 			if files.Within(filepath.Dir(turn), b.Source) {
 				return fmt.Errorf("%s is refused: it leads by way of a link at %s, "+
 					"which a sandbox could have planted or could redirect\n"+
-					"hint: if you mean %s, name it; or move the link out of %s", path, turn, target, b.Source)
+					"hint: if you mean %s, name it; or move the link out of %s", r.path, turn, r.target, b.Source)
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,7 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"golang.org/x/sys/unix"
+
 	"github.com/aisb-runtime/aisb-runtime/internal/host/toolchain"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
@@ -28,46 +30,45 @@ func (s *Sandbox) showTools() error {
 	return nil
 }
 
-// checkTool refuses a directory that would show far more than a toolchain.
-func (s *Sandbox) checkTool(dir string) error {
-	if files.Within(files.Real(s.Host.Home), files.Real(dir)) {
+// checkTool refuses a directory that would show far more than a toolchain. real is where its name leads.
+func (s *Sandbox) checkTool(name, real string) error {
+	if files.Within(s.realHome, real) {
 		return errors.New("it is or holds your home directory")
 	}
-	return checkDestination(dir)
+	return checkDestination(name)
 }
 
 func (s *Sandbox) showTool(dir string) error {
-	if err := s.checkTool(dir); err != nil {
+	real := files.Real(dir)
+	if err := s.checkTool(dir, real); err != nil {
 		return err
 	}
 	if _, err := os.Stat(dir); err != nil {
 		return err
 	}
 	// Programs know their installation by either name.
-	for _, name := range slices.Compact([]string{dir, files.Real(dir)}) {
-		if err := s.addTool(dir, name); err != nil {
+	for _, name := range slices.Compact([]string{dir, real}) {
+		if err := s.bindUnlessShown(real, name); err != nil {
 			return err
 		}
-		s.installations = append(s.installations, name)
+		s.tools = append(s.tools, name)
 	}
+	s.installations = append(s.installations, real)
 	return nil
 }
 
-func (s *Sandbox) addTool(source, name string) error {
-	if !s.shows(name) {
-		if err := s.bindPublic(source, name); err != nil {
-			return err
-		}
+func (s *Sandbox) bindUnlessShown(source, name string) error {
+	if s.shows(name) {
+		return nil
 	}
-	s.tools = append(s.tools, name)
-	return nil
+	return s.bindPublic(source, name)
 }
 
 // shows reports whether a host path is there inside, under the same name.
 func (s *Sandbox) shows(path string) bool {
 	within := func(dir string) bool { return files.Within(path, dir) }
 	return isSystem(path) && s.Policy.Image == "" || s.imageDir == "" && within(s.Layout.Dir) ||
-		slices.ContainsFunc(s.tools, within) ||
+		files.WithinAny(path, s.tools) || files.WithinAny(path, s.programs) ||
 		slices.ContainsFunc(s.Policy.Mounts, func(m spec.Mount) bool {
 			return m.Source == m.Destination && within(m.Source)
 		}) ||
@@ -99,15 +100,41 @@ func (s *Sandbox) showPrograms() error {
 	if !s.hasHostPrograms() {
 		return nil
 	}
-	search := toolchain.NewSearch(s.forToolchains())
-	search.AddPath(toolchain.Path())
+	s.search = toolchain.NewSearch(s.forToolchains())
+	s.search.AddPath(toolchain.Path())
 	if command := s.commandPath(); command != "" {
-		search.AddProgram(command)
+		s.search.AddProgram(command)
 		s.Layout.Args[0] = command
 	}
-	view := search.View()
+	s.search.CheckCommand(s.Layout.Args[0])
+	view := s.search.View()
+	if err := s.addView(view); err != nil {
+		return err
+	}
+	// A shell that came by a link puts that name in a command's arguments, as $PWD.
+	name := os.Getenv("PWD")
+	if s.Shape.Project && filepath.IsAbs(name) && !s.shows(name) && files.Real(name) == s.workingDir() &&
+		!s.isTaken(name) {
+		s.links[filepath.Clean(name)] = s.workingDir()
+	}
+	locations, leftOut := toolchain.Variables(s.Policy.Env, s.nameInside)
+	targets, withheld := toolchain.BuildVariables(s.Host.Home, s.Policy.Env, s.presetVariables())
+	s.toolEnv = slices.Concat(view.Env, locations, targets)
+	s.Warnings = slices.Concat(s.Warnings, view.LeftOut, leftOut, withheld, toolchain.CommitVariables(s.Policy.Env),
+		s.search.Missing(s.commandWords()))
+	if s.DryRun {
+		s.Warnings = append(s.Warnings, s.Missing()...)
+	}
+	return nil
+}
+
+// addView adds the files that a search has found.
+func (s *Sandbox) addView(view toolchain.View) error {
 	for _, path := range view.Paths {
-		if err := s.addTool(path, path); err != nil && !errors.Is(err, fs.ErrNotExist) { // an editor's, just removed
+		switch err := s.bindUnlessShown(path, path); {
+		case err == nil:
+			s.programs = append(s.programs, path)
+		case !errors.Is(err, fs.ErrNotExist): // an editor's, just removed
 			return fmt.Errorf("show %s: %w\nhint: take it off PATH, or go without: --no-tools", path, err)
 		}
 	}
@@ -121,11 +148,6 @@ func (s *Sandbox) showPrograms() error {
 		}
 	}
 	maps.Copy(s.links, view.Links)
-	// A shell that came by a link puts that name in a command's arguments, as $PWD.
-	if name := os.Getenv("PWD"); s.Shape.Project && filepath.IsAbs(name) && files.Real(name) == s.workingDir() &&
-		!s.shows(name) && !s.isTaken(name) {
-		s.links[filepath.Clean(name)] = s.workingDir()
-	}
 	maps.Copy(s.files, view.Files)
 	s.installations = append(s.installations, view.Installations...)
 	for _, site := range view.UserSites {
@@ -134,15 +156,6 @@ func (s *Sandbox) showPrograms() error {
 		// A bare path would leave the .pth files in it unread, and editable installs are made of those.
 		line := fmt.Sprintf("import site; site.addsitedir(%+q)\n", filepath.Join(s.Host.Home, site))
 		s.seeds.files = append(s.seeds.files, homeFile{site + "/aisb-host.pth", line})
-	}
-	locations, leftOut := toolchain.Variables(s.Policy.Env, s.nameInside)
-	targets, withheld := toolchain.BuildVariables(s.Host.Home, s.Policy.Env, s.presetVariables())
-	s.toolEnv = slices.Concat(view.Env, locations, targets)
-	s.Warnings = slices.Concat(s.Warnings, view.LeftOut, leftOut, withheld, toolchain.CommitVariables(s.Policy.Env),
-		search.Missing(s.commandWords()))
-	s.search = search
-	if s.DryRun {
-		s.Warnings = append(s.Warnings, s.Missing()...)
 	}
 	return nil
 }
@@ -195,10 +208,10 @@ func (s *Sandbox) commandPath() string {
 }
 
 func (s *Sandbox) forToolchains() toolchain.Sandbox {
-	dir, _ := os.Getwd() // a temporary workspace needs none
-	dir = files.Real(dir)
-	isProject := !files.Within(files.Real(s.Host.Home), dir)
-	private := slices.Concat(s.private(), realPaths(host.SecretDirs()))
+	dir, _ := unix.Getwd() // it has no links; a temporary workspace needs none
+	dir = cmp.Or(dir, "/")
+	isProject := !files.Within(s.realHome, dir)
+	private := slices.Concat(s.private, s.secretDirs)
 	canWrite := func(path string) bool {
 		return slices.ContainsFunc(s.Layout.Binds, func(b spec.Bind) bool {
 			return b.Writable && files.Within(path, b.Source)
@@ -207,8 +220,7 @@ func (s *Sandbox) forToolchains() toolchain.Sandbox {
 	return toolchain.Sandbox{
 		Home: s.Host.Home, Dir: dir, System: s.system, Has: s.shows, CanWrite: canWrite, ProjectOf: git.ProjectFinder(),
 		InProject: func(path string) bool {
-			return isProject && files.Within(path, dir) ||
-				files.WithinAny(path, s.trees)
+			return isProject && files.Within(path, dir) || files.WithinAny(path, s.trees)
 		},
 		HasInHome: func(path string) bool {
 			return slices.ContainsFunc(s.Layout.Binds, func(b spec.Bind) bool {
@@ -226,7 +238,7 @@ func (s *Sandbox) forToolchains() toolchain.Sandbox {
 					return fmt.Errorf("the mount at %s takes its place", m.Destination)
 				}
 			}
-			return s.checkTool(path)
+			return s.checkTool(path, path)
 		},
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/workspace"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
@@ -20,7 +19,7 @@ func (s *Sandbox) chooseWorkspace() (err error) {
 	s.Shape, err = s.workspace.Shape(workspace.Request{
 		Run: s.Run, Policy: s.Policy, Host: s.Host, Named: s.Named, DryRun: s.DryRun, User: s.Layout.HostUser(),
 		ImageDir: s.imageDir,
-		Private:  slices.Concat(s.private(), realPaths(host.SecretDirs())),
+		Private:  slices.Concat(s.private, s.secretDirs),
 	})
 	s.Layout.Dir, s.Layout.Cwd, s.Layout.InMemory = s.Shape.Dir, s.Shape.Cwd, s.Shape.InMemory
 	return err
