@@ -11,6 +11,7 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -59,6 +60,8 @@ type unpacker struct {
 	omitted []Omission
 	// dirs get their modes last, since a mode may forbid filling them.
 	dirs []*tar.Header
+	// linked are the directories for which the target already had a link, outer ones first.
+	linked []string
 }
 
 // admit refuses an entry unless it is the top, or is new in a directory that came before it.
@@ -82,6 +85,9 @@ func (u *unpacker) entry(h *tar.Header) error {
 	switch h.Typeflag {
 	case tar.TypeDir:
 		if info, err := u.Root.Stat(name); err == nil && info.IsDir() {
+			if info, err := u.Root.Lstat(name); err != nil || !info.IsDir() {
+				u.linked = append(u.linked, h.Name)
+			}
 			return nil // the user's own stays as it is
 		}
 		h.Name, u.dirs = name, append(u.dirs, h)
@@ -90,12 +96,22 @@ func (u *unpacker) entry(h *tar.Header) error {
 	case tar.TypeReg:
 		return Replace(u.Root, name, func(f *os.File) error { return u.fill(f, h) })
 	case tar.TypeSymlink:
-		if !u.Contain || staysIn(h.Name, h.Linkname) {
+		if !u.Contain || staysIn(u.belowLinks(h.Name), h.Linkname) {
 			return place(u.Root, name, func(name string) error { return u.Root.Symlink(h.Linkname, name) })
 		}
 	}
 	u.omitted = append(u.omitted, Omission{Path: h.Name, LeadsOut: h.Typeflag == tar.TypeSymlink})
 	return nil
+}
+
+// belowLinks returns the part of a name that follows the last link on its way. Only that is as deep as it looks.
+func (u *unpacker) belowLinks(name string) string {
+	for _, dir := range slices.Backward(u.linked) {
+		if rest, ok := strings.CutPrefix(name, dir+"/"); ok {
+			return rest
+		}
+	}
+	return name
 }
 
 func (u *unpacker) fill(f *os.File, h *tar.Header) error {
