@@ -10,17 +10,11 @@ import (
 )
 
 func TestHoldLosesNoWrite(t *testing.T) {
-	check := func(t *testing.T, err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	// Each acts between the look at a file and its replacement, and returns a wait for its end.
 	others := map[string]func(t *testing.T, dir *os.Root, h *Held) (wait func()){
 		"nobody": func(*testing.T, *os.Root, *Held) func() { return func() {} },
 		"an editor that renames": func(t *testing.T, dir *os.Root, _ *Held) func() {
-			check(t, errors.Join(dir.WriteFile("new", []byte("mine"), 0o600), dir.Rename("new", "file")))
+			must(t, errors.Join(dir.WriteFile("new", []byte("mine"), 0o600), dir.Rename("new", "file")))
 			return func() {}
 		},
 		"a writer in place": func(t *testing.T, dir *os.Root, h *Held) func() {
@@ -29,22 +23,24 @@ func TestHoldLosesNoWrite(t *testing.T) {
 			for lease := unix.F_RDLCK; lease == unix.F_RDLCK; time.Sleep(time.Millisecond) {
 				lease, _ = unix.FcntlInt(h.file.Fd(), unix.F_GETLEASE, 0)
 			}
-			return func() { check(t, <-done) }
+			return func() { must(t, <-done) }
 		},
 	}
 	for name, other := range others {
 		for want, act := range map[string]func(*Held) error{"ours": (*Held).Replace, "": (*Held).Remove} {
 			t.Run(name, func(t *testing.T) {
 				dir, err := os.OpenRoot(t.TempDir())
-				check(t, err)
+				must(t, err)
 				defer dir.Close()
-				check(t, errors.Join(dir.WriteFile("file", []byte("old!"), 0o600), dir.WriteFile(Staged, []byte("ours"), 0o600)))
+				must(t, dir.WriteFile("file", []byte("old!"), 0o600))
+				must(t, dir.WriteFile(Staged, []byte("ours"), 0o600))
 				h, err := Hold(dir, "file")
-				check(t, err)
+				must(t, err)
 				wait := other(t, dir, h)
 				err = act(h)
 				h.Close()
-				if wait(); name != "nobody" {
+				wait()
+				if name != "nobody" {
 					want = "mine"
 				}
 				if got, _ := dir.ReadFile("file"); string(got) != want || errors.Is(err, ErrChanged) != (want == "mine") {

@@ -163,9 +163,11 @@ func order(edits []Edit) []Edit {
 	for _, e := range edits {
 		switch {
 		case e.After.Kind != None:
-			writes, replaced[e.Path] = append(writes, e), e.Before.Kind == Directory && e.After.Kind != Directory
+			writes = append(writes, e)
+			replaced[e.Path] = e.Before.Kind == Directory && e.After.Kind != Directory
 		case replaced[path.Dir(e.Path)]:
-			early, replaced[e.Path] = append(early, e), true
+			early = append(early, e)
+			replaced[e.Path] = true
 		default:
 			late = append(late, e)
 		}
@@ -187,7 +189,7 @@ func RemoveStaged(tree string, paths []string) {
 	for _, name := range paths {
 		if dir := path.Dir(name); !seen[dir] {
 			seen[dir] = true
-			_ = safefs.In(root, name, func(dir *os.Root, _ string) error { return dir.Remove(safefs.Staged) }) // seldom there
+			_ = safefs.In(root, path.Join(dir, safefs.Staged), (*os.Root).Remove) // seldom there
 		}
 	}
 }

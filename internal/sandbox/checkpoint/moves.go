@@ -75,7 +75,9 @@ func (u *Undo) planMove(m Move) {
 // asEdits describes the moves for the undo's own checkpoint.
 func asEdits(moves []Move) (edits []Edit) {
 	for _, m := range moves {
-		edits = append(edits, Edit{Change: Change{Path: m.From, Before: m.state}}, Edit{Change: Change{Path: m.To, After: m.state}})
+		edits = append(edits,
+			Edit{Change: Change{Path: m.From, Before: m.state}},
+			Edit{Change: Change{Path: m.To, After: m.state}})
 	}
 	return edits
 }
@@ -113,5 +115,6 @@ func rename(from *os.Root, old string, to *os.Root, name string) error {
 		return err
 	}
 	defer target.Close()
-	return os.NewSyscallError("rename", unix.Renameat2(int(source.Fd()), old, int(target.Fd()), name, unix.RENAME_NOREPLACE))
+	err = unix.Renameat2(int(source.Fd()), old, int(target.Fd()), name, unix.RENAME_NOREPLACE)
+	return os.NewSyscallError("rename", err)
 }

@@ -92,9 +92,8 @@ func (s *Store) saveNew(c *Checkpoint) error {
 	if err := writeJSON(s, recordName(c.ID), c); err != nil {
 		return err
 	}
-	go func() {
-		_ = syncFiles(filepath.Join(s.dir, recordName(c.ID)), s.dir+"/records", s.dir+"/objects") // a short run may have ended
-	}()
+	paths := []string{filepath.Join(s.dir, recordName(c.ID)), s.dir + "/records", s.dir + "/objects"}
+	go func() { _ = syncFiles(paths...) }() // a short run may have removed its record by then
 	return nil
 }
 

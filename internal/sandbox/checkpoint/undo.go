@@ -164,7 +164,8 @@ func (u *Undo) choose(changes []Change, git []GitChange, paths []string) ([]Chan
 	}
 	changes = slices.DeleteFunc(changes, func(c Change) bool {
 		return !slices.ContainsFunc(paths, func(p string) bool {
-			return files.Within(abs(c), p) || files.Within(p, abs(c)) && c.Before.Kind == Directory && c.After.Kind != Directory
+			wasDir := c.Before.Kind == Directory && c.After.Kind != Directory
+			return files.Within(abs(c), p) || wasDir && files.Within(p, abs(c))
 		})
 	})
 	return changes, slices.DeleteFunc(git, func(c GitChange) bool {

@@ -31,10 +31,12 @@ func sharedFiles(root string, linked []string) (shared []string) {
 		}
 	}
 	for i, st := range stats {
-		if st.Mode&unix.S_IFMT != unix.S_IFREG || uint64(st.Nlink) <= names[inode{st.Dev, st.Ino}] { //nolint:unconvert // arm64
+		links := uint64(st.Nlink) //nolint:unconvert // arm64
+		if st.Mode&unix.S_IFMT != unix.S_IFREG || links <= names[inode{st.Dev, st.Ino}] {
 			continue
 		}
-		// An owner can change a file's mode. Root's sandbox is the project's owner. The group's bits bound an access list too.
+		// An owner can change a file's mode. Root's sandbox is the project's owner.
+		// The group's bits bound an access list too.
 		access := unix.Access(linked[i], unix.W_OK)
 		mayWrite := int(st.Uid) == os.Geteuid() || access == nil
 		if host.Privileged() {
@@ -63,7 +65,8 @@ func (s *separator) separate(ctx context.Context, project *os.Root, shared []str
 			err = safefs.In(project, name, s.separateFile)
 		}
 		if err != nil && !safefs.IsAbsent(err) {
-			return fmt.Errorf("%s is a hard link to a file outside the project, and could not get a copy of its own: %w", name, err)
+			return fmt.Errorf("%s is a hard link to a file outside the project, "+
+				"and could not get a copy of its own: %w", name, err)
 		}
 		meter.Done(1)
 		if ctx.Err() != nil {
@@ -121,7 +124,8 @@ func (s *separator) stageCopy(dir *os.Root, held *safefs.Held) error {
 		return err
 	}
 	times := []unix.Timespec{unix.Timespec(st.Atim), unix.Timespec(st.Mtim)}
-	return errors.Join(os.NewSyscallError("utimensat", unix.UtimesNanoAt(int(f.Fd()), "", times, unix.AT_EMPTY_PATH)), f.Close())
+	err = unix.UtimesNanoAt(int(f.Fd()), "", times, unix.AT_EMPTY_PATH)
+	return errors.Join(os.NewSyscallError("utimensat", err), f.Close())
 }
 
 // copyAttributes copies the user's extended attributes and the access list. It reports whether that list was kept.

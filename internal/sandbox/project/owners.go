@@ -42,7 +42,8 @@ func (res *Resource) nameOwners(r *store.Run, owners map[spec.User]string) {
 			example, shellquote.Join("chown", "-R", fmt.Sprint(top.UID), root)))
 	} else {
 		r.Warn(fmt.Sprintf("%q has a group of yours that the sandbox cannot give to a file, so sed -i may drop it "+
-			"and rsync -a fail (this is said once)\nhint: start the sandbox from a shell of that group: newgrp GROUP", example))
+			"and rsync -a fail (this is said once)\n"+
+			"hint: start the sandbox from a shell of that group: newgrp GROUP", example))
 	}
 	_ = files.WriteJSON(file, named{1, []string{example}}) // or else it is said again
 }

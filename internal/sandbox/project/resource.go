@@ -138,7 +138,8 @@ func (res *Resource) nameSecrets(r *store.Run) {
 	var fresh, flags []string
 	for _, secret := range res.Found.Secrets {
 		name := secret[len(root)+1:]
-		if len(fresh) < most && !slices.Contains(told.Paths, name) && !spec.Masked(res.Hidden, name) && isSecret(root, secret) {
+		isNew := len(fresh) < most && !slices.Contains(told.Paths, name)
+		if isNew && !spec.Masked(res.Hidden, name) && isSecret(root, secret) {
 			fresh, flags = append(fresh, name), append(flags, "--mask", asMask.Replace(name))
 		}
 	}
@@ -146,7 +147,8 @@ func (res *Resource) nameSecrets(r *store.Run) {
 		return
 	}
 	r.Warn("the sandbox can read what looks like secrets (this is said once for each): " +
-		strings.ReplaceAll(strings.Join(fresh, ", "), "\n", `\n`) + "\nhint: to hide them, add " + shellquote.Join(flags...))
+		strings.ReplaceAll(strings.Join(fresh, ", "), "\n", `\n`) +
+		"\nhint: to hide them, add " + shellquote.Join(flags...))
 	_ = files.WriteJSON(file, named{1, append(told.Paths, fresh...)}) // see above
 }
 

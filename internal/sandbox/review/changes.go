@@ -167,7 +167,7 @@ func (r *Review) heldBy(c Change, gitDirs map[string]bool) string {
 	for name := range strings.SplitSeq(c.host.path, "/") {
 		isGitDir := gitDirs[at]
 		inGit = inGit || strings.EqualFold(path.Base(at), ".git")
-		if isGitDir && slices.Contains([]string{"objects", "refs", "logs", "lfs", "rr-cache"}, name) && !strings.Contains(at, "/modules") {
+		if isGitDir && slices.Contains(dataDirs, name) && !strings.Contains(at, "/modules") {
 			inGit = false // a branch may be called config
 		}
 		at = path.Join(at, name)
@@ -193,6 +193,10 @@ func (c Change) isForged() bool {
 	return err != nil || why != ""
 }
 
+// dataDirs are the directories of git's in which no name has a meaning of its own.
+var dataDirs = []string{"objects", "refs", "logs", "lfs", "rr-cache"}
+
+// decisive are the names in a git directory that decide what git runs.
 var decisive = []string{
 	gitdir.Config, gitdir.WorktreeConfig, gitdir.CommonDir, gitdir.Hooks,
 	"git-rebase-todo", "strategy", "opts",

@@ -17,7 +17,8 @@ import (
 // IsHistory reports whether a change moves a ref or rewrites its log. To force
 // one over the host's would lose the host's commits.
 func (c Change) IsHistory() bool {
-	return c.InGit && (strings.Contains(c.Path, "/refs/") || strings.HasSuffix(c.Path, "/HEAD") || strings.HasSuffix(c.Path, "/packed-refs"))
+	return c.InGit && (strings.Contains(c.Path, "/refs/") ||
+		strings.HasSuffix(c.Path, "/HEAD") || strings.HasSuffix(c.Path, "/packed-refs"))
 }
 
 // isNewObject reports whether a change only adds to git's objects.

@@ -1,7 +1,6 @@
 package review
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -53,46 +52,18 @@ func (r *Review) Enter(run Run) (earlier int, err error) {
 			return 0, err
 		}
 	}
-	if err := r.Open(); err == nil {
-		changes, err := r.resume()
-		earlier = len(changes)
-		if err != nil && !errors.Is(err, fs.ErrPermission) {
-			return 0, err
-		} else if err != nil {
-			earlier++ // what the user may not read is a change too
-		}
-		r.closeLayers()
-	} else if files.Exists(r.path("review.json")) {
+	if earlier, err = r.countEarlier(); err != nil {
 		return 0, err
 	}
-	switch {
-	case earlier == 0:
+	if earlier == 0 {
 		err = r.renew(run)
-	case r.Disk != run.Disk:
-		err = fmt.Errorf("the pending review %s was begun with another limit on disk (%s)\n"+
-			"hint: give the same, or finish it first with review apply or review discard",
-			r.ID(), cmp.Or(nonZero(r.Disk), "none"))
-	case r.OnHost != run.OnHost:
-		err = fmt.Errorf("another run has begun the review %s meanwhile\nhint: start again", r.ID())
-	case !slices.Equal(r.Trees, run.Trees):
-		err = fmt.Errorf("the project's git directory has moved since the review %s began\n"+
-			"hint: finish it first with review apply or review discard", r.ID())
+	} else {
+		err = r.checkContinues(run)
 	}
 	if err != nil {
 		return 0, err
 	}
-	if !slices.Contains(r.Runs, run.ID) {
-		r.Runs = append(r.Runs, run.ID)
-	}
-	r.Protected, r.Masks = union(r.Protected, run.Protected), union(r.Masks, run.Masks)
-	if run.Git != nil {
-		r.addGit(run.Git)
-	}
-	r.Staged, r.NoUndo = "", run.Checkpoint == ""
-	if r.Since == 0 {
-		r.Start, r.listed = run.Checkpoint, listNames(r.Project(), r.path(namesFile))
-	}
-	r.Updated, r.Since = time.Now().UTC(), cmp.Or(r.Since, time.Now().UnixNano())
+	r.addRun(run)
 	if err := r.prepare(run.User); err != nil {
 		return 0, err
 	}
@@ -110,6 +81,56 @@ func (r *Review) Enter(run Run) (earlier int, err error) {
 		return earlier, err
 	}
 	return earlier, r.mount(run)
+}
+
+// countEarlier resumes the review, if there is one, and returns how many changes it holds.
+func (r *Review) countEarlier() (int, error) {
+	if err := r.Open(); err != nil {
+		if files.Exists(r.path("review.json")) {
+			return 0, err
+		}
+		return 0, nil
+	}
+	defer r.closeLayers()
+	changes, err := r.resume()
+	if errors.Is(err, fs.ErrPermission) {
+		return len(changes) + 1, nil // what the user may not read is a change too
+	}
+	return len(changes), err
+}
+
+// checkContinues refuses a run that cannot work on the layers of the earlier ones.
+func (r *Review) checkContinues(run Run) error {
+	switch {
+	case r.Disk != run.Disk:
+		limit := "none"
+		if r.Disk != 0 {
+			limit = r.Disk.String()
+		}
+		return fmt.Errorf("the pending review %s was begun with another limit on disk (%s)\n"+
+			"hint: give the same, or finish it first with review apply or review discard", r.ID(), limit)
+	case r.OnHost != run.OnHost:
+		return fmt.Errorf("another run has begun the review %s meanwhile\nhint: start again", r.ID())
+	case !slices.Equal(r.Trees, run.Trees):
+		return fmt.Errorf("the project's git directory has moved since the review %s began\n"+
+			"hint: finish it first with review apply or review discard", r.ID())
+	}
+	return nil
+}
+
+func (r *Review) addRun(run Run) {
+	if !slices.Contains(r.Runs, run.ID) {
+		r.Runs = append(r.Runs, run.ID)
+	}
+	r.Protected, r.Masks = union(r.Protected, run.Protected), union(r.Masks, run.Masks)
+	if run.Git != nil {
+		r.addGit(run.Git)
+	}
+	r.Staged, r.NoUndo, r.Updated = "", run.Checkpoint == "", time.Now().UTC()
+	if r.Since == 0 {
+		r.Start, r.Since = run.Checkpoint, time.Now().UnixNano()
+		r.listed = listNames(r.Project(), r.path(namesFile))
+	}
 }
 
 // resume returns the changes, and lets the next run see all of the host's work that it can.
@@ -135,13 +156,6 @@ func (r *Review) Begin() error {
 		return nil
 	}
 	return r.save()
-}
-
-func nonZero(size spec.Size) string {
-	if size == 0 {
-		return ""
-	}
-	return size.String()
 }
 
 func union(a, b []string) []string {
