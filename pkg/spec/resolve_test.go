@@ -182,6 +182,8 @@ func TestTenant(t *testing.T) {
 		{"ceiling='.a.test'", "", "allow=b.test", "ceiling", "allow=x.a.test"},
 		{"ceiling=[]", "", "allow=a.test", "empty", "deny=a.test"},
 		{"", "", "memory=5g", "4g", "memory=4g"},
+		{"memory='1g'", "", "tmp-size=513m", "512m", "tmp-size=512m memory=600m"},
+		{"memory='7g'", "", "tmp-size=4g", "3584m", "tmp-size=3g"},
 		{"pids=100", "", "pids=101", "100", "pids=99"},
 		{"timeout=60", "", "timeout=61", "1m0s", "timeout=59"},
 		{profiles, "", "profile=root", "selectable", "profile=open"},

@@ -12,10 +12,11 @@ const hostOnlyHint = "only the host can, in /etc/aisb/config.toml, a profile or 
 
 // admit merges in a tenant's annotations, each as far as its key permits.
 func (p *Policy) admit(tenant []setting, h Host, x *expander) error {
-	// The mode goes first, since it decides whether a rule may follow.
-	for _, modePass := range []bool{true, false} {
+	// The mode decides whether a rule may follow, and the host's tmp-size follows from its own limit on memory.
+	goesFirst := func(s setting) bool { return s.key.Name == "net" || s.key.Name == "tmp-size" }
+	for _, first := range []bool{true, false} {
 		for _, s := range tenant {
-			if (s.key.Name == "net") != modePass {
+			if goesFirst(s) != first {
 				continue
 			}
 			var asked Policy
@@ -98,11 +99,11 @@ func admitLowering[T cmp.Ordered](field func(*Limits) *T) func(*Policy, Policy, 
 	return func(p *Policy, asked Policy, h Host) error {
 		var none T
 		defaults := p.defaults(h)
-		defaults.CPUs = float64(h.CPUs)
+		defaults.CPUs, defaults.TmpSize = float64(h.CPUs), p.TmpSize(h)
 		want, most := *field(&asked.Limits), cmp.Or(*field(&p.Limits), *field(&defaults))
 		if most != none && want > most {
-			return fmt.Errorf("%v is above the host's limit of %v, and an annotation may only lower it\n"+
-				"hint: to raise it, %s", want, most, hostOnlyHint)
+			return fmt.Errorf("%v is above the host's limit of %v, and an annotation may not raise it\n"+
+				"hint: %s", want, most, hostOnlyHint)
 		}
 		*field(&p.Limits) = want
 		return nil

@@ -42,13 +42,12 @@ func (p *Policy) resolveWorkspace(door Door, h Host) error {
 	return nil
 }
 
-// defaults returns the limits that hold where none is asked for. Zero CPUs is all.
+// defaults returns the limits on memory, CPUs and processes where none is asked for. Zero CPUs is all.
 func (p Policy) defaults(h Host) Limits {
 	if !p.Temp {
-		memory := h.Memory / 2 / MiB * MiB
-		return Limits{Memory: memory, Pids: 4096, TmpSize: memory / 2}
+		return Limits{Memory: h.Memory / 2 / MiB * MiB, Pids: 4096}
 	}
-	l := Limits{Memory: 512 * MiB, CPUs: 1, Pids: 256, TmpSize: 256 * MiB}
+	l := Limits{Memory: 512 * MiB, CPUs: 1, Pids: 256}
 	if p.DiskInMemory(h) {
 		l.Memory += p.Limits.Disk
 	}
@@ -59,7 +58,8 @@ func (p Policy) defaults(h Host) Limits {
 func (plan *Plan) applyReadOnly(Host) error {
 	if s := plan.Spec; s.Root != nil && plan.Policy.ReadOnly {
 		root := *s.Root
-		root.Readonly, s.Root = true, &root
+		root.Readonly = true
+		s.Root = &root
 	}
 	return nil
 }
