@@ -2,6 +2,7 @@ package spec
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -50,14 +51,17 @@ func (plan *Plan) takeOwnSecrets(Host) error {
 // Conceal returns texts with stand-ins in the place of the container's own secrets, whose
 // values are in env. Kubernetes copies a value wherever $(NAME) is written.
 func (n Network) Conceal(texts, env []string) []string {
-	texts = slices.Clone(texts)
-	for name, standIn := range n.OwnStandIns {
-		value := strings.TrimSpace(getenv(env, name))
-		if len(value) < shortestCopied {
-			continue
+	standIns := map[string]string{} // by value
+	for _, name := range slices.Sorted(maps.Keys(n.OwnStandIns)) {
+		if value := strings.TrimSpace(getenv(env, name)); len(value) >= shortestCopied {
+			standIns[value] = n.OwnStandIns[name]
 		}
+	}
+	texts = slices.Clone(texts)
+	// One secret may hold another, as a URL holds a password, so the longer goes first.
+	for _, value := range slices.SortedFunc(maps.Keys(standIns), func(a, b string) int { return len(b) - len(a) }) {
 		for i := range texts {
-			texts[i] = strings.ReplaceAll(texts[i], value, standIn)
+			texts[i] = strings.ReplaceAll(texts[i], value, standIns[value])
 		}
 	}
 	return texts
