@@ -30,7 +30,7 @@ func Tightens(changes []Drift) bool {
 
 const firstInspection = "a first secret or path rule"
 
-// Drift returns what keeps a fence that was raised as n from becoming want, whatever rules it is given.
+// Drift returns the differences between a running network, n, and want that no change of rules can remove.
 func (n Network) Drift(want Network) []Drift {
 	var d drifts
 	if !n.Mode.Gated() || !want.Mode.Gated() {
@@ -42,7 +42,8 @@ func (n Network) Drift(want Network) []Drift {
 	d.add("no-gate", n.NoGate != want.NoGate, n.NoGate)
 	d.add("ca", lacks(want.CA, n.CA) || lacks(n.CA, want.CA), lacks(want.CA, n.CA))
 	d.add(firstInspection, want.Inspects() && !n.HasCA(), false)
-	// The gate goes on sending a value where it once did. That is no gain to a container that may now hold it.
+	// A gate cannot forget a secret's old host. That tightens only if the secret now has another host: if it is
+	// no secret any more, the container may hold the value anyway.
 	moved := slices.ContainsFunc(n.OwnSecrets, func(s rule.Secret) bool {
 		looser := s
 		looser.Tokens = true
@@ -50,7 +51,7 @@ func (n Network) Drift(want Network) []Drift {
 			slices.ContainsFunc(want.OwnSecrets, func(w rule.Secret) bool { return w.Name == s.Name })
 	})
 	d.add("the removal of a secret", moved || lacks(want.Secrets, n.Secrets), true)
-	// It also goes on refusing other credentials there, however often the containers restart.
+	// The gate then still refuses other credentials at the old host, however often the containers restart.
 	d.add("a secret that the gate keeps until the pod is made anew", !moved && lacks(want.OwnSecrets, n.OwnSecrets), false)
 	return d
 }

@@ -93,18 +93,18 @@ var ErrImageAndNoFence = errors.New("the image has annotations of policy, and wi
 // get. A spec does not say who asked, so the list is compared with what engines grant unasked.
 func (plan *Plan) droppedCapabilities(asked *specs.LinuxCapabilities) []string {
 	listed := valueOrZero(asked).Bounding
+	if plan.Door != DoorEngine || isSample(listed) {
+		return nil
+	}
 	added := slices.Clone(listed)
 	// Every engine's default has this one, so a list without it began with "drop ALL".
 	if slices.Contains(listed, "CAP_SETPCAP") {
 		dockersOwn := []string{"CAP_AUDIT_WRITE", "CAP_MKNOD", "CAP_NET_RAW"}
-		likeDocker := !slices.ContainsFunc(dockersOwn, func(c string) bool { return !slices.Contains(listed, c) })
+		likeDocker := !lacks(listed, dockersOwn)
 		byPodman := plan.Spec.Annotations[managerAnnotation] != ""
 		added = slices.DeleteFunc(added, func(c string) bool {
 			return c != debugCapability && (!byPodman || likeDocker || !slices.Contains(dockersOwn, c))
 		})
-	}
-	if plan.Door != DoorEngine || isSample(listed) {
-		return nil
 	}
 	return slices.DeleteFunc(added, func(c string) bool {
 		return slices.Contains(plan.Spec.Process.Capabilities.Bounding, c) ||

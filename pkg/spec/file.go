@@ -98,6 +98,24 @@ func ParseFile(path string, data []byte) (*File, error) {
 	return f, err
 }
 
+// checkNoHostTables refuses in a --policy file, which may lie in the workspace, what only the configuration may have.
+func (f *File) checkNoHostTables() error {
+	var what, hint string
+	switch {
+	case f.namespaces != nil:
+		what, hint = "have [namespace] tables", "move them to /etc/aisb/config.toml"
+	case f.presets != nil:
+		what, hint = "define a preset", "move [preset] to the host's configuration"
+	case f.projects != nil:
+		what, hint = "have settings for a project", "move the [project] tables to ~/.config/aisb/config.toml"
+	case f.agents != nil:
+		what, hint = "define an agent", "move [agent.NAME] to the host's configuration"
+	default:
+		return nil
+	}
+	return fmt.Errorf("%s: a policy file may not %s\nhint: %s", f.Path, what, hint)
+}
+
 func decodeTOML(path string, data []byte) (table, error) {
 	if Size(len(data)) > MaxFileSize {
 		return nil, fmt.Errorf("%s is larger than %s, the limit for a policy file", path, MaxFileSize)

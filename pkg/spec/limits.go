@@ -102,27 +102,8 @@ func (plan *Plan) limitedResources(in *specs.LinuxResources, h Host) (*specs.Lin
 	l.Memory = least(stated.Memory, asked.Memory)
 	l.CPUs = least(stated.CPUs, asked.CPUs)
 	l.Pids = least(stated.Pids, asked.Pids)
-
-	var refused, lost []string
-	need := func(key string, usable, wanted bool) {
-		if !usable {
-			lost = append(lost, key)
-		}
-		if !usable && wanted {
-			refused = append(refused, key)
-		}
-	}
-	need("memory", h.Cgroup.Memory, l.Memory != 0)
-	need("swap", !h.Cgroup.Memory || h.Cgroup.Swap || !h.Cgroup.HasSwap, l.Memory != 0)
-	need("cpus", h.Cgroup.CPU || l.CPUs+defaults.CPUs == 0, l.CPUs != 0) // all CPUs need no controller
-	need("pids", h.Cgroup.Pids, l.Pids != 0)
-	if len(refused) > 0 && !plan.Policy.AllowUnenforced {
-		return nil, fmt.Errorf("this host cannot enforce the limit on %s\n"+
-			"hint: %s\nhint: or run without the limit: --allow-unenforced",
-			listNames(refused), h.Cgroup.Advice)
-	}
-	if len(lost) > 0 {
-		plan.warn("the limit on %s is not enforced: %s", listNames(lost), h.Cgroup.Advice)
+	if err := plan.checkControllers(h); err != nil {
+		return nil, err
 	}
 
 	memory, cpu := valueOrZero(r.Memory), valueOrZero(r.CPU)
@@ -151,6 +132,33 @@ func (plan *Plan) limitedResources(in *specs.LinuxResources, h Host) (*specs.Lin
 		l.Pids = 0
 	}
 	return &r, nil
+}
+
+// checkControllers refuses a limit that was asked for and cannot be enforced, and warns of a default that cannot.
+func (plan *Plan) checkControllers(h Host) error {
+	var refused, lost []string
+	need := func(key string, usable, wanted bool) {
+		if !usable {
+			lost = append(lost, key)
+		}
+		if !usable && wanted {
+			refused = append(refused, key)
+		}
+	}
+	l := plan.Limits
+	need("memory", h.Cgroup.Memory, l.Memory != 0)
+	need("swap", !h.Cgroup.Memory || h.Cgroup.Swap || !h.Cgroup.HasSwap, l.Memory != 0)
+	need("cpus", h.Cgroup.CPU || l.CPUs+plan.Policy.defaults(h).CPUs == 0, l.CPUs != 0) // all CPUs need no controller
+	need("pids", h.Cgroup.Pids, l.Pids != 0)
+	if len(refused) > 0 && !plan.Policy.AllowUnenforced {
+		return fmt.Errorf("this host cannot enforce the limit on %s\n"+
+			"hint: %s\nhint: or run without the limit: --allow-unenforced",
+			listNames(refused), h.Cgroup.Advice)
+	}
+	if len(lost) > 0 {
+		plan.warn("the limit on %s is not enforced: %s", listNames(lost), h.Cgroup.Advice)
+	}
+	return nil
 }
 
 // limitUnified keeps raw cgroup v2 settings, which are written last, from

@@ -64,8 +64,15 @@ var githubDownloads = []string{
 	"GET|HEAD github-cloud.githubusercontent.com:443/**", // Git LFS
 }
 
+// rules returns the list of a key: allow, deny or ceiling.
 func (p *Policy) rules(key string) *[]rule.Rule {
-	return map[string]*[]rule.Rule{"allow": &p.Allow, "deny": &p.Deny, "ceiling": &p.Ceiling}[key]
+	switch key {
+	case "allow":
+		return &p.Allow
+	case "deny":
+		return &p.Deny
+	}
+	return &p.Ceiling
 }
 
 // ruleOrPreset stores a rule. A preset is only noted: it may cost a run of the

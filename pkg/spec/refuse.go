@@ -67,8 +67,7 @@ func checkHooks(s *specs.Spec, _ Policy, _ Host) error {
 func checkPrivileged(s *specs.Spec, _ Policy, _ Host) error {
 	privileged := false
 	if caps := s.Process.Capabilities; caps != nil {
-		privileged = !slices.ContainsFunc([]string{"CAP_SYS_ADMIN", "CAP_SYS_MODULE", "CAP_SYS_RAWIO", "CAP_SYS_BOOT"},
-			func(c string) bool { return !slices.Contains(caps.Bounding, c) })
+		privileged = !lacks(caps.Bounding, []string{"CAP_SYS_ADMIN", "CAP_SYS_MODULE", "CAP_SYS_RAWIO", "CAP_SYS_BOOT"})
 	}
 	if r := s.Linux.Resources; r != nil {
 		privileged = privileged || slices.ContainsFunc(r.Devices, func(d specs.LinuxDeviceCgroup) bool {

@@ -145,23 +145,10 @@ func (src Sources) trusted(door Door) (layers [][]setting, warnings []string, er
 	}
 	var named []setting
 	if src.Policy != nil {
+		if err := src.Policy.checkNoHostTables(); err != nil {
+			return nil, nil, err
+		}
 		named = src.Policy.settings
-		if src.Policy.namespaces != nil {
-			return nil, nil, fmt.Errorf("%s: a policy file may not have [namespace] tables\n"+
-				"hint: move them to /etc/aisb/config.toml", src.Policy.Path)
-		}
-		if src.Policy.presets != nil { // that file may lie in the workspace
-			return nil, nil, fmt.Errorf("%s: a policy file may not define a preset\n"+
-				"hint: move [preset] to the host's configuration", src.Policy.Path)
-		}
-		if src.Policy.projects != nil {
-			return nil, nil, fmt.Errorf("%s: a policy file may not have settings for a project\n"+
-				"hint: move the [project] tables to ~/.config/aisb/config.toml", src.Policy.Path)
-		}
-		if src.Policy.agents != nil {
-			return nil, nil, fmt.Errorf("%s: a policy file may not define an agent\n"+
-				"hint: move [agent.NAME] to the host's configuration", src.Policy.Path)
-		}
 	}
 	// The configuration and the environment serve every door, but what was
 	// given for this one call must apply to it.

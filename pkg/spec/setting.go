@@ -116,7 +116,7 @@ func fromEnviron(environ []string, dir string) (settings []setting, warnings []s
 func fromAnnotations(annotations map[string]string) ([]setting, error) {
 	var settings []setting
 	for _, annotation := range slices.Sorted(maps.Keys(annotations)) {
-		name, ours := strings.CutPrefix(strings.ToLower(annotation), annotationPrefix)
+		name, ours := keyOf(annotation)
 		if !ours {
 			continue
 		}
