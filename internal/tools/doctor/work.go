@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kballard/go-shellquote"
+
 	"github.com/aisb-runtime/aisb-runtime/internal/launch"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/review"
@@ -23,7 +25,7 @@ func leftovers(root string) (found []Finding) {
 	}
 	dirs, _ := filepath.Glob(selftest.Leftovers()) // the pattern is valid
 	for _, dir := range dirs {
-		add(dir+" is from a self-test", "unless that still runs: rm -rf "+dir)
+		add(dir+" is from a self-test", "unless that still runs: rm -rf "+shellquote.Join(dir))
 	}
 	reviews, damaged := review.List()
 	for _, d := range damaged {
