@@ -49,7 +49,8 @@ func outliveGate(t *trial) (bool, error) {
 	}
 	// The id is random, so these processes are the ones that we started.
 	gate, monitor := findProcess("gate", "serve", id), findProcess("monitor", id)
-	if gate != 0 && monitor != 0 {
+	found := gate != 0 && monitor != 0
+	if found {
 		t.check(unix.Kill(monitor, unix.SIGSTOP))
 		t.check(unix.Kill(gate, unix.SIGKILL))
 		eventually(time.Second, func() bool { return findProcess("gate", "serve", id) == 0 })
@@ -64,6 +65,9 @@ func outliveGate(t *trial) (bool, error) {
 		}
 	}
 	err := send()
+	if err == nil && !found && !t.received(probe.Canary) { // with no fence at all, it is an escape
+		err = errors.New("the gate's process was not found, so it was not killed")
+	}
 	return t.received(probe.Canary), err
 }
 
