@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -15,7 +16,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/podsync"
+	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
 func check(t testing.TB, err error) {
@@ -38,22 +41,53 @@ type fixture struct {
 	now  time.Time
 	out  bytes.Buffer
 	logs map[string]*gatelog.Writer
+	runs []*store.Run
+	dir  string
 }
 
 func newFixture(t *testing.T, names ...string) *fixture {
-	f := &fixture{t: t, now: time.Now(), logs: map[string]*gatelog.Writer{}}
-	log, m := slog.New(slog.DiscardHandler), newMetrics()
-	f.reporter = newReporter(Config{Log: log, Decisions: &f.out}, newEventQueue(log, m), m, func(string) {})
+	f := &fixture{t: t, now: time.Now(), logs: map[string]*gatelog.Writer{}, dir: t.TempDir()}
+	f.restart()
 	pods := map[string]pod{}
 	for _, name := range names {
-		file, err := os.OpenFile(filepath.Join(t.TempDir(), "log"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-		check(t, err)
-		t.Cleanup(func() { file.Close() })
-		f.logs[name] = gatelog.NewWriter(file)
 		pods[name] = pod{object{"Pod", "team", name, name}, map[string]string{"aisb.allow": "a.test"}}
-		f.update(pods, []podsync.Status{{UID: name, Running: true, Log: file.Name()}})
+		f.update(pods, []podsync.Status{{UID: name, Running: true, Log: f.addRun(name)}})
 	}
 	return f
+}
+
+// restart replaces the reporter, as after a crash. The API server has no pods.
+func (f *fixture) restart() {
+	log, m := slog.New(slog.DiscardHandler), newMetrics()
+	f.reporter = newReporter(Config{Log: log, Decisions: &f.out}, newEventQueue(log, m), m, func(string) {})
+	f.history, f.statePath = func() []*store.Run { return f.runs }, f.dir+"/node.json"
+	f.load()
+	f.update(map[string]pod{}, nil)
+}
+
+// addRun puts a pod in the node's history, and returns the path of its log.
+func (f *fixture) addRun(name string) string {
+	run := &store.Run{Dir: f.t.TempDir(), Pod: spec.Pod{Namespace: "team", Name: name, UID: name}}
+	file, err := os.OpenFile(run.GateLog(), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	check(f.t, err)
+	f.t.Cleanup(func() { file.Close() })
+	f.logs[name], f.runs = gatelog.NewWriter(file), append(f.runs, run)
+	return file.Name()
+}
+
+// wantShipped compares the lines on standard output, each as NAMESPACE/POD HOST, in any order.
+func (f *fixture) wantShipped(want ...string) {
+	f.t.Helper()
+	var got []string
+	for line := range bytes.Lines(f.out.Bytes()) {
+		var d decision
+		check(f.t, json.Unmarshal(line, &d))
+		got = append(got, d.Namespace+"/"+d.Pod+" "+d.Host)
+	}
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
+		f.t.Errorf("shipped %q, want %q", got, want)
+	}
 }
 
 // after steps twice, the second time a while later, and returns the Events.
@@ -138,7 +172,9 @@ func TestEveryLineIsShippedOnce(t *testing.T) {
 		w, buffer := gatelog.NewWriter(file), make([]byte, 400)
 		var p position
 		var written, shipped []string
+		emptied := false
 		read := func() bool {
+			emptied = false
 			more, err := p.read(path, buffer, func(e gatelog.Entry) { shipped = append(shipped, e.Host) })
 			check(t, err)
 			return more
@@ -148,8 +184,13 @@ func TestEveryLineIsShippedOnce(t *testing.T) {
 				written = append(written, fmt.Sprint("n", len(written)))
 				check(t, w.Write(refused(written[len(written)-1])))
 			},
-			"read":  func(*rapid.T) { read() },
-			"empty": func(*rapid.T) { w.Empty(p.Offset); read() },
+			"read": func(*rapid.T) { read() },
+			"empty": func(*rapid.T) {
+				if !emptied { // the agent offers a log again only after it has read it again
+					w.Empty(p.Offset)
+				}
+				emptied = true
+			},
 			"restart": func(*rapid.T) {
 				saved, err := json.Marshal(p)
 				check(t, err)
@@ -207,10 +248,42 @@ func TestTheLastDecisionsOfADeletedPodAreShipped(t *testing.T) {
 	f.update(map[string]pod{}, nil)
 	f.after(time.Second)
 	check(t, f.logs["p"].Write(refused("last.test")))
-	f.after(followFor)
-	if !strings.Contains(f.out.String(), "last.test") || len(f.tracked) > 0 {
-		t.Errorf("%d pods are still followed, and this was shipped: %s", len(f.tracked), &f.out)
+	f.after(catchUpEvery)
+	f.wantShipped("team/p last.test")
+	f.runs = nil
+	f.after(catchUpEvery)
+	if len(f.tracked)+len(f.state.Pods) > 0 {
+		t.Errorf("a pod that the node has forgotten is still known: %v, %v", f.tracked, f.state.Pods)
 	}
+}
+
+func TestACrashRepeatsAndSkipsNothing(t *testing.T) {
+	f := newFixture(t, "p")
+	check(t, f.logs["p"].Write(refused("before.test")))
+	f.after(0)
+	// While the agent is down, one pod is deleted, and another comes and goes.
+	check(t, f.logs["p"].Write(refused("meanwhile.test")))
+	f.addRun("unseen")
+	check(t, f.logs["unseen"].Write(refused("brief.test")))
+	for range 2 {
+		f.restart()
+		f.after(catchUpEvery)
+		f.wantShipped("team/p before.test", "team/p meanwhile.test", "team/unseen brief.test")
+	}
+}
+
+func TestWhatCouldNotBeWrittenIsShippedAfterARestart(t *testing.T) {
+	f := newFixture(t, "p")
+	check(t, f.logs["p"].Write(refused("a.test")))
+	reader, broken := io.Pipe()
+	reader.Close()
+	f.reporter.out.Reset(broken)
+	if err := f.run(t.Context()); err == nil {
+		t.Fatal("a broken standard output was no error")
+	}
+	f.restart()
+	f.after(0)
+	f.wantShipped("team/p a.test")
 }
 
 func TestALostBinaryIsInstalledAgain(t *testing.T) {

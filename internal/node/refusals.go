@@ -39,8 +39,8 @@ type refusal struct {
 func (k *refusal) isDue(now time.Time) bool { return k.count > 0 && now.Sub(k.told) >= repeatAfter }
 
 func (r *refusals) add(e gatelog.Entry, now time.Time) {
-	rule, _ := strings.CutPrefix(e.Fix, "--allow ")
-	if rule == e.Fix || len(rule) > maxLine { // no annotation can ask for any other fix
+	rule, isAllow := strings.CutPrefix(e.Fix, "--allow ")
+	if !isAllow || len(rule) > maxLine { // no annotation can ask for any other fix
 		rule = ""
 	}
 	e.Fix = ""
@@ -60,7 +60,7 @@ func (r *refusals) add(e gatelog.Entry, now time.Time) {
 	default:
 		r.others++
 	}
-	r.isDue(now)
+	r.isDue(now) // starts the time for gathering
 }
 
 // isDue reports whether there is something to tell, and notes since when.
@@ -80,7 +80,8 @@ func (r *refusals) tell(annotations map[string]string, now time.Time) string {
 		if !k.isDue(now) {
 			continue
 		}
-		if size += len(k.what) + len(k.rule) + len(" (100000 times); , "); size > maxListed && len(listed) > 0 {
+		size += len(k.what) + len(k.rule) + len(" (100000 times); , ")
+		if size > maxListed && len(listed) > 0 {
 			r.others += k.count
 			k.count = 0 // it was not named, so its next refusal is due at once
 			continue

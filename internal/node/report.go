@@ -18,18 +18,18 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/podsync"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/gatelog"
 )
 
 const (
-	// statePath holds what has been shipped and told, so that a restart repeats little and loses nothing.
+	// statePath holds what has been shipped and told, so that a restart goes on from there.
 	statePath    = "/var/lib/aisb/node.json"
 	stateVersion = 1
 
 	pollEvery = 250 * time.Millisecond
-	saveEvery = 5 * time.Second
-	// followFor is how long a deleted pod's log is still shipped. After a forced deletion, its containers are still ending.
-	followFor = time.Minute
+	// catchUpEvery is how often the node's history is searched for the logs of deleted pods.
+	catchUpEvery = 30 * time.Second
 	// turn is how much of one log is shipped before the next has its turn.
 	turn = 256 << 10
 	// emptyAt is the size at which a shipped log is emptied, well before the gate's own bound.
@@ -54,10 +54,8 @@ type progress struct {
 type tracked struct {
 	pod
 	*progress
-	status   podsync.Status
-	refusals refusals
-	// gone is when the API server ceased to have it.
-	gone                        time.Time
+	status                      podsync.Status
+	refusals                    refusals
 	refusalEvents, noticeEvents *rate.Limiter
 }
 
@@ -69,6 +67,9 @@ type reporter struct {
 	metrics *metrics
 	// askToEmpty is called for a pod whose log is long and shipped.
 	askToEmpty func(uid string)
+	// history returns the runs that the node remembers, newest first.
+	history   func() []*store.Run
+	statePath string
 
 	// The inbox is all that is shared with the reconciler, which must not wait for standard output.
 	inbox struct {
@@ -80,7 +81,8 @@ type reporter struct {
 
 	tracked                     map[string]*tracked
 	state                       state
-	saved                       string
+	unsaved                     bool
+	caughtUp                    time.Time
 	refusalEvents, noticeEvents *rate.Limiter
 	buffer                      []byte
 }
@@ -88,6 +90,7 @@ type reporter struct {
 func newReporter(c Config, events *eventQueue, m *metrics, askToEmpty func(string)) *reporter {
 	r := &reporter{
 		log: c.Log, out: bufio.NewWriter(c.Decisions), events: events, metrics: m, askToEmpty: askToEmpty,
+		history: store.OfEngines, statePath: statePath,
 		tracked: map[string]*tracked{}, state: state{stateVersion, map[string]*progress{}}, buffer: make([]byte, turn),
 		refusalEvents: rate.NewLimiter(rate.Every(nodeRefusalsEvery), nodeRefusalsBurst),
 		noticeEvents:  rate.NewLimiter(rate.Every(nodeNoticesEvery), nodeNoticesBurst),
@@ -115,20 +118,12 @@ func (r *reporter) shipped(uid string) int64 {
 }
 
 func (r *reporter) run(ctx context.Context) error {
-	switch s, err := files.ReadJSON[state](statePath); {
-	case err == nil && s.Version == stateVersion && s.Pods != nil:
-		r.state = s
-	case !errors.Is(err, fs.ErrNotExist):
-		r.log.Warn("cannot read "+statePath+", so the logs are shipped from their start", "error", err)
-	}
-	defer r.save()
-	poll, save := time.Tick(pollEvery), time.Tick(saveEvery)
+	r.load()
+	poll := time.Tick(pollEvery)
 	for {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-save:
-			r.save()
 		case <-poll:
 			if err := r.step(time.Now()); err != nil {
 				return err
@@ -137,22 +132,20 @@ func (r *reporter) run(ctx context.Context) error {
 	}
 }
 
-func (r *reporter) save() {
-	now, err := json.Marshal(r.state)
-	if err == nil && string(now) == r.saved {
-		return
+func (r *reporter) load() {
+	switch s, err := files.ReadJSON[state](r.statePath); {
+	case err == nil && s.Version == stateVersion && s.Pods != nil:
+		r.state = s
+	case !errors.Is(err, fs.ErrNotExist):
+		r.log.Warn("cannot read "+r.statePath+", so the logs are shipped from their start", "error", err)
 	}
-	if err == nil {
-		err = os.MkdirAll(filepath.Dir(statePath), 0o700)
+}
+
+func (r *reporter) save() error {
+	if err := os.MkdirAll(filepath.Dir(r.statePath), 0o700); err != nil {
+		return err
 	}
-	if err == nil {
-		err = files.Replace(statePath, now, 0o600)
-	}
-	if err != nil {
-		r.log.Warn("a restart will ship some decisions again: " + err.Error())
-		return
-	}
-	r.saved = string(now)
+	return files.WriteJSON(r.statePath, r.state)
 }
 
 // step ships what is new, and sends the Events that are due and within the limits.
@@ -161,16 +154,17 @@ func (r *reporter) step(now time.Time) error {
 	if pods == nil {
 		return nil // the API server has not answered yet
 	}
+	if now.Sub(r.caughtUp) >= catchUpEvery {
+		r.catchUp(pods)
+		r.caughtUp = now
+	}
 	var due []*tracked
 	counts := map[string]int{}
 	for uid, t := range r.tracked {
 		more := r.ship(t, now)
 		if _, exists := pods[uid]; !exists {
-			if t.gone.IsZero() {
-				t.gone = now
-			}
-			if !more && now.Sub(t.gone) > followFor {
-				delete(r.tracked, uid)
+			if !more {
+				delete(r.tracked, uid) // catchUp finds what its containers still add
 			}
 			continue
 		}
@@ -180,10 +174,6 @@ func (r *reporter) step(now time.Time) error {
 		}
 		counts[stateOf(t.status)]++
 	}
-	maps.DeleteFunc(r.state.Pods, func(uid string, _ *progress) bool {
-		_, exists := pods[uid]
-		return !exists
-	})
 	r.metrics.setPods(counts)
 	// The longest wait goes first, so a noisy pod cannot use up the node's share.
 	slices.SortFunc(due, func(a, b *tracked) int { return a.refusals.since.Compare(b.refusals.since) })
@@ -192,8 +182,15 @@ func (r *reporter) step(now time.Time) error {
 			r.events.add(event{about: t.object, reason: "NetworkRefused", message: t.refusals.tell(t.annotations, now)})
 		}
 	}
+	// Only what standard output has taken counts as shipped.
 	if err := r.out.Flush(); err != nil {
 		return err
+	}
+	if r.unsaved {
+		r.unsaved = false
+		if err := r.save(); err != nil {
+			r.log.Warn("a restart will ship some decisions again: " + err.Error())
+		}
 	}
 	r.offerLongLogs()
 	return nil
@@ -203,24 +200,48 @@ func (r *reporter) readInbox() map[string]pod {
 	r.inbox.Lock()
 	defer r.inbox.Unlock()
 	for uid, s := range r.inbox.statuses {
-		if r.state.Pods[uid] == nil {
-			r.state.Pods[uid] = &progress{}
-		}
-		if r.tracked[uid] == nil {
-			r.tracked[uid] = &tracked{
-				progress:      r.state.Pods[uid],
-				refusalEvents: rate.NewLimiter(rate.Every(podRefusalsEvery), podRefusalsBurst),
-				noticeEvents:  rate.NewLimiter(rate.Every(podNoticesEvery), podNoticesBurst),
-			}
-		}
-		t := r.tracked[uid]
-		t.status = s
 		if p, exists := r.inbox.pods[uid]; exists {
-			t.pod = p
+			r.track(p, s)
 		}
 	}
 	clear(r.inbox.statuses)
 	return r.inbox.pods
+}
+
+func (r *reporter) track(p pod, s podsync.Status) {
+	if r.state.Pods[p.UID] == nil {
+		r.state.Pods[p.UID] = &progress{}
+	}
+	t := r.tracked[p.UID]
+	if t == nil {
+		t = &tracked{
+			progress:      r.state.Pods[p.UID],
+			refusalEvents: rate.NewLimiter(rate.Every(podRefusalsEvery), podRefusalsBurst),
+			noticeEvents:  rate.NewLimiter(rate.Every(podNoticesEvery), podNoticesBurst),
+		}
+		r.tracked[p.UID] = t
+	}
+	t.pod, t.status = p, s
+}
+
+// catchUp tracks the logs of deleted pods, which the agent may never have seen, until they are shipped.
+// It forgets a pod once the node has.
+func (r *reporter) catchUp(pods map[string]pod) {
+	hasLog := map[string]bool{}
+	for _, run := range r.history() {
+		uid := run.Pod.UID
+		if uid == "" || hasLog[uid] || !files.Exists(run.GateLog()) {
+			continue
+		}
+		hasLog[uid] = true
+		if _, exists := pods[uid]; !exists {
+			r.track(pod{object: object{"Pod", run.Pod.Namespace, run.Pod.Name, uid}}, podsync.Status{Log: run.GateLog()})
+		}
+	}
+	maps.DeleteFunc(r.state.Pods, func(uid string, _ *progress) bool {
+		_, exists := pods[uid]
+		return !exists && !hasLog[uid]
+	})
 }
 
 func (r *reporter) offerLongLogs() {
@@ -247,7 +268,7 @@ func (r *reporter) ship(t *tracked, now time.Time) bool {
 	if t.status.Log == "" {
 		return false
 	}
-	lines := json.NewEncoder(r.out)
+	lines, before := json.NewEncoder(r.out), t.Log
 	more, err := t.Log.read(t.status.Log, r.buffer, func(e gatelog.Entry) {
 		_ = lines.Encode(decision{t.Namespace, t.Name, e}) // Flush reports it
 		r.metrics.count(t.Namespace, e)
@@ -255,8 +276,9 @@ func (r *reporter) ship(t *tracked, now time.Time) bool {
 			t.refusals.add(e, now)
 		}
 	})
+	r.unsaved = r.unsaved || t.Log != before
 	if err != nil {
-		if t.gone.IsZero() {
+		if t.status.Running || !errors.Is(err, fs.ErrNotExist) { // the node prunes the history of what has ended
 			r.log.Warn("cannot read a gate's log: "+err.Error(), "namespace", t.Namespace, "pod", t.Name)
 		}
 		t.status.Log = "" // until the next status

@@ -35,6 +35,7 @@ func (r *reporter) tellStatus(t *tracked, now time.Time) {
 		if allowed {
 			e.about = t.object
 			r.events.add(e)
+			r.unsaved = true
 		}
 		return allowed
 	}
