@@ -2,10 +2,14 @@
 
 import asyncio
 import os
+import re
+import signal
 import subprocess
+import sys
 import tempfile
 import time
 import unittest
+from collections.abc import Callable
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -137,6 +141,34 @@ class SandboxTest(unittest.TestCase):
                 self.assertFalse((await box.exec(["pidof", "sleep"])).ok)
 
         asyncio.run(main())
+
+    def eventually(self, holds: Callable[[], object]) -> None:
+        deadline = time.monotonic() + 60
+        while not holds():
+            self.assertLess(time.monotonic(), deadline)
+            time.sleep(0.05)
+
+    def test_a_killed_harness_leaves_no_sandbox(self) -> None:
+        script = f"import aisb; box = aisb.Sandbox(image={IMAGE!r}); box.start(); print(box.id, flush=True); input()"
+        command, pipe = [sys.executable, "-c", script], subprocess.PIPE
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True) as harness:
+            self.assertEqual(harness.stdout.readline().decode(), runtime("list", "-q"))
+            os.killpg(harness.pid, signal.SIGKILL)
+        self.eventually(lambda: not runtime("list", "-q"))
+
+    def test_a_harness_that_is_killed_during_the_start_leaves_none(self) -> None:
+        with tempfile.TemporaryDirectory() as host:
+            binary, printed = Path(host, "runtime"), Path(host, "id")
+            binary.write_text(
+                '#!/bin/sh\ncase "$*" in *--detach*) kill -9 $PPID; exec >"$TMPDIR/id" 2>&1; esac\n'
+                'exec aisb-runtime "$@"\n'
+            )
+            binary.chmod(0o755)
+            printed.touch()
+            script = f"import aisb; aisb.Sandbox(binary={str(binary)!r}).start()"
+            subprocess.run([sys.executable, "-c", script], env=os.environ | {"TMPDIR": host})
+            self.eventually(lambda: re.search("(?m)^[0-9a-f]{16}$", printed.read_text()))
+            self.eventually(lambda: not runtime("list", "-q"))
 
     def test_inspect_can_find_the_provider(self) -> None:
         self.assertEqual(entry_points(group="inspect_ai")["aisb"].module, "aisb.inspect_provider")

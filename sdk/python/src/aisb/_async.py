@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypedDict
 
-from . import _runtime
+from . import _runtime, _watchdog
 from ._runtime import SandboxError
 
 if TYPE_CHECKING:
@@ -105,10 +105,14 @@ class AsyncSandbox:
         return await _runtime.check(self._binary, *args)
 
     async def start(self) -> None:
+        args = ["sandbox", "--detach", "--temp", "--name", self.id, *self._flags]
+        # The start holds the pipe too, or the watchdog could delete the sandbox before it exists.
+        pipe = _watchdog.watch(self._binary, self.id)
         try:
-            await self._verb("sandbox", "--detach", "--temp", "--name", self.id, *self._flags)
+            await _runtime.check(self._binary, *args, fds=[pipe])
         except SandboxError:
-            raise  # the runtime has cleaned up
+            _watchdog.stop(self.id)  # the runtime has cleaned up
+            raise
         except BaseException:
             await self.close()
             raise
@@ -116,6 +120,7 @@ class AsyncSandbox:
     async def close(self) -> None:
         """Ends the sandbox, and publishes its record if it has one. It can be repeated."""
         await self._verb("delete", "--force", self.id)
+        _watchdog.stop(self.id)
 
     async def exec(
         self,

@@ -73,9 +73,9 @@ async def call(
     return Reply(status, stdout, stderr, [entry["msg"] for entry in entries])
 
 
-async def check(binary: str, *args: str) -> str:
+async def check(binary: str, *args: str, fds: Sequence[int] = ()) -> str:
     """Runs a verb that has no command, and returns what it printed."""
-    reply = await call(binary, args)
+    reply = await call(binary, args, fds=fds)
     if reply.status != 0:
         raise SandboxError(os.fsdecode(bytes(reply.stderr.data)).strip())
     return os.fsdecode(bytes(reply.stdout.data))

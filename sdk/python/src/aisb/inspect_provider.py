@@ -13,7 +13,7 @@ from inspect_ai.util import (
 )
 from pydantic import BaseModel
 
-from . import AsyncSandbox, FileTooLargeError, Options, SandboxError
+from . import AsyncSandbox, FileTooLargeError, Options, SandboxError, _watchdog
 
 NOT_EXECUTABLE, RUNTIME_FAILED = 126, 255
 
@@ -65,8 +65,8 @@ class AisbEnvironment(SandboxEnvironment):
         cls, task_name: str, config: Config | str | None, metadata: dict[str, str]
     ) -> dict[str, SandboxEnvironment]:
         box = _sandbox(config)
-        cls._open.add(box)
         await box.start()
+        cls._open.add(box)
         return {"default": cls(box)}
 
     @classmethod
@@ -86,6 +86,7 @@ class AisbEnvironment(SandboxEnvironment):
             if cleanup:
                 await box.close()
             else:
+                _watchdog.stop(box.id)
                 print(f"A sandbox was kept. To delete it: aisb-runtime delete --force {box.id}")
 
     async def exec(
