@@ -1,13 +1,17 @@
 package gate
 
 import (
+	"bytes"
 	"fmt"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/dns"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/intercept"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/rule"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -84,5 +88,23 @@ func TestMemoryKeepsAddresses(t *testing.T) {
 		if got, _ := after.Name(before.Bind(name)); got != name {
 			t.Errorf("the address of %s now stands for %q", name, got)
 		}
+	}
+}
+
+// With a ca, the container's file of roots takes in those of its image, which must verify no server for the gate.
+func TestTheGateReadsNoRootsOfAnImage(t *testing.T) {
+	dir := t.TempDir()
+	company, err := intercept.NewAuthority()
+	if err != nil {
+		t.Fatal(err)
+	}
+	ca := filepath.Join(dir, "company.pem")
+	if err := os.WriteFile(ca, company.PEM(), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	n := spec.Network{Mode: spec.NetAllow, SpareCA: true, CA: []string{ca}}
+	in, err := prepareInspection(n, filepath.Join(dir, leaseName), dir)
+	if err != nil || in.RootsFile != "" || !bytes.Contains(in.Roots, company.PEM()) {
+		t.Errorf("it has %d bytes of roots, and reads %q: %v", len(in.Roots), in.RootsFile, err)
 	}
 }

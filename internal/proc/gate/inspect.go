@@ -47,7 +47,9 @@ func prepareInspection(n spec.Network, lease, stateDir string) (in inspection, e
 		}
 		in.Values[s.Name] = value
 	}
-	if n.SpareCA { // only a sandbox has one, whose lease lies in its own directory
+	// Only a sandbox has a spare CA, and its lease lies in its own directory. With a trust file
+	// of the policy's, that may also hold an image's roots, which must not verify a server for the gate.
+	if n.SpareCA && !n.HasTrustFile() {
 		in.RootsFile = filepath.Join(filepath.Dir(lease), trustName)
 	} else if in.Roots, err = host.Roots(n.CA); err != nil {
 		return in, err

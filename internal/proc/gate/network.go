@@ -114,10 +114,18 @@ func (n *Network) AttachEarly(_ context.Context, r *store.Run, pid int) error {
 	default:
 		err = n.fence(r, pid, path)
 	}
-	if err != nil {
+	if err != nil || n.trust.ownFiles != nil {
 		return err
 	}
-	return n.trust.fill(n.planned, path)
+	return n.trust.fill(n.planned, path, pid)
+}
+
+// Attach fills in the roots of a container that may have some of its own, which can be read only now.
+func (n *Network) Attach(_ context.Context, r *store.Run, pid int) error {
+	if n.trust.ownFiles == nil {
+		return nil
+	}
+	return n.trust.fill(n.planned, LeaseOf(r.StateDir()), pid)
 }
 
 // fence makes the container the first of its namespace, whose monitor keeps the gate running.

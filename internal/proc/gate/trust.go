@@ -33,6 +33,8 @@ type trust struct {
 	names []string
 	// javaStores are the host's, which javaName takes the place of.
 	javaStores []string
+	// ownFiles are the paths inside at which a foreign root may have roots that trustName takes the place of.
+	ownFiles []string
 }
 
 // planTrust gives the container its stand-ins, and the roots if its network has any of its own.
@@ -68,7 +70,11 @@ func planTrust(dir string, plan *spec.Plan) trust {
 		})...)
 	}
 	t.names = append(t.names, trustName)
+	before := slices.Clone(s.Process.Env)
 	n.ApplyTo(s, filepath.Join(dir, trustName), bundles...)
+	if n.ForeignRoot && n.HasTrustFile() {
+		t.ownFiles = rootsFiles(before, s.Process.Env)
+	}
 	return t
 }
 
@@ -110,8 +116,8 @@ func (t trust) create() error {
 	return nil
 }
 
-// fill writes the host's roots, and the CA of the gate that holds a lease.
-func (t trust) fill(n spec.Network, lease string) error {
+// fill writes the host's roots, those of the container of a process, and the CA of the gate that holds a lease.
+func (t trust) fill(n spec.Network, lease string, pid int) error {
 	if len(t.names) == 0 {
 		return nil
 	}
@@ -119,6 +125,7 @@ func (t trust) fill(n spec.Network, lease string) error {
 	if err != nil {
 		return err
 	}
+	roots = appendOwnRoots(roots, pid, t.ownFiles)
 	var own []byte
 	if n.Inspects() || n.SpareCA {
 		// A container may join a gate that is older than its policy, and has no CA.
