@@ -105,7 +105,7 @@ func (g *Guard) setAside(path, why string) error {
 	err := g.in(path, func(dir *os.Root, name string) error {
 		aside, err := safefs.SetAside(dir, name)
 		if err == nil {
-			g.say("%s %s, and is now %s", g.name(path), why, aside)
+			g.notify(audit.AsideNotice(g.Project, path, why, filepath.Join(filepath.Dir(path), aside)))
 		}
 		return err
 	})

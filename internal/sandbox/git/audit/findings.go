@@ -20,6 +20,10 @@ type finding struct {
 	path, why string
 	// safe, if not nil, takes its place.
 	safe []byte
+	// isSafe, for a configuration, tells the settings that may stay.
+	isSafe func(gitconfig.Setting) bool
+	// moveTo is the directory that gets the file, if not its own.
+	moveTo string
 }
 
 // findings examines one git directory. The search finds those within it by themselves.
@@ -31,21 +35,34 @@ func (a *Auditor) findings(dir string) []finding {
 	if _, err := os.Readlink(dir + "/" + gitdir.Hooks); err == nil {
 		found = append(found, finding{path: dir + "/" + gitdir.Hooks, why: "would lead git to other hooks"})
 	}
-	l, err := repo.OpenLayer(dir)
-	if a.depth == quick || err != nil {
+	if a.depth == quick {
 		return found
 	}
-	defer l.Close()
-	_ = l.Walk("", func(name string, kind fs.FileMode) error { // the search opens up what cannot be read
-		if why, safe := a.file(l, dir, name, kind); why != "" {
-			found = append(found, finding{path: dir + "/" + name, why: why, safe: safe})
-		}
-		isBulk := path.Dir(name) == "objects" && len(path.Base(name)) == 2
-		if kind.IsDir() && (isBulk || gitdir.ClassifyDir(name) == gitdir.Private && dir == a.Context.Project) {
-			return fs.SkipDir
-		}
+	return append(found, a.walk(dir)...)
+}
+
+// walk examines the files below a git directory.
+func (a *Auditor) walk(dir string) (found []finding) {
+	l, err := repo.OpenLayer(dir)
+	if err != nil {
 		return nil
-	})
+	}
+	defer l.Close()
+	// A directory that cannot be listed must not end the walk, as it would Layer.Walk. The search opens up
+	// one that is closed, and git cannot reach one whose path is too long.
+	for queue := []string{""}; len(queue) > 0; queue = queue[1:] {
+		entries, _ := l.List(queue[0])
+		for _, entry := range entries {
+			name := path.Join(queue[0], entry.Name())
+			if why, safe := a.file(l, dir, name, entry.Type()); why != "" {
+				found = append(found, finding{path: dir + "/" + name, why: why, safe: safe, moveTo: dir})
+			}
+			isBulk := queue[0] == "objects" && len(entry.Name()) == 2
+			if entry.IsDir() && !isBulk && (dir != a.Context.Project || gitdir.ClassifyDir(name) != gitdir.Private) {
+				queue = append(queue, name)
+			}
+		}
+	}
 	return found
 }
 
@@ -98,8 +115,6 @@ func WhyForged(isIndex bool, data []byte) string {
 	return ""
 }
 
-func isAside(name string) bool { return strings.HasPrefix(path.Ext(name), ".aside-") }
-
 // badEntry names a path in an index that git would refuse. A split index has
 // entries without a path, and a sparse one has directories.
 func badEntry(data []byte) (why string) {
@@ -135,18 +150,20 @@ func (a *Auditor) config(dir, name string) []finding {
 	}
 	var dropped []string
 	accepted, _ := gitconfig.Parse(a.Accepted[file]) // then none is
-	settings = slices.DeleteFunc(settings, func(s gitconfig.Setting) bool {
-		isSafe := a.isSafe(dir, s) || slices.Contains(accepted, s)
-		if !isSafe {
+	isSafe := func(s gitconfig.Setting) bool { return a.isSafe(dir, s) || slices.Contains(accepted, s) }
+	var kept gitconfig.Settings
+	for _, s := range settings {
+		if isSafe(s) {
+			kept = append(kept, s)
+		} else {
 			dropped = append(dropped, s.Key)
 		}
-		return !isSafe
-	})
+	}
 	if len(dropped) == 0 {
 		return nil
 	}
 	why := "had what is not known to be harmless (" + strings.Join(dropped[:min(len(dropped), 5)], ", ") + ")"
-	return []finding{{path: file, why: why, safe: append([]byte{}, settings.Format()...)}}
+	return []finding{{path: file, why: why, safe: append([]byte{}, kept.Format()...), isSafe: isSafe}}
 }
 
 func (a *Auditor) isSafe(dir string, s gitconfig.Setting) bool {

@@ -144,3 +144,19 @@ func TestMergeLetsTheHostWin(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestBlank(t *testing.T) {
+	keep := func(s Setting) bool { return s.Key != "a.bad" }
+	for text, want := range map[string]string{
+		"# note\n[a]\n\tbad = 1 ; why\n\tok = 2\n": "# note\n[a]\n\t             \n\tok = 2\n",
+		"[a] bad = x\\\nok = y\nok\n":              "[a]                \nok\n",
+		"[a]\nok\nBAD":                             "[a]\nok\n   ",
+		"[a]\r\nbad\r\n":                           "",
+		"\ufeff[a]\nbad\n":                         "",
+		"[a]\nbad = \"\n":                          "",
+	} {
+		if got, ok := Blank([]byte(text), keep); ok != (want != "") || ok && string(got) != want {
+			t.Errorf("%q became %q, %v", text, got, ok)
+		}
+	}
+}

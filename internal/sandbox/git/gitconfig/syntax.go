@@ -3,6 +3,7 @@
 package gitconfig
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -61,13 +62,31 @@ func Parse(text []byte) (Settings, error) {
 	if strings.Contains(whole, "\x00") {
 		return nil, errors.New("it has a NUL byte, as text saved in UTF-16 does")
 	}
-	p := parser{rest: whole}
-	settings, ok := p.file()
-	if !ok {
+	var settings Settings
+	p := parser{rest: whole, found: func(s Setting, _ string) { settings = append(settings, s) }}
+	if !p.file() {
 		read := whole[:len(whole)-len(p.rest)]
 		return nil, fmt.Errorf("line %d is not in git's syntax", 1+strings.Count(strings.TrimSuffix(read, "\n"), "\n"))
 	}
 	return settings, nil
+}
+
+// Blank returns a text of the same length, with spaces in place of the settings that keep refuses.
+// It fails on a text that Parse would refuse or has to convert.
+func Blank(text []byte, keep func(Setting) bool) (blanked []byte, ok bool) {
+	if bytes.ContainsAny(text, "\r\x00") {
+		return nil, false
+	}
+	blanked = slices.Clone(text)
+	p := parser{rest: string(text)}
+	p.found = func(s Setting, source string) {
+		if keep(s) {
+			return
+		}
+		end := len(text) - len(p.rest)
+		copy(blanked[end-len(source):], strings.Repeat(" ", len(strings.TrimSuffix(source, "\n"))))
+	}
+	return blanked, p.file()
 }
 
 const (
@@ -76,7 +95,11 @@ const (
 	blanks   = " \t\r"
 )
 
-type parser struct{ rest string }
+type parser struct {
+	rest string
+	// found is given each setting, and the text from its name to the end of its last line.
+	found func(s Setting, source string)
+}
 
 // next reads the end of the text as the end of a line.
 func (p *parser) next() byte {
@@ -96,7 +119,7 @@ func (p *parser) take(chars string) (taken string) {
 
 func (p *parser) skipLine() { _, p.rest, _ = strings.Cut(p.rest, "\n") }
 
-func (p *parser) file() (settings Settings, ok bool) {
+func (p *parser) file() (ok bool) {
 	var prefix string
 	for p.take(blanks + "\n"); p.rest != ""; p.take(blanks + "\n") {
 		switch c := p.rest[0]; {
@@ -104,22 +127,23 @@ func (p *parser) file() (settings Settings, ok bool) {
 			p.skipLine()
 		case c == '[':
 			if prefix, ok = p.header(); !ok {
-				return nil, false
+				return false
 			}
 		case strings.IndexByte(letters, c) < 0:
 			p.next()
-			return nil, false
+			return false
 		default:
+			start := p.rest
 			s := Setting{Key: prefix + strings.ToLower(p.take(keyChars))}
 			if s.Value, ok = p.assignment(); !ok {
-				return nil, false
+				return false
 			}
 			if prefix != "" { // git ignores a name outside any section
-				settings = append(settings, s)
+				p.found(s, start[:len(start)-len(p.rest)])
 			}
 		}
 	}
-	return settings, true
+	return true
 }
 
 // header returns what the keys of a section start with.
