@@ -27,7 +27,9 @@ var gitSteps = []string{
 	"git branch -D bA; git branch bA bB",
 	"git merge -q --no-edit bA",
 	"git merge -q --no-edit bA || { git add -A; git commit -qm N; }",
-	"git rebase -q bA",
+	// Git starts a rebase over a staged submodule, and then caches a tree without it. Whether the next
+	// commit has the submodule depends on whether git add finds a file from the index's own second.
+	"git diff --cached --quiet -- lib && git rebase -q bA",
 	"git add -A; git rebase --continue || git cherry-pick --continue || git commit -qm N",
 	"git rebase --abort || git merge --abort || git cherry-pick --abort",
 	"git cherry-pick bA",
