@@ -39,6 +39,9 @@ type Job struct {
 	Fixed []Fixed `json:"fixed,omitempty"`
 	// Audit is set if the sandbox really writes the project.
 	Audit *audit.Job `json:"audit,omitempty"`
+
+	// matched has the answers of [Job.Matches].
+	matched map[string][]string
 }
 
 // MayHide reports whether the sandbox needs [SpareDir].

@@ -11,9 +11,19 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-// Matches returns the host's files that a mask hides now. For a link, that is
-// both the link and its target.
-func (j *Job) Matches(mask string) []string { return j.match(mask, func(string, string) {}) }
+// Matches returns the host's files that a mask hides. For a link, that is both the link and its
+// target. It looks only once, since a plan asks several times and a search of the index is slow.
+func (j *Job) Matches(mask string) []string {
+	found, isKnown := j.matched[mask]
+	if !isKnown {
+		if j.matched == nil {
+			j.matched = map[string][]string{}
+		}
+		found = j.match(mask, func(string, string) {})
+		j.matched[mask] = found
+	}
+	return slices.Clone(found)
+}
 
 func isDeep(mask string) bool { return strings.Contains(mask, spec.AnyDepth) }
 

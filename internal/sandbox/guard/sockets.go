@@ -45,7 +45,8 @@ func (j *Job) MayHideSocket(path string) bool {
 func (j *Job) HideSocket(path string) (notice string) {
 	j.Hidden = append(j.Hidden, Hidden{Path: path, Inside: path, Socket: true})
 	relative, _ := filepath.Rel(j.Project, path) // both are absolute
-	return "the sandbox cannot reach what listens on " + relative + "\nhint: if it should, add " + shellquote.Join("--mount", path)
+	return "the sandbox cannot reach what listens on " + relative +
+		"\nhint: if it should, add " + shellquote.Join("--mount", path)
 }
 
 // hideNewSockets covers those of the project's sockets that the host has bound since the start.

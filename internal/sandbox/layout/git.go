@@ -15,7 +15,6 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/held"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/view"
-	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/guard"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -60,9 +59,9 @@ func (s *Sandbox) findGit() error {
 		s.Warnings = append(s.Warnings, "the sandbox has no git repository, since yours begins above the project, at "+
 			top+"\nhint: add --project "+relative)
 	}
-	finder := guard.Job{Project: c.Project, Index: s.git.Index}
+	s.guard.Project, s.guard.Index = c.Project, s.git.Index
 	for _, mask := range s.Policy.Masks {
-		s.git.AddMasked(finder.Matches(mask))
+		s.git.AddMasked(s.guard.Matches(mask))
 	}
 	s.gitSettings, err = s.git.Settings()
 	s.Warnings = append(s.Warnings, s.gitSettings.Warnings...)
