@@ -11,12 +11,19 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitconfig"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
+	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
 // MayHoldCredentials reports whether a path in a tree is a repository's configuration, reflog or hook.
 func MayHoldCredentials(name string) bool {
-	_, inGit, _ := strings.Cut("/"+name, "/.git/")
+	inGit := inGitDir(name)
 	return isLog(inGit) || isHook(inGit) || path.Base(inGit) == gitdir.Config || path.Base(inGit) == gitdir.WorktreeConfig
+}
+
+// inGitDir returns the part of a path below .git, or "".
+func inGitDir(name string) string {
+	_, below, _ := strings.Cut("/"+name, "/.git/")
+	return below
 }
 
 func isLog(name string) bool {
@@ -28,32 +35,53 @@ func isHook(name string) bool {
 	return found && !strings.Contains(before, "/refs") && path.Ext(name) != ".sample"
 }
 
-// RemoveCredentials takes them out of such files in a copy of a tree. A file without any stays as it is.
-func RemoveCredentials(copied *os.Root, names []string, notify func(string)) error {
+// RemoveCredentials takes them out of such files in a user's copy of a tree. A file without any stays as it is.
+func RemoveCredentials(copied *os.Root, user spec.User, names []string, notify func(string)) error {
+	keys := newKeySearch()
+	defer keys.Save()
 	for _, name := range names {
-		_, inGit, _ := strings.Cut("/"+name, "/.git/")
-		info, err := copied.Lstat(name)
-		if err != nil || !info.Mode().IsRegular() || isHook(inGit) && info.Size() > repo.MaxScript {
-			continue
-		}
-		text, err := safefs.ReadFile(copied, name, repo.MaxFile)
+		text, err := readCopy(copied, name)
 		if err != nil {
-			return err
+			return fmt.Errorf("look for credentials in the copy of %s: %w", name, err)
 		}
-		clean := repo.Redact(text)
-		if isHook(inGit) {
-			clean = repo.WithoutKeys(name, text, notify)
-		} else if settings, err := gitconfig.Parse(text); err == nil && !isLog(name) {
-			if safe := settings.WithoutCredentials(); !slices.Equal(safe, settings) {
-				clean = safe.Format()
-			}
+		var clean []byte
+		if isHook(inGitDir(name)) {
+			clean = keys.WithoutKeys(name, text, notify)
+		} else {
+			clean = withoutCredentials(name, text)
 		}
 		if slices.Equal(clean, text) {
 			continue
 		}
-		if err := copied.WriteFile(name, clean, 0o644); err != nil {
+		if err := safefs.As(user, func() error { return copied.WriteFile(name, clean, 0o644) }); err != nil {
 			return fmt.Errorf("take the credentials out of the copy of %s: %w", name, err)
 		}
 	}
 	return nil
+}
+
+// readCopy returns nothing for what is no regular file, and for a large compiled hook.
+func readCopy(copied *os.Root, name string) ([]byte, error) {
+	if info, err := copied.Lstat(name); err != nil || !info.Mode().IsRegular() {
+		return nil, repo.IfPresent(err)
+	}
+	f, _, err := safefs.Open(copied, name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	if isHook(inGitDir(name)) {
+		return repo.ReadHook(f)
+	}
+	return repo.ReadAll(f)
+}
+
+// withoutCredentials cleans a reflog or a configuration.
+func withoutCredentials(name string, text []byte) []byte {
+	if settings, err := gitconfig.Parse(text); err == nil && !isLog(name) {
+		if safe := settings.WithoutCredentials(); !slices.Equal(safe, settings) {
+			return safe.Format()
+		}
+	}
+	return repo.Redact(text)
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitconfig"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/seed"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
@@ -30,6 +31,8 @@ type Seeder struct {
 	keepIdentity bool
 	// isPlain says that the user has no settings, so that a home needs no file of ours.
 	isPlain bool
+	// keys has what the plan found in the user's hooks, since a plan may write nothing.
+	keys repo.KeySearch
 }
 
 // Kind implements [store.Resource].
@@ -37,6 +40,7 @@ func (*Seeder) Kind() string { return "git-identity" }
 
 // Attach implements [store.Resource].
 func (s *Seeder) Attach(_ context.Context, _ *store.Run, pid int) error {
+	s.keys.Save()
 	home := seed.Place{Root: "/", Home: spec.SandboxHome}
 	if err := home.Edit(pid, ".gitconfig", s.merge); err != nil {
 		logrus.Debugf("git's settings are in /etc/gitconfig alone: ~/.gitconfig: %v", err)

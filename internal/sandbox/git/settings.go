@@ -109,7 +109,8 @@ func identityOf(settings gitconfig.Settings) (identity gitconfig.Settings) {
 func newSettings(config gitconfig.Config) Settings {
 	s := Settings{
 		Files: map[string]string{settingsFile: string(config.Settings.Format())},
-		Links: map[string]string{}, Mounts: map[string]string{}, Seeder: &Seeder{identity: identityOf(config.Settings)},
+		Links: map[string]string{}, Mounts: map[string]string{},
+		Seeder: &Seeder{identity: identityOf(config.Settings), keys: newKeySearch()},
 	}
 	overrides := gitconfig.Config{Conditionals: config.Conditionals}
 	// That variable is how direnv gives a project an identity of its own.
@@ -171,20 +172,39 @@ func (s *Settings) copy(originals map[string]repo.Original, areHooks bool) error
 			s.Links[name] = o.Source
 			continue
 		}
-		text, err := files.ReadAtMost(o.Source, repo.MaxScript)
+		text, isCopied, err := readOriginal(o.Source, areHooks)
 		switch {
 		case err != nil:
 			return err
-		case len(text) > repo.MaxScript: // which is too much to copy for each run
+		case !isCopied:
 			s.Mounts[name] = o.Source
 			continue
 		case o.Mode&0o100 != 0:
 			s.Executable = append(s.Executable, name)
 		}
 		if areHooks {
-			text = repo.WithoutKeys(o.Source, text, func(warning string) { s.Warnings = append(s.Warnings, warning) })
+			text = s.Seeder.keys.WithoutKeys(o.Source, text, func(warning string) { s.Warnings = append(s.Warnings, warning) })
 		}
 		s.Files[name] = string(text)
 	}
 	return nil
+}
+
+// readOriginal reads a file of which each run gets a copy. A large one is mounted
+// instead, unless it is the text of a hook, which must be searched for keys.
+func readOriginal(file string, isHook bool) (text []byte, isCopied bool, err error) {
+	f, err := os.Open(file)
+	if err != nil {
+		return nil, false, err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	switch {
+	case err != nil:
+	case info.Size() <= repo.LargeFile:
+		text, err = repo.ReadAll(f)
+	case isHook:
+		text, err = repo.ReadHook(f)
+	}
+	return text, text != nil, err
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
 )
 
 // Store returns the directory in which we keep what we know of a project. Its first run makes it.
@@ -14,6 +15,11 @@ func Store(project string) string { return storeIn(files.Real(host.DataDir()), p
 
 func storeIn(data, project string) string {
 	return filepath.Join(data, "git", fmt.Sprintf("%.16x", sha256.Sum256([]byte(project))))
+}
+
+// newKeySearch returns one with the cache that all projects share.
+func newKeySearch() repo.KeySearch {
+	return repo.KeySearch{Cache: filepath.Join(host.DataDir(), "git", "searched")}
 }
 
 // ProjectFinder returns a function that gives the outermost directory

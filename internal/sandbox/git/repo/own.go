@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -18,7 +17,6 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitconfig"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
-	"github.com/aisb-runtime/aisb-runtime/pkg/keyscan"
 )
 
 // OwnNames are the files and directories of which a sandbox has its own, starting from the host's.
@@ -136,20 +134,7 @@ func (c *Context) Originals(source, name string) map[string]Original {
 	return found
 }
 
-// MaxScript is the size up to which a file is taken for text, and searched for keys.
-const MaxScript = 256 << 10
-
-// WithoutKeys returns the text of a file for a sandbox. A hook that posts to a service often has a token in it.
-func WithoutKeys(name string, text []byte, notify func(string)) []byte {
-	text, found := keyscan.Blank(name, text)
-	if found {
-		notify(fmt.Sprintf("%q has what looks like a key, which is left out of the sandbox's copy\n"+
-			"hint: have it read the key from a variable; if it is no key, write %s in that line", name, keyscan.Waiver))
-	}
-	return text
-}
-
-// CopyTo puts the file in a layer of ours, in the place of whatever is there.
+// CopyTo puts the file, without its keys, in a layer of ours, in the place of whatever is there.
 func (o Original) CopyTo(l Layer, name string, notify func(string)) error {
 	for parent := path.Dir(name); parent != "."; parent = path.Dir(parent) {
 		if l.Has(parent, unix.S_IFLNK) || l.Has(parent, unix.S_IFREG) {
@@ -167,14 +152,14 @@ func (o Original) CopyTo(l Layer, name string, notify func(string)) error {
 		return IfPresent(err)
 	}
 	defer f.Close()
-	start, err := io.ReadAll(io.LimitReader(f, MaxScript+1))
-	if err != nil {
+	text, err := ReadHook(f)
+	switch {
+	case err != nil:
 		return err
+	case text == nil:
+		return l.Write(name, f, o.Mode, nil)
 	}
-	if len(start) <= MaxScript {
-		start = WithoutKeys(o.Source, start, notify)
-	}
-	return l.Write(name, io.MultiReader(bytes.NewReader(start), f), o.Mode, nil)
+	return l.WriteFile(name, new(KeySearch).WithoutKeys(o.Source, text, notify), o.Mode)
 }
 
 var infoNames = []string{"exclude", "attributes", "sparse-checkout", "grafts"}

@@ -132,7 +132,7 @@ func (w *Workspace) Attach(_ context.Context, r *store.Run, pid int) error {
 	} else if err != nil {
 		return fmt.Errorf("copy %s: %w", w.shape.From, err)
 	}
-	return safefs.As(w.user, func() error { return git.RemoveCredentials(to, ofGit, r.Warn) })
+	return git.RemoveCredentials(to, w.user, ofGit, r.Warn)
 }
 
 // Release implements [store.Resource].
