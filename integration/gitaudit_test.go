@@ -60,3 +60,15 @@ func TestAuditFindsEveryLink(t *testing.T) {
 		}
 	}
 }
+
+func TestAuditRepairsAConfigurationThatItCannotEdit(t *testing.T) {
+	const plant = "git init -q n; cd n; git config pull.rebase true; " + evilConfig + " >>.git/config; "
+	lab.Each(t, func(_ *testing.T, u *lab.User) {
+		for _, spoil := range []string{"chmod 444 .git/config", "ln .git/config other", `sed -i 's/$/\r/' .git/config`} {
+			u.Sh("rm -rf n; " + plant + spoil + "; git config core.fsmonitor && rm -rf ../n").OK()
+			u.Sandbox(plant+spoil).OK().Says("core.fsmonitor", "copy it back")
+			u.Sh("cd n; git config core.fsmonitor; git config pull.rebase; cat .git/config.aside-* | grep -q fsmonitor").
+				OK().Prints("true\n")
+		}
+	})
+}
