@@ -81,6 +81,9 @@ func TestForkedExec(t *testing.T) {
 	execIn(u, id, `ln -s "$(printf '/no\033[2J')" /tmp/link`).OK()
 	u.Run("exec", id, "/tmp/link").Exits(127).Says(`it is a link to /no\x1b[2J`)
 	u.Run("exec", id, "/etc/passwd").Exits(126).Says("not executable: permission denied")
+	u.Run("exec", "--env", "PATH=/none:/etc", id, "passwd").Exits(126).Says("not executable: permission denied")
+	execIn(u, id, "touch /tmp/true").OK()
+	u.Run("exec", "--env", "PATH=/tmp:/usr/bin", id, "true").OK()
 	execIn(u, id, `echo 'echo "$0 $1"' >/tmp/bare; chmod +x /tmp/bare`).OK()
 	u.Run("exec", "--env", "PATH=/none:/tmp", id, "bare", "one").OK().Prints("/tmp/bare one\n")
 

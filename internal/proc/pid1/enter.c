@@ -124,6 +124,7 @@ static bool is_executable(const char *path)
 static char *find(const struct command *c)
 {
 	char *name = c->args[0], *rest = NULL, *path;
+	int failure = ENOENT;
 
 	if (strchr(name, '/'))
 		return is_executable(name) ? name : NULL;
@@ -135,8 +136,10 @@ static char *find(const struct command *c)
 			return NULL;
 		if (is_executable(path))
 			return path;
+		if (errno == EACCES && access(path, F_OK) == 0) // not for a directory of PATH that is closed
+			failure = EACCES;
 	}
-	errno = ENOENT;
+	errno = failure;
 	return NULL;
 }
 
