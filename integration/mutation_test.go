@@ -118,7 +118,7 @@ var mutants = []mutant{
 		{"internal/launch/spawn.go", "= s.Stdin, s.Stdout, s.Stderr", "= os.Stdin, s.Stdout, s.Stderr"},
 		{"internal/launch/spawn.go", "if !io.Detach && !step.Process.Terminal {", "if false {"},
 	}},
-	{"messages are escaped", "terminal/report", []edit{{"cmd/aisb-runtime/output.go", `r == '\t' ||`, "true ||"}}},
+	{"messages are escaped", "terminal/report", []edit{{"cmd/aisb-runtime/log.go", `r == '\t' ||`, "true ||"}}},
 	{"the cgroup", "resources/memory resources/processes resources/cpu", []edit{{
 		"pkg/spec/limits.go", "\treturn &r, nil", "\treturn &specs.LinuxResources{}, nil",
 	}}},

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -46,18 +45,6 @@ func absolutePaths(here, project string, args []string) []string {
 		}
 	}
 	return paths
-}
-
-// listLines puts some lines of a message under a heading.
-func listLines(heading string, lines []string) string {
-	const most = 20
-	for _, line := range lines[:min(len(lines), most)] {
-		heading += "\n  " + printable(line)
-	}
-	if len(lines) > most {
-		heading += fmt.Sprintf("\n  and %d more", len(lines)-most)
-	}
-	return heading
 }
 
 func printPatch(changes []patch.Change) error {

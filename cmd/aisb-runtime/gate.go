@@ -21,16 +21,9 @@ import (
 )
 
 func gateCommand(g *globals) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "gate",
-		Short:   "Watch the gate, read its log, ask what it would decide, or change its rules",
-		Example: "  aisb-runtime gate logs",
-		Args:    arguments(0, 0),
-		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(gateWatchCommand(), gateLogsCommand(), gateCheckCommand(g),
+	return parentCommand("gate", "Watch the gate, read its log, ask what it would decide, or change its rules",
+		gateWatchCommand(), gateLogsCommand(), gateCheckCommand(g),
 		gateAllowCommand(), gateDenyCommand(), gateRevokeCommand())
-	return cmd
 }
 
 func gateLogsCommand() *cobra.Command {

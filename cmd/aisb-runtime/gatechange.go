@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/opencontainers/runtime-spec/specs-go"
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
@@ -162,8 +161,7 @@ func isRunning(run *store.Run) bool {
 		return false
 	}
 	defer c.Close()
-	status, err := c.Inner().Status()
-	return err == nil && status.String() != string(specs.StateStopped)
+	return !c.HasStopped()
 }
 
 func loadRunning(run *store.Run) (*launch.Container, error) {

@@ -3,9 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
-	"os"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/docker/go-units"
 	"github.com/sirupsen/logrus"
@@ -30,8 +28,7 @@ func printSummary(log io.Reader, suggest, asJSON bool) error {
 	case asJSON:
 		return printJSON(s.Hosts)
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "HOST\tCONNECTIONS\tREFUSED\tSENT\tRECEIVED")
+	table := newTable("HOST\tCONNECTIONS\tREFUSED\tSENT\tRECEIVED")
 	for _, t := range s.Hosts {
 		fmt.Fprintf(table, "%s\t%d\t%d\t%s\t%s\n",
 			t.Host, t.Connections, t.Refused, units.BytesSize(float64(t.Sent)), units.BytesSize(float64(t.Received)))

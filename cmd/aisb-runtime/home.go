@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
-	"text/tabwriter"
-	"time"
 
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
@@ -45,8 +42,7 @@ func homeListCommand() *cobra.Command {
 		if *asJSON {
 			return printJSON(reports)
 		}
-		table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-		fmt.Fprintln(table, "NAME\tSIZE\tLAST USED\tSANDBOXES\tLOGINS\tPROJECT")
+		table := newTable("NAME\tSIZE\tLAST USED\tSANDBOXES\tLOGINS\tPROJECT")
 		for _, r := range reports {
 			fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\t%s\n", r.Name, units.BytesSize(float64(r.Bytes)), lastUsed(r),
 				len(r.UsedBy), len(r.Logins), printable(projectOf(r)))
@@ -120,7 +116,7 @@ func lastUsed(r home.Report) string {
 	if r.LastUsed.IsZero() {
 		return "never"
 	}
-	return r.LastUsed.Local().Format(time.DateTime)
+	return localTime(r.LastUsed)
 }
 
 func homeRemoveCommand() *cobra.Command {

@@ -19,15 +19,7 @@ import (
 )
 
 func hookCommand(g *globals) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "hook",
-		Short:   "OCI hooks, for use with other runtimes",
-		Example: "  aisb-runtime hook seed --help",
-		Args:    arguments(0, 0),
-		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(seedCommand(g))
-	return cmd
+	return parentCommand("hook", "OCI hooks, for use with other runtimes", seedCommand(g))
 }
 
 func seedCommand(g *globals) *cobra.Command {

@@ -3,9 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
-	"text/tabwriter"
 	"time"
 
 	"github.com/docker/go-units"
@@ -36,11 +34,10 @@ func printImages(images []image.Image, asJSON bool) error {
 	if asJSON {
 		return printJSON(reports)
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, "IMAGE\tDIGEST\tSIZE\tFETCHED")
+	table := newTable("IMAGE\tDIGEST\tSIZE\tFETCHED")
 	for _, r := range reports {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n",
-			printable(r.Ref), r.Digest, units.BytesSize(float64(r.Bytes)), r.Pulled.Local().Format(time.DateTime))
+			printable(r.Ref), r.Digest, units.BytesSize(float64(r.Bytes)), localTime(r.Pulled))
 	}
 	return table.Flush()
 }

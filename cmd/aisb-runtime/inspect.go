@@ -3,10 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -212,15 +210,6 @@ func (r *report) addAgent(b agent.Defaults) {
 	}
 }
 
-// list makes an empty list [] in JSON, not null.
-func list[T any](items []T) []T { return append([]T{}, items...) }
-
-// labelledTable returns a table on standard output, and a way to add a row to it.
-func labelledTable() (*tabwriter.Writer, func(label string, value any)) {
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	return table, func(label string, value any) { fmt.Fprintln(table, printable(fmt.Sprintf("%s\t%v", label, value))) }
-}
-
 func (r report) print() error {
 	table, row := labelledTable()
 	if r.ID != "" {
@@ -286,12 +275,6 @@ func (r report) print() error {
 	}
 	rows(row, "warning", r.Warnings)
 	return table.Flush()
-}
-
-func rows[T any](row func(string, any), label string, items []T) {
-	for _, item := range items {
-		row(label, item)
-	}
 }
 
 func orElse[T comparable](limit T, unset string) string {

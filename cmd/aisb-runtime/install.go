@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
@@ -60,18 +59,14 @@ Docker passes --policy and --profile, if they are given here, on every call.`,
 	return cmd
 }
 
-// engineArgs returns the global flags as an engine must pass them, from any directory.
+// engineArgs returns the global flags as an engine must pass them.
 func engineArgs(g *globals) ([]string, error) {
 	var args []string
 	if g.policy != "" {
-		path, err := filepath.Abs(g.policy)
-		if err == nil {
-			_, err = os.Stat(path)
-		}
-		if err != nil {
+		if _, err := os.Stat(g.policy); err != nil {
 			return nil, fmt.Errorf("--policy: %w", err)
 		}
-		args = append(args, "--policy", path)
+		args = append(args, "--policy", g.policy)
 	}
 	if g.profile != "" {
 		args = append(args, "--profile", g.profile)

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
-	"text/tabwriter"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -92,11 +90,10 @@ func loginListCommand() *cobra.Command {
 		if *asJSON {
 			return errors.Join(printJSON(all), problems)
 		}
-		table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-		fmt.Fprintln(table, "NAME\tCREATED\tREFRESHED")
+		table := newTable("NAME\tCREATED\tREFRESHED")
 		for _, r := range all {
 			fmt.Fprintf(table, "%s\t%s\t%s\n", printable(r.Name),
-				r.Created.Local().Format(time.DateTime), r.Refreshed.Local().Format(time.DateTime))
+				localTime(r.Created), localTime(r.Refreshed))
 		}
 		return errors.Join(table.Flush(), problems)
 	}

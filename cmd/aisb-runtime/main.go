@@ -15,8 +15,11 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/launch"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/gate"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/monitor"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/timer"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/guard"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/image"
@@ -67,9 +70,11 @@ func dispatch(args []string) (status int, err error) {
 	case len(args) == 1 && args[0] == guard.Verb:
 		return statusOf(guard.Cover())
 	case len(args) == 2 && args[0] == monitor.Verb:
-		return statusOf(runMonitor())
+		reexec.Rename()
+		return statusOf(launch.Monitor())
 	case len(args) == 3 && args[0] == "gate" && args[1] == "serve":
-		return statusOf(runGate())
+		reexec.Rename()
+		return statusOf(gate.Serve())
 	case len(args) > 1 && args[0] == probe.Verb:
 		return statusOf(probe.Run(args[1:]))
 	}

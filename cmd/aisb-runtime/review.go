@@ -3,10 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -106,11 +104,10 @@ func reviewListCommand() *cobra.Command {
 		if *asJSON {
 			return printJSON(entries)
 		}
-		table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-		fmt.Fprintln(table, "ID\tLAST RUN\tRUNNING\tPROJECT")
+		table := newTable("ID\tLAST RUN\tRUNNING\tPROJECT")
 		for _, e := range entries {
 			fmt.Fprintf(table, "%s\t%s\t%v\t%s\n",
-				e.ID, e.LastRun.Local().Format(time.DateTime), e.Running, printable(e.Project))
+				e.ID, localTime(e.LastRun), e.Running, printable(e.Project))
 		}
 		return table.Flush()
 	}

@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
-	"text/tabwriter"
-	"time"
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
@@ -51,7 +48,7 @@ func undoCommand() *cobra.Command {
 		} else {
 			err = doUndo(u)
 		}
-		return cmp.Or(err, reportUndone(u))
+		return cmp.Or(err, reportNotUndone(u))
 	}
 	return cmd
 }
@@ -104,7 +101,7 @@ func describeCheckpoint(c *checkpoint.Checkpoint) string {
 	if here, _ := unix.Getwd(); !files.Within(here, c.Project) {
 		name += " in " + printable(c.Project)
 	}
-	return name + " of " + c.Time.Local().Format(time.DateTime)
+	return name + " of " + localTime(c.Time)
 }
 
 func showUndo(u *checkpoint.Undo) error {
@@ -113,12 +110,12 @@ func showUndo(u *checkpoint.Undo) error {
 	if err := printPatch(u.Patch()); err != nil {
 		return err
 	}
-	reportRest(u)
+	reportMovesAndGit(u)
 	return nil
 }
 
-// reportRest names what an undo puts back that a patch cannot show.
-func reportRest(u *checkpoint.Undo) {
+// reportMovesAndGit names what an undo puts back that a patch cannot show.
+func reportMovesAndGit(u *checkpoint.Undo) {
 	var moves []string
 	for _, m := range u.Moves {
 		moves = append(moves, m.String())
@@ -165,13 +162,13 @@ func doUndo(u *checkpoint.Undo) error {
 		paths = "path"
 	}
 	logrus.Infof("undid %s: %d %s put back", describeCheckpoint(u.Of), len(u.Edits), paths)
-	reportRest(u)
+	reportMovesAndGit(u)
 	logrus.Info("hint: to undo this in turn: aisb-runtime undo " + own.Name)
 	return nil
 }
 
-// reportUndone names what an undo does not put back.
-func reportUndone(u *checkpoint.Undo) error {
+// reportNotUndone names what an undo does not put back.
+func reportNotUndone(u *checkpoint.Undo) error {
 	var left []string
 	for _, l := range u.Left {
 		left = append(left, l.What+"; to remove: "+l.Command)
@@ -208,8 +205,7 @@ func reportUndone(u *checkpoint.Undo) error {
 
 func listCheckpoints(here string) error {
 	list, err := checkpoint.List(here)
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, "ID\tBEGAN\tCHANGES\tPROJECT")
+	table := newTable("ID\tBEGAN\tCHANGES\tPROJECT")
 	for i, c := range list {
 		id, changes := c.Name, fmt.Sprint(c.Count)
 		if slices.ContainsFunc(list[:i], func(later *checkpoint.Checkpoint) bool { return later.Name == c.Name }) {
@@ -218,7 +214,7 @@ func listCheckpoints(here string) error {
 		if c.IsOpen() {
 			changes = "not known yet"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", id, c.Time.Local().Format(time.DateTime), changes, printable(c.Project))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", id, localTime(c.Time), changes, printable(c.Project))
 	}
 	return errors.Join(table.Flush(), err)
 }

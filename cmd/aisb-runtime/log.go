@@ -8,8 +8,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/sirupsen/logrus"
-
-	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
 )
 
 // Our messages and libcontainer's both go through logrus, to standard error.
@@ -95,8 +93,3 @@ func setUpLog(verb, path, format string, debug bool) error {
 	logrus.AddHook(stderrHook{shown})
 	return nil
 }
-
-func printJSON(v any) error { return bytejson.Encode(os.Stdout, v, "  ") }
-
-// printJSONLine prints v on one line.
-func printJSONLine(v any) error { return bytejson.Encode(os.Stdout, v, "") }
