@@ -52,3 +52,14 @@ func TestReviewedProjectThatIsSwappedDuringTheStart(t *testing.T) {
 	afterThePlan(t, u, "mv "+u.Project+" ~/aside; ln -s ~/private "+u.Project, "cat file", "--review").
 		Omits("hush").Exits(ownError).Says("changed while the sandbox started")
 }
+
+func TestSourceOfACopyThatIsSwappedDuringTheStart(t *testing.T) {
+	lab.Each(t, func(t *testing.T, u *lab.User) {
+		u.Write("~/private/file", "hush")
+		u.Write("~/task/file", "public")
+		flags := []string{"--temp", "--from", u.Path("~/task"), "--home-volume", homeName(u)}
+		u.Sandbox("cat file", flags...).OK().Prints("public")
+		afterThePlan(t, u, "mv ~/task ~/aside; ln -s private ~/task", "cat file", flags...).
+			Omits("hush").Exits(ownError).Says("changed while the sandbox started")
+	})
+}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
-	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 )
 
@@ -61,17 +60,24 @@ func attach(mount int, dir string) error {
 
 // mappedProject returns a read-only mount of the project, in which its owner's files are the sandbox's.
 func mappedProject(project string, run Run) (mount int, err error) {
-	info, err := os.Stat(project)
+	// A sandbox in a directory above could have put a link there since the plan.
+	dir, err := unix.Openat2(unix.AT_FDCWD, project, &unix.OpenHow{
+		Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS,
+	})
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("%s changed while the sandbox started: %w", project, err)
 	}
-	owner := safefs.Stat(info)
+	defer unix.Close(dir)
+	var owner unix.Stat_t
+	if err := unix.Fstat(dir, &owner); err != nil {
+		return 0, os.NewSyscallError("fstat", err)
+	}
 	ns, err := container.MapOwner(owner.Uid, owner.Gid, run.User)
 	if err != nil {
 		return 0, fmt.Errorf("make a user namespace to map the owners of %s: %w", project, err)
 	}
 	defer ns.Close()
-	if mount, err = unix.OpenTree(unix.AT_FDCWD, project, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC); err != nil {
+	if mount, err = unix.OpenTree(dir, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH); err != nil {
 		return 0, &os.PathError{Op: "open_tree", Path: project, Err: err}
 	}
 	attr := unix.MountAttr{

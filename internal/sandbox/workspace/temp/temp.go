@@ -24,6 +24,8 @@ import (
 // Workspace lies in the run's scratch directory, and is removed with that.
 type Workspace struct {
 	shape workspace.Shape
+	// from is where shape.From led when it was planned.
+	from  string
 	quota spec.Size
 	user  spec.User
 	skip  []string
@@ -53,14 +55,14 @@ func (w *Workspace) Shape(r workspace.Request) (workspace.Shape, error) {
 		w.shape.Source = filepath.Join(r.Run.Scratch(), "workspace")
 		w.shape.OnHost = w.shape.Source
 	}
-	return w.shape, checkFrom(r.Policy.From, r.Private)
+	w.from = files.Real(r.Policy.From)
+	return w.shape, checkFrom(r.Policy.From, w.from, r.Private)
 }
 
-func checkFrom(named string, private []string) error {
+func checkFrom(named, from string, private []string) error {
 	if named == "" {
 		return nil
 	}
-	from := files.Real(named)
 	if _, err := os.Stat(from + "/."); err != nil {
 		return fmt.Errorf("from %s: %w\nhint: name a directory", named, errors.Unwrap(err))
 	}
@@ -105,9 +107,14 @@ func (w *Workspace) Attach(_ context.Context, r *store.Run, pid int) error {
 	if w.shape.From == "" {
 		return nil
 	}
-	from, err := os.OpenRoot(w.shape.From)
+	top, err := os.OpenRoot("/")
 	if err != nil {
 		return err
+	}
+	defer top.Close()
+	from, err := safefs.Sub(top, "."+w.from) // a sandbox in a directory above could have put a link there
+	if err != nil {
+		return fmt.Errorf("%s changed while the sandbox started, or cannot be read: %w", w.shape.From, err)
 	}
 	defer from.Close()
 	to, err := os.OpenRoot(pid1.Workspace(pid))
