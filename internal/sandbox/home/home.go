@@ -1,10 +1,11 @@
 // Package home keeps the homes of sandboxes: a project's own, and named ones.
 // Each has a directory, of which a sandbox sees only one part:
 //
-//	files/        the home itself
-//	visits/       a file for each run that uses it, locked while the run lasts
-//	project.json  whose it is, unless the user named it
-//	startup.json  which project last changed each start-up file
+//	files/             the home itself
+//	visits/            a file for each run that uses it, locked while the run lasts
+//	project.json       whose it is, unless the user named it
+//	startup.json       which project last changed each start-up file
+//	placeholders.json  the empty files that were made to mount on
 //
 // Whatever is under files is the adversary's, and may change at any moment.
 package home

@@ -63,6 +63,9 @@ func (s *Session) Prepare(_ context.Context, r *store.Run) error {
 		r.Inform("this project now has a home of its own\n" +
 			"hint: the one that all projects shared is still there: --home-volume " + formerDefault)
 	}
+	if err := s.removePlaceholders(); err != nil {
+		return err
+	}
 	for _, point := range s.points {
 		if err := s.makeMountPoint(r, point); err != nil {
 			return err
@@ -163,7 +166,7 @@ func (s *Session) reserve(path string, isDir bool) (aside string, err error) {
 	}
 	if isDir {
 		err = s.root.Mkdir(path, 0o755)
-	} else {
+	} else if err = s.notePlaceholder(path); err == nil {
 		var f *os.File
 		if f, err = s.root.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o644); err == nil {
 			f.Close()
