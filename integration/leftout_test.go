@@ -28,7 +28,7 @@ func TestCompilerWithArgumentsPasses(t *testing.T) {
 	u := onPath(lab.AsUser(t), "~/bin")
 	u = u.With("CC=" + u.Write("~/bin/mycc", "#!/bin/sh\necho mycc $*\n") + " -m64 --sysroot=/usr/")
 	sameInside(t, u, "$CC").Prints("mycc -m64 --sysroot=/usr/\n")
-	u.With("CXX="+u.Write("~/else/c++", "#!/bin/sh\n")+" -m64").Sandbox("echo $CXX").OK().Prints("\n").
+	u.With("CXX=" + u.Write("~/else/c++", "#!/bin/sh\n") + " -m64").Sandbox("echo $CXX").OK().Prints("\n").
 		Says(`else/c++" is left out of CXX`)
 }
 

@@ -117,3 +117,23 @@ func TestProxyPasswordIsKept(t *testing.T) {
 			Says("--upstream-proxy none").Omits("pa55")
 	})
 }
+
+func TestPullGoesThroughTheProxyWithoutAGate(t *testing.T) {
+	u := lab.AsUser(t)
+	r, proxy := serveRegistry(t, u), serveProxy(t)
+	ref, _ := r.push(t, "task:1", busyboxImage(t))
+	for _, net := range []string{"none", "full"} {
+		u.With("HTTPS_PROXY=proxy.test:3129").Sandbox("true", "--image", ref, "--net", net).Exits(ownError).Says("3129")
+		u.With("HTTPS_PROXY="+proxyURL).Sandbox("env", "--image", ref, "--net", net).OK().Omits("pa55")
+		proxy.mu.Lock()
+		if !slices.Contains(proxy.asked, "CONNECT "+r.host) {
+			t.Errorf("net %s: the proxy was asked %q", net, proxy.asked)
+		}
+		proxy.asked = nil
+		proxy.mu.Unlock()
+		u.With("HTTPS_PROXY=socks5://proxy.test:1080").Sandbox("true", "--image", ref, "--net", net).OK()
+		u.Run("image", "prune").OK()
+	}
+	u.Sandbox("true", "--image", ref, "--net", "full", "--upstream-proxy", proxyURL).Exits(ownError).Says("needs the gate")
+	u.Sandbox("true", "--image", ref, "--net", "none", "--upstream-proxy", proxyURL).OK()
+}

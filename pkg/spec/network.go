@@ -88,6 +88,9 @@ func (n Network) String() string {
 
 // Network returns the policy's fence for a container with the host as its uplink.
 func (p Policy) Network() Network {
+	if !p.Mode().Gated() {
+		p.Proxy = Proxy{} // it is for pulling the image
+	}
 	return Network{
 		Mode: p.Mode(), Allow: p.Allow, Deny: p.Deny, HostPorts: p.HostPorts,
 		Publish: p.Publish, Proxy: p.Proxy, NoGate: p.NoGate, Synthetic: p.Synthetic,

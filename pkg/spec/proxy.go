@@ -75,13 +75,15 @@ func (p *Policy) resolveProxy(door Door, environ []string) (err error) {
 	switch callers := value("HTTPS_PROXY"); {
 	case p.Proxy.Address == noProxy:
 		p.Proxy = Proxy{}
-	case p.Proxy.Address != "" && !p.Mode().Gated():
+	case p.Proxy.Address != "" && !p.Mode().Gated() && (p.Image == "" || p.Mode() == NetFull):
 		return fmt.Errorf("net is %s, and upstream-proxy needs the gate\n"+
 			"hint: use --upstream-proxy none, or --net allow", p.Mode())
 	case p.Proxy.Address == "" && callers != "" && door != DoorEngine && p.Mode().Gated():
 		if p.Proxy, err = parseProxy(callers); err != nil {
 			return fmt.Errorf("HTTPS_PROXY: %w\nhint: to connect directly, use --upstream-proxy none", err)
 		}
+	case p.Proxy.Address == "" && callers != "" && p.Image != "":
+		p.Proxy, _ = parseProxy(callers) // only for the pull, so another kind must not stop an image that we have
 	}
 	if p.Proxy.Address != "" {
 		p.Proxy.Except = cmp.Or(value("no_proxy"), value("NO_PROXY")) // in curl's order
