@@ -99,6 +99,8 @@ func (s *search) readCargoConfig() (config cargoConfig, err error) {
 		variable, index, _ := strings.Cut(entry, "=")
 		name, ours := strings.CutPrefix(variable, "CARGO_REGISTRIES_")
 		if name, isIndex := strings.CutSuffix(name, "_INDEX"); ours && isIndex {
+			// The variable stands for both spellings.
+			config.Registries[strings.ToLower(name)] = cargoRegistry{index}
 			config.Registries[strings.ReplaceAll(strings.ToLower(name), "_", "-")] = cargoRegistry{index}
 		}
 	}

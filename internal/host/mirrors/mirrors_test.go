@@ -74,6 +74,16 @@ func TestCargoDefault(t *testing.T) {
 	}
 }
 
+func TestCargoRegistryFromAVariable(t *testing.T) {
+	const index = "sparse+https://index.test/"
+	s := search{host: toolbox{project: "/none", home: t.TempDir(), env: []string{"CARGO_REGISTRIES_MY_REG_INDEX=" + index}}}
+	config, err := s.readCargoConfig()
+	check(t, err)
+	if config.Registries["my-reg"].Index != index || config.Registries["my_reg"].Index != index {
+		t.Errorf("the registries are %v", config.Registries)
+	}
+}
+
 func TestDeclaredDownloads(t *testing.T) {
 	registry, err := parseURL("https://a.test/store/api/team/simple/")
 	check(t, err)
