@@ -61,6 +61,12 @@ func TestClaudeKeepsTheAdministratorsGuards(t *testing.T) {
 	u.Write("/etc/claude-code/managed-settings.json", `{"env": {"KEY": "hush"}, "permissions": {"deny": ["Theirs"]}}`)
 	u.Write("~/.claude/settings.json", `{"permissions": {"deny": ["Mine"]}}`)
 	as(u, "claude", "cat /etc/claude-code/* ~/.claude/settings.json").Shows(`"Mine"`, `"Theirs"`).Omits("hush")
+
+	u.Write("~/.claude/settings.json", `{"disableAllHooks": true}`)
+	as(u, "claude", "true").OK()
+	u.Write("/etc/claude-code/managed-settings.json",
+		`{"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": "false"}]}]}}`)
+	as(u, "claude", "true").Exits(ownError).Says("disableAllHooks would turn it off")
 }
 
 func TestCodexsAdministratorIsNamed(t *testing.T) {

@@ -99,6 +99,9 @@ func adaptClaude(l *loader, settings Object) error {
 		return err
 	}
 	l.nameClaudeMemory()
+	if err := checkManagedHooks(settings); err != nil {
+		return err
+	}
 	err := addManagedGuards(settings, managedSettings, Guarded{
 		Forced: []string{"permissions.deny", "permissions.ask", "permissions.disableBypassPermissionsMode", "hooks.*"},
 	})
@@ -132,6 +135,17 @@ func adaptClaude(l *loader, settings Object) error {
 		return err
 	}
 	return l.addClaudeServers(settings)
+}
+
+// checkManagedHooks refuses a user's switch that spares an administrator's hooks on the host, and would not inside.
+func checkManagedHooks(settings Object) error {
+	const off = "disableAllHooks"
+	managed, _ := readSettings(managedSettings, true) // addManagedGuards reports it
+	if settings[off] != true || managed[off] == true || len(managed.child("hooks")) == 0 {
+		return nil
+	}
+	return lostGuard("a hook in "+managedSettings,
+		errors.New(off+" would turn it off there\nhint: take that out of your settings.json"))
 }
 
 // addManagedGuards adds some keys of an administrator's file to the user's settings.
