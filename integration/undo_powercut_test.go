@@ -64,3 +64,15 @@ func TestUndoAfterAPowerCut(t *testing.T) {
 		})
 	}
 }
+
+func TestDeletedBranchAfterAPowerCut(t *testing.T) {
+	u := lab.AsUser(t)
+	powerCut := dataOnImage(t, u)
+	tip := u.Sh("git init -q && git -c user.name=me -c user.email=me@a.test commit -q --allow-empty -m one && " +
+		"git branch side && git rev-parse side").OK().Stdout
+	u.Run("exec", detach(t, u), "git", "branch", "-D", "side").OK()
+	powerCut()
+	u.Sh("git rev-parse --verify -q side").Fails()
+	u.Run("undo").OK()
+	u.Sh("git rev-parse side").Prints(tip)
+}

@@ -74,6 +74,9 @@ func (t *Tree) Logged(p Place, write func() error) error {
 	}
 	names := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
 	slices.Sort(names)
+	if slices.ContainsFunc(names, func(name string) bool { return before[name] != "" && after[name] == "" }) {
+		defer t.syncLog()
+	}
 	for _, name := range slices.Compact(names) {
 		switch w := (Write{t.Abs(p.Dir.Path), name, before[name], after[name]}); {
 		case w.Before == w.After:
@@ -90,6 +93,9 @@ func (t *Tree) Logged(p Place, write func() error) error {
 	}
 	return nil
 }
+
+// syncLog keeps the value of a deleted ref through a power cut. Its reflog has gone with it.
+func (t *Tree) syncLog() { _ = t.log.Sync() } // a full disk has been reported
 
 func (t *Tree) logAddition(w Write) {
 	t.Added = append(t.Added, w)
