@@ -198,6 +198,10 @@ func testAgentUpgrade(t *testing.T, k cluster) {
 	k.exec("live", fetch+"unseen.test").Exits(1)
 	unheard(t, "unseen.test")
 	k.Sh("kubectl annotate --overwrite pod live aisb.allow=a.test").OK()
+	k.create(pod{name: "brief", annotations: "aisb.allow: a.test"})
+	k.ready("brief")
+	k.exec("brief", fetch+"brief.test").Exits(1)
+	k.Sh("kubectl delete pod brief").OK()
 
 	k.Sh("sed -i s,localhost/aisb-node,docker.io/library/next, deploy/kubernetes/kustomization.yaml && " +
 		"kubectl apply -k deploy/kubernetes && " + fmt.Sprintf(place, "null")).OK()
@@ -206,6 +210,7 @@ func testAgentUpgrade(t *testing.T, k cluster) {
 	k.awaitReach("live", "a.test")
 	k.awaitReach("old", "a.test")
 	await(t, k.User, inAgents+"logs daemonset/aisb-node | grep unseen.test")
+	await(t, k.User, inAgents+`logs daemonset/aisb-node | grep -F pod\":\"brief | grep brief.test`)
 	k.Sh(inAgents + "logs daemonset/aisb-node").Shows("installed the runtime").Omits("restarting containerd")
 	k.Sh("kubectl get events --field-selector reason=TimedOut -o name | wc -l").Prints("1\n")
 	k.Sh("kubectl get pods old live -o 'jsonpath={..restartCount}'").Prints("0 0")

@@ -12,18 +12,20 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 )
 
-// bundles are where distributions keep their roots in one file.
-var bundles = []string{
-	"/etc/ssl/certs/ca-certificates.crt",                // Debian, Arch, Alpine, NixOS
-	"/etc/pki/tls/certs/ca-bundle.crt",                  // Red Hat
-	"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", // Fedora 44
-	"/etc/ssl/ca-bundle.pem",                            // SUSE
-	"/etc/ssl/cert.pem",
+// RootBundles returns where distributions keep their roots in one file.
+func RootBundles() []string {
+	return []string{
+		"/etc/ssl/certs/ca-certificates.crt",                // Debian, Arch, Alpine, NixOS
+		"/etc/pki/tls/certs/ca-bundle.crt",                  // Red Hat
+		"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", // Fedora 44
+		"/etc/ssl/ca-bundle.pem",                            // SUSE
+		"/etc/ssl/cert.pem",
+	}
 }
 
 // RootsFile returns the host's bundle of trusted roots as its programs name it, or "" if it has none.
 func RootsFile() string {
-	for _, path := range bundles {
+	for _, path := range RootBundles() {
 		if info, err := os.Stat(path); err == nil && info.Size() > 0 {
 			return path
 		}

@@ -2,14 +2,12 @@ package launch
 
 import (
 	"fmt"
-	"io"
-	"os"
 	"strconv"
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
-	"golang.org/x/sys/unix"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/image"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
@@ -25,7 +23,8 @@ func (c *Container) SetUser(p *specs.Process, name string) error {
 	if err != nil {
 		return err
 	}
-	found, err := image.FindAccount(name, readAccounts(pid, "/etc/passwd"), readAccounts(pid, "/etc/group"))
+	read := func(path string) []byte { return safefs.ReadInRoot(pid, path, image.MaxAccounts) } // it need not have them
+	found, err := image.FindAccount(name, read("/etc/passwd"), read("/etc/group"))
 	if err != nil {
 		return err
 	}
@@ -53,36 +52,6 @@ func setNumbers(u *specs.User, text string) bool {
 	}
 	u.UID, u.GID = ids[0], ids[1]
 	return true
-}
-
-// readAccounts reads a regular file in the root of a process. A container need not have it.
-func readAccounts(pid int, name string) []byte {
-	root, err := os.OpenFile(fmt.Sprintf("/proc/%d/root", pid), unix.O_PATH, 0)
-	if err != nil {
-		return nil
-	}
-	defer root.Close()
-	fd, err := unix.Openat2(int(root.Fd()), name, &unix.OpenHow{
-		Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS,
-	})
-	if err != nil {
-		return nil
-	}
-	defer unix.Close(fd)
-	var stat unix.Stat_t
-	var fs unix.Statfs_t
-	// The kernel's files would be read with our rights, and some wait for ever.
-	if unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG ||
-		unix.Fstatfs(fd, &fs) != nil || fs.Type == unix.PROC_SUPER_MAGIC || fs.Type == unix.SYSFS_MAGIC {
-		return nil
-	}
-	f, err := os.Open(fmt.Sprint("/proc/self/fd/", fd))
-	if err != nil {
-		return nil
-	}
-	defer f.Close()
-	text, _ := io.ReadAll(io.LimitReader(f, image.MaxAccounts))
-	return text
 }
 
 // checkUser refuses a user whom a sandbox does not have.

@@ -88,7 +88,7 @@ func (plan *Plan) Drift(want Policy, h Host) []Drift {
 		return d
 	}
 	holdsValue := slices.ContainsFunc(want.OwnSecrets, func(s rule.Secret) bool {
-		return has.OwnStandIns[s.Name] == "" && getenv(plan.Spec.Process.Env, s.Name) != ""
+		return has.OwnStandIns[s.Name] == "" && Getenv(plan.Spec.Process.Env, s.Name) != ""
 	})
 	differs := lacks(has.Secrets, want.Secrets) || lacks(has.OwnSecrets, want.OwnSecrets) ||
 		lacks(want.OwnSecrets, has.OwnSecrets)

@@ -31,7 +31,7 @@ func (plan *Plan) takeOwnSecrets(Host) error {
 		n.OwnValues = map[string]string{}
 	}
 	for _, s := range n.OwnSecrets {
-		value := strings.TrimSpace(getenv(plan.Spec.Process.Env, s.Name))
+		value := strings.TrimSpace(Getenv(plan.Spec.Process.Env, s.Name))
 		switch {
 		case strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r == 0x7f }):
 			return fmt.Errorf("the secret %s holds a line break or a control character, which no header can carry", s.Name)
@@ -53,7 +53,7 @@ func (plan *Plan) takeOwnSecrets(Host) error {
 func (n Network) Conceal(texts, env []string) []string {
 	standIns := map[string]string{} // by value
 	for _, name := range slices.Sorted(maps.Keys(n.OwnStandIns)) {
-		if value := strings.TrimSpace(getenv(env, name)); len(value) >= shortestCopied {
+		if value := strings.TrimSpace(Getenv(env, name)); len(value) >= shortestCopied {
 			standIns[value] = n.OwnStandIns[name]
 		}
 	}

@@ -70,11 +70,11 @@ func (n Network) Environ(env []string) []string {
 		return env
 	}
 	// A container's own choice of either comes first.
-	if getenv(env, "APT_CONFIG") == "" {
+	if Getenv(env, "APT_CONFIG") == "" {
 		env = SetEnv(env, "APT_CONFIG="+AptTrustFile)
 	}
 	const store = "-Djavax.net.ssl.trustStore="
-	if options := getenv(env, "JAVA_TOOL_OPTIONS"); !strings.Contains(options, store) {
+	if options := Getenv(env, "JAVA_TOOL_OPTIONS"); !strings.Contains(options, store) {
 		env = SetEnv(env, "JAVA_TOOL_OPTIONS="+strings.TrimSpace(options+" "+store+JavaTrustFile))
 	}
 	return env
@@ -82,16 +82,17 @@ func (n Network) Environ(env []string) []string {
 
 // spareEnviron takes no root away from a program, and overrides no choice of its own.
 func (n Network) spareEnviron(env []string) []string {
-	if getenv(env, "NODE_EXTRA_CA_CERTS") == "" {
+	if Getenv(env, "NODE_EXTRA_CA_CERTS") == "" {
 		env = SetEnv(env, "NODE_EXTRA_CA_CERTS="+GateCAFile)
 	}
-	if getenv(env, "SSL_CERT_FILE") == "" && !n.ForeignRoot {
+	if Getenv(env, "SSL_CERT_FILE") == "" && !n.ForeignRoot {
 		env = SetEnv(env, "SSL_CERT_FILE="+TrustFile)
 	}
 	return env
 }
 
-func getenv(env []string, name string) string {
+// Getenv returns the last value that env gives a variable.
+func Getenv(env []string, name string) string {
 	for _, entry := range slices.Backward(env) {
 		if value, ok := strings.CutPrefix(entry, name+"="); ok {
 			return value

@@ -123,7 +123,7 @@ func (r Request) forBridge() seed.Host {
 		writable = "your home and /tmp"
 	}
 	return seed.Host{
-		Home: r.Host.Home, ContainerHome: cmp.Or(getenv(r.Spec.Process.Env, "HOME"), spec.SandboxHome),
+		Home: r.Host.Home, ContainerHome: cmp.Or(spec.Getenv(r.Spec.Process.Env, "HOME"), spec.SandboxHome),
 		Project: r.Project, Checkout: r.Checkout, Mounted: r.Files.Mounted, HasImage: p.Image != "",
 		Briefing: fmt.Sprintf(briefing, writable), ToReach: r.toReach,
 		Shows: func(name string) bool {
@@ -132,11 +132,11 @@ func (r Request) forBridge() seed.Host {
 			})
 		},
 		Passes: func(name string) bool {
-			return slices.Contains(p.Env, name) || isSecret(*p, name) || getenv(r.Spec.Process.Env, name) != ""
+			return slices.Contains(p.Env, name) || isSecret(*p, name) || spec.Getenv(r.Spec.Process.Env, name) != ""
 		},
 		Getenv: func(name string) string {
 			if !isSecret(*p, name) {
-				return cmp.Or(os.Getenv(name), getenv(r.Spec.Process.Env, name))
+				return cmp.Or(os.Getenv(name), spec.Getenv(r.Spec.Process.Env, name))
 			}
 			value, _ := host.Secret(name) // the settings may have one
 			return value

@@ -17,12 +17,12 @@ func (d *Defaults) useOwnAPI(r Request, known row) bool {
 	}
 	// Also under --no-bridge, since they say whose an exported key is.
 	set := known.config.Variables(r.Host.Home)
-	baseURL := cmp.Or(set[known.baseURL], getenv(r.Spec.Process.Env, known.baseURL), os.Getenv(known.baseURL))
+	baseURL := cmp.Or(set[known.baseURL], spec.Getenv(r.Spec.Process.Env, known.baseURL), os.Getenv(known.baseURL))
 	switch {
 	case baseURL == "" || known.baseURLIsBridged && bridges(*r.Policy):
 	case slices.Contains(r.Policy.Env, known.baseURL):
 		d.supply(r, known.baseURL+"="+baseURL)
-	case getenv(r.Spec.Process.Env, known.baseURL) != baseURL && !isAmong(baseURL, known.hosts):
+	case spec.Getenv(r.Spec.Process.Env, known.baseURL) != baseURL && !isAmong(baseURL, known.hosts):
 		hint := "add --env " + known.baseURL + " " + r.toReach(baseURL)
 		if known.baseURLIsBridged {
 			hint = "drop --no-bridge"

@@ -63,12 +63,3 @@ func setSecretValue(p *spec.Policy, name, value string) {
 func isSecret(p spec.Policy, name string) bool {
 	return slices.ContainsFunc(p.Secrets, func(s rule.Secret) bool { return s.Name == name })
 }
-
-func getenv(env []string, name string) string {
-	for _, entry := range slices.Backward(env) {
-		if value, ok := strings.CutPrefix(entry, name+"="); ok {
-			return value
-		}
-	}
-	return ""
-}

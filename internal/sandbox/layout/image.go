@@ -106,19 +106,9 @@ func (s *Sandbox) chooseAccount() error {
 	// A home or skills that were asked for by name have their usual place.
 	s.Layout.ImageHome = s.Policy.EphemeralHome && s.Policy.NoAgents
 	if s.Layout.ImageHome {
-		s.account.home = cmp.Or(s.imageVariable("HOME"), found.Home)
+		s.account.home = cmp.Or(spec.Getenv(s.Image.Env, "HOME"), found.Home)
 	}
 	return nil
-}
-
-// imageVariable returns the last value that the image gives a variable.
-func (s *Sandbox) imageVariable(name string) string {
-	for _, entry := range slices.Backward(s.Image.Env) {
-		if value, ok := strings.CutPrefix(entry, name+"="); ok {
-			return value
-		}
-	}
-	return ""
 }
 
 // checkUsers refuses what the users that the sandbox will have cannot do.

@@ -94,7 +94,7 @@ func (s *Sandbox) toolVariables() []string {
 
 // imagePath returns the image's PATH, or the usual one.
 func (s *Sandbox) imagePath() string {
-	return cmp.Or(s.imageVariable("PATH"), strings.Join(systemPath, ":"))
+	return cmp.Or(spec.Getenv(s.Image.Env, "PATH"), strings.Join(systemPath, ":"))
 }
 
 func existing(path string) string {
