@@ -28,7 +28,7 @@ func prepareForPaths(args []string) error {
 	if os.Geteuid() == 0 {
 		return nil
 	}
-	return confine.Own(0) // the sandbox may have left files that their owner cannot read
+	return confine.Unshare(0) // the sandbox may have left files that their owner cannot read
 }
 
 // absolutePaths starts from here, or from the project if that is elsewhere.

@@ -25,7 +25,7 @@ func selftestCommand() *cobra.Command {
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(_ *cobra.Command, prefixes []string) error {
-		if err := confine.Own(confine.WithNetwork); err != nil {
+		if err := confine.Unshare(confine.WithNetwork); err != nil {
 			return err
 		}
 		ctx, stop := signal.NotifyContext(context.Background(), unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGPIPE)

@@ -52,7 +52,7 @@ func (r *Request) Resolve(policyPath string, flags []spec.Flag) (warnings []stri
 	if err := r.readSources(policyPath, flags); err != nil {
 		return nil, err
 	}
-	if r.Unshare && !confine.Owns && r.Host.User.UID != 0 {
+	if r.Unshare && !confine.Unshared && r.Host.User.UID != 0 {
 		if err := r.unshare(); err != nil {
 			return nil, err
 		}

@@ -50,7 +50,7 @@ func (r *Request) unshare() error {
 		return err
 	}
 	defer packed.Close()
-	return confine.OwnCarrying(0, first, packed)
+	return confine.UnshareCarrying(0, first, packed)
 }
 
 // resume takes up what unshare has carried over, and returns its warnings.

@@ -101,7 +101,7 @@ static void pass_on_capabilities(void)
 static void unshare_namespaces(void)
 {
 	unsigned uid = geteuid(), gid = getegid();
-	char *value = getenv("_AISB_OWN"), first_uid[16], first_gid[16], count[16];
+	char *value = getenv("_AISB_UNSHARE"), first_uid[16], first_gid[16], count[16];
 	int flags = 0, many, ends[2];
 	pid_t mappers[2] = { 0 };
 
@@ -133,7 +133,7 @@ static void unshare_namespaces(void)
 // of some forty calls would have to interrupt every thread.
 static void limit_privileges(void)
 {
-	if (getenv("_AISB_FORGO") == NULL)
+	if (getenv("_AISB_NO_PRIVILEGES") == NULL)
 		return;
 	for (int cap = 0, held; (held = prctl(PR_CAPBSET_READ, cap, 0, 0, 0)) >= 0; cap++)
 		if (held && prctl(PR_CAPBSET_DROP, cap, 0, 0, 0) < 0)

@@ -65,7 +65,7 @@ func boot(name string, enter ...*os.File) (*reexec.Process, error) {
 	}
 	defer theirs.Close()
 	p, err := reexec.Start(&exec.Cmd{
-		Args: []string{"gate", "serve", name}, Env: []string{confine.Joining(join...), confine.Forgoing},
+		Args: []string{"gate", "serve", name}, Env: []string{confine.JoinEnv(join...), confine.NoPrivilegesEnv},
 		ExtraFiles: enter, Stderr: theirs,
 	})
 	if err != nil {

@@ -173,7 +173,7 @@ func (m *Monitor) StartWatchdog() error {
 	}
 	defer fifo.Close()
 	p, err := reexec.Start(&exec.Cmd{
-		Args: []string{"watchdog", m.run.Name}, Env: []string{confine.Watchdog}, ExtraFiles: []*os.File{fifo, m.pidfd},
+		Args: []string{"watchdog", m.run.Name}, Env: []string{confine.WatchdogEnv}, ExtraFiles: []*os.File{fifo, m.pidfd},
 	})
 	if err == nil {
 		p.Close()

@@ -100,7 +100,7 @@ func (l Launch) Exec(pid int) (*specs.Process, []*os.File, Deliver, error) {
 	}
 	p := l.step("enter", "_AISB_ENTER", extra.add(theirs))
 	if l.FirstRelease { // its step is Go, whose threads count against the process limit
-		p.Env = append(p.Env, "GOMAXPROCS=1", confine.Joining(c.userns))
+		p.Env = append(p.Env, "GOMAXPROCS=1", confine.JoinEnv(c.userns))
 	}
 	return p, extra, func(step int) bool {
 		return deliver(ours, message) && !container.DiedAs(step, path.Base(p.Args[0]))

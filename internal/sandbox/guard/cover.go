@@ -86,7 +86,7 @@ func (s *sandbox) cover(covers []cover) error {
 	}
 	var said bytes.Buffer
 	cmd := &exec.Cmd{
-		Args: []string{Verb}, Env: []string{confine.Joining(reexec.FirstFile, reexec.FirstFile+1)},
+		Args: []string{Verb}, Env: []string{confine.JoinEnv(reexec.FirstFile, reexec.FirstFile+1)},
 		Stderr: &said,
 	}
 	for _, name := range []string{"ns/user", "ns/mnt"} {

@@ -52,7 +52,7 @@ func (j job) inHelper(first spec.User, files ...*os.File) (answer []byte, err er
 	}
 	var complaint bytes.Buffer
 	cmd := exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{"aisb-runtime", Verb}, Env: confine.Owning(0, first),
+		Path: "/proc/self/exe", Args: []string{"aisb-runtime", Verb}, Env: confine.UnshareEnv(0, first),
 		Stdin: bytes.NewReader(message), Stderr: &complaint, ExtraFiles: files, Dir: "/",
 		SysProcAttr: &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL},
 	}
