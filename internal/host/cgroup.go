@@ -30,24 +30,6 @@ func HasSystemd() bool {
 	return err == nil
 }
 
-// WarmCgroups moves this process to the cgroup that it is already in. The first move
-// after a pause waits some 15 ms for an RCU grace period, and moves soon after it do
-// not. Called early, this overlaps that wait with the rest of a start.
-func WarmCgroups() {
-	own, err := cgroups.ParseCgroupFile("/proc/self/cgroup")
-	if err != nil {
-		return
-	}
-	dir := filepath.Join(cgroupRoot, "pids", own["pids"])
-	if cgroups.IsCgroup2UnifiedMode() {
-		dir = filepath.Join(cgroupRoot, own[""])
-	}
-	// Without a cgroup namespace, a path can name another than our own.
-	if pids, _ := cgroups.GetPids(dir); slices.Contains(pids, os.Getpid()) {
-		_ = cgroups.WriteFile(dir, cgroups.CgroupProcesses, "0") // it only saves time
-	}
-}
-
 // ProbeCgroup fills in which limits a cgroup made from config could enforce,
 // and returns the paths that it would have, unless they are known. It makes nothing.
 func ProbeCgroup(
