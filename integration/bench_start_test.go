@@ -15,7 +15,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
-const startRounds = 21
+const startRounds = 61
 
 // benchBundles returns a bundle that runs a command with no seccomp profile, with Docker's, and with ours.
 func benchBundles(b *testing.B, u *lab.User, command ...string) (plain, dockers, ours string) {
@@ -189,7 +189,7 @@ func BenchmarkBridge(b *testing.B) {
 			"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": "~/.claude/hooks/guard"}]}]}}`)
 		u.Write("~/.claude.json", `{"mcpServers": {"a": {"command": "sh"}, "b": {"url": "https://a.test"}},
 			"history": [`+strings.Repeat(`{"display": "some earlier prompt"}, `, 2000)+`{}]}`)
-		compare(b, "ms", 2*startRounds-1, []string{"plain"},
+		compare(b, "ms", startRounds, []string{"plain"},
 			timed(b, u, "plain", lab.Runtime, "sandbox", "--allow", "a.test", "--", "claude", "true"),
 			timed(b, u, "bridged", lab.Runtime, "sandbox", "claude", "true"))
 	})
