@@ -55,7 +55,7 @@ func threeWays(b *testing.B, u *lab.User, unit string, scale float64, script fun
 // withLoad puts the load generator in u's project.
 func withLoad(b *testing.B, u *lab.User) *lab.User {
 	lab.Start(b, exec.Command("install", "-m755",
-		build(b, `CGO_ENABLED=0 go build -trimpath -o "$OUT" ./integration/load`)+"/load", u.Path("load"))).Wait().OK()
+		lab.Build(b, `CGO_ENABLED=0 go build -trimpath -o "$OUT" ./integration/load`)+"/load", u.Path("load"))).Wait().OK()
 	return u
 }
 

@@ -7,10 +7,8 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/integration/lab"
 )
 
-var build = lab.Build
-
 func TestMakeInstall(t *testing.T) {
-	out := build(t, `make install PREFIX="$OUT/prefix" &&
+	out := lab.Build(t, `make install PREFIX="$OUT/prefix" &&
 		make install DESTDIR="$OUT/stage" PREFIX=/usr && cmp bin/aisb-runtime "$OUT/stage/usr/bin/aisb-runtime"`)
 	installed := out + "/prefix/bin/aisb-runtime"
 	if !isStatic(t, installed) || isStatic(t, "/usr/bin/curl") {
@@ -28,7 +26,7 @@ func isStatic(t *testing.T, path string) bool {
 }
 
 func TestBuildWithoutSeccompRefuses(t *testing.T) {
-	binary := build(t, `go build -trimpath -tags runc_nocriu,netgo,osusergo -ldflags '-s -w' -o "$OUT" ./cmd/aisb-runtime`) + "/aisb-runtime"
+	binary := lab.Build(t, `go build -trimpath -tags runc_nocriu,netgo,osusergo -ldflags '-s -w' -o "$OUT" ./cmd/aisb-runtime`) + "/aisb-runtime"
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		oneError(t, u.Sh(binary+" sandbox -- echo ran").Exits(ownError).Says("seccomp", "make "))
 		oneError(t, u.Sh(binary+" run "+u.Bundle("echo ran")).Fails().Says("seccomp", "make "))

@@ -18,13 +18,13 @@ func worksInstalled(t *testing.T, dir string) {
 }
 
 func TestSlowFromAFreshClone(t *testing.T) {
-	out := build(t, `git clone -q "file://$PWD" "$OUT/clone" &&
+	out := lab.Build(t, `git clone -q "file://$PWD" "$OUT/clone" &&
 		make -C "$OUT/clone" install PREFIX="$OUT/prefix" && rm -rf "$OUT/clone"`)
 	worksInstalled(t, out+"/prefix/bin")
 }
 
 func TestSlowPackages(t *testing.T) {
-	out := build(t, `make dist && mv dist/* "$OUT"`)
+	out := lab.Build(t, `make dist && mv dist/* "$OUT"`)
 	root := lab.Unchecked(t, 0).In(out)
 	root.Sh("sha256sum -c SHA256SUMS").OK().Shows(".deb: OK", ".rpm: OK", ".tar.gz: OK")
 	contents := []string{

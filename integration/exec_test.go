@@ -141,10 +141,8 @@ func TestExecSignalsTheWholeJob(t *testing.T) {
 
 func TestExecNamesTheSandboxesTimeout(t *testing.T) {
 	u := lab.AsUser(t)
-	id := detach(t, u, "--timeout", "2")
-	if r := u.Run("exec", id, "sleep", "600"); r.Status != execError { // a busy machine may not get that far
-		r.Exits(timedOut).Says("timeout of 2s ended the sandbox")
-	}
+	id := detach(t, u, "--timeout", "4")
+	u.Run("exec", id, "sleep", "600").Exits(timedOut).Says("timeout of 4s ended the sandbox")
 	awaitStop(t, u, id)
 	u.Run("exec", id, "true").Exits(execError).Says("its timeout")
 }

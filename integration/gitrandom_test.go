@@ -163,7 +163,8 @@ func TestHostileWritesToGit(t *testing.T) {
 			u.Sandbox(script).Prints("done\n")
 			u.Sh(protected).Prints(settings)
 			u.Sh(unlisted).Prints(odd)
-			if u.Sh(objects).Shows(strings.Split(old, "\n")...); t.Failed() {
+			u.Sh(objects).Shows(strings.Split(old, "\n")...)
+			if t.Failed() {
 				t.Fatalf("seed %d", seed)
 			}
 		}

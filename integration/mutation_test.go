@@ -172,7 +172,7 @@ func (m mutant) check(t *testing.T) {
 	}
 	overlay, err := json.Marshal(struct{ Replace map[string]string }{replaced})
 	lab.Check(t, errors.Join(err, os.WriteFile(dir+"/overlay.json", overlay, 0o644)))
-	out := build(t, `go build -overlay `+dir+`/overlay.json -trimpath -tags seccomp,runc_nocriu,netgo,osusergo `+
+	out := lab.Build(t, `go build -overlay `+dir+`/overlay.json -trimpath -tags seccomp,runc_nocriu,netgo,osusergo `+
 		`-ldflags '-s -w -linkmode external -extldflags -static' -o "$OUT" ./cmd/aisb-runtime`)
 	defer os.RemoveAll(out)
 
