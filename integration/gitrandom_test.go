@@ -127,15 +127,15 @@ func hostileScript(random *rand.Rand, steps int) string {
 			logs/HEAD logs/refs/heads/x FETCH_HEAD ORIG_HEAD COMMIT_EDITMSG rebase-merge/git-rebase-todo odd odd/name .git
 			reftable/tables.list lfs/objects/ab/ab/$id Config sequencer/opts`)
 	}
+	writes := []string{
+		"mkdir -p $(dirname A); echo TEXT >A", "echo TEXT >>A", "echo TEXT >A.lock; mv A.lock A", "rm -rf A",
+		"ln -sfn /etc/passwd A", "ln -sfn ../B A", "ln -f A B", "mv -T A B", "chmod 4777 A", "chmod 0 A",
+		"mkfifo A", "mkdir -p A", "truncate -s3 A", "cp -aT A B",
+	}
 	script := "id=$(git rev-parse HEAD); old=$(cd .git; ls objects/??/* | head -1); exec 2>/dev/null\n"
 	for range steps {
 		content := pick(`$id ref:\ ../../x ../../x exec\ touch\ ran [core]\ fsmonitor=x DIRC ''`)
-		script += strings.NewReplacer("A", name(), "B", name(), "TEXT", content).Replace([]string{
-			"mkdir -p $(dirname A); echo TEXT >A", "echo TEXT >>A", "echo TEXT >A.lock; mv A.lock A", "rm -rf A",
-			"ln -sfn /etc/passwd A", "ln -sfn ../B A", "ln -f A B", "mv -T A B", "chmod 4777 A", "chmod 0 A",
-			"mkfifo A",
-			"mkdir -p A", "truncate -s3 A", "cp -aT A B",
-		}[random.IntN(14)]) + "\n"
+		script += strings.NewReplacer("A", name(), "B", name(), "TEXT", content).Replace(writes[random.IntN(len(writes))]) + "\n"
 	}
 	return strings.ReplaceAll(script, `exec\ touch\ ran`, `'exec touch ran'`) + "echo done"
 }
