@@ -65,14 +65,23 @@ func TestUndoAfterAPowerCut(t *testing.T) {
 	}
 }
 
-func TestDeletedBranchAfterAPowerCut(t *testing.T) {
-	u := lab.AsUser(t)
-	powerCut := dataOnImage(t, u)
-	tip := u.Sh("git init -q && git -c user.name=me -c user.email=me@a.test commit -q --allow-empty -m one && " +
-		"git branch side && git rev-parse side").OK().Stdout
-	u.Run("exec", detach(t, u), "git", "branch", "-D", "side").OK()
-	powerCut()
-	u.Sh("git rev-parse --verify -q side").Fails()
-	u.Run("undo").OK()
-	u.Sh("git rev-parse side").Prints(tip)
+func TestUndoInGitAfterAPowerCut(t *testing.T) {
+	const state = "git for-each-ref; git stash list; git ls-files -s"
+	for _, work := range []string{"git branch -D side", "git reset -q --soft HEAD~1", "git stash drop", "git rm --cached README"} {
+		t.Run(work, func(t *testing.T) {
+			u := lab.AsUser(t)
+			powerCut := dataOnImage(t, u)
+			repository(u)
+			before := u.Sh("git commit -q --allow-empty -m two && git branch side && " +
+				"for i in 1 2; do echo $i >>README; git stash -q; done; " + state).OK().Stdout
+			id := detach(t, u)
+			execIn(u, id, work).OK()
+			powerCut()
+			if u.Sh(state).OK().Stdout == before {
+				t.Fatal("the run changed nothing")
+			}
+			u.Run("undo", "--force", id).OK()
+			u.Sh(state).Prints(before)
+		})
+	}
 }

@@ -180,7 +180,7 @@ func reportNotUndone(u *checkpoint.Undo) error {
 		logrus.Warn(listLines("these changed, and are not in the checkpoint:", u.Lost))
 	}
 	if len(u.Pruned) > 0 {
-		logrus.Warn(listLines("left alone, since git has pruned what these had before the run:", u.Pruned))
+		logrus.Warn(listLines("git has pruned what these had before the run, so that cannot be put back:", u.Pruned))
 	}
 	if len(u.Large) > 0 {
 		logrus.Warn(listLines("left alone, since they are too large for the undo's own checkpoint:", u.Large))

@@ -90,8 +90,8 @@ type Tree struct {
 	mode    uint32
 	objects gitdir.Checker
 	log     *os.File
-	// logged has the lines of the log that need not be repeated.
-	logged map[Write]bool
+	// logged has the lines of the log that need not be repeated, and written the names whose old value was replaced.
+	logged, written map[Write]bool
 }
 
 // Peek opens a repository only to be read.

@@ -47,7 +47,7 @@ func ReadWrites(file string) (writes []Write, err error) {
 
 func (t *Tree) openLog() (err error) {
 	if t.Log != "" {
-		t.logged = map[Write]bool{}
+		t.logged, t.written = map[Write]bool{}, map[Write]bool{}
 		t.log, err = os.OpenFile(t.Log, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	}
 	return err
@@ -63,6 +63,12 @@ func (t *Tree) Logged(p Place, write func() error) error {
 		return err
 	}
 	after := t.observe(p)
+	// An undo needs the first line for each name even after a power cut. The later ones only spare it a conflict.
+	defer func(known int) {
+		if len(t.written) > known {
+			_ = t.log.Sync() // append reports a full disk
+		}
+	}(len(t.written))
 	if p.Name == gitdir.Index {
 		t.append(Write{Dir: t.Abs(p.Dir.Path), Name: p.Name})
 	}
@@ -74,9 +80,6 @@ func (t *Tree) Logged(p Place, write func() error) error {
 	}
 	names := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
 	slices.Sort(names)
-	if slices.ContainsFunc(names, func(name string) bool { return before[name] != "" && after[name] == "" }) {
-		defer t.syncLog()
-	}
 	for _, name := range slices.Compact(names) {
 		switch w := (Write{t.Abs(p.Dir.Path), name, before[name], after[name]}); {
 		case w.Before == w.After:
@@ -94,9 +97,6 @@ func (t *Tree) Logged(p Place, write func() error) error {
 	return nil
 }
 
-// syncLog keeps the value of a deleted ref through a power cut. Its reflog has gone with it.
-func (t *Tree) syncLog() { _ = t.log.Sync() } // a full disk has been reported
-
 func (t *Tree) logAddition(w Write) {
 	t.Added = append(t.Added, w)
 	if t.log != nil {
@@ -105,6 +105,9 @@ func (t *Tree) logAddition(w Write) {
 }
 
 func (t *Tree) append(w Write) {
+	if isNewRef := w.Before == "" && w.After != ""; !isNewRef { // a fetch brings thousands, and loses nothing
+		t.written[Write{Dir: w.Dir, Name: w.Name}] = true
+	}
 	if w.Before == w.After {
 		if t.logged[w] {
 			return
