@@ -49,6 +49,7 @@ func Summarize(r io.Reader) (Summary, error) {
 	s := Summary{Hosts: []Traffic{}}
 	hosts := map[string]Traffic{}
 	rules, ports := map[rule.Rule]bool{}, map[uint16]bool{} // to whether it was refused
+	lookups, dialled := map[string]Entry{}, map[string]bool{}
 	for e, err := range Read(r) {
 		switch {
 		case err != nil:
@@ -57,6 +58,16 @@ func Summarize(r io.Reader) (Summary, error) {
 			s.Full = true
 		case e.Kind != Control && e.Kind != Restart && !e.IsIdleLookup():
 			hosts[e.party()] = hosts[e.party()].plus(e)
+			if e.Kind == DNS && e.Allowed() {
+				lookups[e.Host] = e
+				continue
+			}
+			dialled[e.Host] = dialled[e.Host] || e.Kind != DNS
+			e.noteNeeds(rules, ports)
+		}
+	}
+	for host, e := range lookups {
+		if !dialled[host] { // or else the rule for the connection lets the lookup pass too
 			e.noteNeeds(rules, ports)
 		}
 	}
@@ -89,7 +100,7 @@ func (e Entry) noteNeeds(rules map[rule.Rule]bool, ports map[uint16]bool) {
 	case !e.Allowed():
 	case e.Kind == HostPort:
 		flag, value = "--host-port", strconv.Itoa(int(e.Port))
-	case e.Kind != DNS: // a lookup passes by any rule for the name
+	default:
 		flag, value = "--allow", e.Rule
 	}
 	switch flag {

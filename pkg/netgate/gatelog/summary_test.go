@@ -18,13 +18,14 @@ func TestSummarize(t *testing.T) {
 		{Verdict: Deny, Kind: Host, Host: "a.test", Fix: "--allow 'PUT a.test/x,evil.test'"},
 		{Verdict: Deny, Kind: DNS, Host: "b\x1b.test", Rule: "denied.test"},
 		{Verdict: Deny, Kind: DNS, Host: "1.2.0.192.in-addr.arpa", Fix: "--allow 1.2.0.192.in-addr.arpa"},
+		{Verdict: Allow, Kind: DNS, Host: "mx.test", Rule: "mx.test"},
 		{Verdict: Allow, Kind: Control, Rule: "unused.test"},
 		{Verdict: Allow, Kind: HostPort, Host: "localhost", Port: 80},
 		{Verdict: Deny, Kind: Connect, Host: "localhost", Fix: "--host-port 81"},
 		{Verdict: Deny, Kind: Full},
 	}
-	const want = `{[{a.test 1 2 7 42} {b\x1b.test 0 1 0 0} {localhost 1 1 0 0}] ` +
-		`{[{*.test:443 false} {PUT a.test/x true}] [{80 false} {81 true}]} true}`
+	const want = `{[{a.test 1 2 7 42} {b\x1b.test 0 1 0 0} {localhost 1 1 0 0} {mx.test 0 0 0 0}] ` +
+		`{[{*.test:443 false} {PUT a.test/x true} {mx.test false}] [{80 false} {81 true}]} true}`
 	for i := range log {
 		log[i].Version = Version
 	}
