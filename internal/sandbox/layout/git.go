@@ -98,6 +98,12 @@ func (s *Sandbox) showGitFiles() error {
 			return err
 		}
 	}
+	// The main checkout of a worktree may have moved, and left a link behind.
+	if named := filepath.Clean(repo.Named(s.Layout.Dir + "/.git")); s.git.Outside != "" && filepath.IsAbs(named) {
+		if real := files.Real(named); real != named && !s.shows(named) && !s.isTaken(named) {
+			s.links[named] = real
+		}
+	}
 	return nil
 }
 
@@ -166,9 +172,14 @@ func (s *Sandbox) coverRepository(n int, b spec.Bind, heldDir func(repo.Reposito
 	r := s.git.Repositories[n]
 	at := inside(b, r.Path)
 	writable := b.Writable || at == s.git.Outside && !s.Agent.ReadOnly
-	if heldDir != nil {
+	isReplaced := slices.ContainsFunc(s.Policy.Mounts, func(m spec.Mount) bool {
+		return files.Within(at, m.Destination) && !files.Within(b.Destination, m.Destination)
+	})
+	switch {
+	case isReplaced: // a mount of the user's lies over it, and is covered in its turn if it shows the repository
+	case heldDir != nil:
 		s.bindOwn(heldDir(r), at, writable)
-	} else {
+	default:
 		point := view.Point{Repository: n, Path: at, ID: r.ID, Writable: writable}
 		s.gitResource.Points = append(s.gitResource.Points, point)
 	}

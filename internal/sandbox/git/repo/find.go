@@ -36,8 +36,18 @@ func CommonOf(dir string) string {
 	return cmp.Or(pointer(filepath.Join(dir, gitdir.CommonDir), ""), dir)
 }
 
-// pointer returns the path in a file such as .git or commondir, or "".
+// Named returns the git directory as a .git file spells it, with any links, or "".
+func Named(dotGit string) string { return pathIn(dotGit, "gitdir: ") }
+
+// pointer returns where a file such as .git or commondir leads, or "".
 func pointer(file, prefix string) string {
+	if target := pathIn(file, prefix); target != "" {
+		return files.Real(target)
+	}
+	return ""
+}
+
+func pathIn(file, prefix string) string {
 	target, ok := strings.CutPrefix(strings.TrimRight(string(ReadSmall(file)), "\r\n"), prefix)
 	target, _, _ = strings.Cut(target, "\x00")
 	if !ok || target == "" {
@@ -46,7 +56,7 @@ func pointer(file, prefix string) string {
 	if !filepath.IsAbs(target) {
 		target = filepath.Dir(file) + "/" + target
 	}
-	return files.Real(target)
+	return target
 }
 
 // PointsBack reports whether a git directory outside a work tree says that it belongs to that.
