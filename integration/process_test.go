@@ -17,6 +17,8 @@ func TestExitStatus(t *testing.T) {
 		u.Sandbox("kill -TERM $$").Exits(128 + int(syscall.SIGTERM))
 		oneError(t, u.Run("sandbox", "--", "./text").Exits(126).Says("text"))
 		oneError(t, u.Run("sandbox", "--", "no-such-program").Exits(127).Says("no-such-program"))
+		u.Run("sandbox", "ls -l").Exits(127).Says("sh -c")
+		u.Sh("cp /bin/true here && aisb-runtime sandbox here").Exits(127).Says("write ./")
 		u.Run("sandbox", "printf", "%s|", "--allow", "", "a b").OK().Prints("--allow||a b|")
 	})
 }

@@ -249,3 +249,9 @@ func TestUpdateLiftsAQuotaThatThePolicyDidNotSet(t *testing.T) {
 	u.Run("update", "--cpu-quota", "-1", "box").OK()
 	u.Run("exec", "box", "sh", "-c", quota).Prints("-1\n").Omits("20000")
 }
+
+func TestUnknownSubcommandListsTheOthers(t *testing.T) {
+	u := lab.AsUser(t)
+	oneError(t, u.Run("image", "rm", "x").Exits(1).Says(`image has no command "rm"`, "ls, prune"))
+	u.Run("image").OK().Shows("prune")
+}

@@ -83,7 +83,8 @@ func (g *globals) bundleRequest(door spec.Door, id string, f *bundleFlags) (r la
 	var s specs.Spec
 	if err := readDocument(filepath.Join(bundle, configName), &s); errors.Is(err, os.ErrNotExist) {
 		return r, fmt.Errorf("%w\n"+
-			"hint: name the bundle's directory with --bundle; aisb-runtime spec writes a %s", err, configName)
+			"hint: name the bundle's directory with --bundle; aisb-runtime spec writes a %s\n"+
+			"hint: to run a command with no bundle, use aisb-runtime sandbox", err, configName)
 	} else if err != nil {
 		return r, err
 	}

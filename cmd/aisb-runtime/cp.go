@@ -84,7 +84,7 @@ func (f *copyFlags) openEnd(arg string) (transfer.End, error) {
 	leadsOut := name != "" && parts[0] == "" || strings.Index(name, ":") == 1 || slices.Contains(parts, "..")
 	if leadsOut && !f.anyPath {
 		return nil, fmt.Errorf("%s is refused: an absolute path, or one with .., could lead out of the workspace\n"+
-			"hint: write it relative to the workspace, with no drive letter; or use --any-path", arg)
+			"hint: write it relative to the workspace, or use --any-path", arg)
 	}
 	return launch.OpenPath(f.root, id, launch.Path{Name: name, Any: f.anyPath, User: f.user})
 }

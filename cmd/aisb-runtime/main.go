@@ -183,7 +183,7 @@ func refusedCommand(verb string) *cobra.Command {
 // parentCommand returns a verb that only has others below it, and their first examples.
 func parentCommand(name, short string, children ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: name, Short: short, Args: arguments(0, 0),
+		Use: name, Short: short, Args: noSuchCommand,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	var examples []string
@@ -194,4 +194,16 @@ func parentCommand(name, short string, children ...*cobra.Command) *cobra.Comman
 	cmd.Example = strings.Join(examples, "\n")
 	cmd.AddCommand(children...)
 	return cmd
+}
+
+// noSuchCommand refuses an argument of a parent verb, which cobra has matched with none of its children.
+func noSuchCommand(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	var names []string
+	for _, child := range cmd.Commands() {
+		names = append(names, child.Name())
+	}
+	return fmt.Errorf("%s has no command %q\nhint: it has %s", cmd.Name(), args[0], strings.Join(names, ", "))
 }

@@ -155,7 +155,7 @@ func parseMount(s string, abs func(string) string) (Mount, error) {
 	}
 	if parts[0] == "" || len(parts) > 2 || len(parts) == 2 && !filepath.IsAbs(parts[1]) {
 		return m, fmt.Errorf("%q is not a mount\n"+
-			"hint: write SRC, SRC:DST, SRC:rw or SRC:DST:rw, with DST an absolute path", s)
+			"hint: write SRC, SRC:DST, SRC:rw or SRC:DST:rw, with DST an absolute path; the home inside is %s", s, SandboxHome)
 	}
 	m.Source = abs(parts[0])
 	m.Destination = m.Source

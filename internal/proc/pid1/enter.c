@@ -143,6 +143,19 @@ static char *find(const struct command *c)
 	return NULL;
 }
 
+static const char *hint_for(const struct command *c)
+{
+	const char *name = c->args[0];
+
+	if (strchr(name, ' ') && c->args[1] == NULL)
+		return "that is one word; give each argument by itself, or use sh -c";
+	if (!strchr(name, '/') && is_executable(name))
+		return "for the file in this directory, write ./ before its name";
+	if (c->h.in_image)
+		return "the image does not have it; install it there, or copy it in with cp";
+	return "if it is installed outside /usr, show its directory with --tool DIR";
+}
+
 // not_found escapes the target of a link, which the sandbox chose.
 static void not_found(const struct command *c)
 {
@@ -153,9 +166,7 @@ static void not_found(const struct command *c)
 	for (ssize_t i = 0; i < length; i++)
 		end += sprintf(end, isprint((unsigned char)target[i]) ? "%c" : "\\x%02x", (unsigned char)target[i]);
 	pid1_die(STATUS_NOT_FOUND, "%s: command not found in the sandbox%s%s\nhint: %s", c->name,
-		 length > 0 ? ": it is a link to " : "", shown,
-		 c->h.in_image ? "the image does not have it; install it there, or copy it in with cp" :
-				 "if it is installed outside /usr, show its directory with --tool DIR");
+		 length > 0 ? ": it is a link to " : "", shown, hint_for(c));
 }
 
 void pid1_execute(const struct command *c)

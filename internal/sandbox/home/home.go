@@ -69,7 +69,7 @@ func lockExisting(name string) (*os.File, error) {
 	}
 	f, err := lock(top(name))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("there is no home %s\nhint: aisb-runtime home ls lists them", name)
+		return nil, fmt.Errorf("there is no home %s\nhint: a project gets one with its first sandbox; aisb-runtime home ls lists them", name)
 	}
 	return f, err
 }

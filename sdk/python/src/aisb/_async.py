@@ -106,12 +106,14 @@ class AsyncSandbox:
 
     async def start(self) -> None:
         args = ["sandbox", "--detach", "--temp", "--name", self.id, *self._flags]
+        is_first = not _watchdog.is_watching(self.id)
         # The start holds the pipe too, or the watchdog could delete the sandbox before it exists.
         pipe = _watchdog.watch(self._binary, self.id)
         try:
             await _runtime.check(self._binary, *args, fds=[pipe])
         except SandboxError:
-            _watchdog.stop(self.id)  # the runtime has cleaned up
+            if is_first:  # the runtime has cleaned up; a second start leaves the sandbox running
+                _watchdog.stop(self.id)
             raise
         except BaseException:
             await self.close()

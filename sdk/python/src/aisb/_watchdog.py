@@ -24,6 +24,10 @@ def watch(binary: str, sandbox: str) -> int:
     return pipe.fileno()
 
 
+def is_watching(sandbox: str) -> bool:
+    return sandbox in _shells
+
+
 def stop(sandbox: str) -> None:
     """Ends a sandbox's watchdog, and leaves the sandbox as it is."""
     if shell := _shells.pop(sandbox, None):
