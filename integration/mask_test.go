@@ -30,7 +30,7 @@ func TestMask(t *testing.T) {
 				inside("echo x >free; " + fmt.Sprintf(change, "free") + " && rm -f free moved copy").OK()
 				inside(fmt.Sprintf(change, ".env")).Fails()
 			}
-			inside(`python3 -c 'import os; os.rename("conf", "moved")'`).Fails().Says("OSError")
+			inside(`perl -e 'rename "conf", "moved" or die "refused"'`).Fails().Says("refused") // mv would copy it
 			inside("touch free; git add -An; rm free").OK().Shows("free").Omits("env")
 			for range 2 {
 				u.Sh("for f in .env later y.pem real; do printf hush >new; mv new $f; done; rm -r conf/keys; " +
