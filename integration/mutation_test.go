@@ -59,7 +59,10 @@ var mutants = []mutant{
 		{"internal/sandbox/layout/sockets.go", "guard.Listens(path)", "guard.Listens(path) && false"},
 		{"internal/proc/pid1/launch.go", `if l.Project == "" {`, "if true {"},
 	}},
-	{"the overlay", "files/review", []edit{{"pkg/spec/sandbox.go", `if b.Layer == "" {`, "if true {"}}},
+	{"the overlay", "files/review", []edit{
+		{"pkg/spec/sandbox.go", `if b.Layer == "" {`, "if true {"},
+		{"internal/sandbox/layout/mountcheck.go", "return checkLower(mounts, b.Source)", "return nil"},
+	}},
 	{"cp stays inside", "cp/traversal cp/absolute cp/link", []edit{{
 		"cmd/aisb-runtime/cp.go", `id, name, _ := strings.Cut(arg, ":")`, `id, name, _ := strings.Cut(arg, ":"); if true { return transfer.At(name) }`,
 	}}},
