@@ -173,7 +173,7 @@ func (h *Held) Remove() error {
 }
 
 func (h *Held) setAside() error {
-	aside := asideName(h.name[:min(len(h.name), 200)])
+	aside := AsideName(h.name[:min(len(h.name), 200)])
 	if err := h.rename(Staged, aside, 0); err != nil {
 		return err
 	}

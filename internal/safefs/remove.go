@@ -53,11 +53,15 @@ func loosen(root *os.Root) {
 
 // SetAside renames a file to a name that no program looks for, and returns that.
 func SetAside(dir *os.Root, name string) (string, error) {
-	aside := asideName(name)
+	aside := AsideName(name)
 	return aside, dir.Rename(name, aside)
 }
 
-func asideName(name string) string { return name + ".aside-" + strings.ToLower(rand.Text()[:6]) }
+// AsideMark begins the extension of a file that was set aside.
+const AsideMark = ".aside-"
+
+// AsideName returns a new name for a file that is to be set aside.
+func AsideName(name string) string { return name + AsideMark + strings.ToLower(rand.Text()[:6]) }
 
 // OpenUp gives the owner back access to a directory that was closed after a time,
 // as [Changed] has it. It reports whether there was any to give.

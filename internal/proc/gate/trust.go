@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -55,7 +54,8 @@ func planTrust(dir string, plan *spec.Plan) trust {
 		if bundle := host.RootsFile(); bundle != "" {
 			bundles = []string{files.Real(bundle)}
 		}
-		t.javaStores = slices.DeleteFunc(host.JavaStores(searchPath(s)), func(path string) bool {
+		stores := host.JavaStores(spec.Getenv(s.Process.Env, "PATH"))
+		t.javaStores = slices.DeleteFunc(stores, func(path string) bool {
 			return !shows(s, path)
 		})
 		t.mount(s, javaName, t.javaStores...)
@@ -85,15 +85,6 @@ func (t *trust) mount(s *specs.Spec, name string, destinations ...string) {
 	if len(destinations) > 0 {
 		t.names = append(t.names, name)
 	}
-}
-
-func searchPath(s *specs.Spec) string {
-	for _, entry := range s.Process.Env {
-		if path, ok := strings.CutPrefix(entry, "PATH="); ok {
-			return path
-		}
-	}
-	return ""
 }
 
 // shows reports whether the container has a file of the host's at the same path, and cannot write it.

@@ -3,7 +3,6 @@ package audit
 import (
 	"bytes"
 	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -115,18 +114,16 @@ func (a *Auditor) blankSettings(dir repo.Layer, f finding) bool {
 	return err == nil
 }
 
-const asideMark = ".aside-"
-
 // asidePath returns a new name for a file in a directory.
 func asidePath(dir, file string) string {
-	return filepath.Join(dir, filepath.Base(file)+asideMark+strings.ToLower(rand.Text()[:6]))
+	return filepath.Join(dir, safefs.AsideName(filepath.Base(file)))
 }
 
 // isAside reports whether a name in a git directory is one that git does not use and we may have given.
 // Anywhere else it could be that of a branch or a submodule.
 func isAside(name string) bool {
 	dir := filepath.Dir(name)
-	return (dir == "." || dir == gitdir.Hooks) && strings.HasPrefix(filepath.Ext(name), asideMark)
+	return (dir == "." || dir == gitdir.Hooks) && strings.HasPrefix(filepath.Ext(name), safefs.AsideMark)
 }
 
 // openDir opens a directory of the project, and follows no link.
