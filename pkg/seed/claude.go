@@ -140,8 +140,11 @@ func adaptClaude(l *loader, settings Object) error {
 // checkManagedHooks refuses a user's switch that spares an administrator's hooks on the host, and would not inside.
 func checkManagedHooks(settings Object) error {
 	const off = "disableAllHooks"
+	if settings[off] != true {
+		return nil
+	}
 	managed, _ := readSettings(managedSettings, true) // addManagedGuards reports it
-	if settings[off] != true || managed[off] == true || len(managed.child("hooks")) == 0 {
+	if managed[off] == true || len(managed.child("hooks")) == 0 {
 		return nil
 	}
 	return lostGuard("a hook in "+managedSettings,

@@ -1,7 +1,7 @@
 // Package cgrouplock hides the wait for the kernel's lock on moves between cgroups.
 //
 // The first move after a pause waits some 12 ms for an RCU grace period, and moves soon after it do
-// not. That is longer than a start has other work to do, so the wait cannot begin too early. This
+// not. A start has less other work than that, so the sooner the wait begins, the sooner it ends. This
 // package imports next to nothing, since Go then initialises it 2 ms before it calls main.
 package cgrouplock
 
@@ -45,9 +45,11 @@ func move() {
 	procs := ownDir(list) + "/cgroup.procs"
 	members, _ := os.ReadFile(procs)
 	// Without a cgroup namespace, the path can name another cgroup than our own.
+	own := strconv.Itoa(os.Getpid())
 	for pid := range bytes.FieldsSeq(members) {
-		if string(pid) == strconv.Itoa(os.Getpid()) {
+		if string(pid) == own {
 			_ = os.WriteFile(procs, pid, 0)
+			return
 		}
 	}
 }

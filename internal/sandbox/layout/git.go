@@ -98,13 +98,22 @@ func (s *Sandbox) showGitFiles() error {
 			return err
 		}
 	}
-	// The main checkout of a worktree may have moved, and left a link behind.
-	if named := filepath.Clean(repo.Named(s.Layout.Dir + "/.git")); s.git.Outside != "" && filepath.IsAbs(named) {
-		if real := files.Real(named); real != named && !s.shows(named) && !s.isTaken(named) {
-			s.links[named] = real
-		}
+	if s.git.Outside != "" {
+		s.linkGitDir()
 	}
 	return nil
+}
+
+// linkGitDir makes the path in a worktree's .git file lead to its git directory.
+// The main checkout may have moved, and left a link behind.
+func (s *Sandbox) linkGitDir() {
+	named := filepath.Clean(repo.Named(s.Layout.Dir + "/.git"))
+	if !filepath.IsAbs(named) {
+		return
+	}
+	if real := files.Real(named); real != named && !s.shows(named) && !s.isTaken(named) {
+		s.links[named] = real
+	}
 }
 
 // coverGit keeps every mount from showing a git directory of the host's as it is.
