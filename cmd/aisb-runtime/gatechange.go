@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/opencontainers/runc/libcontainer"
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
@@ -161,7 +162,8 @@ func isRunning(run *store.Run) bool {
 		return false
 	}
 	defer c.Close()
-	return !c.HasStopped()
+	status, err := c.Inner().Status()
+	return err == nil && status != libcontainer.Stopped
 }
 
 func loadRunning(run *store.Run) (*launch.Container, error) {
