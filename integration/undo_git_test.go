@@ -117,16 +117,6 @@ func TestUndoKeepsTheHostsStash(t *testing.T) {
 	u.Sh("git stash list --format=%s").Prints("On main: mine\n")
 }
 
-func TestUndoNamesWhatWasPruned(t *testing.T) {
-	u := lab.AsUser(t)
-	repository(u)
-	u.Sh("git branch side $(git commit-tree -m side HEAD^{tree}); echo staged >>README; git add README").OK()
-	u.Sandbox("git reset -q --hard; git branch -qD side; git tag new").OK()
-	u.Sh("git reflog expire --expire=now --all; git gc -q --prune=now").OK()
-	u.Run("undo").Exits(1).Says("pruned", "refs/heads/side", "index: README")
-	u.Sh("git fsck && git tag && git status -s").OK().Prints(" M README\n")
-}
-
 func TestUndoMovesBackWhatItHasNoCopyOf(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		repository(u)

@@ -141,7 +141,11 @@ func (m *marks) tree(sum Sum) error {
 }
 
 func (m *marks) checkpoint(c *Checkpoint) error {
-	for _, sum := range []Sum{c.Changes, c.Git, c.Repositories} {
+	sums := []Sum{c.Changes, c.Git, c.Repositories}
+	for _, p := range c.Packs {
+		sums = append(sums, p.Sum)
+	}
+	for _, sum := range sums {
 		var st unix.Stat_t
 		_ = unix.Fstatat(int(m.objects.Fd()), sum.String(), &st, 0) // then it takes no room
 		m.mark(sum, st.Size)

@@ -115,8 +115,14 @@ func syncFiles(paths ...string) error {
 
 // dropPending removes the objects of a checkpoint that failed.
 func (s *Store) dropPending() {
-	for _, o := range s.pending {
-		_ = unix.Unlinkat(int(s.objects.Fd()), o.name, 0) // or else a collection does
+	for sum := range s.pending {
+		s.dropPendingObject(sum)
 	}
-	clear(s.pending)
+}
+
+func (s *Store) dropPendingObject(sum Sum) {
+	if o, found := s.pending[sum]; found {
+		_ = unix.Unlinkat(int(s.objects.Fd()), o.name, 0) // or else a collection does
+		delete(s.pending, sum)
+	}
 }

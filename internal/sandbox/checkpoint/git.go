@@ -20,7 +20,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
 )
 
-// No sandbox removes an object, so a checkpoint needs only the names of git's; see pruned.go for the
+// No sandbox removes an object, so a checkpoint needs only the names of git's; see packs.go for the
 // host's gc. The old values of the refs are in the log that the run's view of the repository writes.
 
 // GitPart is a part of a git directory.

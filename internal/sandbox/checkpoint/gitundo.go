@@ -50,7 +50,7 @@ func (u *Undo) planGit(changes []GitChange) error {
 			return err
 		}
 		now, err := g.read(group[0].Part)
-		pruned := g.pruned(allNeeds(group))
+		pruned := u.unpack(g, group)
 		g.Close()
 		if err != nil {
 			return fmt.Errorf("%s: %w", group[0].Dir, err)

@@ -47,6 +47,8 @@ type Checkpoint struct {
 	Changes Sum `json:"changes,omitzero"`
 	Git     Sum `json:"git,omitzero"`
 	Count   int `json:"count,omitempty"`
+	// Packs have the objects that the changes in Git need.
+	Packs []Pack `json:"packs,omitempty"`
 	// Late says that nobody saw the run end, so the changes may include later ones.
 	Late bool `json:"late,omitempty"`
 	// Partial is for an undo that has not put back all that it could.
@@ -232,7 +234,7 @@ func (s *Store) record(c *Checkpoint, changes []Change, git []GitChange) (err er
 		if c.Git, err = putJSON(s, git); err != nil {
 			return err
 		}
-		s.deferPruning(git)
+		c.Packs = s.putPacks(git)
 	}
 	return s.save(c)
 }

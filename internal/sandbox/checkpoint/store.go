@@ -3,7 +3,7 @@
 //	checkpoints/HASH/latest.json     the project's path, and its tree at the last start
 //	checkpoints/HASH/records/ID      a [Checkpoint]
 //	checkpoints/HASH/logs/ID         the refs that a run has written, until it ends
-//	checkpoints/HASH/objects/SUM     a file's content, a directory's listing, or a list of changes
+//	checkpoints/HASH/objects/SUM     a file's content, a directory's listing, a list of changes or a [Pack]
 //	checkpoints/HASH/added           a byte for each block that was stored since the last collection
 //
 // A listing has each file's inode and change time, so a start reads only the files
@@ -204,6 +204,11 @@ func (s *Store) write(content io.Reader, size int64) (sum Sum, n int64, err erro
 	if _, err := s.added.Write(make([]byte, blocks(size))); err != nil {
 		return sum, 0, err
 	}
+	return s.writeUpTo(content, size)
+}
+
+// writeUpTo leaves it to the caller to count the content as added.
+func (s *Store) writeUpTo(content io.Reader, size int64) (sum Sum, n int64, err error) {
 	dir, partial := int(s.objects.Fd()), "pending-"+rand.Text()
 	fd, err := unix.Openat(dir, partial, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
 	if err != nil {

@@ -29,7 +29,7 @@ type Undo struct {
 	// Lost was not in the checkpoint, and Left is new but out of its scope.
 	Lost []string
 	Left []Leftover
-	// Pruned are the parts of a repository whose objects git no longer has.
+	// Pruned are the parts of a repository whose objects neither git nor a checkpoint has.
 	Pruned []string
 
 	store   *Store
@@ -55,7 +55,7 @@ var ErrNoChange = errors.New("there is nothing to undo")
 func (c *Checkpoint) IsOfEarlierProject() bool { return files.Born(c.Project).After(c.Time) }
 
 // PlanUndo decides what to put back at and below some absolute paths, or with none everywhere.
-// It changes nothing in the project, which stays locked until Close.
+// It changes nothing in the project but to give git back pruned objects. The project stays locked until Close.
 func PlanUndo(c *Checkpoint, paths []string, force bool) (_ *Undo, err error) {
 	u := &Undo{Of: c, force: force, whole: len(paths) == 0, isDir: map[string]bool{".": true}}
 	defer func() {
