@@ -58,7 +58,7 @@ type Entry struct {
 	Address netip.Addr `json:"address,omitzero"`
 	// Rule is the rule that decided, if one did.
 	Rule string `json:"rule,omitempty"`
-	// Reason explains a refusal, or what no rule allowed.
+	// Reason explains a refusal, what no rule allowed, or a change to a reply.
 	Reason string `json:"reason,omitempty"`
 	// Error says why an allowed connection failed.
 	Error string `json:"error,omitempty"`

@@ -92,6 +92,7 @@ func (s *session) forward(w http.ResponseWriter, r *http.Request, to *url.URL, s
 	w.Header()["Content-Type"] = nil                     // or else one is guessed
 	defer swap.conceal(w.Header())                       // which by then holds the trailers
 	var proxy httputil.ReverseProxy
+	var asksForGzip bool
 	proxy = httputil.ReverseProxy{
 		Transport: s.transport, FlushInterval: -1, ErrorLog: quiet(),
 		Rewrite: func(p *httputil.ProxyRequest) {
@@ -102,6 +103,7 @@ func (s *session) forward(w http.ResponseWriter, r *http.Request, to *url.URL, s
 				p.Out.Header.Del("Connection")
 			}
 			swap.reveal(p.Out.Header)
+			asksForGzip = swap.limitEncodings(p.Out.Header)
 		},
 		ModifyResponse: func(response *http.Response) error {
 			set := http.Header{"Set-Cookie": slices.Clone(response.Header["Set-Cookie"])}
@@ -112,6 +114,13 @@ func (s *session) forward(w http.ResponseWriter, r *http.Request, to *url.URL, s
 				proxy.FlushInterval = 0
 			}
 			if response.StatusCode != http.StatusSwitchingProtocols {
+				if asksForGzip {
+					decodeGzip(response)
+				}
+				swap.maskBody(response, func() {
+					e.Reason = "a secret in its reply was masked"
+					s.Record(e)
+				})
 				return nil
 			}
 			if !strings.EqualFold(response.Header.Get("Upgrade"), "websocket") {

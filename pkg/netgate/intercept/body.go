@@ -1,0 +1,134 @@
+package intercept
+
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// A short value may be an ordinary word, as the key for a local server often is. It is
+// masked only in an error, which is where a server quotes a key.
+const minMasked, minMaskedInError = 20, 8
+
+// limitEncodings keeps a server from compressing its reply in a way that [swap.maskBody] cannot read.
+// It reports whether it asks for gzip.
+func (s *swap) limitEncodings(h http.Header) bool {
+	accepted := strings.Join(h["Accept-Encoding"], ",")
+	if len(s.back) == 0 || accepted == "" {
+		return false
+	}
+	h.Set("Accept-Encoding", "identity")
+	if !strings.Contains(accepted, "gzip") || h.Get("Range") != "" { // a part of a stream cannot be decoded
+		return false
+	}
+	h.Set("Accept-Encoding", "gzip")
+	return true
+}
+
+// decodeGzip takes that encoding off a reply.
+func decodeGzip(r *http.Response) {
+	if !strings.EqualFold(r.Header.Get("Content-Encoding"), "gzip") || r.ContentLength == 0 {
+		return
+	}
+	r.Header.Del("Content-Encoding")
+	r.Header.Del("Content-Length")
+	body := r.Body
+	r.ContentLength = -1
+	r.Body = &gzipBody{body, sync.OnceValues(func() (*gzip.Reader, error) { return gzip.NewReader(body) })}
+}
+
+// gzipBody reads nothing before its first Read, since the headers of a stream must not wait for its first event.
+type gzipBody struct {
+	io.Closer
+	open func() (*gzip.Reader, error)
+}
+
+func (b *gzipBody) Read(p []byte) (int, error) {
+	decoded, err := b.open()
+	if err != nil {
+		return 0, err
+	}
+	return decoded.Read(p)
+}
+
+// maskBody takes the values out of a reply's body, and calls found at the first. The body keeps its
+// length and its framing, so a value whose stand-in has another length becomes asterisks.
+func (s *swap) maskBody(r *http.Response, found func()) {
+	m := &masker{ReadCloser: r.Body, found: sync.OnceFunc(found)}
+	for pair := range slices.Chunk(s.back, 2) {
+		value, replacement := pair[0], pair[1]
+		if len(replacement) != len(value) {
+			replacement = strings.Repeat("*", len(value))
+		}
+		if len(value) >= minMasked || len(value) >= minMaskedInError && r.StatusCode >= http.StatusBadRequest {
+			m.masks = append(m.masks, mask{[]byte(value), []byte(replacement)})
+		}
+	}
+	if len(m.masks) > 0 {
+		r.Body = m
+	}
+}
+
+// mask is a value, and a replacement of the same length.
+type mask struct{ value, replacement []byte }
+
+// masker holds back only an end that may be the start of a value, so that a stream's events pass at once.
+type masker struct {
+	io.ReadCloser
+	masks []mask
+	found func()
+
+	// buffer has what was read and not yet returned, and ready counts what is checked of that.
+	buffer []byte
+	ready  int
+	err    error
+}
+
+func (m *masker) Read(p []byte) (int, error) {
+	for m.ready == 0 && m.err == nil && len(p) > 0 {
+		var n int
+		n, m.err = m.ReadCloser.Read(p)
+		m.buffer = append(m.buffer, p[:n]...)
+		m.replace()
+		m.ready = len(m.buffer)
+		if !errors.Is(m.err, io.EOF) {
+			m.ready -= m.unfinished()
+		}
+	}
+	n := copy(p, m.buffer[:m.ready])
+	m.buffer, m.ready = slices.Delete(m.buffer, 0, n), m.ready-n
+	if m.ready > 0 {
+		return n, nil
+	}
+	return n, m.err
+}
+
+func (m *masker) replace() {
+	for _, mask := range m.masks {
+		for rest := m.buffer; ; {
+			i := bytes.Index(rest, mask.value)
+			if i < 0 {
+				break
+			}
+			m.found()
+			rest = rest[i+copy(rest[i:], mask.replacement):]
+		}
+	}
+}
+
+// unfinished returns the length of the longest end of the buffer with which a value starts.
+func (m *masker) unfinished() (longest int) {
+	for _, mask := range m.masks {
+		for n := min(len(mask.value)-1, len(m.buffer)); n > longest; n-- {
+			if bytes.HasSuffix(m.buffer, mask.value[:n]) {
+				longest = n
+			}
+		}
+	}
+	return longest
+}
