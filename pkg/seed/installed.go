@@ -21,8 +21,8 @@ type survey []string
 
 const (
 	surveySeparator = "\x00"
-	// unsearched takes the place of a reason, for a file that is too large to read.
-	unsearched = "unsearched"
+	// maxSearched bounds a package's file of settings. Each is read only once, and some packages have large data.
+	maxSearched = 64 << 20
 )
 
 // surveyor is a search in progress.
@@ -55,12 +55,7 @@ func (l *loader) hideInstalledKeys() error {
 		}
 		l.noteScan(dir, strings.Join(s, surveySeparator))
 		for entry := range slices.Chunk(s, 3) {
-			switch why := entry[2]; why {
-			case "":
-			case unsearched:
-				l.LeftOut = append(l.LeftOut, fmt.Sprintf("%s is shown without a search for keys, since it is larger than %d MiB",
-					quoteIfNeeded(filepath.Join(dir, entry[0])), maxFile>>20))
-			default:
+			if why := entry[2]; why != "" {
 				if err := l.hide(filepath.Join(dir, entry[0]), why); err != nil {
 					return err
 				}
@@ -173,14 +168,15 @@ func (s *surveyor) read(name string) error {
 	case isKnown:
 	case isKeyFile(base) && base != ".npmrc" && info.Size() > 0:
 		why = "may hold keys\nhint: pass the variables that are needed with --env"
-	case info.Size() <= maxFile:
-		data, err := readHost(file)
+	case info.Size() > maxFile && path.Ext(base) == "" && !isInGit(name): // a program
+	case info.Size() > maxSearched:
+		why = fmt.Sprintf("is too large to search for keys: the limit is %d MiB", maxSearched>>20)
+	default:
+		data, err := os.ReadFile(file)
 		if ignore(err, fs.ErrPermission) != nil {
 			return err
 		}
 		why = keyInSettings(name, data)
-	case path.Ext(base) != "" || isInGit(name): // or else it is a program
-		why = unsearched
 	}
 	s.found = append(s.found, name, stampOf(info), why)
 	return nil

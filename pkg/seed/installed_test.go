@@ -2,6 +2,8 @@ package seed
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -49,15 +51,16 @@ func TestAnExtensionsServerBringsNoKey(t *testing.T) {
 
 func TestLargeSettingsOfAPackageAreSearched(t *testing.T) {
 	p := newAgentPair(t, Claude())
-	padding := strings.Repeat("# a line\n", 40_000)
+	padding := strings.Repeat("# a line\n", maxFile/8)
 	p.host("plugins/cache/p/own.yaml", padding+"token: "+madeUpKey)
 	p.host("plugins/cache/p/clean.yaml", padding)
-	p.host("plugins/cache/p/huge.yaml", strings.Repeat("\n", maxFile+1))
+	p.host("plugins/cache/p/huge.yaml", "")
+	p.check(os.Truncate(filepath.Join(p.Dir, "plugins/cache/p/huge.yaml"), maxSearched+1))
 	p.host("plugins/cache/p/program", strings.Repeat("\x00", maxFile+1))
 	b, err := p.load()
 	p.check(err)
-	p.wantIn(fmt.Sprint(b.LeftOut), "own.yaml, since it has a key", "huge.yaml is shown without a search")
-	if len(b.Replaced) != 1 || len(b.LeftOut) != 2 {
+	p.wantIn(fmt.Sprint(b.LeftOut), "own.yaml, since it has a key", "huge.yaml, since it is too large")
+	if len(b.Replaced) != 2 || len(b.LeftOut) != 2 {
 		t.Errorf("it hid %q, and said %q", keys(b.Replaced), b.LeftOut)
 	}
 }
