@@ -354,12 +354,12 @@ func TestInstructionsOfAnotherName(t *testing.T) {
 func TestOpencodeKeepsTheOrderOfPermissions(t *testing.T) {
 	p := newAgentPair(t, Opencode())
 	p.host("opencode.jsonc", "\ufeff/* mine */{\r\n"+`"model": "anthropic/m", // the best
-		"permission": {"bash": {"z *": "allow", "a *": "deny",}},
+		"permission": {"bash": {"z *": "allow", "a *": "deny",}}, "tools": {"bash": true, "*": false},
 		"provider": {"other": {"options": {"apiKey": "hush"}}}, "agent": {"b": {"prompt": "{file:~/gone}"}}}`)
 	for range 2 {
 		said, _ := p.seed()
 		p.wantIn(said, "--allow https://api.anthropic.com --secret ANTHROPIC_API_KEY=api.anthropic.com")
-		p.wantIn(strings.Join(strings.Fields(p.read("config.json")), ""), `{"z*":"allow","a*":"deny"}`)
+		p.wantIn(strings.Join(strings.Fields(p.read("config.json")), ""), `{"z*":"allow","a*":"deny"}`, `{"bash":true,"*":false}`)
 		p.wantJSON("opencode.json", `{"model": "anthropic/m", "agent": {"b": {}},
 			"provider": {"other": {"options": {"apiKey": "{env:OPENCODE_OTHER_API_KEY}"}}}}`)
 		if strings.Contains(p.read("opencode.jsonc"), "permission") {

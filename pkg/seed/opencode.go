@@ -14,7 +14,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/internal/lazyregexp"
 )
 
-// opencodeRules is the first of the files that opencode merges. Inside, it has the permissions and nothing else.
+// opencodeRules is the first of the files that opencode merges. Inside, it has only permissions and tools.
 const opencodeRules = "config.json"
 
 var opencodeFiles = []string{opencodeRules, "opencode.json", "opencode.jsonc"}
@@ -22,8 +22,8 @@ var opencodeFiles = []string{opencodeRules, "opencode.json", "opencode.jsonc"}
 // Opencode describes opencode.
 func Opencode() Agent {
 	guarded := Guarded{
-		Forced: []string{"plugin", "tools.*"}, Fixed: []string{"permission"},
-		Sealed: []string{"plugin", "tools", "agent.*.permission", "agent.*.tools", "mode"},
+		Forced: []string{"plugin"}, Fixed: []string{"permission", "tools"},
+		Sealed: []string{"plugin", "agent.*.permission", "agent.*.tools", "mode"},
 	}
 	return Agent{
 		Dir: ".config/opencode", Variable: "XDG_CONFIG_HOME", Below: "opencode", Reference: "{env:%s}",
@@ -122,7 +122,10 @@ func (l *loader) addClaudeInstructions() {
 // permissions holds rules as they were written. The last that matches decides, so their keys must not be sorted.
 type permissions struct {
 	Rules json.RawMessage `json:"permission,omitempty"`
+	Tools json.RawMessage `json:"tools,omitempty"`
 }
+
+func (p permissions) isEmpty() bool { return p.Rules == nil && p.Tools == nil }
 
 // opencodePermissions are the general ones, and those of each agent that has its own.
 type opencodePermissions struct {
@@ -143,21 +146,24 @@ func (all *opencodePermissions) add(path string) error {
 		return fmt.Errorf("%s: its permissions cannot be read\nhint: repair it, or "+declineHint, path)
 	}
 	clashes := false
-	join := func(earlier, later permissions) permissions {
-		if later.Rules == nil {
+	either := func(earlier, later json.RawMessage) json.RawMessage {
+		if later == nil {
 			return earlier
 		}
-		clashes = clashes || earlier.Rules != nil && !bytes.Equal(earlier.Rules, later.Rules)
+		clashes = clashes || earlier != nil && !bytes.Equal(earlier, later)
 		return later
+	}
+	join := func(earlier, later permissions) permissions {
+		return permissions{either(earlier.Rules, later.Rules), either(earlier.Tools, later.Tools)}
 	}
 	all.permissions = join(all.permissions, file.permissions)
 	for name, agent := range file.Agents {
-		if agent.Rules != nil {
+		if !agent.isEmpty() {
 			all.Agents[name] = join(all.Agents[name], agent)
 		}
 	}
 	if clashes {
-		return fmt.Errorf("%s has permissions, and so has another file there\nhint: keep them in one", path)
+		return fmt.Errorf("%s has permissions or tools, and so has another file there\nhint: keep them in one", path)
 	}
 	return nil
 }
@@ -170,9 +176,10 @@ func (l *loader) addOpencodeRules(settings Object) error {
 			return err
 		}
 	}
-	delete(settings, "permission")
-	dropPath(settings, "", "agent.*.permission")
-	l.Seal.HasGuard = l.Seal.HasGuard || rules.Rules != nil || len(rules.Agents) > 0
+	for _, pattern := range []string{"permission", "tools", "agent.*.permission", "agent.*.tools"} {
+		dropPath(settings, "", pattern)
+	}
+	l.Seal.HasGuard = l.Seal.HasGuard || !rules.isEmpty() || len(rules.Agents) > 0
 	text, err := json.MarshalIndent(rules, "", "  ")
 	text = l.adaptOpencodeRules(text)
 	l.Files = append(l.Files, File{Name: opencodeRules, Suffix: string(text) + "\n", Stamp: digest(text), Forced: true})
