@@ -18,8 +18,11 @@
 #include "steps.h"
 
 static struct command first;
-// first_pid is 0 in an idle sandbox.
+// first_pid is 0 in an idle sandbox, and once the command has ended.
 static pid_t first_pid;
+static bool has_ended;
+// ending is the command's wait status.
+static int ending;
 // files is the limit that commands get. PID 1 has a descriptor for each exec, and raises its own.
 static struct rlimit files;
 
@@ -181,18 +184,18 @@ static void end_exec(pid_t pid, int status)
 // finish tells each exec's client how that ended, which may have been just now and by itself.
 static void finish(int status)
 {
-	int ending;
+	int own;
 
 	if (execs)
 		kill(-1, SIGKILL); // as our exit would; a tracer could hold an exec back
 	for (struct exec *e = execs; e; e = e->next)
-		if (waitpid(e->pid, &ending, 0) > 0)
-			pid1_report(e->client, REPORT_EXITED, ending, "");
+		if (waitpid(e->pid, &own, 0) > 0)
+			pid1_report(e->client, REPORT_EXITED, own, "");
 	_exit(status);
 }
 
 // record_exit leaves an Exit, as JSON. Without it, the run counts as killed.
-static void record_exit(int ending)
+static void record_exit(void)
 {
 	int status = WIFSIGNALED(ending) ? 128 + WTERMSIG(ending) : WEXITSTATUS(ending);
 	struct rusage used = { 0 };
@@ -209,15 +212,21 @@ static void record_exit(int ending)
 static void reap(void)
 {
 	int status;
+	pid_t pid;
 
-	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
-		if (pid != first_pid && !WIFSTOPPED(status))
+	while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0) {
+		if (pid != first_pid && !WIFSTOPPED(status)) {
 			end_exec(pid, status);
-		else if (!WIFSTOPPED(status))
-			record_exit(status);
-		else if (pid == first_pid && first.h.terminal && (WSTOPSIG(status) == SIGTSTP || WSTOPSIG(status) == SIGSTOP))
+		} else if (!WIFSTOPPED(status)) {
+			first_pid = 0;
+			has_ended = true;
+			ending = status;
+		} else if (pid == first_pid && first.h.terminal && (WSTOPSIG(status) == SIGTSTP || WSTOPSIG(status) == SIGSTOP)) {
 			tell_caller(TELL_SUSPENDED);
+		}
 	}
+	if (has_ended && pid < 0) // there is no child left
+		record_exit();
 }
 
 // forward signals the command's process group, as a terminal would, but for signals whose meaning is the command's own.
@@ -227,7 +236,7 @@ static void forward(int sig)
 
 	if (first_pid == 0) {
 		if (sig == SIGHUP || sig == SIGINT || sig == SIGQUIT || sig == SIGTERM)
-			record_exit(0);
+			record_exit();
 	} else if (own || kill(-first_pid, sig) < 0) {
 		kill(first_pid, sig);
 	}
@@ -242,13 +251,15 @@ static void serve(int signals, int chmods)
 		[LISTENER] = { first.h.listener_fd, POLLIN, 0 },
 		[CHMODS] = { chmods, POLLIN, 0 },
 	};
-	const int pause_ms = 50;
+	const int pause_ms = 50, look_ms = 10;
 
 	for (;;) {
 		struct signalfd_siginfo info;
-		int client;
+		int client, timeout = polled[LISTENER].events ? -1 : pause_ms;
 
-		if (poll(polled, COUNT, polled[LISTENER].events ? -1 : pause_ms) < 0)
+		if (has_ended && pid1_leftovers_done())
+			record_exit();
+		if (poll(polled, COUNT, has_ended ? look_ms : timeout) < 0)
 			continue;
 		if (polled[CALLER].revents)
 			_exit(128 + SIGHUP);

@@ -31,6 +31,9 @@ void pid1_redirect_stderr(const struct command *c);
 void pid1_prefer_as_victim(void);
 void pid1_enter(int config) __attribute__((noreturn));
 
+// leftovers.c
+bool pid1_leftovers_done(void);
+
 // output.c
 void pid1_use_files(const struct command *c);
 void pid1_close_files(const struct command *c);
