@@ -101,7 +101,7 @@ func TestNeedsNoOtherProgram(t *testing.T) {
 func TestUnreadInputIsLeft(t *testing.T) {
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		id := detach(t, u)
-		u.Sh("seq 400000 >../numbers").OK()
+		u.Sh("seq 400000 >../numbers; seq 3000000 >../large").OK()
 		const overSocket = `python3 -c 'import socket, subprocess, sys
 ours, theirs = socket.socketpair(); ours.sendall(b"1\n2\n3\n4\n"); ours.close()
 subprocess.run(["sh", "-c", sys.argv[1]], stdin=theirs)' `
@@ -110,7 +110,9 @@ subprocess.run(["sh", "-c", sys.argv[1]], stdin=theirs)' `
 			u.Sh("seq 4 | " + loop).OK().Prints("1 2\n3 4\n")
 			u.Sh("seq 4 >../list; " + loop + " <../list").OK().Prints("1 2\n3 4\n")
 			u.Sh(overSocket + "'" + loop + "'").OK().Prints("1 2\n3 4\n")
-			// Some pages, and more than is handed over by the page.
+			u.Sh("cat ../numbers | { " + in + "head -c 2000001; cat; } | cmp - ../numbers").OK()
+			// A file that is too large to be copied, read up to its middle and to near its end.
+			u.Sh("for n in 9000001 22888800; do { " + in + "head -c $n; cat; } <../large | cmp - ../large || exit; done").OK()
 			u.Sh("cat ../numbers | { " + in + "dd bs=1 count=10000 status=none; cat; } | cmp - ../numbers").OK()
 			u.Sh("cat ../numbers | " + in + "cat | cmp - ../numbers && " + in + "cat <../numbers | cmp - ../numbers").OK()
 		}

@@ -1,6 +1,7 @@
 package stdio
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -10,14 +11,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// exactInput is how much of standard input is handed over a page at a time. A
-// process that has read this much is taken to want it all, and gets it in bulk.
-const exactInput = 1 << 20
-
 // input relays standard input to a pipe, and takes from the caller only what the process
 // has read. Reading ahead would swallow the lines of a "while read" loop around us.
 type input struct {
 	to *os.File
+	// kind is the type of standard input, as in a mode.
+	kind uint32
+	// theirs is the process's end, for a file. It tells what is unread once the other is closed.
+	theirs *os.File
 
 	mu sync.Mutex
 	// offered is how many bytes the pipe was given that standard input still has.
@@ -25,76 +26,95 @@ type input struct {
 	stopped bool
 }
 
+// newInput returns a relay, and the end that a process which runs as uid is to read.
+func newInput(uid int) (_ *input, theirs *os.File, err error) {
+	var st unix.Stat_t
+	_ = unix.Fstat(unix.Stdin, &st) // then a read fails too, which ends the pipe
+	in := &input{kind: st.Mode & unix.S_IFMT}
+	if theirs, in.to, err = Pipe(uid); err == nil && in.kind == unix.S_IFREG {
+		in.theirs = duplicate(theirs)
+	}
+	return in, theirs, err
+}
+
 // relay runs until either side ends.
 func (in *input) relay() {
 	defer in.to.Close()
-	goesOn := in.relayExactly()
-	in.stop()
-	if goesOn {
+	switch in.kind {
+	case unix.S_IFREG:
+		in.relayFile()
+	case unix.S_IFIFO, unix.S_IFSOCK:
+		in.relayStream()
+		in.stop()
+	default: // a terminal or a device cannot be read twice
 		_, _ = io.Copy(in.to, patientStdin{}) // a process need not read its input
 	}
 }
 
-// relayExactly reports whether there may be more to relay.
-func (in *input) relayExactly() (goesOn bool) {
-	// A pipe of one page has room again only once it is empty.
-	page, pipe := make([]byte, os.Getpagesize()), in.to.Fd()
-	size, _ := unix.FcntlInt(pipe, unix.F_GETPIPE_SZ, 0)     // it is a pipe
-	_, _ = unix.FcntlInt(pipe, unix.F_SETPIPE_SZ, len(page)) // an empty one can shrink
-	defer unix.FcntlInt(pipe, unix.F_SETPIPE_SZ, size)       //nolint:errcheck // it would only be slower
-	_ = unix.SetNonblock(int(pipe), true)                    // the process can fill the pipe, and stop must not wait
-	defer unix.SetNonblock(int(pipe), false)                 //nolint:errcheck // it has just worked
-	for total := 0; total < exactInput; {
-		awaitInput()
-		n, err := in.offer(int(pipe), page)
-		switch {
-		case errors.Is(err, errors.ErrUnsupported):
-			return true
-		case n == 0 && !errors.Is(err, unix.EAGAIN), await(int(pipe), unix.POLLOUT, -1) != unix.POLLOUT:
-			return false
+// relayFile reads ahead, and leaves it to stop to move the file's offset.
+func (in *input) relayFile() {
+	buf, pipe := make([]byte, 64<<10), in.nonblockingPipe()
+	for await(pipe, unix.POLLOUT, -1) == unix.POLLOUT && in.offer(pipe, buf) {
+	}
+}
+
+// relayStream offers a page at a time, since only a pipe of that size tells when it is empty.
+func (in *input) relayStream() {
+	page, pipe := make([]byte, os.Getpagesize()), in.nonblockingPipe()
+	_, _ = unix.FcntlInt(uintptr(pipe), unix.F_SETPIPE_SZ, len(page)) // an empty one can shrink
+	for {
+		await(unix.Stdin, unix.POLLIN, -1)
+		if !in.offer(pipe, page) || await(pipe, unix.POLLOUT, -1) != unix.POLLOUT {
+			return
 		}
 		in.mu.Lock()
-		in.take(in.offered)
+		in.take(page[:in.offered])
 		in.mu.Unlock()
-		total += n
 	}
-	return true
 }
 
-// offer copies some of standard input to the pipe, and leaves it there too.
-func (in *input) offer(pipe int, buf []byte) (n int, err error) {
+// nonblockingPipe returns our end. The process can fill the pipe, and stop must not wait for a write.
+func (in *input) nonblockingPipe() int {
+	pipe := int(in.to.Fd())
+	_ = unix.SetNonblock(pipe, true) // it is open
+	return pipe
+}
+
+// offer copies some of standard input to the pipe, and leaves it there too. It reports whether there may be more.
+func (in *input) offer(pipe int, buf []byte) bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	var st unix.Stat_t
-	if err := unix.Fstat(unix.Stdin, &st); err != nil || in.stopped {
-		return 0, err
+	if in.stopped {
+		return false
 	}
-	switch st.Mode & unix.S_IFMT {
-	case unix.S_IFIFO:
-		copied, err := unix.Tee(unix.Stdin, pipe, len(buf), unix.SPLICE_F_NONBLOCK)
-		in.offered = max(int(copied), 0)
-		return in.offered, err
-	case unix.S_IFSOCK:
-		n, _, err = unix.Recvfrom(unix.Stdin, buf, unix.MSG_PEEK|unix.MSG_DONTWAIT)
-	case unix.S_IFREG:
-		var at int64
-		if at, err = unix.Seek(unix.Stdin, 0, io.SeekCurrent); err == nil {
-			n, err = unix.Pread(unix.Stdin, buf, at)
-		}
-	default: // a terminal or a device cannot be read twice
-		err = errors.ErrUnsupported
-	}
-	if err == nil {
-		n, err = unix.Write(pipe, buf[:n])
-	}
-	in.offered = max(n, 0)
-	return in.offered, err
+	n, err := in.peek(pipe, buf)
+	in.offered += max(n, 0)
+	return n > 0 || errors.Is(err, unix.EAGAIN)
 }
 
-// take ends an offer, and removes the n bytes that were read from standard input. It needs the lock.
-func (in *input) take(n int) {
-	if n > 0 && await(unix.Stdin, unix.POLLIN, 0)&unix.POLLIN != 0 {
-		_, _ = os.Stdin.Read(make([]byte, n)) // they are there, unless another reader took them
+func (in *input) peek(pipe int, buf []byte) (n int, err error) {
+	switch in.kind {
+	case unix.S_IFIFO:
+		copied, err := unix.Tee(unix.Stdin, pipe, len(buf), unix.SPLICE_F_NONBLOCK)
+		return int(copied), err
+	case unix.S_IFSOCK:
+		n, _, err = unix.Recvfrom(unix.Stdin, buf, unix.MSG_PEEK|unix.MSG_DONTWAIT)
+	default:
+		var at int64
+		if at, err = unix.Seek(unix.Stdin, 0, io.SeekCurrent); err == nil {
+			n, err = unix.Pread(unix.Stdin, buf, at+int64(in.offered))
+		}
+	}
+	if err != nil {
+		return 0, err
+	}
+	return unix.Write(pipe, buf[:n])
+}
+
+// take ends an offer from a stream, and removes as many bytes from that as fill buf. It needs the lock.
+func (in *input) take(buf []byte) {
+	if len(buf) > 0 && await(unix.Stdin, unix.POLLIN, 0)&unix.POLLIN != 0 {
+		_, _ = os.Stdin.Read(buf) // they are there, unless another reader took them
 	}
 	in.offered = 0
 }
@@ -103,11 +123,20 @@ func (in *input) take(n int) {
 func (in *input) stop() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if !in.stopped {
-		unread, _ := unix.IoctlGetInt(int(in.to.Fd()), unix.TIOCINQ) // it is a pipe
-		in.take(in.offered - unread)
+	if in.stopped {
+		return
 	}
 	in.stopped = true
+	defer in.theirs.Close()
+	if in.offered == 0 {
+		return
+	}
+	unread, _ := unix.IoctlGetInt(int(cmp.Or(in.theirs, in.to).Fd()), unix.TIOCINQ) // it is a pipe
+	if read := max(in.offered-unread, 0); in.kind == unix.S_IFREG {
+		_, _ = os.Stdin.Seek(int64(read), io.SeekCurrent) // it has just been read
+	} else {
+		in.take(make([]byte, read))
+	}
 }
 
 // await returns the events that a descriptor has within a timeout in milliseconds; -1 is none.

@@ -82,8 +82,7 @@ func Pipes(uid int, keepFile bool, copyOf Copies) (_ *Streams, err error) {
 		}
 	}
 	if s.Stdin == nil {
-		s.input = &input{}
-		if s.Stdin, s.input.to, err = Pipe(uid); err != nil {
+		if s.input, s.Stdin, err = newInput(uid); err != nil {
 			return nil, err
 		}
 	}
