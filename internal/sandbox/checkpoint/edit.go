@@ -197,7 +197,7 @@ func RemoveStaged(tree string, paths []string) {
 func (e Edit) make(dir *os.Root, name string, top fs.FileInfo) error {
 	if e.After.Kind != None && (e.Before.Kind != Directory || e.After.Kind != Directory) {
 		// The slow part comes before the check.
-		if err := e.stage(dir, top); err != nil {
+		if err := e.stage(dir, name, top); err != nil {
 			_ = dir.Remove(safefs.Staged) // it may never have been made
 			return err
 		}
@@ -246,7 +246,7 @@ func hold(dir *os.Root, name string, want State) (*safefs.Held, error) {
 }
 
 // stage makes the new file. What root makes belongs to the owner of top, as in a run.
-func (e Edit) stage(dir *os.Root, top fs.FileInfo) error {
+func (e Edit) stage(dir *os.Root, name string, top fs.FileInfo) error {
 	if err := dir.RemoveAll(safefs.Staged); err != nil {
 		return err
 	}
@@ -278,9 +278,23 @@ func (e Edit) stage(dir *os.Root, top fs.FileInfo) error {
 	if err = e.copy(f, content); err == nil {
 		err = setAccess(f, fs.FileMode(e.After.Mode), top)
 	}
+	if err == nil && e.Before.Kind == File {
+		err = inheritAccess(dir, name, f, fs.FileMode(e.After.Mode))
+	}
 	err = errors.Join(err, f.Close())
 	// The kernel's own clock may give many files the same time.
 	_ = dir.Chtimes(safefs.Staged, time.Time{}, time.Now()) // not every file system lets us
+	return err
+}
+
+// inheritAccess keeps the group and the access list of a file that is replaced. Without them its mode could admit others.
+func inheritAccess(dir *os.Root, name string, f *os.File, mode fs.FileMode) error {
+	old, _, err := safefs.Open(dir, name)
+	if err != nil {
+		return nil //nolint:nilerr // the check that follows refuses the edit
+	}
+	defer old.Close()
+	_, err = safefs.CopyAccess(old, f, mode)
 	return err
 }
 

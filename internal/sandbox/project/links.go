@@ -113,37 +113,16 @@ func (s *separator) stageCopy(dir *os.Root, held *safefs.Held) error {
 	if _, err := io.Copy(f, held.File()); err != nil {
 		return err
 	}
-	st, mode := safefs.Stat(held.Info), held.Info.Mode().Perm()
+	st := safefs.Stat(held.Info)
 	_ = f.Chown(int(st.Uid), -1) // only root can give a file away
-	hasGroup, hasList := f.Chown(-1, int(st.Gid)) == nil, copyAttributes(held.File(), f)
-	if !hasGroup || !hasList {
-		mode &^= 0o070 &^ (mode << 3) // the new group gets only what everybody had
-		s.regrouped++
-	}
-	if err := f.Chmod(mode); err != nil {
+	isSame, err := safefs.CopyAccess(held.File(), f, held.Info.Mode().Perm())
+	if err != nil {
 		return err
+	}
+	if !isSame {
+		s.regrouped++
 	}
 	times := []unix.Timespec{unix.Timespec(st.Atim), unix.Timespec(st.Mtim)}
 	err = unix.UtimesNanoAt(int(f.Fd()), "", times, unix.AT_EMPTY_PATH)
 	return errors.Join(os.NewSyscallError("utimensat", err), f.Close())
-}
-
-// copyAttributes copies the user's extended attributes and the access list. It reports whether that list was kept.
-func copyAttributes(from, to *os.File) bool {
-	const accessList = "system.posix_acl_access"
-	hasList := true
-	list := make([]byte, 4096)
-	n, _ := unix.Flistxattr(int(from.Fd()), list)
-	for name := range strings.SplitSeq(string(list[:max(n, 0)]), "\x00") {
-		if !strings.HasPrefix(name, "user.") && name != accessList {
-			continue
-		}
-		value := make([]byte, 64<<10)
-		n, err := unix.Fgetxattr(int(from.Fd()), name, value)
-		if err == nil {
-			err = unix.Fsetxattr(int(to.Fd()), name, value[:n], 0)
-		}
-		hasList = hasList && (err == nil || name != accessList)
-	}
-	return hasList
 }
