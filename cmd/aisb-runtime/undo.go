@@ -176,6 +176,9 @@ func reportNotUndone(u *checkpoint.Undo) error {
 	if len(left) > 0 {
 		logrus.Info(listLines("these are new, and stay, since a checkpoint does not cover them:", left))
 	}
+	if len(u.Committed) > 0 {
+		logrus.Info(listLines("left alone, since you committed them or checked them out during the run:", u.Committed))
+	}
 	if len(u.Lost) > 0 {
 		logrus.Warn(listLines("these changed, and are not in the checkpoint:", u.Lost))
 	}
@@ -194,7 +197,7 @@ func reportNotUndone(u *checkpoint.Undo) error {
 	} else if len(u.Conflicts) > 0 {
 		logrus.Warn(listLines("left alone, since these conflict with later changes:", u.Conflicts))
 	}
-	if len(u.Conflicts)+len(u.Large) > 0 {
+	if len(u.Conflicts)+len(u.Large)+len(u.Committed) > 0 {
 		logrus.Infof("hint: to put one back all the same: aisb-runtime undo --force %s -- PATH", u.Of.Name)
 	}
 	if len(u.Conflicts)+len(u.Large)+len(u.Lost)+len(u.Pruned)+len(u.Denied) > 0 {

@@ -78,6 +78,9 @@ type repository struct {
 	Dir        string            `json:"dir"`
 	Stashes    string            `json:"stashes,omitempty"`
 	Unfinished map[string]string `json:"unfinished,omitempty"`
+	// WorkTree is empty if that is not in the project.
+	WorkTree string `json:"workTree,omitempty"`
+	Head     head   `json:"head,omitzero"`
 }
 
 func putJSON[T any](s *Store, v T) (Sum, error) {
@@ -112,8 +115,7 @@ func (s *scan) storedIndex(dir string) entry {
 
 // putIndexes stores the indexes, under their absolute paths.
 func (s *scan) putIndexes() (indexes []entry, err error) {
-	slices.Sort(s.gitDirs)
-	for _, dir := range slices.Compact(s.gitDirs) {
+	for _, dir := range slices.Sorted(maps.Keys(s.workTrees)) {
 		e := s.storedIndex(dir)
 		if e.Kind != File || e.Size > repo.MaxFile {
 			continue
@@ -139,15 +141,16 @@ func (s *scan) putIndexes() (indexes []entry, err error) {
 	return indexes, nil
 }
 
-func (s *Store) putRepositories(gitDirs []string) (Sum, error) {
-	for _, dir := range gitDirs {
-		gitDirs = append(gitDirs, repo.CommonOf(dir))
+func (s *Store) putRepositories(workTrees map[string]string) (Sum, error) {
+	var gitDirs []string
+	for dir := range workTrees {
+		gitDirs = append(gitDirs, dir, repo.CommonOf(dir))
 	}
 	slices.Sort(gitDirs)
 	var all []repository
 	for _, dir := range slices.Compact(gitDirs) {
 		if l, err := repo.OpenLayer(dir); err == nil { // or else it is no repository
-			all = append(all, repository{dir, readStashes(l, ""), readUnfinished(l, "")})
+			all = append(all, repository{dir, readStashes(l, ""), readUnfinished(l, ""), workTrees[dir], readHead(dir)})
 			l.Close()
 		}
 	}
@@ -243,12 +246,7 @@ func (g *gitDir) read(part GitPart) (map[string]string, error) {
 }
 
 // gitChanges returns what a run has changed in the git directories that were there at its start.
-func (s *Store) gitChanges(c *Checkpoint) (changes []GitChange, err error) {
-	writes, err := repo.ReadWrites(filepath.Join(s.dir, logName(c.ID)))
-	if err != nil || len(writes) == 0 {
-		return nil, err
-	}
-	repositories, err := readJSON[[]repository](s, c.Repositories)
+func (s *Store) gitChanges(c *Checkpoint, repositories []repository, writes []repo.Write) (changes []GitChange, _ error) {
 	for _, start := range repositories {
 		own := slices.DeleteFunc(slices.Clone(writes), func(w repo.Write) bool { return w.Dir != start.Dir })
 		if len(own) == 0 {
@@ -260,7 +258,7 @@ func (s *Store) gitChanges(c *Checkpoint) (changes []GitChange, err error) {
 		}
 		changes = append(changes, found...)
 	}
-	return append(changes, additions(writes)...), err
+	return append(changes, additions(writes)...), nil
 }
 
 func (s *Store) changesIn(c *Checkpoint, start repository, writes []repo.Write) ([]GitChange, error) {

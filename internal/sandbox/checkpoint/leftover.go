@@ -93,7 +93,7 @@ func (u *Undo) leaveGitDir(made *GitChange) (l Leftover, isNamed bool) {
 	if hasFiles {
 		l = Leftover{"the worktree " + name, git("worktree", "remove", "--force", workTree)}
 	}
-	head := headOf(dir)
+	head := readRef(dir, gitdir.Head)
 	i := slices.IndexFunc(u.Git, func(c GitChange) bool {
 		return c.Dir == common && c.Part == Ref && c.After == "" && head == gitdir.Symbolic+c.Name
 	})
@@ -107,21 +107,12 @@ func (u *Undo) leaveGitDir(made *GitChange) (l Leftover, isNamed bool) {
 	return l, u.whole || isRemoved || i >= 0
 }
 
-func headOf(dir string) string {
-	refs := gitdir.Refs{}
-	if l, err := repo.OpenLayer(dir); err == nil {
-		refs, _ = repo.ReadRefs(l, "") // then git finds no branch there either
-		l.Close()
-	}
-	return refs[gitdir.Head]
-}
-
 // isInOtherWorktree reports whether a branch is checked out in a linked worktree that the run did not switch to it.
 func isInOtherWorktree(branch GitChange, all []GitChange) bool {
 	entries, _ := os.ReadDir(branch.Dir + "/worktrees") // most have none
 	return slices.ContainsFunc(entries, func(e os.DirEntry) bool {
 		dir := branch.Dir + "/worktrees/" + e.Name()
-		return headOf(dir) == gitdir.Symbolic+branch.Name && !slices.ContainsFunc(all, func(c GitChange) bool {
+		return readRef(dir, gitdir.Head) == gitdir.Symbolic+branch.Name && !slices.ContainsFunc(all, func(c GitChange) bool {
 			return c.Dir == dir && c.Part == Ref && c.Name == gitdir.Head
 		})
 	})

@@ -14,6 +14,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
 )
 
@@ -49,6 +50,8 @@ type Checkpoint struct {
 	Count   int `json:"count,omitempty"`
 	// Packs have the objects that the changes in Git need.
 	Packs []Pack `json:"packs,omitempty"`
+	// Others has what others, such as the user, committed or checked out during the run.
+	Others []HeadMove `json:"others,omitempty"`
 	// Late says that nobody saw the run end, so the changes may include later ones.
 	Late bool `json:"late,omitempty"`
 	// Partial is for an undo that has not put back all that it could.
@@ -207,7 +210,15 @@ func (s *Store) finish(c *Checkpoint, late bool) (changes []Change, err error) {
 	if changes, err = s.compare(nil, ".", before, after); err != nil {
 		return nil, err
 	}
-	git, err := s.gitChanges(c)
+	writes, err := repo.ReadWrites(filepath.Join(s.dir, logName(c.ID)))
+	if err != nil {
+		return changes, err
+	}
+	repositories, err := readJSON[[]repository](s, c.Repositories)
+	if err != nil && len(writes) > 0 {
+		return changes, err
+	}
+	git, err := s.gitChanges(c, repositories, writes)
 	if err != nil {
 		return changes, err
 	}
@@ -216,6 +227,9 @@ func (s *Store) finish(c *Checkpoint, late bool) (changes []Change, err error) {
 		return nil, s.remove(c.ID)
 	}
 	ended := Checkpoint{ID: c.ID, Name: c.Name, For: c.For, Time: c.Time, Late: late}
+	for _, start := range repositories {
+		ended.Others = append(ended.Others, othersMoves(start, writes)...)
+	}
 	if err := s.record(&ended, changes, git); err != nil {
 		return changes, err
 	}

@@ -42,10 +42,10 @@ type scan struct {
 	// unread are the files that need a digest, and size is what the others take up.
 	unread []unreadFile
 	size   int64
-	// missed are the paths that the user would expect to be kept, and gitDirs those of the work trees.
-	missed   map[Omission][]string
-	gitDirs  []string
-	findings Findings
+	// missed are the paths that the user would expect to be kept. workTrees has each by its git directory.
+	missed    map[Omission][]string
+	workTrees map[string]string
+	findings  Findings
 }
 
 // Findings are what a checkpoint has noticed in passing, as only it looks at each file. The paths are absolute.
@@ -75,7 +75,7 @@ func (s *scan) relative(path string) string { return path[len(s.Project)+1:] }
 
 // run returns the project's tree. What differs from old has no digest yet. The caller must close s.top.
 func (s *scan) run(old *entry) (_ *entry, err error) {
-	s.began, s.missed = time.Now(), map[Omission][]string{}
+	s.began, s.missed, s.workTrees = time.Now(), map[Omission][]string{}, map[string]string{}
 	s.spare = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
 	if s.top, err = os.OpenFile(s.Project, os.O_RDONLY|unix.O_DIRECTORY, 0); err != nil {
 		return nil, err
@@ -134,7 +134,7 @@ func (s *scan) directory(at place, dir, old *entry) error {
 	entries := *listing
 	if find(entries, ".git").Kind != None {
 		at.Scope = ignore.Of(at.path)
-		s.locked(func() { s.gitDirs = append(s.gitDirs, at.GitDir()) })
+		s.locked(func() { s.workTrees[at.GitDir()] = at.path })
 		at.hasSameIndex = !s.storedIndex(at.GitDir()).Sum.IsZero()
 	}
 	if find(entries, ignore.File).Kind == File {

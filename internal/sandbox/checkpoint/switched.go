@@ -88,8 +88,12 @@ func (s *Store) blobID(hash gitdir.Hash, state State) string {
 		return ""
 	}
 	defer content.Close()
+	return blobID(hash, content, state.Size)
+}
+
+func blobID(hash gitdir.Hash, content io.Reader, size int64) string {
 	sum := hash.New()
-	fmt.Fprintf(sum, "blob %d\x00", state.Size)
+	fmt.Fprintf(sum, "blob %d\x00", size)
 	if _, err := io.Copy(sum, content); err != nil {
 		return ""
 	}

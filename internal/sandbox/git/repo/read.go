@@ -1,6 +1,7 @@
 package repo
 
 import (
+	"bytes"
 	"encoding/hex"
 	"fmt"
 	"io/fs"
@@ -52,6 +53,24 @@ func ReadRefs(l Layer, dir string) (gitdir.Refs, error) {
 		return nil, err
 	}
 	return refs, l.Walk(path.Join(dir, "refs"), read)
+}
+
+// ReadRef returns one ref's value, or "". Without reftable, the time hardly grows with their number.
+func ReadRef(l Layer, dir, name string) string {
+	if l.Has(path.Join(dir, gitdir.TableList), unix.S_IFREG) {
+		refs, _ := ReadRefs(l, dir) // see above
+		return refs[name]
+	}
+	text, _ := l.ReadFile(path.Join(dir, name)) // it may be packed, or not exist
+	if value, err := gitdir.CheckRef(text); err == nil {
+		return value
+	}
+	packed, _ := l.ReadFile(path.Join(dir, gitdir.PackedRefs)) // see above
+	end := bytes.Index(packed, []byte(" "+name+"\n"))
+	if end < 0 {
+		return ""
+	}
+	return string(packed[bytes.LastIndexByte(packed[:end], '\n')+1 : end])
 }
 
 func readTables(l Layer, dir string) (tables []*gitdir.Table, err error) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path"
 	"slices"
 	"strings"
 
@@ -126,7 +125,7 @@ func (t *Tree) observe(p Place) gitdir.Refs {
 		return nil
 	}
 	if _, err := t.Host.Stat(p.Dir.At(gitdir.TableList).Path); isRef && err != nil && p.Name != Stash {
-		return gitdir.Refs{p.Name: t.readRef(p)}
+		return gitdir.Refs{p.Name: ReadRef(t.Host, p.Dir.Path, p.Name)}
 	}
 	refs, err := ReadRefs(t.Host, p.Dir.Path)
 	if err != nil {
@@ -149,18 +148,4 @@ func (t *Tree) stashes(d Dir, top string) string {
 		ids = ids[:n-1]
 	}
 	return strings.Join(append(ids, top), " ")
-}
-
-// readRef reads one ref, in a time that hardly grows with their number.
-func (t *Tree) readRef(p Place) string {
-	text, _ := t.Host.ReadFile(p.Path) // it may be packed, or not exist
-	if value, err := gitdir.CheckRef(text); err == nil {
-		return value
-	}
-	packed, _ := t.Host.ReadFile(path.Join(p.Dir.Path, gitdir.PackedRefs)) // see above
-	end := bytes.Index(packed, []byte(" "+p.Name+"\n"))
-	if end < 0 {
-		return ""
-	}
-	return string(packed[bytes.LastIndexByte(packed[:end], '\n')+1 : end])
 }

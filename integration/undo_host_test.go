@@ -1,0 +1,55 @@
+package integration
+
+import (
+	"testing"
+
+	"github.com/aisb-runtime/aisb-runtime/integration/lab"
+)
+
+func TestUndoLeavesWhatTheUserCommittedDuringTheRun(t *testing.T) {
+	const (
+		mine   = "echo mine >README; mkdir new; echo mine >new/file; git rm -qr src; git add README new; git commit -qm mine"
+		state  = "git status -sb; git log --format=%s; cat README; find * | sort"
+		theirs = "echo theirs >other; git add other; git commit -qm theirs"
+	)
+	for name, c := range map[string]struct{ before, host, run string }{
+		"commit":            {host: mine, run: theirs},
+		"no git in the run": {host: mine, run: "echo theirs >other"},
+		"edited again":      {host: mine, run: "echo theirs >other; git add other; git rm -q --cached README"},
+		"detached":          {before: "git switch -q --detach", host: mine, run: "echo theirs >other; git add other"},
+		"pull":              {before: "git switch -qc up; " + mine + "; git switch -q main", host: "git merge -q up", run: theirs},
+		"switch":            {before: "git switch -qc up; " + mine + "; git switch -q main", host: "git switch -q up", run: theirs},
+		"the run branches":  {host: mine, run: "git switch -qc side; " + theirs},
+	} {
+		t.Run(name, func(t *testing.T) {
+			u := lab.AsUser(t)
+			repository(u)
+			u.Sh(c.before).OK()
+			id := detach(t, u)
+			want := u.Sh(c.host + "; " + state).OK().Stdout
+			execIn(u, id, c.run).OK()
+			u.Run("delete", "--force", id).OK()
+			u.Run("undo").OK().Says("you committed them", "README", "new/file")
+			u.Sh(state).Prints(want)
+			u.Run("undo", "--force", id, "--", "README").OK()
+			u.Sh("cat README").OK().Omits("mine")
+		})
+	}
+}
+
+func TestUndoAndApplyKeepAFilesGroupAndAccessList(t *testing.T) {
+	// The list lets the user 12345 read, and gives the file's group nothing.
+	const restrict = `python3 -c 'import os, struct
+entries = [(1, 6, -1), (2, 4, 12345), (4, 0, -1), (16, 4, -1), (32, 0, -1)]
+os.setxattr("private", "system.posix_acl_access", struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *e) for e in entries))'`
+	const show = `stat -c %a:%g private; python3 -c 'import os; print(os.getxattr("private", "system.posix_acl_access"))'`
+	u := lab.AsRoot(t)
+	u.Write("private", "old\n")
+	want := u.Sh("chgrp 4321 private; " + restrict + "; " + show).OK().Shows("640:4321").Stdout
+	u.Sandbox("echo run >>private").OK()
+	u.Run("undo").OK()
+	u.Sh("cat private; " + show).Prints("old\n" + want)
+	u.Sandbox("umask 027; echo review >new; mv -f new private", "--review").OK()
+	u.Run("review", "apply").OK()
+	u.Sh("cat private; " + show).Prints("review\n" + want)
+}
