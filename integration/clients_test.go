@@ -26,6 +26,16 @@ func withNPMMirror(t *testing.T, client string) (*lab.User, *mirror) {
 	return u, m
 }
 
+func TestNPMKeepsTheUsersPrecautions(t *testing.T) {
+	u, _ := withNPMMirror(t, "pnpm/node_modules/.bin")
+	u.Write("package.json", `{"name":"p","version":"1.0.0","scripts":{"postinstall":"echo ran >&2"}}`)
+	u.Sandbox("npm install", "--allow", "@npm").OK().Says("ran\n")
+	u.Sh("echo ignore-scripts=true >>~/.npmrc").OK()
+	u.Sandbox("npm install", "--allow", "@npm").OK().Omits("ran\n")
+	u.Write(".npmrc", "ignore-scripts=false\n")
+	u.Sandbox("npm install", "--allow", "@npm").OK().Says("ran\n")
+}
+
 func TestYarn(t *testing.T) {
 	t.Run("1", func(t *testing.T) {
 		u, _ := withNPMMirror(t, "yarn1/node_modules/.bin")

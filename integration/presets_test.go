@@ -124,6 +124,9 @@ func TestPipUsesTheHostsIndex(t *testing.T) {
 
 	u.Sandbox("pip download --disable-pip-version-check six && env", "--allow", "@pypi").OK().
 		Shows("Saved ./"+wheel, "HOME=").Omits("password")
+
+	u.Sh("echo require-hashes = true >>~/.config/pip/pip.conf").OK()
+	u.Sandbox("pip download --disable-pip-version-check six==1.0", "--allow", "@pypi").Fails().Says("require-hashes")
 }
 
 func TestOtherPresetsFollowTheHost(t *testing.T) {

@@ -43,6 +43,9 @@ type search struct {
 	policy spec.Policy
 }
 
+// isForHostTools is false for an image, whose task must not depend on the habits of whoever runs it.
+func (s *search) isForHostTools() bool { return s.policy.Image == "" }
+
 const read = "GET|HEAD"
 
 // parseURL never repeats its argument, which may hold a password.

@@ -18,12 +18,17 @@ import (
 // npmSample is a small package that nearly every mirror has.
 const npmSample = "isarray"
 
+// npmPrecautions are the switches that make an install stricter.
+var npmPrecautions = []string{"ignore-scripts", "engine-strict", "save-exact", "strict-peer-deps"}
+
 // npmConfig is where the host's npm gets packages from.
 type npmConfig struct {
 	registry *url.URL
 	// isMirror says that the registry is not npm's default.
 	isMirror bool
 	scopes   []npmScope
+	// precautions has a line of an npmrc for each that the user has turned on.
+	precautions string
 }
 
 type npmScope struct {
@@ -47,10 +52,10 @@ func (s *search) npm() error {
 
 	registry := withoutCredentials(config.registry)
 	s.Env = []string{"NPM_CONFIG_REGISTRY=" + registry, "PNPM_CONFIG_REGISTRY=" + registry}
-	if len(config.scopes) > 0 {
-		// A shell drops a variable whose name has a scope in it, so these need a file.
+	if lines := config.scopeLines() + config.precautions; lines != "" {
+		// A shell drops a variable whose name has a scope in it, and a variable would beat the project's .npmrc.
 		const npmrc = "/etc/npmrc"
-		s.Files[npmrc] = config.scopeLines()
+		s.Files[npmrc] = lines
 		s.Env = append(s.Env, "NPM_CONFIG_GLOBALCONFIG="+npmrc, "PNPM_CONFIG_USERCONFIG="+npmrc)
 	}
 	if store != "" {
@@ -85,6 +90,9 @@ func (s *search) askNPM() (c npmConfig, err error) {
 	c.isMirror = s.host.getenv("NPM_CONFIG_REGISTRY")+s.host.getenv("npm_config_registry") != "" ||
 		slices.ContainsFunc(npmrcs, setsRegistry)
 	for _, key := range slices.Sorted(maps.Keys(raw)) {
+		if slices.Contains(npmPrecautions, key) && string(raw[key]) == "true" && s.isForHostTools() {
+			c.precautions += key + "=true\n"
+		}
 		if name, ok := strings.CutSuffix(key, ":registry"); ok && strings.HasPrefix(name, "@") {
 			u, err := s.allowRegistry(setting(key))
 			if err != nil {

@@ -15,6 +15,9 @@ import (
 // pypiSample is a small package that nearly every index has.
 const pypiSample = "six"
 
+// pipPrecautions are the settings that make an install stricter.
+var pipPrecautions = []string{"require-hashes", "only-binary"}
+
 // indexes are where one tool gets packages from. An empty main one is not known.
 type indexes struct {
 	main  string
@@ -91,6 +94,11 @@ func (s *search) pipIndexes() (indexes, error) {
 		return indexes{}, err
 	}
 	out, err := s.pip("config", "list")
+	for _, key := range pipPrecautions {
+		if value := pipSetting(out, key); value != "" && s.isForHostTools() {
+			s.Env = append(s.Env, "PIP_"+strings.ToUpper(strings.ReplaceAll(key, "-", "_"))+"="+value)
+		}
+	}
 	return indexes{pipSetting(out, "index-url"), strings.Fields(pipSetting(out, "extra-index-url"))}, err
 }
 
