@@ -57,12 +57,13 @@ func TestSecretsAreNamedOnce(t *testing.T) {
 	key := "-----BEGIN " + "PRIVATE KEY-----\n"
 	for name, text := range map[string]string{
 		"api/.env": "A=1", "odd [name], this/.env.local": "A=1", "tls/server.pem": key, "masked/id_rsa": key,
+		"saved/.env~":  "A=1",
 		".env.example": "A=", "tls/ca.pem": "-----BEGIN CERTIFICATE-----", "node_modules/a/test.key": key, "empty/.env": "",
 	} {
 		u.Write(name, text)
 	}
 	u.Run("inspect").OK()
-	said := u.Sandbox("true", "--mask", "masked").OK().Says("api/.env", "this/.env.local", "--mask tls/server.pem").
+	said := u.Sandbox("true", "--mask", "masked").OK().Says("api/.env", "saved/.env~", "this/.env.local", "--mask tls/server.pem").
 		Omits("id_rsa", ".env.example", "ca.pem", "test.key", "empty").Stderr
 	u.Sandbox("true").OK().Says("masked/id_rsa").Omits("api/.env")
 	u.Sandbox("true").OK().Omits("secrets")

@@ -58,6 +58,9 @@ var (
 
 // signs returns what a file of some name holds if it is a secret. Any one will do.
 func signs(base string) (signs []string) {
+	for _, backup := range []string{"~", ".bak", ".orig"} {
+		base = strings.TrimSuffix(base, backup)
+	}
 	if strings.HasPrefix(base, ".env.") && !slices.Contains(examples, path.Ext(base)) {
 		return []string{""}
 	}
