@@ -125,7 +125,11 @@ func checkConflicts(r *review.Review, chosen []review.Change, force bool) error 
 		}
 	}
 	refusal := listChanges("nothing was applied, because these have changed on the host meanwhile:", conflicts)
+	taken := where(conflicts, func(c review.Change) bool { return c.CheckedOutIn() != "" })
 	switch {
+	case len(taken) > 0:
+		return fmt.Errorf("%s\nhint: you have since checked out that branch in %s; switch away from it there, "+
+			"or leave it as it is with review discard -- %s", refusal, taken[0].CheckedOutIn(), taken[0].Path)
 	case slices.ContainsFunc(conflicts, review.Change.IsHistory):
 		return errors.New(refusal + "\nhint: both sides have committed; " + mergeHint(r) +
 			"\nhint: or keep the host's refs and index with review discard -- .git, and apply only the files")

@@ -277,6 +277,14 @@ func (c Change) SwitchedFrom() string {
 	return c.git.in.Switched(c.git.Change)
 }
 
+// CheckedOutIn returns the work tree in which the host has since checked out a branch that the sandbox changed, or "".
+func (c Change) CheckedOutIn() string {
+	if c.git == nil {
+		return ""
+	}
+	return c.git.CheckedOutIn
+}
+
 // Contested returns the paths that both sides have staged, for a conflict in an index.
 func (c Change) Contested() []string {
 	if c.git == nil {

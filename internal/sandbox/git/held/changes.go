@@ -2,6 +2,7 @@ package held
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -45,6 +46,8 @@ type Change struct {
 	Before, After string
 	// Conflict says that the host has changed it too.
 	Conflict bool
+	// CheckedOutIn is the work tree for which a branch conflicts, if the host has checked it out since.
+	CheckedOutIn string
 	// Contested are the paths in an index that both sides have staged.
 	Contested []string
 
@@ -126,6 +129,10 @@ func (r *Repository) refChanges(d repo.Dir, outer []Change) (changes []Change, d
 	if err != nil {
 		return nil, false, err
 	}
+	taken, err := r.checkedOutSince(d)
+	if err != nil {
+		return nil, false, err
+	}
 	for _, name := range changedKeys(before.Refs, after.Refs) {
 		p, value := d.At(name), after.Refs[name]
 		if _, bad := gitdir.CheckRef([]byte(value)); p.Class != gitdir.Checked || value != "" && bad != nil ||
@@ -133,11 +140,13 @@ func (r *Repository) refChanges(d repo.Dir, outer []Change) (changes []Change, d
 			name == gitdir.Head && value == "" {
 			continue
 		}
-		conflict := host[name] != before.Refs[name]
+		conflict := host[name] != before.Refs[name] || taken[name] != ""
 		if conflict && strings.HasPrefix(name, "refs/remotes/") {
 			continue // both have fetched, and the host's next fetch brings whatever it lacks
 		}
-		changes = append(changes, Change{Kind: Ref, Place: p, Before: before.Refs[name], After: value, Conflict: conflict})
+		changes = append(changes, Change{
+			Kind: Ref, Place: p, Before: before.Refs[name], After: value, Conflict: conflict, CheckedOutIn: taken[name],
+		})
 	}
 	if !slices.Equal(before.Stash, after.Stash) {
 		changes = append(changes, Change{
@@ -152,6 +161,22 @@ func (r *Repository) refChanges(d repo.Dir, outer []Change) (changes []Change, d
 			return c.Conflict && c.Place.Path == branch
 		})
 	return changes, diverged, nil
+}
+
+// checkedOutSince returns, by branch, the work trees in which the host has checked one out and the
+// sandbox has not. To move such a branch would leave its work tree with the reverse of the change staged.
+func (r *Repository) checkedOutSince(common repo.Dir) (map[string]string, error) {
+	dirs, err := r.host.Dirs()
+	taken := map[string]string{}
+	for _, d := range dirs {
+		head := repo.ReadRef(r.host.Host, d.Path, gitdir.Head)
+		base := r.base.Dirs[d.Path]
+		isKnown := base != nil && base.Refs[gitdir.Head] == head || repo.ReadRef(r.files, d.Path, gitdir.Head) == head
+		if branch, isSymbolic := strings.CutPrefix(head, gitdir.Symbolic); isSymbolic && d.Common == common.Path && !isKnown {
+			taken[branch] = cmp.Or(r.host.WorkTreeOf(d), r.host.Abs(d.Path))
+		}
+	}
+	return taken, err
 }
 
 // describe fills in a change to a file, and reports whether it makes a difference.
