@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/kballard/go-shellquote"
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
@@ -153,6 +154,17 @@ func (p *Project) findRepositories() error {
 	return err
 }
 
+// Leading returns where each .git of the project leads, if that is into one of some directories.
+func (p *Project) Leading(into []string) map[string]string {
+	found := map[string]string{}
+	for _, dotGit := range p.Found.DotGits {
+		if dir := repo.Resolve(dotGit); files.WithinAny(dir, into) {
+			found[dotGit] = dir
+		}
+	}
+	return found
+}
+
 // IsRepository reports whether a directory is one of the repositories.
 func (p *Project) IsRepository(dir string) bool {
 	return slices.ContainsFunc(p.Repositories, func(r repo.Repository) bool { return r.Path == dir })
@@ -164,9 +176,13 @@ func (p *Project) findOutside() {
 	common := repo.CommonOf(own)
 	switch {
 	case files.Within(common, top):
-	case !repo.PointsBack(own, top):
+	case !repo.PointsBack(own, top) && (own != common || !p.Context.Shows(common)): // a writable mount vouches for it
+		mend := "git worktree repair"
+		if own == common { // as after git init --separate-git-dir
+			mend = shellquote.Join("git", "config", "core.worktree", top)
+		}
 		p.Warnings = append(p.Warnings, "git will not work in the sandbox: .git leads to "+common+
-			", which does not point back at this project\nhint: run git worktree repair, or show it with --mount")
+			", which does not point back at this project\nhint: if that is its repository, run "+mend)
 	case own == common:
 		p.Outside = common
 		p.add(common, top)

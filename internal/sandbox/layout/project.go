@@ -164,6 +164,13 @@ func (s *Sandbox) auditJob() *audit.Job {
 			job.Unguarded = append(job.Unguarded, b.Source)
 		}
 	}
+	var mounts []string
+	for _, m := range s.Policy.Mounts {
+		if m.Writable {
+			mounts = append(mounts, files.Real(m.Source))
+		}
+	}
+	job.Mounted = s.git.Leading(mounts)
 	return job
 }
 

@@ -27,6 +27,8 @@ type Job struct {
 	Repositories []repo.Repository `json:"repositories,omitempty"`
 	// Unguarded are the directories besides the project in which it does write.
 	Unguarded []string `json:"unguarded,omitempty"`
+	// Mounted has each .git that led into a writable mount at the start, with its git directory. That is the user's choice.
+	Mounted map[string]string `json:"mounted,omitempty"`
 	// HookDirs are where the host's git would look for hooks, and found no directory at the start.
 	HookDirs []string `json:"hookDirs,omitempty"`
 	// HookPaths are where it would look for them in any work tree.
@@ -238,6 +240,9 @@ func (a *Auditor) whyUnsafe(dir, dotGit string) string {
 			len(a.findings(dir)) > 0 {
 			return "leads git to tracked files that are not known to be harmless"
 		}
+		return ""
+	}
+	if a.Mounted[dotGit] == dir {
 		return ""
 	}
 	if a.isOutOfReach(dir) && (!a.isNew(dotGit) || repo.PointsBack(dir, filepath.Dir(dotGit))) {
