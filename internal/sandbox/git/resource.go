@@ -71,6 +71,7 @@ func (*Resource) Kind() string { return "git" }
 func (res *Resource) context(r *store.Run) *repo.Context {
 	c := res.Job.Context
 	c.Notify, c.Audit = repo.Limit(r.Note), audit.New(res.Job, r.Note).WorkTree
+	c.CouldNotWrite = func(name string) bool { return slices.Contains(failedOn(readErrors(TraceFile(r)), name), name) }
 	return &c
 }
 

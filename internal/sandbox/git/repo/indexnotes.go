@@ -10,8 +10,8 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
 )
 
-// noteStale names the read-only files for which the index has changed. Git warns that
-// it cannot replace such a file, and goes on, so the next commit of all files would revert it.
+// noteStale names the read-only files for which the index has changed. Git warns that it cannot replace such
+// a file, and goes on. The next commit of all files would revert it, so from now on it is marked like a masked one.
 func (t *Tree) noteStale(d Dir, old func() []gitdir.Entry, entries []gitdir.Entry) {
 	workTree := t.WorkTreeOf(d)
 	readOnly := slices.DeleteFunc(slices.Clone(t.Frozen), func(file string) bool {
@@ -31,6 +31,11 @@ func (t *Tree) noteStale(d Dir, old func() []gitdir.Entry, entries []gitdir.Entr
 	for name, was := range before {
 		if is := after[name]; is.Stages != was.Stages || is.Intended != was.Intended {
 			t.Notify(ReadOnlyNotice(name))
+		}
+	}
+	for name, is := range after {
+		if is.Stages != before[name].Stages && t.CouldNotWrite != nil && t.CouldNotWrite(name) {
+			t.stale[workTree+"/"+name] = true
 		}
 	}
 }

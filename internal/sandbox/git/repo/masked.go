@@ -17,6 +17,9 @@ func (t *Tree) markMasked(d Dir, entries []gitdir.Entry) {
 	}
 }
 
+// HasMarks reports whether [Tree.IndexForSandbox] may mark an entry.
+func (t *Tree) HasMarks() bool { return len(t.Masks)+len(t.stale) > 0 }
+
 // Unmark takes back what [Tree.IndexForSandbox] did for some masks. original reads the index that it was given.
 func (t *Tree) Unmark(d Dir, entries []gitdir.Entry, masks []string, original func() []gitdir.Entry) {
 	masked := t.masked(d, entries, masks)
@@ -40,9 +43,9 @@ func (t *Tree) Unmark(d Dir, entries []gitdir.Entry, masks []string, original fu
 	}
 }
 
-// masked returns the merged entries whose files the masks hide, by their paths.
+// masked returns the merged entries whose files the masks hide or are stale, by their paths.
 func (t *Tree) masked(d Dir, entries []gitdir.Entry, masks []string) map[string]*gitdir.Entry {
-	if len(masks) == 0 {
+	if len(masks)+len(t.stale) == 0 {
 		return nil
 	}
 	prefix, isInProject := strings.CutPrefix(t.WorkTreeOf(d)+"/", t.Project+"/")
@@ -51,7 +54,7 @@ func (t *Tree) masked(d Dir, entries []gitdir.Entry, masks []string) map[string]
 	}
 	found := map[string]*gitdir.Entry{}
 	for i, e := range entries {
-		if e.Stage == 0 && spec.Masked(masks, prefix+e.Path) {
+		if e.Stage == 0 && (spec.Masked(masks, prefix+e.Path) || t.stale[t.Project+"/"+prefix+e.Path]) {
 			found[e.Path] = &entries[i]
 		}
 	}

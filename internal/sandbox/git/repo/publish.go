@@ -227,8 +227,11 @@ func (t *Tree) MayRemove(p Place) error {
 
 // RefuseRemoval says why a part of a repository stays.
 func (t *Tree) RefuseRemoval(d Dir) error {
+	hint := "git branch -D and git tag -d work inside; do more than that on the host"
+	if workTree := t.WorkTreeOf(d); d.Path == "" && strings.HasPrefix(workTree, t.Project+"/") {
+		hint = "if it is to go, as a build's clone of a dependency is, remove " + workTree + " on the host"
+	}
 	t.Notify("no sandbox can remove or convert the repository " + t.Describe(d.Path) +
-		", so its history is still there\n" +
-		"hint: git branch -D and git tag -d work inside; do more than that on the host")
+		", so its history is still there\nhint: " + hint)
 	return unix.EPERM
 }

@@ -64,6 +64,8 @@ type Context struct {
 	Notify func(notice string) `json:"-"`
 	// Audit makes the repository in a directory safe for the host's git, if there is one.
 	Audit func(workTree string) error `json:"-"`
+	// CouldNotWrite, if set, reports whether the git inside has failed to write a path, given from its work tree.
+	CouldNotWrite func(name string) bool `json:"-"`
 }
 
 // Translator turns the host's settings into the sandbox's.
@@ -92,6 +94,8 @@ type Tree struct {
 	log     *os.File
 	// logged has the lines of the log that need not be repeated, and written the names whose old value was replaced.
 	logged, written map[Write]bool
+	// stale has the absolute paths of the read-only files that a checkout has passed over.
+	stale map[string]bool
 }
 
 // Peek opens a repository only to be read.
@@ -105,7 +109,7 @@ func Peek(c *Context, r Repository) (*Tree, error) {
 		host.Close()
 		return nil, fmt.Errorf("%s was replaced: %w", r.Path, fs.ErrNotExist)
 	}
-	return &Tree{Repository: r, Context: c, Host: host, mode: st.Mode&0o666 | 0o600}, nil
+	return &Tree{Repository: r, Context: c, Host: host, mode: st.Mode&0o666 | 0o600, stale: map[string]bool{}}, nil
 }
 
 // OwnDir returns where the sandbox's own files of a repository are kept.

@@ -137,10 +137,10 @@ func (u *union) rename(from, to repo.Place, durable bool) error {
 }
 
 // keepIndex lets the index that the sandbox wrote stand in for the host's, which saves translating that back.
-// With masks it does not, since git may have dropped their marks.
+// With our marks it does not, since git may have dropped them.
 func (u *union) keepIndex(lock, index repo.Place) {
 	host, err := u.Host.Stat(index.Path)
-	if err != nil || len(u.Masks) > 0 || u.staged.Rename(lock.Path, u.staged, index.Path) != nil {
+	if err != nil || u.HasMarks() || u.staged.Rename(lock.Path, u.staged, index.Path) != nil {
 		u.unstage(lock)
 		return
 	}

@@ -128,7 +128,7 @@ func (u *union) standIn(p repo.Place, content []byte, host unix.Stat_t) (repo.La
 	return u.staged, st, err
 }
 
-// translateIndex shows the host's index as [repo.Tree.IndexForSandbox] has it. Without masks
+// translateIndex shows the host's index as [repo.Tree.IndexForSandbox] has it. Without marks
 // that only saves time, so where it fails, as on a full disk, the index is shown as it is.
 func (u *union) translateIndex(p repo.Place) (repo.Layer, unix.Stat_t, error) {
 	var host unix.Stat_t
@@ -137,7 +137,7 @@ func (u *union) translateIndex(p repo.Place) (repo.Layer, unix.Stat_t, error) {
 		return u.Host, host, err
 	}
 	defer f.Close()
-	if err := unix.Fstat(int(f.Fd()), &host); err != nil || u.Owner == u.Inside && len(u.Masks) == 0 {
+	if err := unix.Fstat(int(f.Fd()), &host); err != nil || u.Owner == u.Inside && !u.HasMarks() {
 		return u.Host, host, err
 	}
 	data, err := repo.ReadAll(f)
@@ -145,7 +145,7 @@ func (u *union) translateIndex(p repo.Place) (repo.Layer, unix.Stat_t, error) {
 	if err == nil {
 		_, own, err = u.standIn(p, u.IndexForSandbox(p.Dir, data), host)
 	}
-	if err == nil || len(u.Masks) > 0 {
+	if err == nil || u.HasMarks() {
 		return u.staged, own, err
 	}
 	return u.Host, host, nil
