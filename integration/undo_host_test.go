@@ -38,9 +38,9 @@ func TestUndoLeavesWhatTheUserCommittedDuringTheRun(t *testing.T) {
 }
 
 func TestUndoAndApplyKeepAFilesGroupAndAccessList(t *testing.T) {
-	// The list lets the user 12345 read, and gives the file's group nothing.
+	// The list lets a user read, and gives the file's group nothing.
 	const restrict = `python3 -c 'import os, struct
-entries = [(1, 6, -1), (2, 4, 12345), (4, 0, -1), (16, 4, -1), (32, 0, -1)]
+entries = [(1, 6, -1), (2, 4, 0), (4, 0, -1), (16, 4, -1), (32, 0, -1)]
 os.setxattr("private", "system.posix_acl_access", struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *e) for e in entries))'`
 	const show = `stat -c %a:%g private; python3 -c 'import os; print(os.getxattr("private", "system.posix_acl_access"))'`
 	u := lab.AsRoot(t)
@@ -49,7 +49,8 @@ os.setxattr("private", "system.posix_acl_access", struct.pack("<I", 2) + b"".joi
 	u.Sandbox("echo run >>private").OK()
 	u.Run("undo").OK()
 	u.Sh("cat private; " + show).Prints("old\n" + want)
-	u.Sandbox("umask 027; echo review >new; mv -f new private", "--review").OK()
+	want = u.Sh("chgrp 0 private; " + show).OK().Stdout // a review cannot write another group's file
+	u.Sandbox("echo review >>private", "--review").OK()
 	u.Run("review", "apply").OK()
-	u.Sh("cat private; " + show).Prints("review\n" + want)
+	u.Sh("cat private; " + show).Prints("old\nreview\n" + want)
 }

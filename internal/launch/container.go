@@ -45,7 +45,7 @@ type Container struct {
 	// These are set only in the process that created the container.
 	monitor *monitor.Monitor
 	first   *Process
-	missing func() []string
+	missing func(needs bool) []string
 }
 
 // Load returns a container that was created. It takes no lock, since a hook may

@@ -14,16 +14,20 @@ type named struct {
 	Warnings []string `json:"warnings"`
 }
 
-// nameMissing names what the programs on PATH lacked, once for a project, if a run may have failed
-// for that. The status of an agent or a shell does not tell how its commands fared.
+// nameMissing names what the sandbox lacked, once for a project. The needs of the programs on PATH are looked
+// for only if a run may have failed for them. The status of an agent or a shell does not tell how its commands fared.
 func (c *Container) nameMissing(status int) {
 	plan := c.Plan()
-	if c.missing == nil || !c.Run.HasProject || status == 0 && plan.Policy.Agent == "" && !plan.Spec.Process.Terminal {
+	if c.missing == nil || !c.Run.HasProject {
+		return
+	}
+	warnings := c.missing(status != 0 || plan.Policy.Agent != "" || plan.Spec.Process.Terminal)
+	if len(warnings) == 0 {
 		return
 	}
 	file := filepath.Join(git.Store(c.Run.Project), "programs.json")
 	told, _ := files.ReadJSON[named](file) // or else they are named again
-	fresh := slices.DeleteFunc(c.missing(), func(warning string) bool { return slices.Contains(told.Warnings, warning) })
+	fresh := slices.DeleteFunc(warnings, func(warning string) bool { return slices.Contains(told.Warnings, warning) })
 	if len(fresh) == 0 {
 		return
 	}

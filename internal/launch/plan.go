@@ -92,7 +92,7 @@ type Plan struct {
 	Advice []string
 
 	// missing is as in [layout.Sandbox.Missing].
-	missing func() []string
+	missing func(needs bool) []string
 
 	config     container.Config
 	detach     bool

@@ -9,6 +9,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitconfig"
@@ -156,6 +157,16 @@ func (p *Project) Settings() (Settings, error) {
 		}
 	}
 	return s, nil
+}
+
+// LeftOut returns a warning if the sandbox lacks settings of the user's that its hooks or commands may rely on.
+func (p *Project) LeftOut() []string {
+	names := gitconfig.LeftOut(p.global.Settings)
+	if len(names) == 0 || len(p.Repositories) == 0 {
+		return nil
+	}
+	return []string{"these of your git settings are left out, since they may hold a key: " + strings.Join(names, ", ") +
+		"\nhint: if a hook needs one, set it inside with git config --global; the project's home keeps that"}
 }
 
 // hasNoUserSettings reports whether /etc/gitconfig is all that the user's git reads.

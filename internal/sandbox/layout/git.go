@@ -65,6 +65,9 @@ func (s *Sandbox) findGit() error {
 	}
 	s.gitSettings, err = s.git.Settings()
 	s.Warnings = append(s.Warnings, s.gitSettings.Warnings...)
+	if s.DryRun {
+		s.Warnings = append(s.Warnings, s.git.LeftOut()...)
+	}
 	return err
 }
 

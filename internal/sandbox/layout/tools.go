@@ -123,7 +123,7 @@ func (s *Sandbox) showPrograms() error {
 	s.Warnings = slices.Concat(s.Warnings, view.LeftOut, leftOut, withheld, toolchain.CommitVariables(s.Policy.Env),
 		s.search.Missing(s.commandWords()))
 	if s.DryRun {
-		s.Warnings = append(s.Warnings, s.Missing()...)
+		s.Warnings = append(s.Warnings, s.search.Missing(s.search.Programs())...)
 	}
 	return nil
 }
@@ -170,13 +170,16 @@ func (s *Sandbox) commandWords() []string {
 	return append(slices.Compact(words), s.Layout.Args[0])
 }
 
-// Missing returns a warning for each directory that a program on PATH needs and the
-// sandbox lacks, but for those in its Warnings. It takes too long for a start.
-func (s *Sandbox) Missing() []string {
-	if s.search == nil {
-		return nil
+// Missing returns the warnings that a project needs only once: for git's settings, and with needs for each
+// directory that a program on PATH needs and the sandbox lacks. That search takes too long for a start.
+func (s *Sandbox) Missing(needs bool) (warnings []string) {
+	if s.git != nil {
+		warnings = s.git.LeftOut()
 	}
-	return s.search.Missing(s.search.Programs())
+	if needs && s.search != nil {
+		warnings = append(warnings, s.search.Missing(s.search.Programs())...)
+	}
+	return warnings
 }
 
 // presetVariables returns the names of those that the presets set.

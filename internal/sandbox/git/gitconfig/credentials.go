@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/aisb-runtime/aisb-runtime/pkg/keyscan"
 )
 
 var (
@@ -51,7 +53,8 @@ func withoutCredentials(s Setting) (_ Setting, ok bool) {
 		s.Value = s.Value[at+1:]
 	}
 	isBranch := section == "branch" || section == "remote" && (name == "fetch" || name == "push")
-	return s, isBranch || !containsAny(strings.ToLower(s.Value), secretTexts)
+	isCommand := section == "alias" || len(s.CommandWords()) > 0
+	return s, isBranch || !containsAny(strings.ToLower(s.Value), secretTexts) && (!isCommand || !keyscan.InCommand(s.Value))
 }
 
 func containsAny(text string, parts []string) bool {

@@ -23,6 +23,7 @@ const SafeDirectory = "safe.directory"
 // PathKeys name a file or a directory that git needs inside too.
 var PathKeys = []string{
 	ExcludesFile, AttributesFile, HooksPath, "commit.template", "mailmap.file", "diff.orderfile", TemplateDir,
+	"blame.ignorerevsfile",
 }
 
 // behaviours are the sections of the global configuration that go inside. Other
@@ -31,6 +32,10 @@ var behaviours = strings.Fields(`add advice alias am apply author blame branch c
 	commit committer core diff fetch filter format grep help hook i18n init lfs log mailmap merge notes pretty
 	protocol pull push rebase receive remote rerere revert safe stash status submodule tag trailer transfer url
 	user versionsort`)
+
+// hostSections are those of git's own and of its usual helpers that a sandbox has no use for.
+var hostSections = strings.Fields(`browser credential delta difftool feature gc gitk gpg gui guitool http https
+	include includeif index interactive maintenance man mergetool pack pager sendemail ssh trace2 web`)
 
 // hostPrograms name what the sandbox is unlikely to have, and git does without.
 var hostPrograms = []string{"core.editor", "core.pager", "core.gitproxy", "diff.external"}
@@ -82,6 +87,22 @@ func (t Translator) Global(settings Settings) Settings {
 		toSSH := section == "url" && strings.HasPrefix(s.Value, "http") && !strings.HasPrefix(target, "http")
 		return !slices.Contains(behaviours, section) || slices.Contains(hostPrograms, s.Key) || toSSH
 	}))
+}
+
+// LeftOut names the user's aliases and other programs' sections that [Translator.Global] leaves out. A hook may read those.
+func LeftOut(settings Settings) (names []string) {
+	for _, s := range settings {
+		section, _, _ := s.Split()
+		if section == "alias" {
+			if _, ok := withoutCredentials(s); !ok {
+				names = append(names, s.Key)
+			}
+		} else if !slices.Contains(behaviours, section) && !slices.Contains(hostSections, section) {
+			names = append(names, section+".*")
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // Local returns what a sandbox gets of a repository's settings.
