@@ -15,6 +15,9 @@ import (
 // pypiSample is a small package that nearly every index has.
 const pypiSample = "six"
 
+// pipConfig is the weakest of pip's files, so a virtual environment's settings still count.
+const pipConfig = "/etc/pip.conf"
+
 // pipPrecautions are the settings that make an install stricter.
 var pipPrecautions = []string{"require-hashes", "only-binary"}
 
@@ -96,7 +99,7 @@ func (s *search) pipIndexes() (indexes, error) {
 	out, err := s.pip("config", "list")
 	for _, key := range pipPrecautions {
 		if value := pipSetting(out, key); value != "" && s.isForHostTools() {
-			s.Env = append(s.Env, "PIP_"+strings.ToUpper(strings.ReplaceAll(key, "-", "_"))+"="+value)
+			s.Files[pipConfig] = cmp.Or(s.Files[pipConfig], "[global]\n") + key + " = " + value + "\n"
 		}
 	}
 	return indexes{pipSetting(out, "index-url"), strings.Fields(pipSetting(out, "extra-index-url"))}, err
