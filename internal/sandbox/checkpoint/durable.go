@@ -1,16 +1,12 @@
 package checkpoint
 
 import (
-	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
-	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 )
 
 // An object is written under a temporary name, and gets its digest as its name only once it is on the
@@ -62,55 +58,7 @@ func (s *Store) syncPending() error {
 		paths = append(paths, filepath.Join(s.dir, "objects", o.name))
 		size += blocks(o.size) * blockSize
 	}
-	if isSyncfsCheaper(len(paths), size, dirtyBytes) {
-		return os.NewSyscallError("syncfs", unix.Syncfs(int(s.objects.Fd())))
-	}
-	return syncFiles(paths...)
-}
-
-const (
-	// syncWorkers is how many files are synced at once, so that they share the journal's commits.
-	syncWorkers = 16
-	// syncCost is about how much a disk could write in the time that one of those syncs takes.
-	syncCost = int64(128 * spec.KiB)
-)
-
-// isSyncfsCheaper weighs one syncfs, which also waits for all that other programs have written, against
-// an fsync for each of some files. Either way the wait is bounded by their number and their size.
-func isSyncfsCheaper(count int, size int64, dirty func() int64) bool {
-	return count > syncWorkers && dirty() < size+int64(count)*syncCost
-}
-
-// dirtyBytes returns how much the machine has yet to write to its disks.
-func dirtyBytes() (total int64) {
-	info, _ := os.ReadFile("/proc/meminfo") // without it, the machine counts as idle
-	for _, field := range []string{"\nDirty:", "\nWriteback:"} {
-		var kib int64
-		_, rest, _ := strings.Cut(string(info), field)
-		_, _ = fmt.Sscan(rest, &kib) // see above
-		total += kib * int64(spec.KiB)
-	}
-	return total
-}
-
-// syncFiles puts files and directories on the disk.
-func syncFiles(paths ...string) error {
-	var workers errgroup.Group
-	workers.SetLimit(syncWorkers)
-	for _, path := range paths {
-		workers.Go(func() error {
-			f, err := os.Open(path)
-			if err != nil {
-				return err
-			}
-			defer f.Close()
-			if err := f.Sync(); !errors.Is(err, unix.EINVAL) { // some file systems cannot sync a directory
-				return err
-			}
-			return nil
-		})
-	}
-	return workers.Wait()
+	return files.SyncMany(s.objects, paths, size)
 }
 
 // dropPending removes the objects of a checkpoint that failed.

@@ -80,12 +80,12 @@ func (s *Store) save(c *Checkpoint) error {
 		if err := bytejson.Encode(f, c, ""); err != nil {
 			return err
 		}
-		return errors.Join(f.Sync(), syncFiles(s.dir+"/objects"))
+		return errors.Join(f.Sync(), files.Sync(s.dir+"/objects"))
 	})
 	if err != nil {
 		return err
 	}
-	return syncFiles(s.dir + "/records")
+	return files.Sync(s.dir + "/records")
 }
 
 // saveNew is save for the start of a run. If the store had all of the project already, the start does
@@ -98,7 +98,7 @@ func (s *Store) saveNew(c *Checkpoint) error {
 		return err
 	}
 	paths := []string{filepath.Join(s.dir, recordName(c.ID)), s.dir + "/records", s.dir + "/objects"}
-	go func() { _ = syncFiles(paths...) }() // a short run may have removed its record by then
+	go func() { _ = files.Sync(paths...) }() // a short run may have removed its record by then
 	return nil
 }
 

@@ -126,7 +126,7 @@ func (s *Store) open() (err error) {
 	if err != nil || !isNew {
 		return err
 	}
-	return syncFiles(s.dir, stores, filepath.Dir(stores)) // only now, as an empty store that is not locked may expire
+	return files.Sync(s.dir, stores, filepath.Dir(stores)) // only now, as an empty store that is not locked may expire
 }
 
 // Close closes the store.

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -66,6 +67,7 @@ func publish(from, destination string) (notices []string, err error) {
 	if err != nil {
 		return notices, &os.PathError{Op: "publish", Path: destination, Err: err}
 	}
+	_ = files.Sync(fmt.Sprint("/proc/self/fd/", dir.Fd())) // a drop box cannot be opened, and the record is there
 	return notices, nil
 }
 
@@ -92,5 +94,8 @@ func copyTo(from string, dir *os.File, name string) error {
 	}
 	defer target.Close()
 	_, err = safefs.Copy(safefs.Source{Root: source, Path: "."}, target, name, spec.User{UID: uint32(os.Geteuid())})
-	return err
+	if err != nil {
+		return err
+	}
+	return syncfs(target) // the draft is about to go
 }

@@ -146,7 +146,10 @@ func seal(dir string, key ssh.Signer) error {
 	if err := root.WriteFile(sumsName, list.Bytes(), 0o600); err != nil {
 		return err
 	}
-	// The signature marks a draft as complete, so it must be whole or absent.
+	// The signature marks a draft as complete, so it must be whole or absent, and reach the disk last.
+	if err := syncTree(root); err != nil {
+		return err
+	}
 	whole := filepath.Join(dir, "..", signatureName)
 	if err := files.Replace(whole, sshsig.Armor(signature), 0o600); err != nil {
 		return err

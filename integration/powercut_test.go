@@ -85,3 +85,19 @@ func TestUndoInGitAfterAPowerCut(t *testing.T) {
 		})
 	}
 }
+
+func TestARecordAfterAPowerCut(t *testing.T) {
+	for _, count := range []string{"3", "300"} {
+		t.Run(count, func(t *testing.T) {
+			u := lab.AsUser(t)
+			powerCut := dataOnImage(t, u)
+			record := u.Path("~/.local/record")
+			u.Sandbox("echo out; mkdir d; for i in $(seq "+count+"); do echo $i >d/$i; done", "--temp", "--record", record).OK()
+			u.Write("~/.local/control", "never synced")
+			powerCut()
+			u.Sh("cat ~/.local/control").Prints("")
+			u.Run("record", "verify", record).OK()
+			u.Sh("cat " + record + "/stdout").Prints("out\n")
+		})
+	}
+}

@@ -1,0 +1,45 @@
+package record
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
+)
+
+// syncTree puts a draft on the disk.
+func syncTree(root *os.Root) error {
+	paths, size := []string{root.Name()}, int64(0)
+	err := safefs.Walk(root, func(e safefs.Entry) error {
+		if info, err := e.Dir.Lstat(e.Name); err == nil && e.Type&^fs.ModeDir == 0 {
+			paths, size = append(paths, filepath.Join(root.Name(), e.Path)), size+info.Size()
+		}
+		return e.Err
+	})
+	if err != nil {
+		return err
+	}
+	dir, err := root.Open(".")
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if files.SyncMany(dir, paths, size) != nil { // the sandbox chose the paths, and one may be too long to open
+		return syncfs(root)
+	}
+	return nil
+}
+
+// syncfs puts on the disk all that was written to the file system of a directory. It opens no path in that.
+func syncfs(root *os.Root) error {
+	dir, err := root.Open(".")
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return os.NewSyscallError("syncfs", unix.Syncfs(int(dir.Fd())))
+}
