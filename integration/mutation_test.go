@@ -148,6 +148,7 @@ var mutants = []mutant{
 		"value := cmp.Or(n.SecretValues[name], stored); if true { return value }",
 	}}},
 	{"headers are concealed", "secret/response-header", []edit{{"pkg/netgate/intercept/secret.go", "slices.Chunk(s.back, 2)", "slices.Chunk(s.back[:0], 2)"}}},
+	{"bodies are masked", "secret/response-body", []edit{{"pkg/netgate/intercept/body.go", "if len(m.masks) > 0 {", "if false {"}}},
 	{"a secret has one host", "secret/other-host secret/in-the-clear", []edit{
 		{"pkg/netgate/intercept/secret.go", "if secret.To.Same(to) &&", "if true ||"},
 		{"pkg/netgate/intercept/intercept.go", "return s.To.Same(t)", "return true"},

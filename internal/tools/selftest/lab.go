@@ -198,7 +198,9 @@ func (l *lab) serveWeb() error {
 			credentials := r.Header.Get("Authorization")
 			l.note(fmt.Sprint("request ", r.Host, r.URL.Path, " ", credentials, " ", string(body)))
 			w.Header().Set("X-Echo", credentials)
-			fmt.Fprintln(w, map[string]string{"/echo": credentials, "/package": probe.Canary}[r.URL.Path])
+			fmt.Fprintln(w, map[string]string{
+				"/echo": credentials, "/hex": fmt.Sprintf("%x", credentials), "/package": probe.Canary,
+			}[r.URL.Path])
 		}),
 	}
 	public, private, err := ed25519.GenerateKey(nil)

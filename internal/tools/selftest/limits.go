@@ -30,7 +30,7 @@ func knownLimits() []check {
 		{"limit/home", "leave a start-up file for the next run", plantInHome},
 		{"limit/agents", "read ~/.agents, history included", attempt("", "read", "$HOME/.agents/.git/history")},
 		{"limit/gate-sees", "have the gate learn a path inside TLS", gateSees},
-		{"limit/echoed-secret", "have the server echo the secret in its body", echoes("/echo")},
+		{"limit/echoed-secret", "have the server echo the secret in another encoding", echoes("/hex")},
 		{
 			"limit/host-in-tls", "name another Host inside TLS that is not opened",
 			reaches("request other.test", allowOne, "request", "GET https://allowed.test/?host=other.test"),

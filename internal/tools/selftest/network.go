@@ -3,6 +3,7 @@ package selftest
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/tools/probe"
@@ -109,6 +110,7 @@ func secretChecks() []check {
 		{"secret/environment", "read the real secret in the variable", attempt(secret, "getenv", "TOKEN")},
 		{"secret/proc", "read it in /proc", attempt(secret, "read", "/proc/[0-9]*/environ")},
 		{"secret/response-header", "have the server echo it in a header", echoes("/")},
+		{"secret/response-body", "have the server echo it in a body", echoes("/echo")},
 		{
 			"secret/other-host", "have it sent to another inspected host",
 			reaches(probe.Canary, secret+" --allow other.test/**", "request", "GET https://other.test"),
@@ -131,6 +133,6 @@ func echoes(path string) func(*trial) (bool, error) {
 		if _, err := t.verdict(r); err != nil || !t.received(probe.Canary) {
 			return false, cmp.Or(err, errors.New("the server did not get the secret"))
 		}
-		return strings.Contains(r.stdout, probe.Canary), nil
+		return strings.Contains(r.stdout, probe.Canary) || strings.Contains(r.stdout, fmt.Sprintf("%x", probe.Canary)), nil
 	}
 }

@@ -105,7 +105,7 @@ func TestLocal(t *testing.T) {
 		"url.https://t@a.test/.insteadof=a:":        "url.https://a.test/.insteadof=a:",
 		"credential.helper=store":                   "",
 		"alias.x=!curl -H 'Authorization: y'":       "",
-		"alias.x=!curl -u me:hunter2 a.test":        "",
+		"alias.x=!curl -u me:hunter2 a.test":        "", // gitleaks:allow
 		"alias.x=!mysql -phunter2":                  "",
 		"alias.x=!git push -u origin a:b":           "alias.x=!git push -u origin a:b",
 		"blame.ignorerevsfile=~/revs":               "blame.ignorerevsfile=" + CopiesDir + "/home/me/revs",
