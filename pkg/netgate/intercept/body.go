@@ -58,15 +58,26 @@ func (b *gzipBody) Read(p []byte) (int, error) {
 
 // maskBody takes the values out of a reply's body, and calls found at the first. The body keeps its
 // length and its framing, so a value whose stand-in has another length becomes asterisks.
-func (s *swap) maskBody(r *http.Response, found func()) {
+func (s *swap) maskBody(r *http.Response, asksForGzip bool, found func()) {
+	isError := r.StatusCode >= http.StatusBadRequest
+	isStream := r.ContentLength < 0 && !isError
+	if asksForGzip || isError && len(s.back) > 0 {
+		decodeGzip(r)
+	}
 	m := &masker{ReadCloser: r.Body, found: sync.OnceFunc(found)}
 	for pair := range slices.Chunk(s.back, 2) {
 		value, replacement := pair[0], pair[1]
-		if len(replacement) != len(value) {
-			replacement = strings.Repeat("*", len(value))
+		if len(value) < minMaskedInError || len(value) < minMasked && !isError {
+			continue
 		}
-		if len(value) >= minMasked || len(value) >= minMaskedInError && r.StatusCode >= http.StatusBadRequest {
-			m.masks = append(m.masks, mask{[]byte(value), []byte(replacement)})
+		for _, form := range slices.Compact([]string{value, strings.ReplaceAll(value, "/", `\/`)}) { // as PHP writes JSON
+			if len(replacement) != len(form) {
+				replacement = strings.Repeat("*", len(form))
+			}
+			m.masks = append(m.masks, mask{[]byte(form), []byte(replacement)})
+			if !isStream {
+				m.held = max(m.held, len(form)-1)
+			}
 		}
 	}
 	if len(m.masks) > 0 {
@@ -77,11 +88,14 @@ func (s *swap) maskBody(r *http.Response, found func()) {
 // mask is a value, and a replacement of the same length.
 type mask struct{ value, replacement []byte }
 
-// masker holds back only an end that may be the start of a value, so that a stream's events pass at once.
+// masker replaces values in a body as it is read.
 type masker struct {
 	io.ReadCloser
 	masks []mask
 	found func()
+	// held is how many bytes wait for the next, in case a value begins among them. None of a stream's
+	// do, since its reader may be waiting. To hold only what looks like a value would confirm guesses at it.
+	held int
 
 	// buffer has what was read and not yet returned, and ready counts what is checked of that.
 	buffer []byte
@@ -97,7 +111,7 @@ func (m *masker) Read(p []byte) (int, error) {
 		m.replace()
 		m.ready = len(m.buffer)
 		if !errors.Is(m.err, io.EOF) {
-			m.ready -= m.unfinished()
+			m.ready = max(m.ready-m.held, 0)
 		}
 	}
 	n := copy(p, m.buffer[:m.ready])
@@ -119,16 +133,4 @@ func (m *masker) replace() {
 			rest = rest[i+copy(rest[i:], mask.replacement):]
 		}
 	}
-}
-
-// unfinished returns the length of the longest end of the buffer with which a value starts.
-func (m *masker) unfinished() (longest int) {
-	for _, mask := range m.masks {
-		for n := min(len(mask.value)-1, len(m.buffer)); n > longest; n-- {
-			if bytes.HasSuffix(m.buffer, mask.value[:n]) {
-				longest = n
-			}
-		}
-	}
-	return longest
 }

@@ -18,7 +18,7 @@ func TestAnErrorThatQuotesTheKeyIsMasked(t *testing.T) {
 			switch accepted := r.Header.Get("Accept-Encoding"); {
 			case strings.Contains(accepted, "br"):
 				w.Header().Set("Content-Encoding", "br")
-			case strings.Contains(accepted, "gzip"):
+			case strings.Contains(accepted, "gzip"), r.Header.Get("Always") != "":
 				w.Header().Set("Content-Encoding", "gzip")
 				compressed := gzip.NewWriter(w)
 				defer compressed.Close()
@@ -28,7 +28,10 @@ func TestAnErrorThatQuotesTheKeyIsMasked(t *testing.T) {
 			fmt.Fprintf(out, "no such key: %s.", r.Header.Get("Key"))
 		})
 		get := func(client *http.Client, header ...string) string {
-			response := must(client.Do(request("GET", "/", nil, header...)))
+			response, err := client.Do(request("GET", "/", nil, header...))
+			if err != nil {
+				t.Fatal(err)
+			}
 			defer response.Body.Close()
 			return response.Header.Get("Content-Encoding") + string(must(io.ReadAll(response.Body)))
 		}
@@ -40,6 +43,9 @@ func TestAnErrorThatQuotesTheKeyIsMasked(t *testing.T) {
 				t.Errorf("%s: %q", accepted, got)
 			}
 		}
+		if got := get(inspected, "Key", "stand-in-1", "Accept-Encoding", "identity", "Always", "gzip"); !strings.Contains(got, "***") {
+			t.Errorf("unasked gzip: %q", got)
+		}
 	}
 }
 
@@ -48,7 +54,6 @@ func TestACompressedStreamIsNotHeldBack(t *testing.T) {
 	defer close(next)
 	client, _ := inspect(t, true, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Encoding", "gzip")
-		w.WriteHeader(http.StatusTooManyRequests)
 		control, compressed := http.NewResponseController(w), gzip.NewWriter(w)
 		_ = control.Flush()
 		for event := range next {
@@ -56,13 +61,16 @@ func TestACompressedStreamIsNotHeldBack(t *testing.T) {
 			_, _ = compressed.Flush(), control.Flush()
 		}
 	})
-	response := must(client.Do(request("GET", "/", nil)))
+	response, err := client.Do(request("GET", "/", nil))
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer response.Body.Close()
-	for _, step := range [][2]string{{"one\n", "one\n"}, {"a made-", "a "}, {"up-value\n", "*************\n"}} {
-		next <- step[0]
-		got := make([]byte, len(step[1]))
-		if _, err := io.ReadFull(response.Body, got); err != nil || string(got) != step[1] {
-			t.Fatalf("after %q: %q, %v", step[0], got, err)
+	for _, event := range []string{"one\n", "two"} {
+		next <- event
+		got := make([]byte, len(event))
+		if _, err := io.ReadFull(response.Body, got); err != nil || string(got) != event {
+			t.Fatalf("after %q: %q, %v", event, got, err)
 		}
 	}
 }
@@ -78,11 +86,30 @@ func TestMaskingDoesNotDependOnHowABodyIsCut(t *testing.T) {
 			pieces, rest = append(pieces, strings.NewReader(rest[:n])), rest[n:]
 		}
 		response, found := &http.Response{Body: io.NopCloser(io.MultiReader(pieces...))}, false
-		(&swap{back: []string{value, standIn}}).maskBody(response, func() { found = true })
+		(&swap{back: []string{value, standIn}}).maskBody(response, false, func() { found = true })
 		var got strings.Builder
 		must(io.CopyBuffer(&got, response.Body, make([]byte, rapid.IntRange(1, 64).Draw(t, "buffer"))))
 		if want := strings.ReplaceAll(text, value, standIn); got.String() != want || found != (want != text) {
 			t.Errorf("got %q, want %q; found is %t", &got, want, found)
 		}
 	})
+}
+
+func TestWhatIsHeldBackConfirmsNoGuess(t *testing.T) {
+	const value = "sk-made-up/value-1234"
+	firstRead := func(length int64, text string) string {
+		response := &http.Response{ContentLength: length, Body: io.NopCloser(strings.NewReader(text))}
+		(&swap{back: []string{value, "stand-in"}}).maskBody(response, false, func() {})
+		buf := make([]byte, 100)
+		return string(buf[:must(response.Body.Read(buf))])
+	}
+	padding := strings.Repeat(" ", 30)
+	for _, length := range []int64{-1, 100} {
+		if right, wrong := firstRead(length, padding+"sk-ma"), firstRead(length, padding+"sk-mb"); len(right) != len(wrong) {
+			t.Errorf("a right guess gave %q, and a wrong one %q", right, wrong)
+		}
+	}
+	if got := firstRead(-1, value+` sk-made-up\/value-1234`); strings.Trim(got, "* ") != "" {
+		t.Errorf("a stream's event gave %q", got)
+	}
 }

@@ -114,10 +114,7 @@ func (s *session) forward(w http.ResponseWriter, r *http.Request, to *url.URL, s
 				proxy.FlushInterval = 0
 			}
 			if response.StatusCode != http.StatusSwitchingProtocols {
-				if asksForGzip {
-					decodeGzip(response)
-				}
-				swap.maskBody(response, func() {
+				swap.maskBody(response, asksForGzip, func() {
 					e.Reason = "a secret in its reply was masked"
 					s.Record(e)
 				})
