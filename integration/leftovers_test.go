@@ -34,3 +34,18 @@ func TestAJobThatIsKilledAtWorkIsNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestAJobWaitsForASlowReader(t *testing.T) {
+	const slow = "aisb-runtime sandbox -- bash -c 'exec > >(tee log); seq 22000' | { sleep 3; wc -l; }"
+	lab.AsUser(t).Sh(slow).OK().Prints("22000\n").Omits("killed")
+}
+
+func TestASignalEndsTheWaitForAJob(t *testing.T) {
+	const job = "exec > >(while kill -0 $$ 2>/dev/null; do :; done; echo ready >&2; while :; do :; done)"
+	u := lab.AsUser(t)
+	term := u.Terminal("bash", "-c", "trap : INT; aisb-runtime sandbox -- bash -c '"+job+"'; echo status $?")
+	term.Await("ready")
+	term.Type("\x03")
+	term.Await("was still at work")
+	term.Await("status 130")
+}

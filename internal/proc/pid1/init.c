@@ -209,21 +209,39 @@ static void record_exit(void)
 	finish(status);
 }
 
+// end_first takes the terminal, so that Ctrl-C ends the wait for the command's jobs.
+static void end_first(int status)
+{
+	first_pid = 0;
+	has_ended = true;
+	ending = status;
+	if (first.h.terminal) {
+		signal(SIGTTOU, SIG_IGN);
+		tcsetpgrp(STDIN_FILENO, getpgrp()); // it may have hung up
+		signal(SIGTTOU, SIG_DFL); // or a later exec would inherit that
+	}
+}
+
+// stop ends a sandbox that has no command. If that cuts a job short, the run has not succeeded.
+static void stop(int sig)
+{
+	if (has_ended && pid1_name_leftover() && ending == 0)
+		ending = W_EXITCODE(0, sig);
+	record_exit();
+}
+
 static void reap(void)
 {
 	int status;
 	pid_t pid;
 
 	while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0) {
-		if (pid != first_pid && !WIFSTOPPED(status)) {
+		if (pid != first_pid && !WIFSTOPPED(status))
 			end_exec(pid, status);
-		} else if (!WIFSTOPPED(status)) {
-			first_pid = 0;
-			has_ended = true;
-			ending = status;
-		} else if (pid == first_pid && first.h.terminal && (WSTOPSIG(status) == SIGTSTP || WSTOPSIG(status) == SIGSTOP)) {
+		else if (!WIFSTOPPED(status))
+			end_first(status);
+		else if (pid == first_pid && first.h.terminal && (WSTOPSIG(status) == SIGTSTP || WSTOPSIG(status) == SIGSTOP))
 			tell_caller(TELL_SUSPENDED);
-		}
 	}
 	if (has_ended && pid < 0) // there is no child left
 		record_exit();
@@ -236,7 +254,7 @@ static void forward(int sig)
 
 	if (first_pid == 0) {
 		if (sig == SIGHUP || sig == SIGINT || sig == SIGQUIT || sig == SIGTERM)
-			record_exit();
+			stop(sig);
 	} else if (own || kill(-first_pid, sig) < 0) {
 		kill(first_pid, sig);
 	}
@@ -257,7 +275,7 @@ static void serve(int signals, int chmods)
 		struct signalfd_siginfo info;
 		int client, timeout = polled[LISTENER].events ? -1 : pause_ms;
 
-		if (has_ended && pid1_leftovers_done())
+		if (has_ended && pid1_leftovers_done(!WIFSIGNALED(ending)))
 			record_exit();
 		if (poll(polled, COUNT, has_ended ? look_ms : timeout) < 0)
 			continue;

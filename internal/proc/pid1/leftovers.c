@@ -15,7 +15,7 @@
 
 #include "steps.h"
 
-enum { GRACE_MS = 2000, MOST_MS = 60000 };
+enum { GRACE_MS = 2000, MOST_PERIODS = 30 };
 
 // A survey is one look at the processes of the command's session. Daemons and execs have sessions of their own.
 struct survey {
@@ -89,34 +89,52 @@ static long long now_ms(void)
 	return now.tv_sec * 1000LL + now.tv_nsec / 1000000;
 }
 
-static void name_killed(char *name)
+// is_full reports whether a slow reader, such as a pager, holds up one of the sandbox's outputs.
+static bool is_full(int fd)
 {
-	for (char *c = name; *c; c++)
+	return poll(&(struct pollfd){ fd, POLLOUT, 0 }, 1, 0) == 0;
+}
+
+// pid1_name_leftover warns of a job that is about to be killed, and reports whether there is one.
+bool pid1_name_leftover(void)
+{
+	struct survey s = look();
+
+	for (char *c = s.name; *c; c++)
 		if (!isgraph((unsigned char)*c))
 			*c = '?';
-	dprintf(STDERR_FILENO, "aisb-runtime: warning: %s was still at work after the command had ended, and was killed\n"
-		"aisb-runtime: hint: if it should finish, have the command wait for it\n", name);
+	if (*s.name)
+		dprintf(STDERR_FILENO, "aisb-runtime: warning: %s was still at work after the command had ended, and was killed\n"
+			"aisb-runtime: hint: if it should finish, have the command wait for it\n", s.name);
+	return *s.name;
 }
 
 // pid1_leftovers_done is asked again and again once the command has ended, until it says that the sandbox may.
-bool pid1_leftovers_done(void)
+// If it is patient, a job that is busy with the end of a pipe gets one grace period after another.
+bool pid1_leftovers_done(bool patient)
 {
-	static long long began, deadline;
+	static long long deadline;
 	static unsigned long ticks;
+	static int periods, looks, busy_looks;
 	static bool was_idle;
 	struct survey s = look();
-	long long now = now_ms();
-	bool busy = s.running || (began && s.ticks > ticks), idle = !busy && !s.draining;
+	bool busy = s.running || (deadline && s.ticks > ticks), idle = !busy && !s.draining;
 
 	if (idle && was_idle) // one look can miss work that passes from one process to another
 		return true;
-	if (!began || (busy && s.draining && now < began + MOST_MS))
-		deadline = now + GRACE_MS;
-	began = began ? began : now;
 	ticks = s.ticks;
 	was_idle = idle;
-	if (idle || now < deadline)
+	looks++;
+	busy_looks += busy && s.draining;
+	if (!deadline || (patient && s.draining && (is_full(STDOUT_FILENO) || is_full(STDERR_FILENO))))
+		deadline = now_ms() + GRACE_MS;
+	if (idle || now_ms() < deadline)
 		return false;
-	name_killed(s.name);
+	if (patient && 2 * busy_looks > looks && ++periods < MOST_PERIODS) {
+		deadline = now_ms() + GRACE_MS;
+		looks = busy_looks = 0;
+		return false;
+	}
+	pid1_name_leftover();
 	return true;
 }

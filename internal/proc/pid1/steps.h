@@ -32,7 +32,8 @@ void pid1_prefer_as_victim(void);
 void pid1_enter(int config) __attribute__((noreturn));
 
 // leftovers.c
-bool pid1_leftovers_done(void);
+bool pid1_leftovers_done(bool patient);
+bool pid1_name_leftover(void);
 
 // output.c
 void pid1_use_files(const struct command *c);
