@@ -78,3 +78,22 @@ func TestUndoMakesNoBranchWithoutItsHistory(t *testing.T) {
 	u.Run("undo").Exits(1).Says("pruned", "refs/heads/upper")
 	u.Sh("git fsck --no-dangling && git gc -q && git tag && git branch").OK().Prints("* main\n")
 }
+
+func TestUndoBesideABrokenRef(t *testing.T) {
+	u := lab.AsUser(t)
+	repository(u)
+	u.Sh(stacked + "; : >.git/refs/heads/empty").OK()
+	u.Sandbox("git branch -qD upper; printf '%040d\\n' 7 >.git/refs/heads/junk").OK()
+	u.Run("undo", "--", ".git/refs/heads/upper").OK()
+	u.Sh("git show upper:upper").OK().Prints("upper\n")
+}
+
+func TestACheckpointPacksNoFileThatACommitHas(t *testing.T) {
+	u := lab.AsUser(t)
+	repository(u)
+	const packs = "grep -l packs ~/.local/share/aisb/checkpoints/*/records/* | wc -l"
+	u.Sandbox("git rm -q README; git commit -qm gone; git rm -qr src").OK()
+	u.Sh(packs + "; echo staged >new; git add new").Prints("0\n")
+	u.Sandbox("git rm -qf new").OK()
+	u.Sh(packs).Prints("1\n")
+}

@@ -37,6 +37,50 @@ func TestUndoLeavesWhatTheUserCommittedDuringTheRun(t *testing.T) {
 	}
 }
 
+func TestUndoOfWhatBothChanged(t *testing.T) {
+	const mine = "echo mine >README; git commit -qam mine"
+	for name, c := range map[string]struct{ before, host, run, after, says, want string }{
+		"the run edits it again": {host: mine, run: "echo theirs >>README; git commit -qam theirs", want: "mine\n"},
+		"the run deletes it":     {host: mine, run: "git rm -q README", want: "mine\n"},
+		"the commit is taken back": {
+			host: mine, run: "touch other", after: "git reset -q HEAD~", want: "read me\n",
+		},
+		"git converts it": {
+			before: "echo 'README eol=crlf' >.gitattributes; git add -A; git commit -qm crlf; rm README; git checkout -q .",
+			host:   `printf 'mine\r\n' >README; git commit -qam mine`, run: "touch other", says: "git checkout HEAD", want: "mine\r\n",
+		},
+		"the run drops the commit": {
+			host: mine, run: "git reset -q --hard HEAD~", says: "git checkout HEAD", want: "read me\nM  README\n",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			u := lab.AsUser(t)
+			repository(u)
+			u.Sh(c.before).OK()
+			id := detach(t, u)
+			u.Sh(c.host).OK()
+			execIn(u, id, c.run).OK()
+			u.Run("delete", "--force", id).OK()
+			u.Sh(c.after).OK()
+			if r := u.Run("undo"); c.says == "" {
+				r.OK()
+			} else {
+				r.Exits(1).Says("README", c.says)
+			}
+			u.Sh("cat README; git status -s").Prints(c.want)
+		})
+	}
+}
+
+func TestUndoOfACommitInAMountedRepository(t *testing.T) {
+	u := lab.AsUser(t)
+	repository(u)
+	u.Sh("git clone -q . ~/other; git -C ~/other worktree add -q $PWD/lent").OK()
+	u.Sandbox("cd lent; git rm -q README; git commit -qm gone", "--mount", u.Path("~/other")+":rw").OK()
+	u.Run("undo").OK()
+	u.Sh("cat lent/README").Prints("read me\n")
+}
+
 func TestUndoAndApplyKeepAFilesGroupAndAccessList(t *testing.T) {
 	// The list lets a user read, and gives the file's group nothing.
 	const restrict = `python3 -c 'import os, struct

@@ -24,7 +24,7 @@ func undoCommand() *cobra.Command {
 			"What has changed since is left alone and named, and the exit status is then 1. An undo can be undone.",
 		Example: "  aisb-runtime undo --dry-run\n  aisb-runtime undo\n  aisb-runtime undo box -- src .env",
 	}
-	dryRun := cmd.Flags().Bool("dry-run", false, "print the patch, and change nothing")
+	dryRun := cmd.Flags().Bool("dry-run", false, "print the patch, and change no file or ref")
 	force := cmd.Flags().Bool("force", false, "also put back what has changed since the run")
 	asList := cmd.Flags().Bool("list", false, "list what can be undone in this project")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -179,6 +179,10 @@ func reportNotUndone(u *checkpoint.Undo) error {
 	if len(u.Committed) > 0 {
 		logrus.Info(listLines("left alone, since you committed them or checked them out during the run:", u.Committed))
 	}
+	if len(u.Unsure) > 0 {
+		logrus.Warn(listLines("left alone, since you committed them during the run, which may have changed them too:", u.Unsure))
+		logrus.Info("hint: git diff HEAD shows that; to take your commit's version: git checkout HEAD -- PATH")
+	}
 	if len(u.Lost) > 0 {
 		logrus.Warn(listLines("these changed, and are not in the checkpoint:", u.Lost))
 	}
@@ -200,7 +204,7 @@ func reportNotUndone(u *checkpoint.Undo) error {
 	if len(u.Conflicts)+len(u.Large)+len(u.Committed) > 0 {
 		logrus.Infof("hint: to put one back all the same: aisb-runtime undo --force %s -- PATH", u.Of.Name)
 	}
-	if len(u.Conflicts)+len(u.Large)+len(u.Lost)+len(u.Pruned)+len(u.Denied) > 0 {
+	if len(u.Conflicts)+len(u.Large)+len(u.Lost)+len(u.Pruned)+len(u.Denied)+len(u.Unsure) > 0 {
 		return exitStatus(1)
 	}
 	return nil

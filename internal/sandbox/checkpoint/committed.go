@@ -1,6 +1,8 @@
 package checkpoint
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -34,6 +36,22 @@ func readHead(dir string) head {
 		return head{branch, readRef(repo.CommonOf(dir), branch)}
 	}
 	return head{gitdir.Head, value}
+}
+
+// commitBefore returns what a work tree has checked out once some changes are taken back, or "".
+func commitBefore(dir string, changes []GitChange) string {
+	before := func(dir, name string) string {
+		now := readRef(dir, name)
+		if c, found := refChange(changes, dir, name); found && c.After == now && !c.Shared {
+			return c.Before
+		}
+		return now
+	}
+	value := before(dir, gitdir.Head)
+	if branch, isSymbolic := strings.CutPrefix(value, gitdir.Symbolic); isSymbolic {
+		return before(repo.CommonOf(dir), branch)
+	}
+	return value
 }
 
 // HeadMove is a step of a work tree from one commit to another. From is empty for the first.
@@ -73,15 +91,15 @@ func othersMoves(start repository, writes []repo.Write) (moves []HeadMove) {
 	return moves
 }
 
-// committedFile is a path as another's move has left it.
+// committedFile is a path as the moves of others found it and left it.
 type committedFile struct {
 	repo.Difference
 	dir  string
 	hash gitdir.Hash
 }
 
-// committedFiles returns them by their paths in the project.
-func (u *Undo) committedFiles() map[string]committedFile {
+// committedFiles returns, by their paths in the project, those that will still be so once git's changes are taken back.
+func (u *Undo) committedFiles(git []GitChange) map[string]committedFile {
 	found := map[string]committedFile{}
 	for _, m := range u.Of.Others {
 		g, err := u.store.openGitDir(m.Dir)
@@ -89,20 +107,55 @@ func (u *Undo) committedFiles() map[string]committedFile {
 			continue
 		}
 		differences, _ := g.Differences(g.dir, m.From, m.To) // a commit that is gone holds nothing
-		for _, d := range differences {
-			found[strings.TrimPrefix(m.WorkTree+"/"+d.Path, u.Of.Project+"/")] = committedFile{d, m.Dir, g.Hash(g.dir)}
-		}
+		since, err := g.Differences(g.dir, m.To, commitBefore(m.Dir, git))
+		hash := g.Hash(g.dir)
 		g.Close()
+		if err != nil {
+			continue
+		}
+		name := func(d repo.Difference) string { return strings.TrimPrefix(m.WorkTree+"/"+d.Path, u.Of.Project+"/") }
+		for _, d := range differences {
+			found[name(d)] = committedFile{d, m.Dir, hash}
+		}
+		for _, d := range since {
+			delete(found, name(d))
+		}
 	}
 	return found
 }
 
-// leaveCommitted takes from the changes those that others have committed. In the index, their version is the old one.
-func (u *Undo) leaveCommitted(changes []Change, git []GitChange) []Change {
+// leaveCommitted takes from the chosen changes those that others have committed. Where the run
+// has changed such a path again, their version is the old one. all has each change in git.
+func (u *Undo) leaveCommitted(changes []Change, git, all []GitChange) []Change {
 	if len(u.Of.Others) == 0 || u.force {
 		return changes
 	}
-	committed := u.committedFiles()
+	committed := u.committedFiles(all)
+	restage(git, committed)
+	// A directory's change goes with those in it, which come after it.
+	hasLeft, hasOther := map[string]bool{}, map[string]bool{}
+	var rest []Change
+	for _, c := range slices.Backward(changes) {
+		file, found := committed[c.Path]
+		delete(committed, c.Path)
+		if found && u.leaves(&c, file) || hasLeft[c.Path] && !hasOther[c.Path] && c.Before.Kind != c.After.Kind {
+			hasLeft[path.Dir(c.Path)] = true
+			continue
+		}
+		hasOther[path.Dir(c.Path)], rest = true, append(rest, c)
+	}
+	for name, file := range committed { // the run has taken these back to how they began, as by git reset --hard
+		if now := u.blobAt(name, file.hash); u.whole && now == file.Before && now != file.After {
+			u.Unsure = append(u.Unsure, display(name, State{}))
+		}
+	}
+	slices.Sort(u.Committed)
+	slices.Sort(u.Unsure)
+	slices.Reverse(rest)
+	return rest
+}
+
+func restage(git []GitChange, committed map[string]committedFile) {
 	staged := map[[2]string]committedFile{}
 	for _, file := range committed {
 		staged[[2]string{file.dir, file.Path}] = file
@@ -112,24 +165,57 @@ func (u *Undo) leaveCommitted(changes []Change, git []GitChange) []Change {
 			git[i].Before = file.staged(gitdir.ParsePathState(c.Before).Marks)
 		}
 	}
-	// A directory's change goes with those in it. Its files come after it.
-	hasLeft, hasOther := map[string]bool{}, map[string]bool{}
-	var rest []Change
-	for _, c := range slices.Backward(changes) {
-		file, found := committed[c.Path]
-		isLeft := found && u.isAsCommitted(c, file)
-		if isLeft {
-			u.Committed = append(u.Committed, display(c.Path, State{}))
-		}
-		if isLeft || hasLeft[c.Path] && !hasOther[c.Path] && c.Before.Kind != c.After.Kind {
-			hasLeft[path.Dir(c.Path)] = true
-			continue
-		}
-		hasOther[path.Dir(c.Path)], rest = true, append(rest, c)
+}
+
+// leaves reports whether a change to a committed file is left alone. If not, it may give it another old state.
+func (u *Undo) leaves(c *Change, file committedFile) bool {
+	if c.Before.Kind == Directory || c.After.Kind == Directory {
+		return false
 	}
-	slices.Reverse(u.Committed)
-	slices.Reverse(rest)
-	return rest
+	if u.blobAt(c.Path, file.hash) == file.After {
+		u.Committed = append(u.Committed, display(c.Path, State{}))
+		return true
+	}
+	start := u.store.blobID(file.hash, c.Before)
+	if start == file.After && (start != "" || c.Before.Kind == None) {
+		return false
+	}
+	// A file that was its blob has no filter, which we must not run.
+	if start != "" && start == file.Before {
+		if state, err := u.putBlob(file, c.Before); err == nil {
+			c.Before = state
+			return false
+		}
+	}
+	u.Unsure = append(u.Unsure, display(c.Path, State{}))
+	return true
+}
+
+// putBlob stores a committed file, and returns its state. like is the one that it had at the start.
+func (u *Undo) putBlob(file committedFile, like State) (state State, err error) {
+	if file.After == "" {
+		return State{}, nil
+	}
+	if like.Kind != File || !strings.HasPrefix(file.Mode, "100") {
+		return state, errors.ErrUnsupported
+	}
+	g, err := u.store.openGitDir(file.dir)
+	if err != nil {
+		return state, err
+	}
+	defer g.Close()
+	content, err := g.Git(g.dir, "", "cat-file", "blob", file.After)
+	if err != nil {
+		return state, err
+	}
+	state = State{Kind: File, Mode: like.Mode &^ 0o111, Size: int64(len(content))}
+	if file.Mode == "100755" {
+		state.Mode |= like.Mode >> 2 & 0o111
+	}
+	if state.Sum, err = u.store.putBytes(content); err != nil {
+		return state, err
+	}
+	return state, u.store.commit()
 }
 
 // staged returns the file's entry in an index.
@@ -140,16 +226,20 @@ func (f committedFile) staged(marks gitdir.Marks) string {
 	return gitdir.PathState{Stages: fmt.Sprintf("%s %s 0\t%s\x00", f.Mode, f.After, f.Path), Marks: marks}.Text()
 }
 
-// isAsCommitted reports whether a path holds what a commit has. A file that git filters never does.
-func (u *Undo) isAsCommitted(c Change, file committedFile) bool {
-	now, err := lookAt(u.project, c.Path)
-	if err != nil || !now.HasContent() {
-		return err == nil && now.Kind == None && file.After == ""
+// blobAt returns git's name for what a path holds now: "" for nothing, and none that git gives if it cannot tell.
+func (u *Undo) blobAt(name string, hash gitdir.Hash) string {
+	const unknown = "?"
+	now, err := lookAt(u.project, name)
+	if err == nil && now.Kind == None {
+		return ""
 	}
-	content, err := openContent(u.top, c.Path, now.Kind)
+	if !now.HasContent() {
+		return unknown
+	}
+	content, err := openContent(u.top, name, now.Kind)
 	if err != nil {
-		return false
+		return unknown
 	}
 	defer content.Close()
-	return file.After != "" && blobID(file.hash, content, now.Size) == file.After
+	return cmp.Or(blobID(hash, content, now.Size), unknown)
 }

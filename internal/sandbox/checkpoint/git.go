@@ -16,6 +16,7 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/bytejson"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/gitdir"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/git/repo"
 )
@@ -78,7 +79,7 @@ type repository struct {
 	Dir        string            `json:"dir"`
 	Stashes    string            `json:"stashes,omitempty"`
 	Unfinished map[string]string `json:"unfinished,omitempty"`
-	// WorkTree is empty if that is not in the project.
+	// WorkTree is empty if that is not in the project, or if the run's commits cannot be told from those of others.
 	WorkTree string `json:"workTree,omitempty"`
 	Head     head   `json:"head,omitzero"`
 }
@@ -141,7 +142,7 @@ func (s *scan) putIndexes() (indexes []entry, err error) {
 	return indexes, nil
 }
 
-func (s *Store) putRepositories(workTrees map[string]string) (Sum, error) {
+func (s *Store) putRepositories(workTrees map[string]string, logged []string) (Sum, error) {
 	var gitDirs []string
 	for dir := range workTrees {
 		gitDirs = append(gitDirs, dir, repo.CommonOf(dir))
@@ -150,7 +151,11 @@ func (s *Store) putRepositories(workTrees map[string]string) (Sum, error) {
 	var all []repository
 	for _, dir := range slices.Compact(gitDirs) {
 		if l, err := repo.OpenLayer(dir); err == nil { // or else it is no repository
-			all = append(all, repository{dir, readStashes(l, ""), readUnfinished(l, ""), workTrees[dir], readHead(dir)})
+			r := repository{Dir: dir, Stashes: readStashes(l, ""), Unfinished: readUnfinished(l, "")}
+			if files.WithinAny(dir, logged) {
+				r.WorkTree, r.Head = workTrees[dir], readHead(dir)
+			}
+			all = append(all, r)
 			l.Close()
 		}
 	}

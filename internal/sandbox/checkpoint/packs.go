@@ -66,10 +66,8 @@ const emptyPack = 12 + sha256.Size
 func (s *Store) putPacks(changes []GitChange) (packs []Pack) {
 	byRepository := map[string][]GitChange{}
 	for _, group := range byPart(changes) {
-		if len(allNeeds(group)) > 0 {
-			common := repo.CommonOf(group[0].Dir)
-			byRepository[common] = append(byRepository[common], group...)
-		}
+		common := repo.CommonOf(group[0].Dir)
+		byRepository[common] = append(byRepository[common], group...)
 	}
 	for common, own := range byRepository {
 		// With an error the objects are only git's, and undo names those that it has pruned.
@@ -81,6 +79,9 @@ func (s *Store) putPacks(changes []GitChange) (packs []Pack) {
 }
 
 func (s *Store) putPack(common string, changes []GitChange) (Sum, error) {
+	if len(allNeeds(changes)) == 0 {
+		return Sum{}, nil
+	}
 	g, err := s.openGitDir(common)
 	if err != nil {
 		return Sum{}, err
@@ -90,7 +91,7 @@ func (s *Store) putPack(common string, changes []GitChange) (Sum, error) {
 	if err != nil {
 		return Sum{}, err
 	}
-	needed, held := allNeeds(changes), holders(refs, changes)
+	needed, held := allNeeds(g.withoutCommitted(changes)), holders(refs, changes)
 	missing := g.missing(slices.Concat(needed, held))
 	revisions := slices.DeleteFunc(slices.Concat(needed, []string{"--not"}, held), func(id string) bool { return missing[id] })
 	cmd := g.Command(common, "pack-objects", "-q", "--revs", "--stdout", "--window=0", "--missing=allow-any")
@@ -110,6 +111,29 @@ func (s *Store) putPack(common string, changes []GitChange) (Sum, error) {
 	}
 	_, err = s.added.Write(make([]byte, blocks(size)))
 	return sum, err
+}
+
+// withoutCommitted leaves out the changes to staged files whose old content is that of the old commit.
+func (g *gitDir) withoutCommitted(changes []GitChange) (rest []GitChange) {
+	for _, group := range byPart(changes) {
+		if group[0].Part == Staged {
+			var names []string
+			commit := commitBefore(group[0].Dir, changes)
+			for _, c := range group {
+				names = append(names, commit+":"+strings.ReplaceAll(c.Name, "\n", " "))
+			}
+			answers, _ := g.Git(g.dir, lines(names), "cat-file", "--batch-check=%(objectname)") // then all are kept
+			committed := map[string]bool{}
+			for line := range strings.Lines(string(answers)) {
+				committed[strings.TrimSpace(line)] = commit != ""
+			}
+			group = slices.DeleteFunc(slices.Clone(group), func(c GitChange) bool {
+				return !slices.ContainsFunc(c.needs(), func(id string) bool { return !committed[id] })
+			})
+		}
+		rest = append(rest, group...)
+	}
+	return rest
 }
 
 // holders returns the values that branches, tags and changed refs have after some changes. Other refs
@@ -142,8 +166,8 @@ func (g *gitDir) missing(ids []string) map[string]bool {
 
 // isWhole reports whether the repository has some objects, with all their history.
 func (g *gitDir) isWhole(ids ...string) bool {
-	_, err := g.Git(g.dir, lines(ids),
-		"rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--stdin", "--not", "--all")
+	_, err := g.Git(g.dir, lines(ids), // a broken ref is no reason to doubt these
+		"rev-list", "--ignore-missing", "--objects", "--quiet", "--missing=allow-promisor", "--stdin", "--not", "--all")
 	return err == nil
 }
 

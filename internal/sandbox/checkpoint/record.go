@@ -59,6 +59,8 @@ type Checkpoint struct {
 
 	// top is Tree, in the process that took it.
 	top *entry
+	// logged are the repositories for which the run has a log of its writes.
+	logged []string
 }
 
 // IsOpen reports whether the end of the run has yet to be looked at.

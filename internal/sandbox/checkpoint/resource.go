@@ -24,6 +24,8 @@ type Resource struct {
 	// checkpoint then gives that the files which the run started from.
 	Review string   `json:"review,omitempty"`
 	Masks  []string `json:"-"`
+	// Logged are the repositories for which the run has a log of its writes.
+	Logged []string `json:"-"`
 	// OnFindings is called once the checkpoint is taken.
 	OnFindings func(context.Context, *store.Run, Findings) error `json:"-"`
 
@@ -54,7 +56,7 @@ func (res *Resource) prepare(ctx context.Context, r *store.Run) error {
 		return err
 	}
 	defer s.Close()
-	c := &Checkpoint{ID: r.ID(), Name: r.Name, For: ForRun, Masks: res.Masks, Review: res.Review}
+	c := &Checkpoint{ID: r.ID(), Name: r.Name, For: ForRun, Masks: res.Masks, Review: res.Review, logged: res.Logged}
 	if c.Review != "" {
 		c.For = forReview
 	}

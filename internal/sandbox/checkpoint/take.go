@@ -32,7 +32,7 @@ func (s *Store) begin(ctx context.Context, c *Checkpoint, meter *progress.Meter)
 		return nil, err
 	}
 	if c.For == ForRun {
-		if c.Repositories, err = s.putRepositories(sc.workTrees); err != nil {
+		if c.Repositories, err = s.putRepositories(sc.workTrees, c.logged); err != nil {
 			return nil, err
 		}
 	}

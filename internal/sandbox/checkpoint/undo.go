@@ -25,7 +25,8 @@ type Undo struct {
 	// Conflicts have changed since, and Large could not be kept. Both are left alone, unless forced.
 	Conflicts, Large []string
 	// Committed are as others committed them or checked them out during the run. So they are left too.
-	Committed []string
+	// Unsure were committed as well, and are not known to be as they were then.
+	Committed, Unsure []string
 	// Denied could not be written.
 	Denied []string
 	// Lost was not in the checkpoint, and Left is new but out of its scope.
@@ -84,7 +85,7 @@ func PlanUndo(c *Checkpoint, paths []string, force bool) (_ *Undo, err error) {
 	if err != nil {
 		return nil, err
 	}
-	changes = u.leaveCommitted(changes, chosen)
+	changes = u.leaveCommitted(changes, chosen, git)
 	for _, change := range withoutMoved(changes, moves) {
 		if err := u.plan(change); err != nil {
 			return nil, fmt.Errorf("%s: %w", change.Path, err)

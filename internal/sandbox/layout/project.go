@@ -81,6 +81,7 @@ func (s *Sandbox) projectResources() []store.Resource {
 	}
 	return []store.Resource{found, &checkpoint.Resource{
 		Project: s.Layout.Dir, Review: s.Shape.Review, Masks: s.Policy.Masks, OnFindings: found.HandleFindings,
+		Logged: s.guard.GitDirs,
 	}}
 }
 
