@@ -42,6 +42,16 @@ func decodeGzip(r *http.Response) {
 	r.Body = &gzipBody{body, sync.OnceValues(func() (*gzip.Reader, error) { return gzip.NewReader(body) })}
 }
 
+// withhold replaces the body of an error whose server has compressed it in a way that was not asked for.
+func withhold(r *http.Response) {
+	const text = "The sandbox's network gate withheld this error's text: it could not be searched for a secret.\n"
+	r.Body.Close()
+	r.Header.Del("Content-Encoding")
+	r.Header.Del("Content-Length")
+	r.Header.Set("Content-Type", "text/plain")
+	r.Body, r.ContentLength = io.NopCloser(strings.NewReader(text)), -1
+}
+
 // gzipBody reads nothing before its first Read, since the headers of a stream must not wait for its first event.
 type gzipBody struct {
 	io.Closer
@@ -63,6 +73,9 @@ func (s *swap) maskBody(r *http.Response, asksForGzip bool, found func()) {
 	isStream := r.ContentLength < 0 && !isError
 	if asksForGzip || isError && len(s.back) > 0 {
 		decodeGzip(r)
+	}
+	if encoding := r.Header.Get("Content-Encoding"); isError && len(s.back) > 0 && encoding != "" && encoding != "identity" {
+		withhold(r)
 	}
 	m := &masker{ReadCloser: r.Body, found: sync.OnceFunc(found)}
 	for pair := range slices.Chunk(s.back, 2) {

@@ -16,9 +16,9 @@ func TestAnErrorThatQuotesTheKeyIsMasked(t *testing.T) {
 		inspected, direct := inspect(t, h2, func(w http.ResponseWriter, r *http.Request) {
 			var out io.Writer = w
 			switch accepted := r.Header.Get("Accept-Encoding"); {
-			case strings.Contains(accepted, "br"):
+			case strings.Contains(accepted, "br"), r.Header.Get("Always") == "br":
 				w.Header().Set("Content-Encoding", "br")
-			case strings.Contains(accepted, "gzip"), r.Header.Get("Always") != "":
+			case strings.Contains(accepted, "gzip"), r.Header.Get("Always") == "gzip":
 				w.Header().Set("Content-Encoding", "gzip")
 				compressed := gzip.NewWriter(w)
 				defer compressed.Close()
@@ -43,8 +43,11 @@ func TestAnErrorThatQuotesTheKeyIsMasked(t *testing.T) {
 				t.Errorf("%s: %q", accepted, got)
 			}
 		}
-		if got := get(inspected, "Key", "stand-in-1", "Accept-Encoding", "identity", "Always", "gzip"); !strings.Contains(got, "***") {
-			t.Errorf("unasked gzip: %q", got)
+		for unasked, want := range map[string]string{"gzip": "no such key: ***", "br": "withheld"} {
+			got := get(inspected, "Key", "stand-in-1", "Accept-Encoding", "identity", "Always", unasked)
+			if !strings.Contains(got, want) || strings.Contains(got, "made-up") {
+				t.Errorf("%s, unasked: %q", unasked, got)
+			}
 		}
 	}
 }
