@@ -65,3 +65,11 @@ func TestPublishPicksAPort(t *testing.T) {
 		}
 	})
 }
+
+func TestAPublishedPortWithNoServerIsNamed(t *testing.T) {
+	u := lab.AsUser(t)
+	p := u.Start(lab.SandboxArgs("echo ready; until [ -e done ]; do sleep 0.05; done", "--publish", "4008")...)
+	p.Await("ready")
+	u.Sh("curl -s localhost:4008; touch done").OK()
+	p.Wait().OK().Says("port 4008 is published, but no server answers inside")
+}

@@ -17,7 +17,7 @@ func Failures(r io.Reader) (lines []string, err error) {
 	reached := map[destination]bool{}
 	for e, readErr := range Read(r) {
 		err = readErr
-		if err != nil || !e.Allowed() || e.Kind != Connect && e.Kind != HostPort {
+		if err != nil || !e.Allowed() || e.Kind != Connect && e.Kind != HostPort && e.Kind != Publish {
 			continue
 		}
 		to := destination{e.Host, e.Port}
@@ -29,6 +29,9 @@ func Failures(r io.Reader) (lines []string, err error) {
 	for _, e := range failed {
 		if !reached[destination{e.Host, e.Port}] && len(lines) < most {
 			line := fmt.Sprintf("%s port %d is allowed, but was not reached: %s", e.Host, e.Port, e.Error)
+			if e.Kind == Publish {
+				line = fmt.Sprintf("port %d is published, but %s", e.Port, e.Error)
+			}
 			lines = append(lines, escape(line))
 		}
 	}
