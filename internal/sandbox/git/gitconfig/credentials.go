@@ -1,12 +1,14 @@
 package gitconfig
 
 import (
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/aisb-runtime/aisb-runtime/pkg/keyscan"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/intercept"
 )
 
 var (
@@ -48,6 +50,9 @@ func withoutCredentials(s Setting) (_ Setting, ok bool) {
 	if clean := stripURLs(subsection); clean != subsection {
 		s.Key = section + "." + clean + "." + name
 	}
+	if s.isURL() && hasOnlyStandIn(s.Value) {
+		return s, true
+	}
 	s.Value = stripURLs(s.Value)
 	if at := strings.LastIndex(s.Value, "@"); name == "proxy" && at >= 0 { // which needs no scheme
 		s.Value = s.Value[at+1:]
@@ -55,6 +60,19 @@ func withoutCredentials(s Setting) (_ Setting, ok bool) {
 	isBranch := section == "branch" || section == "remote" && (name == "fetch" || name == "push")
 	isCommand := section == "alias" || len(s.CommandWords()) > 0
 	return s, isBranch || !containsAny(strings.ToLower(s.Value), secretTexts) && (!isCommand || !keyscan.InCommand(s.Value))
+}
+
+// hasOnlyStandIn reports whether a URL's one credential is a stand-in, as in a clone that an earlier sandbox made.
+func hasOnlyStandIn(text string) bool {
+	if !intercept.HasStandIn(text) {
+		return false
+	}
+	u, err := url.Parse(text)
+	if err != nil || u.User == nil || u.RawQuery != "" {
+		return false
+	}
+	password, hasPassword := u.User.Password()
+	return intercept.HasStandIn(password) || !hasPassword && intercept.HasStandIn(u.User.Username())
 }
 
 func containsAny(text string, parts []string) bool {

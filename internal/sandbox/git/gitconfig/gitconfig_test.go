@@ -98,22 +98,24 @@ func TestIsSafe(t *testing.T) {
 
 func TestLocal(t *testing.T) {
 	for host, inside := range map[string]string{
-		"remote.a.url=https://u:p@a.test/x":         "remote.a.url=https://a.test/x",
-		"remote.a.url=https://token@a.test/x?key=y": "remote.a.url=https://a.test/x",
-		"remote.a.url=ssh://git:p@a.test/x":         "remote.a.url=ssh://git@a.test/x",
-		"http.proxy=u:p@a.test:3128":                "http.proxy=a.test:3128",
-		"url.https://t@a.test/.insteadof=a:":        "url.https://a.test/.insteadof=a:",
-		"credential.helper=store":                   "",
-		"alias.x=!curl -H 'Authorization: y'":       "",
-		"alias.x=!curl -u me:hunter2 a.test":        "", // gitleaks:allow
-		"alias.x=!mysql -phunter2":                  "",
-		"alias.x=!git push -u origin a:b":           "alias.x=!git push -u origin a:b",
-		"blame.ignorerevsfile=~/revs":               "blame.ignorerevsfile=" + CopiesDir + "/home/me/revs",
-		"commit.gpgsign=true":                       "",
-		"branch.fix-token.merge=refs/heads/token=":  "branch.fix-token.merge=refs/heads/token=",
-		"core.hookspath=~/hooks":                    "core.hookspath=" + CopiesDir + "/home/me/hooks",
-		"core.hookspath=~/p/hooks":                  "core.hookspath=/home/me/p/hooks",
-		"filter.x.clean=x":                          "filter.x.clean=x\nfilter.x.smudge=cat\nfilter.x.required=true",
+		"remote.a.url=https://u:p@a.test/x":                "remote.a.url=https://a.test/x",
+		"remote.a.url=https://token@a.test/x?key=y":        "remote.a.url=https://a.test/x",
+		"remote.a.url=ssh://git:p@a.test/x":                "remote.a.url=ssh://git@a.test/x",
+		"http.proxy=u:p@a.test:3128":                       "http.proxy=a.test:3128",
+		"url.https://t@a.test/.insteadof=a:":               "url.https://a.test/.insteadof=a:",
+		"credential.helper=store":                          "",
+		"alias.x=!curl -H 'Authorization: y'":              "",
+		"alias.x=!curl -u me:hunter2 a.test":               "", // gitleaks:allow
+		"alias.x=!mysql -phunter2":                         "",
+		"alias.x=!git push -u origin a:b":                  "alias.x=!git push -u origin a:b",
+		"blame.ignorerevsfile=~/revs":                      "blame.ignorerevsfile=" + CopiesDir + "/home/me/revs",
+		"remote.a.url=https://me:aisb-stand-in-A@a.test/x": "remote.a.url=https://me:aisb-stand-in-A@a.test/x",
+		"remote.a.url=https://aisb-stand-in-A:p@a.test/x":  "remote.a.url=https://a.test/x",
+		"commit.gpgsign=true":                              "",
+		"branch.fix-token.merge=refs/heads/token=":         "branch.fix-token.merge=refs/heads/token=",
+		"core.hookspath=~/hooks":                           "core.hookspath=" + CopiesDir + "/home/me/hooks",
+		"core.hookspath=~/p/hooks":                         "core.hookspath=/home/me/p/hooks",
+		"filter.x.clean=x":                                 "filter.x.clean=x\nfilter.x.smudge=cat\nfilter.x.required=true",
 	} {
 		if got := (Translator{"/home/me", "/home/me/p"}).Local(settings(host)); !slices.Equal(got, settings(inside)) {
 			t.Errorf("%s became %q", host, got)
