@@ -131,3 +131,24 @@ func TestSparseFilesStaySparse(t *testing.T) {
 		u.Sh(`for copy in f g ~/record/changes/g; do cmp task/f $copy && test $(du -k $copy | cut -f1) -lt 100 || exit; done`).OK()
 	})
 }
+
+func TestCopyReplacesNoDeviceOfTheHosts(t *testing.T) {
+	u := lab.AsRoot(t)
+	id := detach(t, u, "--temp")
+	execIn(u, id, "echo report >report; mkfifo planted").OK()
+	u.Sh("mknod null c 1 3").OK()
+	u.Run("cp", id+":report", "null").Fails().Says("null is a device")
+	u.Sh("test -c null").OK()
+	u.Run("cp", id+":report", "file").OK()
+	u.Run("cp", "file", id+":planted").OK()
+	execIn(u, id, "test -f planted").OK()
+}
+
+func TestCopyAtTheProcessLimitSaysSo(t *testing.T) {
+	u := lab.AsRoot(t)
+	id := detach(t, u, "--temp", "--pids", "30")
+	u.Write("file", "text")
+	u.Run("cp", "--any-path", "file", id+":/tmp").OK()
+	execIn(u, id, "for i in $(seq 40); do sleep 600 >/dev/null 2>&1 & done").Fails()
+	u.Run("cp", "--any-path", "file", id+":/tmp").Fails().Says("--pids").Omits("goroutine", "SIGABRT")
+}

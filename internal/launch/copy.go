@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/container"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/pid1"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/transfer"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
@@ -40,7 +42,7 @@ func OpenPath(root, id string, p Path) (transfer.End, error) {
 	workspace.Close()
 	run := func(args []string, stdin io.Reader, stdout io.Writer) error {
 		defer c.Close()
-		return c.runInside(args, p.User, stdin, stdout)
+		return c.runInside(args, p, stdin, stdout)
 	}
 	return transfer.Inside{Path: p.Name, AnyPath: p.Any, Run: run}, nil
 }
@@ -67,15 +69,18 @@ func (c *Container) openWorkspace() (*os.Root, error) {
 }
 
 // runInside runs this binary in a sandbox, as exec would.
-func (c *Container) runInside(args []string, user string, stdin io.Reader, stdout io.Writer) error {
+func (c *Container) runInside(args []string, at Path, stdin io.Reader, stdout io.Writer) error {
 	if c.state.Version == 1 {
 		return errors.New("the sandbox's release cannot copy from inside\nhint: drop --any-path and --user")
 	}
 	process := *c.Plan().Spec.Process
 	process.Args = append([]string{pid1.PathIn(c.Plan().Spec)}, args...)
 	process.Env, process.Terminal = []string{"GOMAXPROCS=1"}, false
-	if user != "" {
-		if err := c.SetUser(&process, user); err != nil {
+	if at.Any && filepath.IsAbs(at.Name) { // the command may have moved its workspace
+		process.Cwd = "/"
+	}
+	if at.User != "" {
+		if err := c.SetUser(&process, at.User); err != nil {
 			return err
 		}
 	}
@@ -123,7 +128,11 @@ func (p *Process) converse(pipes [3]*os.File, stdin io.Reader, stdout io.Writer)
 		return err
 	}
 	if _, err := p.inner.Wait(); err != nil {
-		if text := strings.TrimSpace(string(<-complaint)); text != "" {
+		text := strings.TrimSpace(string(<-complaint))
+		if strings.Contains(text, "pthread_create failed") || strings.Contains(text, "failed to create new OS thread") {
+			return container.ErrProcessLimit // which Go's runtime words as a crash
+		}
+		if text != "" {
 			return errors.New(strings.ReplaceAll(text, "aisb-runtime: ", ""))
 		}
 		return fmt.Errorf("the copy inside the sandbox ended: %w", err)

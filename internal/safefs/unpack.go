@@ -21,7 +21,7 @@ type Target struct {
 	Root *os.Root
 	// Name returns the copy's path in Root, once it is known whether that is a directory.
 	Name func(isDir bool) (string, error)
-	// Contain leaves out the links that lead out of the copy.
+	// Contain leaves out the links that lead out of the copy, and replaces no special file.
 	Contain bool
 }
 
@@ -82,6 +82,11 @@ func (u *unpacker) admit(h *tar.Header) (err error) {
 
 func (u *unpacker) entry(h *tar.Header) error {
 	name := path.Join(u.top, h.Name)
+	// The host needs its /dev/null. In a sandbox, a planted FIFO must not keep a file out.
+	const special = fs.ModeDevice | fs.ModeNamedPipe | fs.ModeSocket
+	if info, err := u.Root.Lstat(name); u.Contain && err == nil && info.Mode()&special != 0 {
+		return fmt.Errorf("%s is a device, a FIFO or a socket, which a copy would replace\nhint: name a file", name)
+	}
 	switch h.Typeflag {
 	case tar.TypeDir:
 		if info, err := u.Root.Stat(name); err == nil && info.IsDir() {
