@@ -8,6 +8,7 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/container"
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/gate"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/monitor"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
@@ -78,6 +79,9 @@ func (c *Container) delete(o store.Outcome) error {
 // remove is the end of every container: it undoes each step of [Start] that was
 // taken. The directory goes last, so that a call that is killed can be made again.
 func (c *Container) remove(o store.Outcome) error {
+	if !c.HasStopped() {
+		defer gate.Hurry(c.Dir()).Close()
+	}
 	if err := c.stop(); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/aisb-runtime/aisb-runtime/internal/container/stdio"
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/gate"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/record"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
@@ -41,6 +42,9 @@ func (c *Container) Wait(keep bool) (r Result, err error) {
 		return r, errors.Join(err, c.delete(store.Outcome{Aborted: true}), c.first.Flush())
 	}
 	r.Interrupt = c.first.interrupt()
+	if r.Status > 128 { // a signal, such as Ctrl-C
+		defer gate.Hurry(c.Dir()).Close()
+	}
 	var problem error
 	r.Outcome, problem = c.Run.Outcome()
 	if r.Outcome.TimedOut {

@@ -74,10 +74,11 @@ type Config struct {
 
 // Gate judges and relays the traffic of one network namespace.
 type Gate struct {
-	changing sync.Mutex // guards rules
-	rules    Rules
-	policy   atomic.Pointer[rule.Policy]
-	flows    flows
+	changing  sync.Mutex // guards rules
+	rules     Rules
+	policy    atomic.Pointer[rule.Policy]
+	flows     flows
+	published legs
 
 	questions questions
 	tallying  sync.Mutex // guards tally

@@ -32,6 +32,7 @@ func (g *Gate) Publish(l *net.TCPListener, port uint16, inward *net.Dialer) erro
 			return
 		}
 		server := relay.NewConn(a.conn)
+		defer g.published.add(leg{inside: server, outside: visitor})()
 		relay.Join(visitor, server, func() error { return visitor.CopyTo(server, relay.All) })
 	})
 }

@@ -28,6 +28,8 @@ const (
 	byteGate
 	// The monitor that can restart the gate holds a write lock on this byte.
 	byteKeeper
+	// Whoever holds a read lock on this byte has ended the container by force, and will not wait for its last bytes.
+	byteHurry
 )
 
 func lockByte(f *os.File, offset int64, kind int16) error {
@@ -102,4 +104,10 @@ func lockShared(root string) (*os.File, error) {
 		return nil, err
 	}
 	return files.Lock(dir, unix.LOCK_EX)
+}
+
+// Hurry keeps the gate of the container in a directory from delivering what that has sent, until the file is closed.
+func Hurry(stateDir string) *os.File {
+	lease, _ := openLocked(LeaseOf(stateDir), byteHurry, unix.F_RDLCK) // then it has no gate, or that takes longer
+	return lease
 }

@@ -33,6 +33,8 @@ type event struct {
 	Secret *handedSecret `json:"secret,omitempty"`
 	// LogLost says that the gate could not log its last decisions.
 	LogLost bool `json:"logLost,omitempty"`
+	// Undelivered says that it gave up on a peer that was slow to take the container's last bytes.
+	Undelivered bool `json:"undelivered,omitempty"`
 }
 
 func newMemory() (m memory, err error) {
@@ -70,9 +72,9 @@ func (m memory) readEvents() (events []event, err error) {
 	return events, err
 }
 
-func (m memory) lostLog() bool {
+func (m memory) has(matches func(event) bool) bool {
 	events, _ := m.readEvents() // a process that lacks the file cannot tell
-	return slices.ContainsFunc(events, func(e event) bool { return e.LogLost })
+	return slices.ContainsFunc(events, matches)
 }
 
 // restore gives c the rules, secrets and addresses of earlier gates, and has it remember its own addresses.

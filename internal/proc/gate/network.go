@@ -205,16 +205,23 @@ func (n *Network) startGate(r *store.Run, pid int, lease string) (err error) {
 }
 
 // Release gives up the container's place. For the last container, it waits until the gate has written its log.
-func (n *Network) Release(r *store.Run, _ store.Outcome) error {
+func (n *Network) Release(r *store.Run, o store.Outcome) error {
 	n.early.Dismiss()
 	r.Take(passedLease).Close()
 	if !r.Exists() {
 		return nil // its lease went with its directory
 	}
+	if o.TimedOut || o.Aborted {
+		defer Hurry(r.StateDir()).Close()
+	}
 	if err := n.Leave(r.Root, LeaseOf(r.StateDir())); err != nil {
 		return err
 	}
-	if n.memory.lostLog() {
+	if n.memory.has(func(e event) bool { return e.Undelivered }) {
+		r.Warn("a connection was reset, since its peer was too slow to take what the command sent last\n" +
+			"hint: have the command wait for an answer before it exits")
+	}
+	if n.memory.has(func(e event) bool { return e.LogLost }) {
 		r.Warn("the gate's log lacks its last decisions, which were enforced all the same: it could not be written\n" +
 			"hint: make room in " + r.Dir)
 	}

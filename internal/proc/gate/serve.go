@@ -114,10 +114,25 @@ func (s *server) serve(lease *os.File, expectsWatcher bool) error {
 	go func() { done <- g.Serve(s.sockets) }()
 	go func() { done <- lockByte(lease, byteMembers, unix.F_WRLCK) }()
 	err := <-done
+	if err == nil {
+		err = s.drain(g, lease)
+	}
 	if g.Flush() != nil {
 		return errors.Join(err, s.memory.add(event{LogLost: true}))
 	}
 	return err
+}
+
+func (s *server) drain(g *netgate.Gate, lease *os.File) error {
+	var hurry bool
+	cut := g.Drain(func() bool {
+		hurry, _ = heldByOthers(lease, byteHurry, unix.F_RDLCK) // then nobody is known to be in one
+		return hurry
+	})
+	if cut == 0 || hurry {
+		return nil
+	}
+	return s.memory.add(event{Undelivered: true})
 }
 
 func logRestart(log *os.File, restarts int) {

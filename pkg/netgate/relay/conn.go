@@ -32,6 +32,8 @@ type Conn struct {
 	raw syscall.RawConn
 
 	bytesRead, bytesWritten atomic.Int64
+	// isDone says that a relay will read no more of it.
+	isDone atomic.Bool
 
 	// The kernel reports a reset once, to whichever call comes first. If that
 	// is a write, the reader sees a clean end of file, and must ask here.
@@ -82,6 +84,18 @@ func (c *Conn) HasHungUp() (hungUp bool) {
 		hungUp = n > 0
 	})
 	return hungUp
+}
+
+// IsDone reports whether [Join] has passed on all that the peer sent, or has given up.
+func (c *Conn) IsDone() bool { return c.isDone.Load() }
+
+// HasBacklog reports whether some of what the peer has sent still waits to go to dst.
+func (c *Conn) HasBacklog(dst *Conn) (unread bool) {
+	_ = c.raw.Control(func(fd uintptr) { // a closed one has nothing
+		n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+		unread = n > 0
+	})
+	return !c.IsDone() && (unread || dst.hasUnsent())
 }
 
 func (c *Conn) hasUnsent() (unsent bool) {

@@ -32,6 +32,7 @@ func Join(client, server *Conn, forward func() error) {
 
 // finish passes on the end of one direction, and reports whether it was clean.
 func finish(dst, src *Conn, err error, halfClosed *atomic.Bool) bool {
+	defer src.isDone.Store(true)
 	switch {
 	case errors.Is(err, io.EOF):
 		if !halfClosed.Swap(true) { // closing passes on the second end
