@@ -71,13 +71,14 @@ func (b *gzipBody) Read(p []byte) (int, error) {
 func (s *swap) maskBody(r *http.Response, asksForGzip bool, found func()) {
 	isError := r.StatusCode >= http.StatusBadRequest
 	isStream := r.ContentLength < 0 && !isError
+	mayHold := !isStream || isText(r.Header.Get("Content-Type"))
 	if asksForGzip || isError && len(s.back) > 0 {
 		decodeGzip(r)
 	}
 	if encoding := r.Header.Get("Content-Encoding"); isError && len(s.back) > 0 && encoding != "" && encoding != "identity" {
 		withhold(r)
 	}
-	m := &masker{ReadCloser: r.Body, found: sync.OnceFunc(found)}
+	m := &masker{ReadCloser: r.Body, found: sync.OnceFunc(found), isStream: isStream}
 	for pair := range slices.Chunk(s.back, 2) {
 		value, replacement := pair[0], pair[1]
 		if len(value) < minMaskedInError || len(value) < minMasked && !isError {
@@ -88,7 +89,7 @@ func (s *swap) maskBody(r *http.Response, asksForGzip bool, found func()) {
 				replacement = strings.Repeat("*", len(form))
 			}
 			m.masks = append(m.masks, mask{[]byte(form), []byte(replacement)})
-			if !isStream {
+			if mayHold {
 				m.held = max(m.held, len(form)-1)
 			}
 		}
@@ -96,6 +97,12 @@ func (s *swap) maskBody(r *http.Response, asksForGzip bool, found func()) {
 	if len(m.masks) > 0 {
 		r.Body = m
 	}
+}
+
+func isText(contentType string) bool {
+	return slices.ContainsFunc([]string{"text/", "json", "xml", "urlencoded"}, func(part string) bool {
+		return strings.Contains(contentType, part)
+	})
 }
 
 // mask is a value, and a replacement of the same length.
@@ -106,9 +113,11 @@ type masker struct {
 	io.ReadCloser
 	masks []mask
 	found func()
-	// held is how many bytes wait for the next, in case a value begins among them. None of a stream's
-	// do, since its reader may be waiting. To hold only what looks like a value would confirm guesses at it.
-	held int
+	// held is how many bytes wait for the next, in case a value begins among them. To hold only what
+	// looks like its start would confirm guesses at it. A stream's reader may be waiting for the end
+	// of an event, so of a text only the last word waits, and of any other stream nothing.
+	held     int
+	isStream bool
 
 	// buffer has what was read and not yet returned, and ready counts what is checked of that.
 	buffer []byte
@@ -125,6 +134,9 @@ func (m *masker) Read(p []byte) (int, error) {
 		m.ready = len(m.buffer)
 		if !errors.Is(m.err, io.EOF) {
 			m.ready = max(m.ready-m.held, 0)
+			if m.isStream {
+				m.ready += bytes.LastIndexAny(m.buffer[m.ready:], "\r\n \"}]>") + 1
+			}
 		}
 	}
 	n := copy(p, m.buffer[:m.ready])

@@ -39,7 +39,8 @@ func TestAnErrorThatQuotesTheKeyIsMasked(t *testing.T) {
 			t.Errorf("the control got %q", got)
 		}
 		for _, accepted := range []string{"identity", "gzip", "br, gzip", "br"} {
-			if got := get(inspected, "Key", "stand-in-1", "Accept-Encoding", accepted); got != "no such key: *************." {
+			got := get(inspected, "Key", "stand-in-1", "Accept-Encoding", accepted)
+			if got != "no such key: *************." {
 				t.Errorf("%s: %q", accepted, got)
 			}
 		}
@@ -57,6 +58,7 @@ func TestACompressedStreamIsNotHeldBack(t *testing.T) {
 	defer close(next)
 	client, _ := inspect(t, true, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Encoding", "gzip")
+		w.Header().Set("Content-Type", "application/json")
 		control, compressed := http.NewResponseController(w), gzip.NewWriter(w)
 		_ = control.Flush()
 		for event := range next {
@@ -69,7 +71,7 @@ func TestACompressedStreamIsNotHeldBack(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer response.Body.Close()
-	for _, event := range []string{"one\n", "two"} {
+	for _, event := range []string{"one\n", `{"two": 2}`} {
 		next <- event
 		got := make([]byte, len(event))
 		if _, err := io.ReadFull(response.Body, got); err != nil || string(got) != event {
@@ -81,7 +83,7 @@ func TestACompressedStreamIsNotHeldBack(t *testing.T) {
 func TestMaskingDoesNotDependOnHowABodyIsCut(t *testing.T) {
 	const value, standIn = "sk-sk-sk-made-up-value", "sk-aisb-stand-in-12345"
 	rapid.Check(t, func(t *rapid.T) {
-		parts := rapid.SliceOf(rapid.SampledFrom([]string{value, value[:3], value[:9], value[9:], "x"})).Draw(t, "parts")
+		parts := rapid.SliceOf(rapid.SampledFrom([]string{value, value[:3], value[:9], value[9:], "x", "\n"})).Draw(t, "parts")
 		text := strings.Join(parts, "")
 		var pieces []io.Reader
 		for rest := text; rest != ""; {
@@ -89,6 +91,9 @@ func TestMaskingDoesNotDependOnHowABodyIsCut(t *testing.T) {
 			pieces, rest = append(pieces, strings.NewReader(rest[:n])), rest[n:]
 		}
 		response, found := &http.Response{Body: io.NopCloser(io.MultiReader(pieces...))}, false
+		if rapid.Bool().Draw(t, "is a stream") {
+			response.ContentLength, response.Header = -1, http.Header{"Content-Type": {"text/event-stream"}}
+		}
 		(&swap{back: []string{value, standIn}}).maskBody(response, false, func() { found = true })
 		var got strings.Builder
 		must(io.CopyBuffer(&got, response.Body, make([]byte, rapid.IntRange(1, 64).Draw(t, "buffer"))))
@@ -102,6 +107,7 @@ func TestWhatIsHeldBackConfirmsNoGuess(t *testing.T) {
 	const value = "sk-made-up/value-1234"
 	firstRead := func(length int64, text string) string {
 		response := &http.Response{ContentLength: length, Body: io.NopCloser(strings.NewReader(text))}
+		response.Header = http.Header{"Content-Type": {"text/plain"}}
 		(&swap{back: []string{value, "stand-in"}}).maskBody(response, false, func() {})
 		buf := make([]byte, 100)
 		return string(buf[:must(response.Body.Read(buf))])
@@ -112,7 +118,7 @@ func TestWhatIsHeldBackConfirmsNoGuess(t *testing.T) {
 			t.Errorf("a right guess gave %q, and a wrong one %q", right, wrong)
 		}
 	}
-	if got := firstRead(-1, value+` sk-made-up\/value-1234`); strings.Trim(got, "* ") != "" {
+	if got := firstRead(-1, value+` sk-made-up\/value-1234 `); got == "" || strings.Trim(got, "* ") != "" {
 		t.Errorf("a stream's event gave %q", got)
 	}
 }
