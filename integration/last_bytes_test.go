@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -44,7 +45,8 @@ func TestWhatACommandSendsLastArrives(t *testing.T) {
 	const want = "12000000 EOF"
 	lab.Each(t, func(t *testing.T, u *lab.User) {
 		port, got := sink(t, func() {})
-		u.Run("sandbox", "--host-port", port, "bash", "-c", "head -c 12000000 /dev/zero >/dev/tcp/127.0.0.1/"+port).OK()
+		send := "head -c 12000000 /dev/zero >/dev/tcp/127.0.0.1/" + port + "; exit 255"
+		u.Run("sandbox", "--host-port", port, "bash", "-c", send).Exits(255)
 		if result := <-got; result != want {
 			t.Errorf("the server got %s", result)
 		}
@@ -62,15 +64,39 @@ server = socket.create_server(("127.0.0.1", 4007)); print("ready"); server.accep
 }
 
 func TestAPeerThatTakesNothingIsReset(t *testing.T) {
-	u := lab.AsUser(t)
-	for ending, isNamed := range map[string]bool{"exit 0": true, "kill -INT $$": false} {
-		ended := make(chan struct{})
-		port, got := sink(t, func() { <-ended })
-		r := u.Run("sandbox", "--host-port", port, "bash", "-c", "timeout 0.5 cat /dev/zero >/dev/tcp/127.0.0.1/"+port+"; "+ending).
-			Omits("not reached")
+	u, ended := lab.AsUser(t), make(chan struct{})
+	port, got := sink(t, func() { <-ended })
+	u.Run("sandbox", "--host-port", port, "bash", "-c", "timeout 0.5 cat /dev/zero >/dev/tcp/127.0.0.1/"+port).
+		Says("a connection was reset")
+	close(ended)
+	if result := <-got; !strings.Contains(result, "reset") {
+		t.Errorf("the server got %s", result)
+	}
+}
+
+// The peer reads on, and would get all if the run waited for it.
+func TestWhoeverEndsARunDoesNotWaitForAPeer(t *testing.T) {
+	for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL, 0} {
+		u, ended := lab.AsUser(t), make(chan struct{})
+		port, got := sink(t, func() {
+			select {
+			case <-ended:
+			case <-time.After(8 * time.Second):
+			}
+		})
+		p := u.Start("sandbox", "--name", "box", "--host-port", port,
+			"bash", "-c", "timeout 0.5 cat /dev/zero >/dev/tcp/127.0.0.1/"+port+"; echo sent")
+		p.Await("sent")
+		if sig == 0 {
+			u.Run("delete", "--force", "box").OK()
+		} else {
+			p.Signal(sig)
+		}
+		p.Wait()
+		lab.Eventually(t, "the end of the run", func() bool { return len(runtimeProcesses(t)) == 0 })
 		close(ended)
-		if result := <-got; !strings.Contains(result, "reset") || strings.Contains(r.Stderr, "too slow") != isNamed {
-			t.Errorf("%s: the server got %s, and the run said %q", ending, result, r.Stderr)
+		if result := <-got; !strings.Contains(result, "reset") {
+			t.Errorf("%v: the server got %s", sig, result)
 		}
 	}
 }

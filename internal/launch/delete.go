@@ -34,6 +34,9 @@ func Delete(root, id string, force bool) (notices []string, err error) {
 	} else if err != nil {
 		return nil, err
 	}
+	if force {
+		defer gate.Hurry(c.Dir()).Close()
+	}
 	if err := c.remove(store.Outcome{}); err != nil || c.Run == nil {
 		return nil, err
 	}
@@ -79,9 +82,6 @@ func (c *Container) delete(o store.Outcome) error {
 // remove is the end of every container: it undoes each step of [Start] that was
 // taken. The directory goes last, so that a call that is killed can be made again.
 func (c *Container) remove(o store.Outcome) error {
-	if !c.HasStopped() {
-		defer gate.Hurry(c.Dir()).Close()
-	}
 	if err := c.stop(); err != nil {
 		return err
 	}

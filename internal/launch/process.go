@@ -31,6 +31,8 @@ type Process struct {
 	streams *stdio.Streams
 	signals chan os.Signal
 	stdout  stdoutWatch
+	// wasSignalled says that it was passed a signal which asks it to end.
+	wasSignalled bool
 	// init is a socket to a sandbox's PID 1.
 	init *os.File
 	exit pid1.Exit
@@ -84,6 +86,9 @@ func (p *Process) Wait() (status int, err error) {
 				p.streams.NoteSIGINT()
 			}
 			p.signal(sig)
+			if sig == unix.SIGINT || sig == unix.SIGTERM || sig == unix.SIGHUP || sig == unix.SIGQUIT {
+				p.wasSignalled = true
+			}
 			if sig == unix.SIGHUP && kill == nil {
 				kill = time.After(monitor.Grace)
 			}

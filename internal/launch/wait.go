@@ -42,9 +42,7 @@ func (c *Container) Wait(keep bool) (r Result, err error) {
 		return r, errors.Join(err, c.delete(store.Outcome{Aborted: true}), c.first.Flush())
 	}
 	r.Interrupt = c.first.interrupt()
-	if r.Status > 128 { // a signal, such as Ctrl-C
-		defer gate.Hurry(c.Dir()).Close()
-	}
+	defer c.hurryOnSignal()()
 	var problem error
 	r.Outcome, problem = c.Run.Outcome()
 	if r.Outcome.TimedOut {
@@ -64,6 +62,23 @@ func (c *Container) Wait(keep bool) (r Result, err error) {
 	c.nameMissing(r.Status)
 	r.Notices, r.StdoutRefused = c.Run.Notices(), c.first.stdout.refused()
 	return r, err
+}
+
+// hurryOnSignal keeps the gate from waiting for slow peers, once the user has asked for the run to end.
+func (c *Container) hurryOnSignal() (stop func()) {
+	ended, p := make(chan struct{}), c.first
+	go func() {
+		for !p.wasSignalled && p.interrupted() == 0 && p.streams.Interrupt() == stdio.NoInterrupt {
+			select {
+			case <-ended:
+				return
+			case <-time.After(50 * time.Millisecond):
+			}
+		}
+		defer gate.Hurry(c.Dir()).Close()
+		<-ended
+	}()
+	return func() { close(ended) }
 }
 
 // leaveExit tells the record how a bundle's process ended. In a sandbox, PID 1 has.

@@ -8,7 +8,9 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/relay"
 )
 
-// Outside, the kernel delivers what a program has sent just before it exits. Here some of that is still on its way to the gate.
+// Outside, the kernel delivers what a program has sent just before it exits.
+// Here some of that is still on its way to the gate.
+
 const (
 	// Drain gives up after drainStall without progress, and after drainMost in all.
 	drainStall, drainMost = 10 * time.Second, time.Minute
@@ -71,8 +73,7 @@ func (g *Gate) Drain(hurry func() bool) (cut int) {
 
 func delivered(legs []leg) (total int64) {
 	for _, l := range legs {
-		_, written := l.outside.Bytes()
-		total += written
+		total += l.outside.Sent()
 	}
 	return total
 }

@@ -28,7 +28,7 @@ const (
 	byteGate
 	// The monitor that can restart the gate holds a write lock on this byte.
 	byteKeeper
-	// Whoever holds a read lock on this byte has ended the container by force, and will not wait for its last bytes.
+	// Whoever holds a read lock on this byte will not wait for the container's last bytes to be delivered.
 	byteHurry
 )
 

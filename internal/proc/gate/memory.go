@@ -33,7 +33,7 @@ type event struct {
 	Secret *handedSecret `json:"secret,omitempty"`
 	// LogLost says that the gate could not log its last decisions.
 	LogLost bool `json:"logLost,omitempty"`
-	// Undelivered says that it gave up on a peer that was slow to take the container's last bytes.
+	// Undelivered says that it gave up before a peer had taken the container's last bytes.
 	Undelivered bool `json:"undelivered,omitempty"`
 }
 

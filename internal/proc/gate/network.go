@@ -218,8 +218,8 @@ func (n *Network) Release(r *store.Run, o store.Outcome) error {
 		return err
 	}
 	if n.memory.has(func(e event) bool { return e.Undelivered }) {
-		r.Warn("a connection was reset, since its peer was too slow to take what the command sent last\n" +
-			"hint: have the command wait for an answer before it exits")
+		r.Warn("a connection was reset before its peer had taken all that the command sent\n" +
+			"hint: if that matters, have the command wait for an answer before it exits")
 	}
 	if n.memory.has(func(e event) bool { return e.LogLost }) {
 		r.Warn("the gate's log lacks its last decisions, which were enforced all the same: it could not be written\n" +

@@ -124,12 +124,11 @@ func (s *server) serve(lease *os.File, expectsWatcher bool) error {
 }
 
 func (s *server) drain(g *netgate.Gate, lease *os.File) error {
-	var hurry bool
-	cut := g.Drain(func() bool {
-		hurry, _ = heldByOthers(lease, byteHurry, unix.F_RDLCK) // then nobody is known to be in one
-		return hurry
-	})
-	if cut == 0 || hurry {
+	hurry := func() bool {
+		isHeld, _ := heldByOthers(lease, byteHurry, unix.F_RDLCK) // then nobody is known to be in one
+		return isHeld
+	}
+	if g.Drain(hurry) == 0 {
 		return nil
 	}
 	return s.memory.add(event{Undelivered: true})

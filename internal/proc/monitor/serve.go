@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/aisb-runtime/aisb-runtime/internal/proc/gate"
 	"github.com/aisb-runtime/aisb-runtime/internal/proc/reexec"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
@@ -32,6 +33,8 @@ type watch struct {
 	Job
 	run                *store.Run
 	pidfd, fifo, owner *os.File
+	// hurry, if set, stays open until the monitor exits.
+	hurry *os.File
 	// work must be over before the run can end.
 	work sync.WaitGroup
 }
@@ -55,6 +58,7 @@ func Serve(cycle LifeCycle) error {
 	w.work.Go(func() { cycle.Collect(w.run.DataDir()) })
 	outcome, err := w.awaitExit(callerGone)
 	stop()
+	go w.hurryIfAbandoned(callerGone)
 	w.work.Wait()
 
 	if w.Detached && WasCommitted(w.run.StateDir()) || w.isAbandoned() {
@@ -71,6 +75,14 @@ func Serve(cycle LifeCycle) error {
 		return errors.Join(err, cycle.Delete(w.run))
 	}
 	return err
+}
+
+// hurryIfAbandoned keeps the gate from waiting for slow peers once nobody waits for the run.
+func (w *watch) hurryIfAbandoned(callerGone <-chan struct{}) {
+	<-callerGone
+	if w.isAbandoned() {
+		w.hurry = gate.Hurry(w.run.StateDir())
+	}
 }
 
 // isAbandoned reports whether the caller is gone without leaving the container to someone else.

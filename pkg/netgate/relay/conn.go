@@ -98,15 +98,21 @@ func (c *Conn) HasBacklog(dst *Conn) (unread bool) {
 	return !c.IsDone() && (unread || dst.hasUnsent())
 }
 
-func (c *Conn) hasUnsent() (unsent bool) {
+func (c *Conn) hasUnsent() bool { return c.unsent() > 0 }
+
+func (c *Conn) unsent() (count int64) {
 	_ = c.raw.Control(func(fd uintptr) {
 		if n, err := unix.IoctlGetUint32(int(fd), unix.SIOCOUTQNSD); err == nil && n > 0 {
-			_, err = unix.Getpeername(int(fd)) // the count outlives the peer
-			unsent = err == nil
+			if _, err := unix.Getpeername(int(fd)); err == nil { // the count outlives the peer
+				count = int64(n)
+			}
 		}
 	})
-	return unsent
+	return count
 }
+
+// Sent returns how many bytes have really left for the peer.
+func (c *Conn) Sent() int64 { return c.bytesWritten.Load() - c.unsent() }
 
 // Receive waits for bytes and passes them to use, which must not keep them.
 // It returns io.EOF once the peer has finished sending.
