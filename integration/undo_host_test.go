@@ -41,7 +41,11 @@ func TestUndoOfWhatBothChanged(t *testing.T) {
 	const mine = "echo mine >README; git commit -qam mine"
 	for name, c := range map[string]struct{ before, host, run, after, says, want string }{
 		"the run edits it again": {host: mine, run: "echo theirs >>README; git commit -qam theirs", want: "mine\n"},
-		"the run deletes it":     {host: mine, run: "git rm -q README", want: "mine\n"},
+		"the branch has moved on": {
+			host: mine, run: "echo theirs >>README; git commit -qam theirs", after: "git commit -q --allow-empty -m later",
+			says: "refs/heads/main", want: "mine\nM  README\n",
+		},
+		"the run deletes it": {host: mine, run: "git rm -q README", want: "mine\n"},
 		"the commit is taken back": {
 			host: mine, run: "touch other", after: "git reset -q HEAD~", want: "read me\n",
 		},

@@ -180,7 +180,7 @@ func reportNotUndone(u *checkpoint.Undo) error {
 		logrus.Info(listLines("left alone, since you committed them or checked them out during the run:", u.Committed))
 	}
 	if len(u.Unsure) > 0 {
-		logrus.Warn(listLines("left alone, since you committed them during the run, which may have changed them too:", u.Unsure))
+		logrus.Warn(listLines("left alone, since you committed them, and the run may have changed them too:", u.Unsure))
 		logrus.Info("hint: git diff HEAD shows that; to take your commit's version: git checkout HEAD -- PATH")
 	}
 	if len(u.Lost) > 0 {

@@ -107,7 +107,10 @@ func (u *Undo) committedFiles(git []GitChange) map[string]committedFile {
 			continue
 		}
 		differences, _ := g.Differences(g.dir, m.From, m.To) // a commit that is gone holds nothing
-		since, err := g.Differences(g.dir, m.To, commitBefore(m.Dir, git))
+		var since []repo.Difference
+		if result := commitBefore(m.Dir, git); !g.Contains(g.dir, result, m.To) {
+			since, err = g.Differences(g.dir, m.To, result)
+		}
 		hash := g.Hash(g.dir)
 		g.Close()
 		if err != nil {

@@ -93,7 +93,8 @@ func (s *Store) putPack(common string, changes []GitChange) (Sum, error) {
 	}
 	needed, held := allNeeds(g.withoutCommitted(changes)), holders(refs, changes)
 	missing := g.missing(slices.Concat(needed, held))
-	revisions := slices.DeleteFunc(slices.Concat(needed, []string{"--not"}, held), func(id string) bool { return missing[id] })
+	revisions := slices.Concat(needed, []string{"--not"}, held)
+	revisions = slices.DeleteFunc(revisions, func(id string) bool { return missing[id] })
 	cmd := g.Command(common, "pack-objects", "-q", "--revs", "--stdout", "--window=0", "--missing=allow-any")
 	cmd.Stdin = strings.NewReader(lines(revisions))
 	out, err := cmd.StdoutPipe()
