@@ -24,6 +24,9 @@ func Delete(root, id string, force bool) (notices []string, err error) {
 	c, err := open(root, id)
 	if err == nil {
 		defer c.Close()
+		if force && c.IsOurs() { // whoever has the lock may be waiting for the gate
+			defer gate.Hurry(c.Dir()).Close()
+		}
 		err = c.Lock(0)
 	}
 	if err == nil {
@@ -33,9 +36,6 @@ func Delete(root, id string, force bool) (notices []string, err error) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
-	}
-	if force {
-		defer gate.Hurry(c.Dir()).Close()
 	}
 	if err := c.remove(store.Outcome{}); err != nil || c.Run == nil {
 		return nil, err
