@@ -253,7 +253,8 @@ func (l *loader) nameInherited() {
 		dir = filepath.Dir(dir)
 		for _, name := range l.inherited {
 			if path := filepath.Join(dir, name); exists(path) && !l.Shows(path) {
-				l.leaveOut("the instructions above the project, since %v", errLacks(path))
+				l.leaveOut("the instructions above the project, since the sandbox lacks %s\nhint: add --tool %s",
+					path, quoteIfNeeded(path))
 			}
 		}
 	}

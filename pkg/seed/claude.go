@@ -258,7 +258,7 @@ func (l *loader) addClaudeServers(settings Object) error {
 		}
 	}
 	l.adaptServers(servers)
-	document := Document{Name: ClaudeState, Host: Object{}, Optional: true}
+	document := Document{Name: ClaudeState, Host: l.claudeAnswers(data), Optional: true}
 	if len(servers) > 0 {
 		document.Host["mcpServers"] = map[string]any(servers)
 	}

@@ -46,6 +46,8 @@ type Bridge struct {
 	Replaced map[string][]byte
 	// Scanned can be kept for the next bridge.
 	Scanned Scans
+	// KeyIsApproved says that the user has approved the key in [ClaudeKey]. See [Seed.ApproveClaudeKey].
+	KeyIsApproved bool
 	// Notes are warnings for this run.
 	Notes []string
 }

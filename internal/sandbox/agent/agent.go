@@ -62,6 +62,8 @@ type Defaults struct {
 	newScans seed.Scans
 	// replaced is [seed.Bridge.Replaced].
 	replaced map[string][]byte
+	// keyIsApproved is [seed.Bridge.KeyIsApproved].
+	keyIsApproved bool
 	// given are the stored logins that a named home gets.
 	given []string
 	home  string

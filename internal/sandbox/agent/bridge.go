@@ -77,7 +77,7 @@ func (d *Defaults) bridge(r Request, config seed.Agent) error {
 		return err
 	}
 	d.noteScans(h.Scans, bridge.Scanned)
-	d.replaced = bridge.Replaced
+	d.replaced, d.keyIsApproved = bridge.Replaced, bridge.KeyIsApproved
 	d.Seed, d.Place = &bridge.Seed, r.asOuterUser(config.Locate(r.Spec, r.Bundle))
 	d.Warnings = append(d.Warnings, bridge.Notes...)
 	if names := d.Seed.Names(); len(names) > 0 {

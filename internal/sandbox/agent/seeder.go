@@ -16,6 +16,8 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/host/logins"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
+	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/intercept"
+	"github.com/aisb-runtime/aisb-runtime/pkg/seed"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -57,6 +59,9 @@ func PlanSeeding(r *store.Run, plan *spec.Plan, d Defaults) *Seeder {
 	}
 	if d.Seed == nil {
 		return &Seeder{defaults: d}
+	}
+	if key := spec.Getenv(plan.Spec.Process.Env, seed.ClaudeKey); d.keyIsApproved && intercept.HasStandIn(key) {
+		d.Seed.ApproveClaudeKey(key) // only now is the stand-in known
 	}
 	if plan.Door == spec.DoorSandbox {
 		if notes, planted := d.Seed.IsPlanted(d.Place); planted {

@@ -1,0 +1,56 @@
+package seed
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strconv"
+)
+
+// ClaudeKey is the variable whose key Claude Code uses on a terminal only once the user has approved it.
+const ClaudeKey = "ANTHROPIC_API_KEY"
+
+// keyTail returns the part by which Claude Code remembers a key.
+func keyTail(key string) string { return key[max(len(key)-20, 0):] }
+
+// claudeAnswers returns the answers to Claude Code's first questions, given the host's state. Each
+// project has a new home, where it would ask again, and its first-run set-up needs a host that no key needs.
+func (l *loader) claudeAnswers(state []byte) Object {
+	answers := Object{}
+	hasKey := func(name string) bool {
+		return l.Passes(name) && (l.Getenv(name) != "" || claudeVariables(l.dir)[name] != nil)
+	}
+	if slices.ContainsFunc([]string{ClaudeKey, "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"}, hasKey) {
+		answers["hasCompletedOnboarding"] = true
+	}
+	if theme := valueIn[string](state, "theme"); theme != "" {
+		answers["theme"] = theme
+	}
+	type project struct{ HasTrustDialogAccepted bool }
+	isTrusted := func(dir string) bool { return dir != "" && valueIn[project](state, dir).HasTrustDialogAccepted }
+	if isTrusted(l.Project) || isTrusted(l.Checkout) {
+		projects := map[string]any{}
+		for _, dir := range slices.DeleteFunc([]string{l.Project, l.Checkout}, func(dir string) bool { return dir == "" }) {
+			projects[dir] = map[string]any{"hasTrustDialogAccepted": true}
+		}
+		answers["projects"] = projects
+	}
+	type responses struct{ Approved []string }
+	key := cmp.Or(l.Getenv(ClaudeKey), claudeVariables(l.dir).text(ClaudeKey))
+	l.KeyIsApproved = key != "" && slices.Contains(valueIn[responses](state, "customApiKeyResponses").Approved, keyTail(key))
+	return answers
+}
+
+// valueIn decodes the value of the first key of a name, or nothing. It spares a start the parsing of megabytes.
+func valueIn[T any](document []byte, name string) (value T) {
+	if _, rest, found := bytes.Cut(document, []byte(strconv.Quote(name)+":")); found {
+		_ = json.NewDecoder(bytes.NewReader(rest)).Decode(&value) // then the agent asks
+	}
+	return value
+}
+
+// ApproveClaudeKey has Claude Code take a stand-in without asking, as it takes the key on the host.
+func (s *Seed) ApproveClaudeKey(standIn string) {
+	s.AddLogin(ClaudeState, Object{"customApiKeyResponses": map[string]any{"approved": []any{keyTail(standIn)}}}, false)
+}
