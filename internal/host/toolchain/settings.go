@@ -61,6 +61,15 @@ func BuildVariables(home string, named, ofPresets []string) (env, leftOut []stri
 		}
 	}
 	var lost, exports []string
+	if !slices.Contains(named, "MAKEFLAGS") {
+		switches, hasMore := makeSwitches(os.Getenv("MAKEFLAGS"))
+		if switches != "" {
+			env = append(env, "MAKEFLAGS="+switches)
+		}
+		if hasMore {
+			lost = append(lost, "MAKEFLAGS")
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		exported := os.Getenv(name) != ""
 		switch {
@@ -98,6 +107,24 @@ func isPlain(name, value string) bool {
 		return value == "off" || value == "auto"
 	}
 	return false
+}
+
+// makeSwitches returns the part of MAKEFLAGS that holds no text of the user's, and reports whether it sets variables.
+// Without its n, a make in the recipe of make -n would really run. The job server's descriptors do not pass.
+func makeSwitches(flags string) (switches string, hasMore bool) {
+	var kept []string
+	for i, word := range strings.Fields(flags) {
+		isLetters := i == 0 && strings.Trim(word, "BLRdeiknpqrstw") == ""
+		isJobs := strings.HasPrefix(word, "-j") && strings.Trim(word[2:], "0123456789") == ""
+		switch {
+		case strings.HasPrefix(word, "--jobserver"), isJobs && strings.Contains(flags, "--jobserver"):
+		case strings.Contains(word, "=") && !strings.HasPrefix(word, "-"):
+			return strings.Join(kept, " "), true
+		case isLetters, isJobs, word == "--no-print-directory", word == "-n", word == "-k", word == "-s":
+			kept = append(kept, word)
+		}
+	}
+	return strings.Join(kept, " "), false
 }
 
 // readGoEnv returns what go env -w has set. It reads the file, as go itself takes longer than a start.
