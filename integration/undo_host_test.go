@@ -102,3 +102,13 @@ os.setxattr("private", "system.posix_acl_access", struct.pack("<I", 2) + b"".joi
 	u.Run("review", "apply").OK()
 	u.Sh("cat private; " + show).Prints("old\nreview\n" + want)
 }
+
+func TestUndoNamesARunThatOverlapped(t *testing.T) {
+	u := lab.AsUser(t)
+	u.Sandbox("touch early", "--name", "earlier").OK()
+	id := detach(t, u)
+	u.Sandbox("touch new", "--name", "worker").OK()
+	u.Run("delete", "--force", id).OK()
+	u.Run("undo", "--dry-run", id).OK().Says("at the same time", "worker").Omits("earlier")
+	u.Run("undo", "--dry-run", "earlier").OK().Omits("at the same time")
+}

@@ -176,6 +176,9 @@ func reportNotUndone(u *checkpoint.Undo) error {
 	if len(left) > 0 {
 		logrus.Info(listLines("these are new, and stay, since a checkpoint does not cover them:", left))
 	}
+	if len(u.Overlapping) > 0 && len(u.Edits) > 0 {
+		logrus.Warn(listLines("these runs worked here at the same time, and what they changed then is included:", u.Overlapping))
+	}
 	if len(u.Committed) > 0 {
 		logrus.Info(listLines("left alone, since you committed them or checked them out during the run:", u.Committed))
 	}

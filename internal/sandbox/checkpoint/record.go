@@ -50,6 +50,8 @@ type Checkpoint struct {
 	Count   int `json:"count,omitempty"`
 	// Packs have the objects that the changes in Git need.
 	Packs []Pack `json:"packs,omitempty"`
+	// Ended is when the end of a run was looked at.
+	Ended time.Time `json:"ended,omitzero"`
 	// Others has what others, such as the user, committed or checked out during the run.
 	Others []HeadMove `json:"others,omitempty"`
 	// Late says that nobody saw the run end, so the changes may include later ones.
@@ -228,7 +230,7 @@ func (s *Store) finish(c *Checkpoint, late bool) (changes []Change, err error) {
 		*c = Checkpoint{ID: c.ID, Name: c.Name, Project: c.Project}
 		return nil, s.remove(c.ID)
 	}
-	ended := Checkpoint{ID: c.ID, Name: c.Name, For: c.For, Time: c.Time, Late: late}
+	ended := Checkpoint{ID: c.ID, Name: c.Name, For: c.For, Time: c.Time, Ended: time.Now().UTC(), Late: late}
 	for _, start := range repositories {
 		ended.Others = append(ended.Others, othersMoves(start, writes)...)
 	}

@@ -27,6 +27,8 @@ type Undo struct {
 	// Committed are as others committed them or checked them out during the run. So they are left too.
 	// Unsure were committed as well, and are not known to be as they were then.
 	Committed, Unsure []string
+	// Overlapping are the other runs that worked in the project at the same time.
+	Overlapping []string
 	// Denied could not be written.
 	Denied []string
 	// Lost was not in the checkpoint, and Left is new but out of its scope.
@@ -100,7 +102,19 @@ func PlanUndo(c *Checkpoint, paths []string, force bool) (_ *Undo, err error) {
 		return nil, err
 	}
 	u.planNewDirs(git)
+	u.Overlapping = u.overlapping()
 	return u, nil
+}
+
+func (u *Undo) overlapping() (names []string) {
+	all, _ := loadAll(u.store.dir) // it costs only a notice
+	for _, c := range all {
+		hadBegun, hadEnded := c.Time.Before(u.Of.Ended), !c.IsRunning() && (c.Late || c.Ended.Before(u.Of.Time))
+		if c.ID != u.Of.ID && c.For == ForRun && hadBegun && !hadEnded {
+			names = append(names, c.Name)
+		}
+	}
+	return names
 }
 
 func (u *Undo) open() (err error) {
