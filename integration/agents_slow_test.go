@@ -298,3 +298,14 @@ func TestOtherAgentsLogInOnce(t *testing.T) {
 			"pi-openai-codex")
 	})
 }
+
+func TestClaudeOpensAtItsPromptAsOnTheHost(t *testing.T) {
+	a, m := realAgents["claude"], &model{reply: messages("Bash")}
+	lab.ServeNames(t, m, a.host)
+	u := a.setUp(t, "claude", nil).With(a.key + "=" + literalKey)
+	u.Write("~/.claude.json", fmt.Sprintf(`{"hasCompletedOnboarding": true, "customApiKeyResponses": {"approved": [%q]},
+		"projects": {%q: {"hasTrustDialogAccepted": true}}}`, literalKey[max(len(literalKey)-20, 0):], u.Path(".")))
+	u.Terminal(lab.Runtime, "sandbox", "claude", "--allowedTools=Bash", "go").Await("done")
+	m.saw(t, literalKey, "MY-RULE")
+	u.Sh("test -e made-by-agent").OK()
+}

@@ -437,3 +437,25 @@ func TestTOMLKeepsWhatJSONLacks(t *testing.T) {
 	}
 	p.wantIn(p.read("config.toml"), "a = 2\n", "h = nan\n")
 }
+
+func TestClaudesFirstQuestionsAreAnsweredAsOnTheHost(t *testing.T) {
+	const key = "a key that is longer than twenty letters"
+	state := fmt.Sprintf(`{"theme": "light", "history": "\"/other\": {}", "projects": {"/app": {"hasTrustDialogAccepted": true},
+		"/seen": {"hasTrustDialogAccepted": false}}, "customApiKeyResponses": {"approved": [%q]}}`, keyTail(key))
+	for _, c := range []struct {
+		project, key, want string
+		isApproved         bool
+	}{
+		{"/app", key, `{"hasCompletedOnboarding":true,"projects":{"/app":{"hasTrustDialogAccepted":true}},"theme":"light"}`, true},
+		{"/seen", "another", `{"hasCompletedOnboarding":true,"theme":"light"}`, false},
+		{"/other", "", `{"theme":"light"}`, false},
+	} {
+		host := Host{Project: c.project, Getenv: func(string) string { return c.key }}
+		host.Passes = func(name string) bool { return name == ClaudeKey }
+		l := newLoader(&Bridge{}, Claude(), host, "")
+		got := strings.Join(strings.Fields(string(l.claudeAnswers([]byte(state)).encode())), "")
+		if got != c.want || l.KeyIsApproved != c.isApproved {
+			t.Errorf("%s: %s, and approved is %t", c.project, got, l.KeyIsApproved)
+		}
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // ClaudeKey is the variable whose key Claude Code uses on a terminal only once the user has approved it.
@@ -18,13 +19,11 @@ func keyTail(key string) string { return key[max(len(key)-20, 0):] }
 // project has a new home, where it would ask again, and its first-run set-up needs a host that no key needs.
 func (l *loader) claudeAnswers(state []byte) Object {
 	answers := Object{}
-	hasKey := func(name string) bool {
-		return l.Passes(name) && (l.Getenv(name) != "" || claudeVariables(l.dir)[name] != nil)
-	}
-	if slices.ContainsFunc([]string{ClaudeKey, "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"}, hasKey) {
+	key := l.passedValue(ClaudeKey)
+	if key+l.passedValue("ANTHROPIC_AUTH_TOKEN")+l.passedValue("CLAUDE_CODE_OAUTH_TOKEN") != "" {
 		answers["hasCompletedOnboarding"] = true
 	}
-	if theme := valueIn[string](state, "theme"); theme != "" {
+	if theme := valueIn[string](state, "theme"); strings.HasPrefix(theme, "dark") || strings.HasPrefix(theme, "light") {
 		answers["theme"] = theme
 	}
 	type project struct{ HasTrustDialogAccepted bool }
@@ -37,9 +36,17 @@ func (l *loader) claudeAnswers(state []byte) Object {
 		answers["projects"] = projects
 	}
 	type responses struct{ Approved []string }
-	key := cmp.Or(l.Getenv(ClaudeKey), claudeVariables(l.dir).text(ClaudeKey))
-	l.KeyIsApproved = key != "" && slices.Contains(valueIn[responses](state, "customApiKeyResponses").Approved, keyTail(key))
+	approved := valueIn[responses](state, "customApiKeyResponses").Approved
+	l.KeyIsApproved = key != "" && slices.Contains(approved, keyTail(key))
 	return answers
+}
+
+// passedValue returns a variable's value on the host, if the container gets it or a stand-in for it.
+func (l *loader) passedValue(name string) string {
+	if l.Passes == nil || !l.Passes(name) {
+		return ""
+	}
+	return cmp.Or(l.Getenv(name), getenv(l.Env, name))
 }
 
 // valueIn decodes the value of the first key of a name, or nothing. It spares a start the parsing of megabytes.
