@@ -309,3 +309,16 @@ func TestClaudeOpensAtItsPromptAsOnTheHost(t *testing.T) {
 	m.saw(t, literalKey, "MY-RULE")
 	u.Sh("test -e made-by-agent").OK()
 }
+
+func TestCodexOpensAtItsPromptWithAKey(t *testing.T) {
+	a := realAgents["codex"]
+	m := &model{reply: a.reply}
+	lab.ServeNames(t, m, a.host)
+	u := a.setUp(t, "codex", nil)
+	u.Write("~/.codex/config.toml", fmt.Sprintf("%s[projects.%q]\ntrust_level = 'trusted'\n", codexSettings, u.Path(".")))
+	u.With(a.key+"="+literalKey).Terminal(lab.Runtime, "sandbox", "codex", "-a", "never", "go")
+	lab.Eventually(t, "the agent's command", func() bool { return u.Sh("test -e made-by-agent").Status == 0 })
+	m.saw(t, literalKey, "MY-RULE")
+	u.NoLeak("~/.local/share/aisb", literalKey, "MY-RULE")
+	u.Sandbox("cat ~/.codex/auth.json", "--agent", "codex").OK().Omits("OPENAI_API_KEY")
+}

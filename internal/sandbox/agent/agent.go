@@ -62,8 +62,9 @@ type Defaults struct {
 	newScans seed.Scans
 	// replaced is [seed.Bridge.Replaced].
 	replaced map[string][]byte
-	// keyIsApproved is [seed.Bridge.KeyIsApproved].
-	keyIsApproved bool
+	// seedKey, if set, tells the agent of the stand-in in keyVariable, which is not known until the gate is planned.
+	seedKey     func(standIn string)
+	keyVariable string
 	// given are the stored logins that a named home gets.
 	given []string
 	home  string
@@ -121,6 +122,9 @@ func Apply(r Request) (Defaults, error) {
 	args := known.args
 	if len(logins) > 0 {
 		args = slices.Concat(args, known.login.without)
+	} else if len(known.keys) > 0 && isSecret(*r.Policy, known.keys[0]) {
+		args = slices.Concat(args, known.withKey)
+		d.storeKey(known)
 	}
 	if len(args) > 0 && r.runs(d.Agent) {
 		d.insert(r.Spec.Process, args...)

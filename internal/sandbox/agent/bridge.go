@@ -77,7 +77,10 @@ func (d *Defaults) bridge(r Request, config seed.Agent) error {
 		return err
 	}
 	d.noteScans(h.Scans, bridge.Scanned)
-	d.replaced, d.keyIsApproved = bridge.Replaced, bridge.KeyIsApproved
+	d.replaced = bridge.Replaced
+	if bridge.KeyIsApproved {
+		d.keyVariable, d.seedKey = seed.ClaudeKey, bridge.ApproveClaudeKey
+	}
 	d.Seed, d.Place = &bridge.Seed, r.asOuterUser(config.Locate(r.Spec, r.Bundle))
 	d.Warnings = append(d.Warnings, bridge.Notes...)
 	if names := d.Seed.Names(); len(names) > 0 {

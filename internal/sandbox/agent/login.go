@@ -102,6 +102,16 @@ func (d *Defaults) seedLogins(r Request, known row, chosen []given) {
 	d.home = r.Home
 }
 
+// storeKey puts a key's stand-in where the agent would keep a key that the user has pasted, unless the home has one.
+func (d *Defaults) storeKey(known row) {
+	file, into := known.config.Login, d.Seed
+	if known.keyEntry == "" || into == nil || d.Place.HasLogin(file, known.keyEntry) {
+		return
+	}
+	d.keyVariable = known.keys[0]
+	d.seedKey = func(standIn string) { into.AddLogin(file, seed.Object{known.keyEntry: standIn}, true) }
+}
+
 // adviseLogin says once for a home how to log in, to an agent that has nothing else.
 func (d *Defaults) adviseLogin(r Request, known row) {
 	if d.Seed == nil || d.hasKey || r.Home == "" || len(known.login.services) != 1 || loginObstacle(*r.Policy) != "" ||

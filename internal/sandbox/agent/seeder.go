@@ -17,7 +17,6 @@ import (
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/store"
 	"github.com/aisb-runtime/aisb-runtime/pkg/netgate/intercept"
-	"github.com/aisb-runtime/aisb-runtime/pkg/seed"
 	"github.com/aisb-runtime/aisb-runtime/pkg/spec"
 )
 
@@ -60,8 +59,8 @@ func PlanSeeding(r *store.Run, plan *spec.Plan, d Defaults) *Seeder {
 	if d.Seed == nil {
 		return &Seeder{defaults: d}
 	}
-	if key := spec.Getenv(plan.Spec.Process.Env, seed.ClaudeKey); d.keyIsApproved && intercept.HasStandIn(key) {
-		d.Seed.ApproveClaudeKey(key) // only now is the stand-in known
+	if key := spec.Getenv(plan.Spec.Process.Env, d.keyVariable); d.seedKey != nil && intercept.HasStandIn(key) {
+		d.seedKey(key)
 	}
 	if plan.Door == spec.DoorSandbox {
 		if notes, planted := d.Seed.IsPlanted(d.Place); planted {

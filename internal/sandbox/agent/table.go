@@ -22,6 +22,10 @@ type row struct {
 	baseURLIsBridged bool
 	// args come before the user's own.
 	args []string
+	// withKey are further ones for a run with a key. They turn off what would wait for a host of the login.
+	withKey []string
+	// keyEntry is where its file of logins has the first of the keys, if on a terminal it takes that from there alone.
+	keyEntry string
 	// synthetic is where its lookups lead, if it refuses the usual range.
 	synthetic netip.Prefix
 	// config is what is bridged, if it has a Dir.
@@ -53,7 +57,8 @@ var table = map[string]row{
 		hosts: []string{"api.openai.com:443"}, loginHosts: []string{"auth.openai.com:443", "chatgpt.com:443"},
 		keys: []string{"CODEX_API_KEY"}, baseURL: seed.CodexBaseURL, baseURLIsBridged: true,
 		// Its own sandbox needs user namespaces, and fails every command without them.
-		args:   []string{"-c", "sandbox_mode=" + unconfined},
+		args:    []string{"-c", "sandbox_mode=" + unconfined},
+		withKey: []string{"-c", "features.api_key_model_discovery=false"}, keyEntry: "OPENAI_API_KEY",
 		config: seed.Codex(""),
 		login: loginRow{
 			args: []string{"login"}, ports: []uint16{1455},
