@@ -322,3 +322,21 @@ func TestCodexOpensAtItsPromptWithAKey(t *testing.T) {
 	u.NoLeak("~/.local/share/aisb", literalKey, "MY-RULE")
 	u.Sandbox("cat ~/.codex/auth.json", "--agent", "codex").OK().Omits("OPENAI_API_KEY")
 }
+
+func TestOpencodeKeepsToTheUsersProvider(t *testing.T) {
+	a, free := realAgents["opencode"], &model{reply: completions}
+	m := &model{reply: a.reply}
+	lab.ServeNames(t, m, a.host)
+	lab.ServeNames(t, free, "opencode.ai")
+	u := a.setUp(t, "opencode", nil).With(a.key + "=" + literalKey)
+	u.Sh(`sed -i 's|"model": "lab/my-model",||; s|"my-model": {}|"my-model": {}, "zebra": {}, "a": {}|' ~/.config/opencode/*.jsonc`).OK()
+	u.Write("~/.local/state/opencode/model.json", `{"recent": [{"providerID": "lab", "modelID": "zebra"}]}`)
+	u.Sh("aisb-runtime sandbox " + a.flags + " opencode " + a.args).OK()
+	m.saw(t, literalKey, "zebra")
+
+	const run = "aisb-runtime sandbox --ephemeral-home --timeout 60s opencode run --title t go"
+	u.Sh("rm ~/.config/opencode/*.jsonc ~/.local/state/opencode/*; rm made-by-agent").OK()
+	u.With("ANTHROPIC_API_KEY=" + literalKey).Sh(run).Fails().Says("--secret ANTHROPIC_API_KEY=api.anthropic.com")
+	u.Sh("test ! -e made-by-agent && " + run + " && test -e made-by-agent").OK()
+	free.saw(t, "MY-RULE")
+}

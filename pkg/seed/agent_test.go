@@ -360,7 +360,7 @@ func TestOpencodeKeepsTheOrderOfPermissions(t *testing.T) {
 		said, _ := p.seed()
 		p.wantIn(said, "--allow https://api.anthropic.com --secret ANTHROPIC_API_KEY=api.anthropic.com")
 		p.wantIn(strings.Join(strings.Fields(p.read("config.json")), ""), `{"z*":"allow","a*":"deny"}`, `{"bash":true,"*":false}`)
-		p.wantJSON("opencode.json", `{"model": "anthropic/m", "agent": {"b": {}},
+		p.wantJSON("opencode.json", `{"model": "anthropic/m", "agent": {"b": {}}, "disabled_providers": ["opencode"],
 			"provider": {"other": {"options": {"apiKey": "{env:OPENCODE_OTHER_API_KEY}"}}}}`)
 		if strings.Contains(p.read("opencode.jsonc"), "permission") {
 			t.Error("a run's permissions have lasted")

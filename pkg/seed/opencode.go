@@ -47,14 +47,6 @@ func Opencode() Agent {
 	}
 }
 
-// opencodeProviders are the built-in providers that most use: where each is, and the variable with its key.
-var opencodeProviders = map[string][2]string{
-	"anthropic":  {"https://api.anthropic.com", "ANTHROPIC_API_KEY"},
-	"openai":     {"https://api.openai.com", "OPENAI_API_KEY"},
-	"google":     {"https://generativelanguage.googleapis.com", "GOOGLE_GENERATIVE_AI_API_KEY"},
-	"openrouter": {"https://openrouter.ai", "OPENROUTER_API_KEY"},
-}
-
 func adaptOpencode(l *loader, settings Object) error {
 	if err := l.addOpencodeRules(settings); err != nil {
 		return err
@@ -64,12 +56,16 @@ func adaptOpencode(l *loader, settings Object) error {
 	}
 	l.adaptOpencodeInstructions(settings)
 	l.addClaudeInstructions()
-	chosen, _, _ := strings.Cut(settings.text("model"), "/")
+	chosen, notes := l.opencodeProviderInUse(settings), len(l.Notes)
 	if !slices.Contains(keys(settings.child("provider")), chosen) {
 		l.adaptOpencodeProvider(chosen, nil, true)
 	}
 	for _, id := range keys(settings.child("provider")) {
 		l.adaptOpencodeProvider(id, settings.child("provider").child(id), id == chosen)
+	}
+	// It would fall back to its makers' free models, and so send the prompts to another company.
+	if len(l.Notes) > notes && chosen != "opencode" && !slices.Contains(settings.list("disabled_providers"), "opencode") {
+		settings["disabled_providers"] = append(settings.list("disabled_providers"), "opencode")
 	}
 	for _, key := range keys(settings) {
 		if key != "mcp" { // a server is left out whole
@@ -251,7 +247,7 @@ func (l *loader) adaptOpencodeProvider(id string, provider Object, chosen bool) 
 		delete(provider, "options")
 	}
 	if options["apiKey"] == nil {
-		n.needVariable(known[1], true)
+		n.needVariable(cmp.Or(exportedKeyOf(id), known[1]), true)
 	}
 	problem = cmp.Or(problem, n.refer(options, "apiKey", variableFor(n.name+" API_KEY"), true), n.adaptHeaders(options))
 	for _, model := range keys(provider.child("models")) {
