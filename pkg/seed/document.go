@@ -118,6 +118,9 @@ func (h *home) update(d document) (_ Object, err error) {
 	if err != nil || o.file.holds(o.merged) && o.base.holds(d.Host) && !h.has(p.next) && !h.has(p.lock) {
 		return o.merged, err
 	}
+	if err := h.mkdirAll(path.Dir(p.file)); err != nil {
+		return nil, err
+	}
 	if err := h.lock(p.lock); err != nil {
 		return nil, err
 	}
