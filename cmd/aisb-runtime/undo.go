@@ -173,28 +173,23 @@ func reportNotUndone(u *checkpoint.Undo) error {
 	for _, l := range u.Left {
 		left = append(left, l.What+"; to remove: "+l.Command)
 	}
-	if len(left) > 0 {
-		logrus.Info(listLines("these are new, and stay, since a checkpoint does not cover them:", left))
+	list := func(say func(...any), heading string, names []string) {
+		if len(names) > 0 {
+			say(listLines(heading, names))
+		}
 	}
-	if len(u.Overlapping) > 0 && len(u.Edits) > 0 {
-		logrus.Warn(listLines("these runs worked here at the same time, and what they changed then is included:", u.Overlapping))
+	list(logrus.Info, "these are new, and stay, since a checkpoint does not cover them:", left)
+	if len(u.Edits) > 0 {
+		list(logrus.Warn, "these runs worked here at the same time, and what they changed then is included:", u.Overlapping)
 	}
-	if len(u.Committed) > 0 {
-		logrus.Info(listLines("left alone, since you committed them or checked them out during the run:", u.Committed))
-	}
+	list(logrus.Info, "left alone, since you committed them or checked them out during the run:", u.Committed)
+	list(logrus.Warn, "left alone, since you committed them, and the run may have changed them too:", u.Unsure)
 	if len(u.Unsure) > 0 {
-		logrus.Warn(listLines("left alone, since you committed them, and the run may have changed them too:", u.Unsure))
 		logrus.Info("hint: git diff HEAD shows that; to take your commit's version: git checkout HEAD -- PATH")
 	}
-	if len(u.Lost) > 0 {
-		logrus.Warn(listLines("these changed, and are not in the checkpoint:", u.Lost))
-	}
-	if len(u.Pruned) > 0 {
-		logrus.Warn(listLines("git has pruned what these had before the run, so that cannot be put back:", u.Pruned))
-	}
-	if len(u.Large) > 0 {
-		logrus.Warn(listLines("left alone, since they are too large for the undo's own checkpoint:", u.Large))
-	}
+	list(logrus.Warn, "these changed, and are not in the checkpoint:", u.Lost)
+	list(logrus.Warn, "git has pruned what these had before the run, so that cannot be put back:", u.Pruned)
+	list(logrus.Warn, "left alone, since they are too large for the undo's own checkpoint:", u.Large)
 	if len(u.Denied) > 0 {
 		logrus.Warn(listLines("left alone, since you may not replace them:", u.Denied))
 		logrus.Info("hint: have their directories made writable for you, and run this again")
