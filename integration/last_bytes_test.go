@@ -100,3 +100,18 @@ func TestWhoeverEndsARunDoesNotWaitForAPeer(t *testing.T) {
 		}
 	}
 }
+
+// A full backlog makes the handshake take a second, as distance would.
+func TestARequestArrivesThoughTheRunEndsDuringItsDial(t *testing.T) {
+	u := lab.AsRoot(t)
+	server := u.Terminal("python3", "-uc", `import os, socket, time
+server = socket.create_server(("127.0.0.1", 80), backlog=0); filler = socket.create_connection(("127.0.0.1", 80))
+print("ready")
+while not os.path.exists("sent"): time.sleep(0.01)
+time.sleep(0.3); server.accept(); server.settimeout(10); print(server.accept()[0].recv(99))`)
+	server.Await("ready")
+	replaceFile(t, "/etc/hosts", "127.0.0.1 localhost far.test\n")
+	u.Run("sandbox", "--allow", "far.test,127.0.0.1:80", "bash", "-c",
+		`printf 'GET /ping HTTP/1.1\r\nHost: far.test\r\n\r\n' >/dev/tcp/far.test/80; touch sent`).OK()
+	server.Await("/ping")
+}

@@ -14,7 +14,9 @@ import (
 const (
 	// Drain gives up after drainStall without progress, and after drainMost in all.
 	drainStall, drainMost = 10 * time.Second, time.Minute
-	drainPause            = 2 * time.Millisecond
+	// drainDial is how long it waits for the dial of a client that has spoken first, as on port 80.
+	drainDial  = 2 * time.Second
+	drainPause = 2 * time.Millisecond
 	// drainQuiet is how many looks in a row must find no backlog, while a connection has not ended.
 	drainQuiet = 25
 )
@@ -42,10 +44,23 @@ func (g *Gate) unfinished() (all []leg) {
 	return slices.DeleteFunc(all, func(l leg) bool { return l.outside == nil || l.inside.IsDone() })
 }
 
+// isDialling reports whether a connection that the sandbox has made is yet to get its server.
+func (g *Gate) isDialling() bool {
+	return slices.ContainsFunc(g.flows.all(), func(f *flow) bool {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		sent, _ := f.client.Bytes()
+		return f.closing.Kind == "" && sent > 0
+	})
+}
+
 // Drain relays what a sandbox that has ended had sent, unless hurry says not to wait. It resets the
 // connections that it gives up, so that no peer takes a part for the whole, and returns their number.
 func (g *Gate) Drain(hurry func() bool) (cut int) {
 	began, progressed := time.Now(), time.Now()
+	for g.isDialling() && !hurry() && time.Since(began) < drainDial {
+		time.Sleep(drainPause)
+	}
 	var sent int64
 	for quiet := 0; quiet < drainQuiet; time.Sleep(drainPause) {
 		waiting := g.unfinished()
