@@ -62,3 +62,13 @@ func SyncMany(dir *os.File, paths []string, size int64) error {
 	}
 	return Sync(paths...)
 }
+
+// Syncfs puts on the disk all that was written to the file system of a directory. It opens no path in that.
+func Syncfs(root *os.Root) error {
+	dir, err := root.Open(".")
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return os.NewSyscallError("syncfs", unix.Syncfs(int(dir.Fd())))
+}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/aisb-runtime/aisb-runtime/internal/host"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
+	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 	"github.com/aisb-runtime/aisb-runtime/internal/sandbox/progress"
 )
 
@@ -73,12 +74,7 @@ func (s *separator) separate(ctx context.Context, project *os.Root, shared []str
 			return ctx.Err()
 		}
 	}
-	top, err := project.Open(".")
-	if err != nil {
-		return err
-	}
-	defer top.Close()
-	return os.NewSyscallError("syncfs", unix.Syncfs(int(top.Fd())))
+	return files.Syncfs(project)
 }
 
 func (s *separator) separateFile(dir *os.Root, name string) (err error) {

@@ -97,5 +97,5 @@ func copyTo(from string, dir *os.File, name string) error {
 	if err != nil {
 		return err
 	}
-	return syncfs(target) // the draft is about to go
+	return files.Syncfs(target) // the draft is about to go
 }

@@ -5,8 +5,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs"
 	"github.com/aisb-runtime/aisb-runtime/internal/safefs/files"
 )
@@ -29,17 +27,7 @@ func syncTree(root *os.Root) error {
 	}
 	defer dir.Close()
 	if files.SyncMany(dir, paths, size) != nil { // the sandbox chose the paths, and one may be too long to open
-		return syncfs(root)
+		return files.Syncfs(root)
 	}
 	return nil
-}
-
-// syncfs puts on the disk all that was written to the file system of a directory. It opens no path in that.
-func syncfs(root *os.Root) error {
-	dir, err := root.Open(".")
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return os.NewSyscallError("syncfs", unix.Syncfs(int(dir.Fd())))
 }
