@@ -83,8 +83,7 @@ func (u *unpacker) admit(h *tar.Header) (err error) {
 func (u *unpacker) entry(h *tar.Header) error {
 	name := path.Join(u.top, h.Name)
 	// The host needs its /dev/null. In a sandbox, a planted FIFO must not keep a file out.
-	const special = fs.ModeDevice | fs.ModeNamedPipe | fs.ModeSocket
-	if info, err := u.Root.Lstat(name); u.Contain && err == nil && info.Mode()&special != 0 {
+	if u.Contain && u.isSpecial(name) {
 		return fmt.Errorf("%s is a device, a FIFO or a socket, which a copy would replace\nhint: name a file", name)
 	}
 	switch h.Typeflag {
@@ -107,6 +106,11 @@ func (u *unpacker) entry(h *tar.Header) error {
 	}
 	u.omitted = append(u.omitted, Omission{Path: h.Name, LeadsOut: h.Typeflag == tar.TypeSymlink})
 	return nil
+}
+
+func (u *unpacker) isSpecial(name string) bool {
+	info, err := u.Root.Lstat(name)
+	return err == nil && info.Mode()&(fs.ModeDevice|fs.ModeNamedPipe|fs.ModeSocket) != 0
 }
 
 // belowLinks returns the part of a name that follows the last link on its way. Only that is as deep as it looks.

@@ -72,11 +72,6 @@ func (m memory) readEvents() (events []event, err error) {
 	return events, err
 }
 
-func (m memory) has(matches func(event) bool) bool {
-	events, _ := m.readEvents() // a process that lacks the file cannot tell
-	return slices.ContainsFunc(events, matches)
-}
-
 // restore gives c the rules, secrets and addresses of earlier gates, and has it remember its own addresses.
 func (m memory) restore(c *netgate.Config) error {
 	events, err := m.readEvents()

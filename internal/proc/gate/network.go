@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -217,11 +218,12 @@ func (n *Network) Release(r *store.Run, o store.Outcome) error {
 	if err := n.Leave(r.Root, LeaseOf(r.StateDir())); err != nil {
 		return err
 	}
-	if n.memory.has(func(e event) bool { return e.Undelivered }) {
+	events, _ := n.memory.readEvents() // a process that lacks the file cannot tell
+	if slices.ContainsFunc(events, func(e event) bool { return e.Undelivered }) {
 		r.Warn("a connection was reset before its peer had taken all that the command sent\n" +
 			"hint: if that matters, have the command wait for an answer before it exits")
 	}
-	if n.memory.has(func(e event) bool { return e.LogLost }) {
+	if slices.ContainsFunc(events, func(e event) bool { return e.LogLost }) {
 		r.Warn("the gate's log lacks its last decisions, which were enforced all the same: it could not be written\n" +
 			"hint: make room in " + r.Dir)
 	}

@@ -69,13 +69,16 @@ func (b *gzipBody) Read(p []byte) (int, error) {
 // maskBody takes the values out of a reply's body, and calls found at the first. The body keeps its
 // length and its framing, so a value whose stand-in has another length becomes asterisks.
 func (s *swap) maskBody(r *http.Response, asksForGzip bool, found func()) {
+	if len(s.back) == 0 {
+		return
+	}
 	isError := r.StatusCode >= http.StatusBadRequest
 	isStream := r.ContentLength < 0 && !isError
 	mayHold := !isStream || isText(r.Header.Get("Content-Type"))
-	if asksForGzip || isError && len(s.back) > 0 {
+	if asksForGzip || isError {
 		decodeGzip(r)
 	}
-	if encoding := r.Header.Get("Content-Encoding"); isError && len(s.back) > 0 && encoding != "" && encoding != "identity" {
+	if encoding := r.Header.Get("Content-Encoding"); isError && encoding != "" && encoding != "identity" {
 		withhold(r)
 	}
 	m := &masker{ReadCloser: r.Body, found: sync.OnceFunc(found), isStream: isStream}
