@@ -1,6 +1,9 @@
 package integration
 
 import (
+	"fmt"
+	"os"
+	"regexp"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -17,7 +20,14 @@ func afterThePlan(t *testing.T, u *lab.User, change, script string, flags ...str
 	lab.Check(t, err)
 	defer lock.Close()
 	p := u.Start(lab.SandboxArgs(script, append(flags, "--name", "late")...)...)
-	lab.Eventually(t, "the plan is made", func() bool { return u.Exists(u.StateRoot + "/late/aisb.json") })
+	// Any sooner, the change could meet the checkpoint, which stops the start with an error of its own.
+	var home unix.Stat_t
+	lab.Check(t, unix.Fstat(int(lock.Fd()), &home))
+	waiter := regexp.MustCompile(fmt.Sprintf(`-> FLOCK .*:%d `, home.Ino))
+	lab.Eventually(t, "the start waits for the home", func() bool {
+		locks, _ := os.ReadFile("/proc/locks") // then it has no waiter
+		return waiter.Match(locks)
+	})
 	u.Sh(change).OK()
 	lock.Close()
 	return p.Wait()
